@@ -1,0 +1,28 @@
+"""Gradient descent that needs no tuning, says what it did, and fits a table fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from downslope.descent.run import DescentWarning, Finding, Run
+    from downslope.errors import InputError
+
+__all__ = ["DescentWarning", "Finding", "InputError", "Run"]
+
+# Each name is imported on first use: scikit-learn alone costs a second, and most programs need one face.
+_HOMES = {
+    "DescentWarning": "descent.run",
+    "Finding": "descent.run",
+    "InputError": "errors",
+    "Run": "descent.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'downslope' has no attribute {name!r}")
+    return getattr(import_module(f"downslope.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

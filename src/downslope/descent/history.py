@@ -1,0 +1,75 @@
+"""The path of a descent, in bounded memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.point import Layout, Point, Vector
+
+# Parameter values that a history keeps. More gives large models a finer path, and larger model files.
+NUMBERS_KEPT = 200_000
+
+
+@dataclass
+class History:
+    """Entry `i` of each field is the state after epoch `i`; 0 is the start.
+
+    Losses and slope sizes are kept for every epoch. When the vectors would pass `NUMBERS_KEPT`, only
+    evenly spaced epochs and the latest keep theirs, and `params` and `gradient` are None at the others.
+    """
+
+    layout: Layout
+    loss: list[float] = field(default_factory=list)
+    validation_loss: list[float] = field(default_factory=list)
+    slope_size: list[float] = field(default_factory=list)
+    points: dict[int, Point] = field(default_factory=dict, repr=False)
+    spacing: int = 1
+
+    @property
+    def params(self) -> Sequence[Any]:
+        return _Shaped(self, "params")
+
+    @property
+    def gradient(self) -> Sequence[Any]:
+        return _Shaped(self, "slope")
+
+    def __len__(self) -> int:
+        return len(self.loss)
+
+    def add(self, point: Point) -> None:
+        epoch = len(self.loss)
+        self.loss.append(float(point.loss))
+        self.slope_size.append(float(np.sqrt(point.slope @ point.slope)))
+        if point.validation_loss is not None:
+            self.validation_loss.append(float(point.validation_loss))
+        if (epoch - 1) % self.spacing:
+            self.points.pop(epoch - 1, None)
+        if len(self.points) > max(1, NUMBERS_KEPT // max(1, point.params.size) - 1):
+            self.spacing *= 2
+            self.points = {at: kept for at, kept in self.points.items() if at % self.spacing == 0}
+        self.points[epoch] = point
+
+
+@dataclass(frozen=True, eq=False)
+class _Shaped(Sequence[Any]):
+    """One vector of each epoch, put into the user's shape when it is asked for."""
+
+    history: History
+    vector: str
+
+    def __len__(self) -> int:
+        return len(self.history)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        epoch = range(len(self))[index]
+        if isinstance(epoch, range):
+            return [self[each] for each in epoch]
+        if epoch not in self.history.points:
+            return None
+        flat: Vector = getattr(self.history.points[epoch], self.vector)
+        return self.history.layout.shape(flat.copy())
+
+    def __repr__(self) -> str:
+        return repr(self[:])

@@ -1,0 +1,64 @@
+"""The one loop that follows a walk: the record, the budget, callbacks, progress and Ctrl-C."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from downslope.descent.history import History
+from downslope.descent.point import Layout, Point, Walk
+from downslope.descent.progress import Progress
+from downslope.descent.run import Finding, Run
+from downslope.words import count, number
+
+
+def descend(
+    walk: Walk,
+    layout: Layout,
+    *,
+    epochs: int,
+    keep: Literal["best", "last"] = "best",
+    show: Callable[[Point], Point] | None = None,
+    callback: Callable[[Run], Any] | None = None,
+    progress: bool | None = None,
+) -> Run:
+    """Follow `walk` for at most `epochs` epochs.
+
+    `show` translates a point from the walk's units to the user's. `keep="best"` ends on the lowest loss
+    (the validation loss, where there is one), and `"last"` on the last finite one.
+    """
+    with np.errstate(all="ignore"), Progress(progress, epochs) as bar:
+        start = next(walk)
+        run = Run(History(layout), show(start) if show else start)
+        run.history.add(run.point)
+        try:
+            while run.epochs < epochs:
+                point = next(walk)
+                if not math.isfinite(point.loss):
+                    run.stop = "diverged"
+                    break
+                point = show(point) if show else point
+                run.history.add(point)
+                if keep == "last" or _score(point) <= _score(run.point):
+                    run.point, run.kept_epoch = point, run.epochs
+                bar.update(run.epochs, point.loss)
+                if callback and callback(run):
+                    run.stop = "interrupted"
+                    break
+        except StopIteration as end:
+            run.stop = end.value
+        except KeyboardInterrupt:
+            run.stop = "interrupted"
+            message = (
+                f"Interrupted after {count(run.epochs, 'epoch')}. "
+                f"The result is the best point so far, with a loss of {number(run.loss)}."
+            )
+            run.findings.append(Finding("interrupted", message, fault=True))
+        finally:
+            walk.close()
+    return run
+
+
+def _score(point: Point) -> float:
+    return point.loss if point.validation_loss is None else point.validation_loss

@@ -1,0 +1,35 @@
+"""The vocabulary that every descent shares."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+Stop = Literal["converged", "budget", "diverged", "unbounded", "stalled", "interrupted"]
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A place on the loss. A walk never changes the arrays of a point that it has yielded."""
+
+    params: Vector
+    loss: float
+    slope: Vector
+    validation_loss: float | None = None
+
+
+Objective = Callable[[Vector], Point]
+Walk = Generator[Point, None, Stop]
+
+
+class Layout(Protocol):
+    """What a flat vector means to the user. It is plain data, so that a `Run` pickles."""
+
+    def shape(self, flat: Vector) -> Any:
+        """The vector as the user knows it: a number, an array or a dict."""
+
+    def name(self, position: int) -> str:
+        """The user's name for one entry."""

@@ -1,0 +1,24 @@
+"""Numbers, counts and lists as they are written in messages."""
+
+import math
+from collections.abc import Iterable
+
+
+def number(value: float, digits: int = 4) -> str:
+    """A few significant digits, with thousands grouped and no exponent in the everyday range."""
+    if math.isfinite(value) and 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def count(amount: int, noun: str, plural: str | None = None) -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Quoted items in a phrase. Quoting by `repr` also keeps control characters off a terminal."""
+    every = list(items)
+    shown = [repr(str(item)) for item in every[:most]]
+    if len(every) > most:
+        shown.append(f"{len(every) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
