@@ -32,16 +32,18 @@ def descend(
         start = next(walk)
         run = Run(History(layout), show(start) if show else start)
         run.history.add(run.point)
+        best = run.point, 0
         try:
             while run.epochs < epochs:
                 point = next(walk)
                 if not math.isfinite(point.loss):
-                    run.stop = "diverged"
+                    run.stop = "unbounded" if point.loss == -math.inf else "diverged"
                     break
                 point = show(point) if show else point
                 run.history.add(point)
-                if keep == "last" or _score(point) <= _score(run.point):
-                    run.point, run.kept_epoch = point, run.epochs
+                if _score(point) <= _score(best[0]):
+                    best = point, run.epochs
+                run.point, run.kept_epoch = (point, run.epochs) if keep == "last" else best
                 bar.update(run.epochs, point.loss)
                 if callback and callback(run):
                     run.stop = "interrupted"
@@ -50,6 +52,7 @@ def descend(
             run.stop = end.value
         except KeyboardInterrupt:
             run.stop = "interrupted"
+            run.point, run.kept_epoch = best
             message = (
                 f"Interrupted after {count(run.epochs, 'epoch')}. "
                 f"The result is the best point so far, with a loss of {number(run.loss)}."

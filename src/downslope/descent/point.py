@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Vector = NDArray[np.float64]
 Stop = Literal["converged", "budget", "diverged", "unbounded", "stalled", "interrupted"]
 
+FAR_AWAY = 1e100  # A parameter that falls its way past this has run off for good; its square is still finite.
+
 
 @dataclass(frozen=True, slots=True)
 class Point:
