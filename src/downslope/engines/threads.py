@@ -1,0 +1,123 @@
+"""The threads of one fit, with BLAS held to one thread meanwhile: otherwise the two pools fight."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from downslope.errors import InputError, check_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every core that this process may use, -2 all but one, and so on."""
+    check_number("n_jobs", n_jobs, whole=True)
+    if n_jobs == 0:
+        raise InputError("n_jobs must not be 0. Leave it out to use every core.")
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+class Threads:
+    """A pool that lives for one `with` block, so that a later fork inherits no dead threads.
+
+    Nothing is started, and BLAS is left alone, until there is more than one item to map.
+    """
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.count = thread_count(n_jobs)
+        self._pool: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+            self._pool = None
+            _blas.release()
+
+    def start(self) -> None:
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            _blas.hold()
+            self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="downslope")
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Results in order. Only a few items are in hand at once, so `items` may be a stream."""
+        if isinstance(items, list) and len(items) < 2:
+            yield from map(work, items)
+            return
+        self.start()
+        waiting: deque[Any] = deque()
+        for item in items:
+            waiting.append(self._pool.submit(_quietly, work, item))
+            if len(waiting) > 2 * self.count:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _quietly(work: Callable[[Item], Result], item: Item) -> Result:
+    with np.errstate(all="ignore"):  # A step that overflows is answered by a shorter one.
+        return work(item)
+
+
+class _BlasLimit:
+    """One counted limit for the process: limits that overlap would leave BLAS stuck at one thread."""
+
+    def __init__(self) -> None:
+        self._controller: Any = None
+        self._knows_scipy = False
+        self._limit: Any = None
+        self._holders = 0
+        self._lock = threading.Lock()
+
+    def hold(self) -> None:
+        with self._lock:
+            self._holders += 1
+            self._apply()
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._lift()
+
+    def notice_new_libraries(self) -> None:
+        with self._lock:
+            if self._holders:
+                self._apply()
+
+    def after_fork(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._lift()
+
+    def _apply(self) -> None:
+        has_scipy = "scipy.linalg" in sys.modules  # SciPy brings a BLAS of its own.
+        if self._controller is None or has_scipy != self._knows_scipy:
+            from threadpoolctl import ThreadpoolController
+
+            self._lift()
+            self._controller, self._knows_scipy = ThreadpoolController(), has_scipy
+        self._limit = self._limit or self._controller.limit(limits=1, user_api="blas")
+
+    def _lift(self) -> None:
+        if self._limit is not None:
+            self._limit.restore_original_limits()
+            self._limit = None
+
+
+_blas = _BlasLimit()
+notice_new_libraries = _blas.notice_new_libraries
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas.after_fork)

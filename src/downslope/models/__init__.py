@@ -1,0 +1,1 @@
+"""Losses, the linear model and the net, as plain fitted objects with their own file format."""

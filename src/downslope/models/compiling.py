@@ -1,0 +1,87 @@
+"""Compiling a plain function with Numba, which is imported only then, and keeping the result on disk."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from downslope.models import elementary
+
+# Every flag of fastmath but those that assume there is no NaN or infinity, or allow rougher functions.
+FAST_MATH = {"nsz", "arcp", "contract", "reassoc"}
+
+# Called before each wait for the compiler. The command line says here what it is waiting for.
+before_compiling: list[Callable[[], None]] = []
+
+_lock = threading.Lock()
+_kernels: dict[tuple[Any, ...], Any] = {}
+
+
+def compiled(function: Any, *callees: Any) -> Any:
+    """`function` as a kernel that releases the GIL. `callees` are the plain functions that it may call.
+
+    It may be a closure over module-level callees, such as a loss. Numba's cache notices neither which
+    callees those are nor a change to their files, so both go into the name that it is stored under.
+    """
+    key = (function.__code__, *callees)
+    if key not in _kernels:
+        with _lock:
+            if key not in _kernels:
+                _kernels[key] = _compile(function, callees)
+    return _kernels[key]
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile once more for arrays that differ only in being writable."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
+    numba = _numba()
+    digest = hashlib.sha256(Path(elementary.__file__).read_bytes())
+    for callee in callees:
+        _allow_calls(callee, callee)
+        digest.update(callee.__qualname__.encode() + Path(callee.__code__.co_filename).read_bytes())
+    twin = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
+    twin.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
+    twin.waited_for = True  # type: ignore[attr-defined]
+    kernel = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)(twin)
+    with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
+        kernel.enable_caching()
+    return kernel
+
+
+@cache
+def _allow_calls(function: Any, body: Any) -> None:
+    from numba.extending import overload
+
+    options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
+    overload(function, jit_options=options, strict=False)(lambda *_: body)
+
+
+@cache
+def _numba() -> Any:
+    import numba
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        def on_start(self, started: Any) -> None:
+            if hasattr(started.data["dispatcher"].py_func, "waited_for"):
+                for announce in before_compiling:
+                    announce()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+    for function, body in elementary.COMPILED_AS.items():
+        _allow_calls(function, body)
+    return numba

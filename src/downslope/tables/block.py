@@ -1,0 +1,98 @@
+"""Encoded rows: the unit that engines hand out and models add up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from downslope.tables.sparse import SparseRows
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of a table.
+
+    `numbers` (rows, columns) is the user's own array where possible, in any order and numeric type, with NaN
+    for a missing cell; it is never written to. `codes` (rows, categories) holds int32 slots, numbered across
+    all categories (see `Encoding.slot_starts`). `target` is float64, and holds a class as its position.
+    `weight` and `offset` are float64; None means ones and zeros. `first_row` is the position in the table.
+    """
+
+    numbers: np.ndarray | SparseRows
+    codes: np.ndarray
+    slots: int
+    target: Any = None
+    weight: Any = None
+    offset: Any = None
+    first_row: int = 0
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Block":
+        """A view of consecutive rows, or a copy of the rows at some positions."""
+        numbers, codes, target, weight, offset = (
+            None if part is None else part[rows]
+            for part in (self.numbers, self.codes, self.target, self.weight, self.offset)
+        )
+        first_row = self.first_row + ((rows.start or 0) if isinstance(rows, slice) else 0)
+        return Block(numbers, codes, self.slots, target, weight, offset, first_row)  # type: ignore[arg-type]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def cells(self) -> int:
+        """How many values are stored, as a measure of the work in reading them."""
+        return self.numbers.size + self.codes.size + len(self)
+
+    @cached_property
+    def dense(self) -> np.ndarray:
+        """The numbers that are stored densely; no columns if they are sparse."""
+        return np.empty((len(self), 0)) if isinstance(self.numbers, SparseRows) else self.numbers
+
+    @cached_property
+    def sparse(self) -> SparseRows:
+        """The numbers that are stored sparsely, and then a 0/1 column for each slot."""
+        levels = SparseRows.from_codes(self.codes, self.slots)
+        if not isinstance(self.numbers, SparseRows):
+            return levels
+        if not self.slots:
+            return self.numbers
+        from scipy.sparse import hstack
+
+        return SparseRows.from_scipy(hstack([self.numbers.to_scipy(), levels.to_scipy()], format="csr"))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """`weight`, with the ones spelt out."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def pieces(self, rows: int) -> Iterator["Block"]:
+        """Views of at most `rows` rows each."""
+        if len(self) <= rows:
+            yield self
+        else:
+            yield from (self[first : first + rows] for first in range(0, len(self), rows))
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """All the rows of `blocks`, in order."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+
+    def joined(name: str) -> Any:
+        parts = [getattr(block, name) for block in blocks]
+        if isinstance(parts[0], SparseRows):
+            lengths = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
+            columns, values = (
+                np.concatenate([getattr(p, of) for p in parts]) for of in ("columns", "values")
+            )
+            return SparseRows(np.cumsum(lengths), columns, values, parts[0].width)
+        return None if parts[0] is None else np.concatenate(parts)
+
+    per_row = map(joined, ("target", "weight", "offset"))
+    return Block(joined("numbers"), joined("codes"), first.slots, *per_row)

@@ -1,0 +1,167 @@
+"""One column of any library's table, as plain numbers or as labels."""
+
+import datetime
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """NaN is a missing cell. Dates are days since 1970, in UTC."""
+
+    values: np.ndarray
+    are_dates: bool = False
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Row `i` holds `distinct[codes[i]]`; the code -1 is a missing cell."""
+
+    codes: np.ndarray
+    distinct: Sequence[Any]
+
+
+Cells = Numbers | Labels
+
+
+def is_from(library: str, kind: str, value: object) -> bool:
+    """Whether `value` is a `library.kind`, without importing the library to find out."""
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], kind))
+
+
+def table_columns(table: Any) -> tuple[list[tuple[Any, Callable[[], Cells]]], int] | None:
+    """Each column's name with a function that reads it, and the number of rows; None if this is no table."""
+    if is_from("pandas", "DataFrame", table):
+        return [(name, partial(_pandas_cells, series)) for name, series in table.items()], len(table)
+    if is_from("polars", "LazyFrame", table):
+        table = table.collect()
+    if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
+        import polars as pl
+
+        frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+        return [(series.name, partial(_polars_cells, series)) for series in frame.get_columns()], len(frame)
+    return None
+
+
+def column_cells(column: Any) -> Cells:
+    """The cells of a series or of a one-dimensional array."""
+    if is_from("pandas", "Series", column):
+        return _pandas_cells(column)
+    if is_from("polars", "Series", column):
+        return _polars_cells(column)
+    values = np.asarray(column)
+    if values.dtype.kind in "OUST":
+        seen: dict[Any, int] = {}
+        codes = [-1 if _is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in values.tolist()]
+        return _object_cells(np.array(codes, dtype=np.intp), list(seen))
+    return _array_cells(values)
+
+
+def as_labels(cells: Cells) -> Labels:
+    """The same cells, with numbers read as codes."""
+    if isinstance(cells, Labels):
+        return cells
+    values = cells.values
+    if len(values) and float(values.max()) - float(values.min()) < 2**20 > abs(float(values[0])):
+        whole = values.astype(np.intp, copy=False)
+        if whole is values or (whole == values).all():  # Counting is ten times as fast as sorting.
+            low = whole.min()
+            whole = whole - low if low else whole
+            present = np.bincount(whole) > 0
+            codes = whole if present.all() else (np.cumsum(present) - 1)[whole]
+            return Labels(codes, _distinct(cells, (np.flatnonzero(present) + low).astype(values.dtype)))
+    distinct, codes = np.unique(values, return_inverse=True)
+    if len(distinct) and np.isnan(distinct[-1]):
+        distinct, codes = distinct[:-1], np.where(codes == len(distinct) - 1, -1, codes)
+    return Labels(codes, _distinct(cells, distinct))
+
+
+def label_text(label: Any) -> str:
+    """A level's name. The code 7 is the same level whether it is stored as 7, 7.0 or "7"."""
+    if isinstance(label, str):
+        return label
+    if isinstance(label, float | np.floating | Decimal) and float(label).is_integer():
+        return str(int(label))
+    if isinstance(label, np.datetime64):
+        return str(np.datetime_as_string(label, unit="auto"))
+    return str(int(label) if isinstance(label, bool | np.bool_) else label)
+
+
+def _distinct(cells: Numbers, values: np.ndarray) -> Any:
+    return np.round(values * 86_400_000.0).astype("datetime64[ms]") if cells.are_dates else values
+
+
+def _is_missing(cell: object) -> bool:
+    return cell is None or type(cell).__name__ == "NAType" or cell != cell
+
+
+def _array_cells(values: np.ndarray) -> Numbers:
+    if values.dtype.kind == "c":
+        raise InputError("Complex data not supported: give the real and imaginary parts as two columns.")
+    if values.dtype.kind == "M":
+        return Numbers((values - np.datetime64(0, "D")) / np.timedelta64(1, "D"), are_dates=True)
+    return Numbers(values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values)
+
+
+def _object_cells(codes: np.ndarray, distinct: list[Any]) -> Cells:
+    """Python objects are numbers if all of them are, dates if all of them are, and otherwise labels."""
+    if all(isinstance(each, Real | Decimal | np.bool_) for each in distinct):
+        return Numbers(np.array([*distinct, np.nan], dtype=np.float64)[codes])
+    if all(isinstance(each, datetime.date) for each in distinct):
+        in_utc = [
+            each.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(each, "tzinfo", None) else each
+            for each in distinct
+        ]
+        return _array_cells(np.array([*in_utc, None], dtype="datetime64[us]")[codes])
+    return Labels(codes, distinct)
+
+
+def _pandas_cells(series: Any) -> Cells:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _array_cells(series.to_numpy())
+    if dtype.kind in "iufb":
+        has_gaps = series.isna().to_numpy().any()
+        return Numbers(series.to_numpy(np.float64, na_value=np.nan) if has_gaps else np.asarray(series))
+    if getattr(dtype, "tz", None):
+        return _array_cells(series.dt.tz_convert(None).to_numpy())
+    if dtype.name == "category":
+        return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist())
+    try:
+        codes, distinct = series.array.factorize()
+    except (TypeError, NotImplementedError):
+        raise _nested(series.name) from None
+    return _object_cells(codes, distinct.tolist())
+
+
+def _polars_cells(series: Any) -> Cells:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise _nested(series.name)
+    if dtype == pl.Time:
+        series = series.cast(pl.Duration)
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        if dtype != pl.Enum:
+            series = series.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+        physical = series.to_physical().cast(pl.Int32).fill_null(-1)
+        labels = series.dtype.categories
+        distinct = labels if dtype == pl.Enum else labels.to_series()
+        return Labels(physical.to_numpy(), distinct.to_list())
+    if dtype in (pl.Null, pl.Decimal, pl.Int128) or (dtype == pl.Boolean and series.has_nulls()):
+        series = series.cast(pl.Float64)
+    return column_cells(series.to_numpy())
+
+
+def _nested(name: object) -> InputError:
+    return InputError(f"Column {name!r} holds lists or records. Drop it, or split it into plain columns.")

@@ -1,0 +1,119 @@
+"""Whatever was passed as `X`, checked and seen as named columns."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.tables.cells import Cells, column_cells, is_from, table_columns
+from downslope.tables.sparse import SparseRows
+from downslope.words import listing
+
+# An array of whole numbers up to this many cells is copied to float64, which spares compiling for its type.
+COPIED_CELLS = 4_000_000
+# A sparse matrix with NaN cells is read as a dense one, up to this many cells.
+DENSIFIED_CELLS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`matrix` is set when X is a numeric array or sparse; a table has a reader for each column instead."""
+
+    rows: int
+    names: Sequence[str]
+    named: bool
+    matrix: np.ndarray | SparseRows | None = None
+    readers: Sequence[Callable[[], Cells]] = ()
+    _read: dict[int, Cells] = field(default_factory=dict)
+
+    def cells(self, position: int) -> Cells:
+        if position not in self._read:
+            if self.matrix is None:
+                self._read[position] = self.readers[position]()
+            elif isinstance(self.matrix, SparseRows):
+                self._read[position] = column_cells(self.matrix.to_scipy()[:, [position]].toarray()[:, 0])
+            else:
+                self._read[position] = column_cells(self.matrix[:, position])
+        return self._read[position]
+
+
+@dataclass(frozen=True)
+class PositionNames(Sequence[str]):
+    """x0, x1 and so on, made when asked for: a sparse matrix may have millions of columns."""
+
+    positions: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self.positions[index]
+        return PositionNames(chosen) if isinstance(index, slice) else f"x{chosen}"
+
+
+def read_inputs(X: Any) -> Inputs:
+    if isinstance(X, Inputs):
+        return X
+    if is_from("scipy.sparse", "sparray", X) or is_from("scipy.sparse", "spmatrix", X):
+        _check_array(X)
+        return _matrix_inputs(_sparse_matrix(X))
+    table = None if isinstance(X, np.ndarray) else table_columns(X)
+    if table is not None:
+        return _table_inputs(*table)
+    array = np.asarray(X)
+    _check_array(array)
+    if array.dtype.kind in "OUST":
+        try:
+            array = array.astype(np.float64)
+        except ValueError:
+            array = np.asarray(X, dtype=object)
+    if array.dtype.kind in "OMm":
+        readers = [lambda column=column: column_cells(column) for column in array.T]
+        return Inputs(len(array), PositionNames(range(array.shape[1])), False, readers=readers)
+    is_large_whole = array.dtype.kind in "iub" and array.dtype.isnative and array.size > COPIED_CELLS
+    if array.dtype not in (np.float32, np.float64) and not is_large_whole:
+        array = array.astype(np.float64)
+    return _matrix_inputs(array.view(np.uint8) if array.dtype == bool else array)
+
+
+def _check_array(array: Any) -> None:
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column (frame[['name']] for a table), or X.reshape(1, -1) for one row."
+        )
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: give the real and imaginary parts as two columns.")
+
+
+def _sparse_matrix(X: Any) -> np.ndarray | SparseRows:
+    matrix = SparseRows.from_scipy(X)
+    if not (matrix.size and np.isnan(matrix.values.max())):
+        return matrix
+    if len(matrix) * matrix.width > DENSIFIED_CELLS:
+        entry = int(np.isnan(matrix.values).argmax())
+        raise InputError(
+            f"The sparse X has NaN in row {matrix.entry_rows()[entry]}, column {matrix.columns[entry]}. Past "
+            f"{DENSIFIED_CELLS:,} cells a sparse matrix cannot have missing ones: fill them in first."
+        )
+    return matrix.to_dense()
+
+
+def _matrix_inputs(matrix: np.ndarray | SparseRows) -> Inputs:
+    return Inputs(len(matrix), PositionNames(range(matrix.shape[1])), False, matrix)
+
+
+def _table_inputs(columns: list[tuple[Any, Callable[[], Cells]]], rows: int) -> Inputs:
+    names = [str(name) for name, _ in columns]
+    if len(set(names)) < len(names):
+        twice = [name for name, times in Counter(names).items() if times > 1]
+        raise InputError(f"X has more than one column named {listing(twice)}. Rename or drop one.")
+    readers = [reader for _, reader in columns]
+    if [name for name, _ in columns] == list(
+        range(len(columns))
+    ):  # pandas numbers columns that have no name.
+        return Inputs(rows, PositionNames(range(len(columns))), False, readers=readers)
+    return Inputs(rows, names, True, readers=readers)

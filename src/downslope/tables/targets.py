@@ -1,0 +1,136 @@
+"""The values that come with each row: the target, the weight and the offset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError, nearest
+from downslope.tables.cells import Cells, Labels, Numbers, as_labels, column_cells, label_text
+from downslope.words import count, listing
+
+MOST_CLASSES = 1000
+
+
+def read_numbers(name: str, values: Any, rows: int) -> np.ndarray:
+    """One finite float64 for each row."""
+    cells = _cells(name, values, rows)
+    if isinstance(cells, Labels):
+        try:
+            numbers = np.array([*cells.distinct, np.nan], dtype=np.float64)[cells.codes]
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{name} must hold numbers, but has text, such as {listing(cells.distinct[:3])}."
+            ) from None
+    else:
+        numbers = np.ascontiguousarray(cells.values, dtype=np.float64)
+    if not np.isfinite(numbers).all():
+        refuse_rows(np.isnan(numbers), f"{name} is missing (NaN)")
+        refuse_rows(np.isinf(numbers), f"{name} is infinite")
+    return numbers
+
+
+def read_weights(values: Any, rows: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    weight = read_numbers("sample_weight", np.full(rows, values) if np.isscalar(values) else values, rows)
+    refuse_rows(weight < 0, "sample_weight is negative")
+    if not weight.any():
+        raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
+    return weight
+
+
+def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
+    labels = _labels(values, rows)
+    distinct = labels.distinct
+    if len(distinct) > 2 and isinstance(distinct, np.ndarray) and distinct.dtype.kind == "f":
+        if (distinct % 1).any():
+            raise InputError(
+                f"Unknown label type: the target is continuous, with values such as "
+                f"{distinct[distinct % 1 > 0][0]:g}. Fit a regression instead."
+            )
+    present = np.flatnonzero(np.bincount(labels.codes, weight))
+    if len(present) > MOST_CLASSES:
+        raise InputError(
+            f"The target has {len(present):,} classes; the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity, such as a price, fit a regression instead."
+        )
+    classes = _class_array([distinct[code] for code in present], values)
+    if len(classes) < 2:
+        raise InputError(
+            f"The target has only one class, {listing(classes)}, so there is nothing to tell apart."
+        )
+    order = np.argsort(classes)
+    positions = np.zeros(len(distinct))
+    positions[present[order]] = np.arange(len(order))
+    return classes[order], positions[labels.codes]
+
+
+def class_positions(values: Any, rows: int, classes: np.ndarray) -> np.ndarray:
+    """Each row's position among the `classes` of a fitted model."""
+    labels = _labels(values, rows)
+    known = {label_text(label): position for position, label in enumerate(classes)}
+    positions = np.array([known.get(label_text(label), -1) for label in labels.distinct], float)[labels.codes]
+    if (positions < 0).any():
+        first = labels.distinct[labels.codes[positions.argmin()]]
+        refuse_rows(positions < 0, f"The target has a class that the fit never saw, such as {str(first)!r},")
+    return positions
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """What `class_weight` multiplies each class's rows by, given the classes' total weights."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.sum() / len(classes) / totals
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+    given = {label_text(label): factor for label, factor in class_weight.items()}
+    texts = [label_text(label) for label in classes]
+    # A fold of a cross-validation may lack a class, so spare keys count only while a class has none.
+    if (spare := sorted(set(given) - set(texts))) and set(texts) - set(given):
+        raise InputError(f"class_weight names {spare[0]!r}, which is not a class.{nearest(spare[0], texts)}")
+    factors = read_numbers("class_weight", [given.get(text, 1.0) for text in texts], len(texts))
+    if (factors < 0).any() or np.count_nonzero(factors) < 2:
+        raise InputError("class_weight must not be negative, and must leave two classes with some weight.")
+    return factors
+
+
+def refuse_rows(wrong: np.ndarray, what: str, advice: str = "") -> None:
+    if wrong.any():
+        rows, first = count(int(wrong.sum()), "row"), int(wrong.argmax())
+        raise InputError(f"{what} in {rows}, first in row {first:,} (counting from 0).{advice}")
+
+
+def _cells(name: str, values: Any, rows: int) -> Cells:
+    if values is None:
+        raise InputError("Fitting requires y to be passed, but the target y is None.")
+    if not hasattr(values, "shape"):
+        array = np.asarray(values)
+        values = (
+            np.asarray(values, dtype=object) if array.dtype.kind == "U" else array
+        )  # Keep NaN among text.
+    if len(values.shape) == 2 and values.shape[1] == 1:
+        values = np.asarray(values)[:, 0]
+    if values.shape != (rows,):
+        raise InputError(
+            f"{name} must have one value for each of the {rows:,} rows, not shape {values.shape}."
+        )
+    return column_cells(values)
+
+
+def _labels(values: Any, rows: int) -> Labels:
+    cells = _cells("The target", values, rows)
+    if isinstance(cells, Numbers) and cells.values.dtype.kind == "f":
+        refuse_rows(np.isinf(cells.values), "The target is infinite")
+    labels = as_labels(cells)
+    refuse_rows(labels.codes < 0, "The target is missing (NaN)")
+    return labels
+
+
+def _class_array(labels: list[Any], values: Any) -> np.ndarray:
+    """Classes keep the type that the user gave them, as far as a model file can hold it."""
+    classes = np.array(labels)
+    if classes.dtype.kind in "biuf":
+        return classes
+    is_unicode = isinstance(values, list) or getattr(getattr(values, "dtype", None), "kind", "") == "U"
+    return np.array([label_text(label) for label in labels], dtype=str if is_unicode else object)
