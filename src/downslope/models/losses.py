@@ -154,7 +154,19 @@ class Loss:
         """The weight of each class; or the weight of all rows, and the weighted sum of the target."""
         if self.has_classes:
             return np.bincount(target.astype(np.intp), weight, max(2, self.outputs))
-        return np.array([weight.sum(), weight @ target])
+        if weight is None:
+            return np.array([len(target), target.sum()])
+        return np.array([weight.sum(), (weight * target).sum()])
+
+    def total_weight(self, totals: np.ndarray) -> float:
+        return float(totals.sum() if self.has_classes else totals[0])
+
+    def check_totals(self, totals: np.ndarray) -> None:
+        if self.link == "log" and totals[1] == 0:
+            raise InputError(
+                f"The target is zero in every row, so there is no rate for the {self.name} loss to fit. "
+                "Add rows in which something happened."
+            )
 
     def check_target(self, target: Any, weight: Any = None) -> None:
         """Refuse values for which the loss has no meaning, in the rows that count."""
@@ -194,3 +206,10 @@ def log_loss(classes: int) -> Loss:
     if classes == 2:
         return Loss("log", logistic, logistic_curvature, "logit")
     return Loss("log", softmax, None, "logit", outputs=classes)
+
+
+def restore_loss(name: str, shape: float, classes: int) -> Loss:
+    """The loss of a saved model."""
+    if classes:
+        return log_loss(classes)
+    return replace(regression_loss(name, shape if name == "tweedie" else None), shape=shape)

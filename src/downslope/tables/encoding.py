@@ -114,7 +114,10 @@ class Encoding:
         """Where each column is in `inputs`: by name when both have names, and otherwise by position."""
         if not (self.named and inputs.named):
             if len(inputs.names) != len(self.names):
-                raise ColumnCountError(len(inputs.names), len(self.names))
+                raise InputError(
+                    f"X has {len(inputs.names)} features, but downslope is expecting {len(self.names)} "
+                    "features as input, as at the fit."
+                )
             return range(len(self.names))
         given = {name: position for position, name in enumerate(inputs.names)}
         absent = [name for at, name in enumerate(self.names) if name not in given and at not in self.ignored]
@@ -160,15 +163,6 @@ class Encoding:
         else:
             has = f"text, such as {label_text(cells.distinct[cells.codes.max()])!r}"
         raise InputError(f"Column {self.names[position]!r} held {had} at the fit, but now holds {has}.")
-
-
-class ColumnCountError(InputError):
-    def __init__(self, given: int, expected: int, model: str = "the model") -> None:
-        super().__init__(f"X has {given} features, but {model} is expecting {expected} features as input.")
-        self.counts = given, expected
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return InputError, self.args
 
 
 def learn_encoding(

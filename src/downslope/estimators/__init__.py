@@ -1,0 +1,1 @@
+"""The scikit-learn face of the models, and the only place that imports scikit-learn."""

@@ -1,0 +1,99 @@
+"""What all four estimators share. Each holds a plain fitted model, and passes questions on to it."""
+
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from downslope.descent.run import Run
+from downslope.models.model import Model
+
+
+class Estimator(BaseEstimator):
+    """A subclass lists its options in `__init__`, and its `fit` hands a fitted model to `_adopt`."""
+
+    model_: Any
+
+    @property
+    def run_(self) -> Run:
+        """The record of the descent."""
+        return self._fitted().run
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted().encoding.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        encoding = self._fitted().encoding
+        if not encoding.named:
+            raise AttributeError("feature_names_in_ needs a fit on a table whose columns have names.")
+        return np.array(encoding.names, dtype=object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as one data-only file, which `downslope.load` opens."""
+        self._fitted().save(path)
+
+    def _options(self) -> dict[str, Any]:
+        """`get_params`, without inspecting the signature on every fit."""
+        code = type(self).__init__.__code__
+        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+        return {name: getattr(self, name) for name in names}
+
+    def _adopt(self, model: Model) -> Self:
+        self.model_ = model
+        model.run.warn_of_faults()
+        return self
+
+    def _fitted(self) -> Any:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    loss: str
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The expected target of each row."""
+        return self._fitted().predict(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted().classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        return self._fitted().predict(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class (rows, classes), in the order of `classes_`."""
+        return self._fitted().expect(X)
+
+
+def flat_target(y: Any) -> Any:
+    """scikit-learn's estimators warn of a target that is given as a one-column matrix."""
+    if y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple | str):
+        y = np.asarray(y)
+    if getattr(y, "shape", ())[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected. It was flattened."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+    return y

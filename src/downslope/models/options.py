@@ -1,0 +1,53 @@
+"""The options that every kind of model takes."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from downslope.descent.settings import Settings
+from downslope.engines.threads import thread_count
+from downslope.errors import InputError, check_choice, nearest
+from downslope.models.losses import Loss, regression_loss
+from downslope.models.problem import Problem, pose
+
+
+@dataclass(frozen=True)
+class ModelOptions(Settings):
+    """The estimators' parameters, under the same names, checked once. `loss="log"` means classes."""
+
+    loss: str = "squared"
+    power: float | None = None
+    categories: Any = None
+    class_weight: Any = None
+    n_jobs: int | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("device", self.device, ("cpu",))
+        thread_count(self.n_jobs)
+        if self.class_weight is not None and self.loss != "log":
+            raise InputError("class_weight needs a target of classes, but this is a regression.")
+        if self.power is not None and self.loss == "log":
+            raise InputError("power belongs to the tweedie loss, but the target holds classes.")
+
+    @classmethod
+    def from_dict(cls, options: dict[str, Any]) -> Self:
+        """Like the constructor, with a plain error for an option that this kind of model lacks."""
+        known = [field.name for field in fields(cls)]
+        for name in options.keys() - known:
+            raise InputError(f"This kind of model has no option {name!r}.{nearest(name, known)}")
+        return cls(**options)
+
+    def regression_loss(self) -> Loss | None:
+        return None if self.loss == "log" else regression_loss(self.loss, self.power)
+
+    def pose(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Problem:
+        return pose(
+            X,
+            y,
+            self.regression_loss(),
+            sample_weight=sample_weight,
+            offset=offset,
+            categories=self.categories,
+            class_weight=self.class_weight,
+        )
