@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from downslope.descent.run import DescentWarning, Finding, Run
     from downslope.errors import InputError
+    from downslope.estimators.loading import load
+    from downslope.estimators.net import NetClassifier, NetRegressor
 
-__all__ = ["DescentWarning", "Finding", "InputError", "Run"]
+__all__ = ["DescentWarning", "Finding", "InputError", "NetClassifier", "NetRegressor", "Run", "load"]
 
 # Each name is imported on first use: scikit-learn alone costs a second, and most programs need one face.
 _HOMES = {
     "DescentWarning": "descent.run",
     "Finding": "descent.run",
     "InputError": "errors",
+    "NetClassifier": "estimators.net",
+    "NetRegressor": "estimators.net",
     "Run": "descent.run",
+    "load": "estimators.loading",
 }
 
 

@@ -27,10 +27,23 @@ def momentum(param: Any, slope: Any, mean: Any, square: Any, rate: Any, step: An
 
 
 def adam(param: Any, slope: Any, mean: Any, square: Any, rate: Any, step: Any) -> tuple[Any, Any, Any]:
-    mean = MOMENTUM * mean + (1 - MOMENTUM) * slope
-    square = SQUARE_MEMORY * square + (1 - SQUARE_MEMORY) * slope * slope
-    size = np.sqrt(square / (1 - SQUARE_MEMORY**step)) + ADAM_FLOOR
-    return param - rate / (1 - MOMENTUM**step) * mean / size, mean, square
+    rate, floor = adam_warmed(rate, step, SQUARE_MEMORY)
+    return adam_step(param, slope, mean, square, rate, floor, MOMENTUM, SQUARE_MEMORY)
+
+
+def adam_warmed(rate: Any, step: Any, square_memory: Any) -> tuple[Any, Any]:
+    """The rate and the floor that make up for Adam's memories having started at zero."""
+    filled = np.sqrt(1 - square_memory**step)
+    return rate * filled / (1 - MOMENTUM**step), ADAM_FLOOR * filled
+
+
+def adam_step(
+    param: Any, slope: Any, mean: Any, square: Any, rate: Any, floor: Any, memory: Any, square_memory: Any
+) -> tuple[Any, Any, Any]:
+    """It has no constants of its own, so that float32 arguments keep compiled code in float32."""
+    mean = slope + memory * (mean - slope)
+    square = slope * slope + square_memory * (square - slope * slope)
+    return param - rate * mean / (np.sqrt(square) + floor), mean, square
 
 
 RULES: dict[str, Rule] = {"gd": gd, "momentum": momentum, "adam": adam}

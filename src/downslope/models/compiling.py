@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.descent import rules
 from downslope.models import elementary
 
 # Every flag of fastmath but those that assume there is no NaN or infinity, or allow rougher functions.
@@ -84,4 +85,6 @@ def _numba() -> Any:
     event.register("numba:compile", Announcer())
     for function, body in elementary.COMPILED_AS.items():
         _allow_calls(function, body)
+    for part in (rules.adam_warmed, rules.adam_step):  # So that `adam` can be a callee like any other rule.
+        _allow_calls(part, part)
     return numba

@@ -1,0 +1,73 @@
+"""Where each weight of an ensemble is in its one flat vector."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Views of a (members, size) array: `embeddings` (members, slots, width), and for each layer its
+    `matrices` (members, inputs, outputs) and `biases` (members, 1, outputs)."""
+
+    embeddings: Any
+    matrices: list[Any]
+    biases: list[Any]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`widths` runs from the dense inputs through the hidden layers to the outputs.
+
+    A level or a sparse column has one of the `slots`: a row of weights that is added to the first layer's
+    sums, just as a 0/1 input would add it. This is also the `Layout` of a net's run.
+    """
+
+    widths: tuple[int, ...]
+    slots: int
+    members: int
+    activation: str
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """One member's arrays, in the order in which they are stored."""
+        shapes: dict[str, tuple[int, ...]] = {"embeddings": (self.slots, self.widths[1])}
+        for layer, (inputs, outputs) in enumerate(pairwise(self.widths), start=1):
+            shapes |= {f"weights {layer}": (inputs, outputs), f"biases {layer}": (outputs,)}
+        return shapes
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each of `shapes` starts, and then where they end."""
+        return [0, *accumulate(map(math.prod, self.shapes.values()))]
+
+    @property
+    def size(self) -> int:
+        """The number of weights in one member."""
+        return self.starts[-1]
+
+    def split(self, params: Any) -> Weights:
+        embeddings, *layers = self._arrays(params).values()
+        return Weights(embeddings, layers[::2], [bias[:, None] for bias in layers[1::2]])
+
+    def shape(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        """The arrays by name. In an ensemble, the first axis of each is the member."""
+        arrays = self._arrays(flat.reshape(self.members, self.size))
+        return {name: part if self.members > 1 else part[0] for name, part in arrays.items() if part.size}
+
+    def name(self, position: int) -> str:
+        member, within = divmod(position, self.size)
+        part = int(np.searchsorted(self.starts, within, side="right")) - 1
+        name, shape = list(self.shapes.items())[part]
+        place = [member] * (self.members > 1) + [*np.unravel_index(within - self.starts[part], shape)]
+        return f"{name}[{', '.join(map(str, place))}]"
+
+    def _arrays(self, params: Any) -> dict[str, Any]:
+        return {
+            name: params[:, start:end].reshape(len(params), *shape)
+            for (name, shape), (start, end) in zip(self.shapes.items(), pairwise(self.starts), strict=True)
+        }

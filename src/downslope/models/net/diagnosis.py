@@ -1,0 +1,114 @@
+"""What a net's training did and what went wrong, in plain words."""
+
+import numpy as np
+
+from downslope.descent.run import Finding, Run
+from downslope.models.net.architecture import Architecture
+from downslope.models.net.recipe import Recipe
+from downslope.words import count, number
+
+# The validation loss must end this share above its lowest, and the training loss below, to count as overfit.
+OVERFIT = 0.02
+# A hand-set rate is too small if the weights moved by less than this share of their size, to little effect.
+CRAWL = 0.01
+
+_RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent with momentum", "adam": "Adam"}
+_LEAVE_IT_OUT = "or leave it out and one is chosen for you."
+
+
+def diagnose(run: Run, recipe: Recipe, architecture: Architecture, start: np.ndarray) -> None:
+    """Fill in the run's settings, story and findings. `start` is the first weights."""
+    run.settings.update(
+        method=recipe.rule,
+        learning_rate=recipe.rate,
+        rate_given=recipe.is_textbook,
+        schedule=recipe.schedule if isinstance(recipe.schedule, str) else "custom",
+        batch_size=recipe.batch_size,
+        epochs=recipe.epochs,
+        hidden_layer_sizes=list(recipe.hidden),
+        activation=recipe.activation,
+        dropout=recipe.dropout,
+        weight_decay=recipe.weight_decay,
+        members=recipe.members,
+    )
+    run.story += _story(run, recipe, architecture)
+    rate_finding = None if run.stop == "interrupted" else _rate_finding(run, recipe, start)
+    if finding := rate_finding or _overfit(run):
+        run.findings.append(finding)
+
+
+def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
+    nets = (
+        "The net has" if recipe.members == 1 else f"The model is the mean of {recipe.members} nets, each with"
+    )
+    layers = f"{count(len(recipe.hidden), 'hidden layer')} of {', '.join(map(str, recipe.hidden))} {recipe.activation} units"
+    story = [
+        f"{nets} {layers if recipe.hidden else 'no hidden layer'} and {count(architecture.size, 'weight')}."
+    ]
+    pace = f"at the rate {number(recipe.rate)}"
+    if recipe.schedule != "constant":
+        pace += f", on the {run.settings['schedule']} schedule"
+    elif not recipe.is_textbook:
+        pace += ", lowered to zero along the way"
+    story.append(
+        f"The method was {_RULE_NAMES[recipe.rule]} on batches of {count(recipe.batch_size, 'row')}, {pace}."
+    )
+    if run.history.validation_loss and not recipe.is_textbook:
+        rows = (
+            f"{count(recipe.held_out, 'row')} held out from each net"
+            if recipe.held_out
+            else "the validation rows"
+        )
+        story.append(
+            f"The weights are those of epoch {run.kept_epoch:,}, where the loss on {rows} was lowest "
+            f"({number(run.history.validation_loss[run.kept_epoch])})."
+        )
+    return story
+
+
+def _rate_finding(run: Run, recipe: Recipe, start: np.ndarray) -> Finding | None:
+    losses, rate = run.history.loss, number(recipe.rate)
+    first, tail = losses[0], losses[-max(1, len(losses) // 4) :]
+    if run.stop == "diverged":
+        what = f"The loss overflowed in epoch {run.epochs + 1:,}."
+    elif not recipe.is_textbook or not run.epochs:
+        return None
+    elif min(tail) > 1.1 * first and (run.epochs >= 10 or run.loss > 3 * first):
+        run.stop, what = "diverged", f"The loss grew from {number(first)} to {number(run.loss)}."
+    elif max(losses) > 10 * first and min(tail) > 0.5 * first:
+        what = f"The loss leapt from {number(first)} to {number(max(losses))}, and never recovered."
+    elif run.loss > 0.9 * first and _moved(run.point.params, start) < CRAWL and run.epochs >= 10:
+        message = (
+            f"In {count(run.epochs, 'epoch')} the weights barely moved, and the loss is still {number(run.loss)}, "
+            f"so the rate {rate} is too small. Try a hundred times as much, {_LEAVE_IT_OUT}"
+        )
+        return Finding("rate_too_small", message, fault=True) if run.stop == "budget" else None
+    else:
+        return None
+    advice = f"Try a tenth of it, {_LEAVE_IT_OUT}" if recipe.is_textbook else "Set a smaller learning_rate."
+    message = (
+        f"{what} The steps jump over the bottom and land higher, so the rate {rate} is too big. {advice}"
+    )
+    return Finding("rate_too_big", message, fault=True)
+
+
+def _moved(params: np.ndarray, start: np.ndarray) -> float:
+    return float(np.linalg.norm(params - start.reshape(-1)) / np.linalg.norm(start))
+
+
+def _overfit(run: Run) -> Finding | None:
+    held_out, losses = run.history.validation_loss, run.history.loss
+    if not held_out:
+        return None
+    best = int(np.nanargmin(held_out))
+    if not (held_out[-1] > (1 + OVERFIT) * held_out[best] and losses[-1] < (1 - OVERFIT) * losses[best]):
+        return None
+    is_kept = run.kept_epoch == best
+    message = (
+        f"After epoch {best:,} the training loss went on falling, to {number(losses[-1])}, but the validation "
+        f"loss rose from {number(held_out[best])} to {number(held_out[-1])}: the net began to memorise its rows. "
+    )
+    if is_kept:
+        return Finding("overfit", message + "The weights from before that were kept.")
+    advice = f"Set epochs={best}, add dropout, or leave out learning_rate so that the best weights are kept."
+    return Finding("overfit", message + advice, fault=True)

@@ -1,0 +1,44 @@
+"""The options of a net."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from downslope.errors import InputError, check_choice, check_number
+from downslope.models.net.activations import ACTIVATIONS
+from downslope.models.options import ModelOptions
+
+
+@dataclass(frozen=True)
+class NetOptions(ModelOptions):
+    """What is None is chosen from the table (see `recipe`)."""
+
+    hidden_layer_sizes: Any = None
+    activation: str | None = None
+    dropout: float | None = None
+    weight_decay: float | None = None
+    members: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for width in self.hidden or ():
+            check_number("Each of hidden_layer_sizes", 0 if width is None else width, least=1, whole=True)
+        if self.activation is not None:
+            check_choice("activation", self.activation, ACTIVATIONS)
+        check_number("dropout", self.dropout, least=0, most=0.95)
+        check_number("weight_decay", self.weight_decay, least=0)
+        check_number("members", self.members, least=1, most=1000, whole=True)
+
+    @property
+    def hidden(self) -> tuple[int, ...] | None:
+        """`hidden_layer_sizes` as a tuple; one number means one layer."""
+        sizes = self.hidden_layer_sizes
+        if sizes is None:
+            return None
+        if isinstance(sizes, Integral):
+            return (sizes,)  # type: ignore[return-value]
+        if isinstance(sizes, str) or not hasattr(sizes, "__len__"):
+            raise InputError(
+                f"hidden_layer_sizes must be a sequence of widths, such as (64, 64), not {sizes!r}."
+            )
+        return tuple(sizes)
