@@ -1,0 +1,116 @@
+"""Rows inside and below a table that are not data: empty ones, repeated headers, notes and totals."""
+
+import math
+import re
+from typing import Any
+
+import polars as pl
+
+from downslope.descent.run import Finding
+from downslope.tables.files.labels import is_missing
+from downslope.tables.files.layout import Layout, is_value
+from downslope.tables.files.sheet import ROW
+from downslope.words import count, listing
+
+_TOTAL = re.compile(
+    r"(?i)((grand |sub-?)?tota(l|ls|le|al)|sum|summe|somme|gesamt|итого|合计|合計)\b ?(\(.*|:)?"
+)
+_SUMMARY = re.compile(r"(?i)(total|average|mean|median)\b.*")
+_NOTE = re.compile(r"(?i)[*#†©`]|(source|note)s?\b|\(\d+ rows")
+# More rows than these are a pattern in the data, and no longer notes on it.
+_MOST_NOTES = 1000
+_FOOT_ROWS = 12
+
+
+def is_empty_row(schema: pl.Schema) -> pl.Expr:
+    return _empty_from(0, schema)
+
+
+def _empty_from(start: int, schema: pl.Schema) -> pl.Expr:
+    """Whether a row has nothing from the column at `start` on."""
+    keys = schema.names()[1 + start :]
+    texts = [key for key in keys if schema[key] == pl.String]
+    others = [key for key in keys if schema[key] != pl.String]
+    return pl.all_horizontal(pl.col(others).is_null(), pl.col(texts).str.strip_chars().fill_null("") == "")
+
+
+def clear_debris(cells: pl.LazyFrame, layout: Layout) -> tuple[pl.LazyFrame, list[Finding]]:
+    schema = cells.collect_schema()
+    empty = is_empty_row(schema)
+    if len(layout.names) == 1:  # An empty line among the cells of one column is a missing cell.
+        last = cells.filter(~empty).select(pl.col(ROW).max()).collect().item()
+        return cells.filter(pl.col(ROW) <= (last or 0)), []
+    repeats = _repeats_header(layout, schema)
+    odd = cells.filter(_empty_from(1, schema) | repeats).select(
+        ROW, text=pl.col("0").cast(pl.String).str.strip_chars(), empty=empty, again=repeats
+    )
+    gaps = set(odd.filter("empty").select(ROW).head(_MOST_NOTES).collect()[ROW])
+    suspects = odd.filter(~pl.col("empty")).head(_MOST_NOTES).collect().rows(named=True)
+    if gaps:
+        cells = cells.filter(~empty)
+    headers = {row[ROW] for row in suspects if row["again"]}
+    found = {
+        row[ROW]: row["text"]
+        for row in suspects
+        if row["again"] or row[ROW] + 1 in headers or _is_title(row["text"], layout)
+    }
+    found |= _foot(cells, layout, gaps, found)
+    if not found:
+        return cells, []
+    rows = sorted(found)
+    message = (
+        f"Left out {count(len(rows), 'row')} of titles, repeated names, notes or totals: "
+        f"{listing([f'row {row}: {str(found[row])[:40]}' for row in rows], 4)}."
+    )
+    return cells.filter(~pl.col(ROW).is_in(rows) & ~repeats), [Finding("skipped_rows", message)]
+
+
+def _repeats_header(layout: Layout, schema: pl.Schema) -> pl.Expr:
+    named = {str(at): name for at, name in enumerate(layout.header[:8]) if name}
+    if not named or any(schema[key] != pl.String for key in named):
+        return pl.lit(False)
+    same = (
+        pl.col(key).str.strip_chars("\ufeff \t").str.to_lowercase() == name.lower()
+        for key, name in named.items()
+    )
+    return pl.all_horizontal(same).fill_null(False)
+
+
+def _is_title(text: str, layout: Layout) -> bool:
+    """Words alone in their row, in a column of numbers or dates."""
+    return 0 in layout.valued and not is_value(text) and not is_missing(text) and len(layout.names) > 2
+
+
+def _foot(cells: pl.LazyFrame, layout: Layout, gaps: set[int], found: dict[int, Any]) -> dict[int, str]:
+    """The notes and totals that end the table, by row."""
+    rows = [row for row in cells.tail(_FOOT_ROWS).collect().rows() if row[0] not in found]
+    foot = {}
+    while len(rows) > 2:
+        number, *row = rows.pop()
+        filled = {at: text for at, cell in enumerate(row) if cell is not None and (text := str(cell).strip())}
+        at, text = next(iter(filled.items()), (0, ""))
+        above = cells.filter(pl.col(ROW) < number, ~pl.col(ROW).is_in(list(found)))
+        if _TOTAL.fullmatch(text) or (at in layout.valued and _SUMMARY.fullmatch(text)):
+            # A label that also stands higher up is a level like any other.
+            debris = above.filter(pl.col(str(at)) == row[at]).head(1).collect().is_empty()
+        elif len(filled) == 1 and not is_value(text) and not is_missing(text):
+            apart = any(number - _FOOT_ROWS < gap < number for gap in gaps)
+            debris = at == 0 and (apart or at in layout.valued or bool(_NOTE.match(text)))
+        else:
+            debris = (at > 0 or bool(_SUMMARY.fullmatch(text))) and _adds_up(filled, above)
+        if not debris:
+            break
+        foot[number] = text
+    return foot
+
+
+def _adds_up(filled: dict[int, str], above: pl.LazyFrame) -> bool:
+    """Whether each number in a row is the sum of several above it."""
+    cells = pl.Series(list(filled.values()), dtype=pl.String).cast(pl.Float64, strict=False)
+    totals = {str(at): total for at, total in zip(filled, cells, strict=True) if total is not None}
+    if not any(totals.values()):
+        return False
+    columns = pl.col(list(totals)).cast(pl.Float64, strict=False)
+    sums, terms = pl.collect_all([above.select(columns.sum()), above.select((columns != 0).sum())])
+    agree = all(math.isclose(sums[key][0], total, rel_tol=1e-4) for key, total in totals.items())
+    return agree and max(terms.row(0)) > 4

@@ -1,0 +1,120 @@
+"""What to do where cells do not speak for themselves: two readings that both fit, and stray cells."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.tables.files import survey
+from downslope.tables.files.options import Options
+from downslope.tables.files.sheet import FILE, ROW, Spelling, place
+from downslope.tables.files.survey import Trial
+from downslope.words import count
+
+# This few strays are slips, and are read as missing. More may mean something ("<0.1"), so the user decides.
+MOST_SLIPS = 5
+SLIP_SHARE = 0.01
+# Past this share of strays a column is labels, of which some happen to look like values.
+LABEL_SHARE = 0.2
+# So is a short scale with a worded step, such as 0, 1, 2, 3+.
+MOST_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the whole file says about a column in doubt."""
+
+    cells: pl.LazyFrame
+    files: list[str]
+    separator: str | None
+    decimals: set[str]  # The marks and orders that other columns leave no doubt about.
+    date_orders: set[str]
+
+    def examples(self, key: str, wanted: pl.Expr, most: int) -> list[tuple[str, str]]:
+        rows = self.cells.filter(wanted).select(key, ROW, FILE).head(most).collect().rows(named=True)
+        return [(row[key].strip()[:40], place(row, self.files)) for row in rows]
+
+
+def settle(key: str, name: str, trial: Trial, wanted: Spelling, file: Evidence, options: Options) -> Spelling:
+    """The one spelling of a column. `wanted` has what an earlier fit found."""
+    first = trial.spellings[0]
+    if first.kind == "date":
+        order = options.date_order or _settled_order(wanted, file)
+        if trial.agreed or first.date_order is None:  # 01/01/2020 is no reason to read later files day first.
+            return replace(first, date_order=order)
+        fitting = [each for each in trial.spellings if each.date_order == order]
+        doubt = "could have the day or the month first. Give --date-order dmy or --date-order mdy"
+    else:
+        if trial.agreed:
+            return replace(first, decimal=options.decimal or _only(file.decimals))
+        mark = len(trial.spellings) > 1 and (options.decimal or _settled_mark(key, first, wanted, file))
+        fitting = [each for each in trial.spellings if each.decimal == mark]
+        doubt = "could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
+    if len(trial.spellings) == 1 or fitting:
+        return fitting[0] if fitting else first
+    [(cell, where)] = file.examples(key, survey.parse(key, first) != survey.parse(key, trial.spellings[1]), 1)
+    raise InputError(
+        f"In the column {name!r}, {cell!r} ({where}) and the cells like it {doubt} to say which."
+    )
+
+
+def _only(choices: set[str]) -> str | None:
+    return next(iter(choices)) if len(choices) == 1 else None
+
+
+def _settled_order(wanted: Spelling, file: Evidence) -> str | None:
+    return _only(file.date_orders) or wanted.date_order
+
+
+def _settled_mark(key: str, spelling: Spelling, wanted: Spelling, file: Evidence) -> str | None:
+    """The decimal mark of a column whose every mark is followed by three digits."""
+    if wanted.decimal and wanted.separator == file.separator and file.decimals <= {wanted.decimal}:
+        return wanted.decimal
+    has_comma = file.examples(key, pl.col(key).str.contains(",", literal=True), 1)
+    if not has_comma and file.separator in (",", None):
+        return "."  # Programs write these files, and a workbook's numbers come with a point.
+    if file.decimals:
+        return _only(file.decimals)
+    if has_comma:
+        return "." if file.separator == "," or spelling.currency in ("$", "£") else None
+    return None if file.separator == ";" else "."
+
+
+def holds_labels(trial: Trial, distinct: int) -> bool:
+    """Whether a column of unknown kind has too many strays to be a column of values."""
+    if not trial.values:
+        return True
+    if trial.strays > MOST_SLIPS and distinct <= MOST_STEPS:
+        return True
+    return trial.strays > max(LABEL_SHARE * (trial.values + trial.strays), trial.values > 1)
+
+
+def judge_strays(
+    key: str, name: str, trial: Trial, spelling: Spelling, file: Evidence, known: bool
+) -> Finding:
+    """Name the cells that are read as missing, or refuse if they are too many."""
+    shown, problem = describe_strays(key, name, trial, spelling, file)
+    slips = trial.strays <= min(MOST_SLIPS, SLIP_SHARE * (trial.values + trial.strays))
+    if slips or spelling.lenient:
+        return Finding("stray_cells", f"{problem} Read as missing.")
+    remedies = f"Correct the file, or give --missing {shown!r} to read that text as missing"
+    if spelling.unit == "%":
+        remedies = f"Write each percentage with its sign, as in 45%. {remedies}"
+    if spelling.kind == "number":
+        remedies += f", or --number {name!r} to read all such cells so"
+    if not known:
+        remedies += f", or --category {name!r} if the column holds labels"
+    raise InputError(f"{problem} {remedies}.")
+
+
+def describe_strays(key: str, name: str, trial: Trial, spelling: Spelling, file: Evidence) -> tuple[str, str]:
+    """The first stray cell, and a sentence that names the first few."""
+    examples = file.examples(key, survey.is_stray(key, spelling), MOST_SLIPS)
+    named = ", ".join(f"{cell!r} in {where}" for cell, where in examples)
+    unit = spelling.unit or spelling.currency
+    holds = {"number": f"numbers in {unit!r}" if unit else "numbers", "date": "dates"}
+    return examples[0][0], (
+        f"The column {name!r} holds {holds.get(spelling.kind, 'true or false')}, but for "
+        f"{count(trial.strays, 'cell')}: {named}{' and more' if trial.strays > len(examples) else ''}."
+    )

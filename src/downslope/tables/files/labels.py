@@ -1,0 +1,90 @@
+"""Columns of words: which cells are missing, and one spelling for each label."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+import polars as pl
+
+from downslope.descent.run import Finding
+from downslope.tables.files.names import fold, tidy
+from downslope.tables.files.sheet import Spelling
+from downslope.words import listing
+
+_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
+NO_LABEL = frozenset({"", "na", "n/a", "n.a.", "<na>", "nan", "null", "(null)", "\\n", "?", *_ERRORS})
+# Among words these can be real levels: a veneer of "None", or a test that came out "-".
+NO_VALUE = NO_LABEL | {"none", "nil", "nat", "missing", "unknown", "-", "--", "---", "–", "—", ".", ".."}
+
+TRUTHS = {"true": True, "false": False}
+_LOOSE_TRUTHS = {word: word in ["t", "yes", "y", "1"] for word in ["t", "yes", "y", "1", "f", "no", "n", "0"]}
+# Labels that never repeat identify rows. Past this many, they stay out of the model file.
+_MOST_UNIQUE_LABELS = 100
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in NO_VALUE
+
+
+def parse_truth(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().replace_strict(TRUTHS | _LOOSE_TRUTHS, default=None)
+
+
+def read_labels(
+    key: str, name: str, tally: Counter[str] | None, wanted: Spelling
+) -> tuple[pl.Expr, tuple[str, ...], list[Finding]]:
+    """A column under one spelling for each label, those labels, and what was merged.
+
+    The spelling is that of `wanted.labels`, or else the most frequent. Without a tally, cells are trimmed.
+    """
+    absent = NO_LABEL | set(map(fold, wanted.missing))
+    if tally is None:
+        text = pl.col(key).str.strip_chars()
+        return pl.when(~text.str.to_lowercase().is_in(list(absent))).then(text), wanted.labels, []
+    tidied = {cell: tidy(cell) for cell in tally}
+    counts: Counter[str] = Counter()
+    for cell, label in tidied.items():
+        counts[label] += tally[cell]
+    if "NA" in wanted.labels or (not wanted.labels and _are_country_codes(counts)):
+        absent -= {"na"} - set(map(fold, wanted.missing))
+    identity = str if wanted.keep_case else str.casefold
+    chosen = {identity(label): label for label in wanted.labels}
+    by_value = _by_value(wanted.labels)
+    spelled: dict[str, str | None] = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        if label.casefold() in absent:
+            spelled[label] = None
+        else:
+            fallback = by_value.get(_value(label), label) if by_value else label
+            spelled[label] = chosen.setdefault(identity(label), fallback)
+    changes = {cell: spelled[label] for cell, label in tidied.items() if spelled[label] != cell}
+    column = pl.col(key).replace(changes) if changes else pl.col(key)
+    if wanted.labels:
+        return column, wanted.labels, []
+    merged = [label for label, spelling in spelled.items() if spelling not in (None, label)]
+    message = (
+        f"In {name!r}, labels that differ only in letter case were merged: {listing(merged, 3)} with "
+        f"{listing((spelled[label] for label in merged), 3)}. To keep them apart, give --keep-case."
+    )
+    unique = len(chosen) > _MOST_UNIQUE_LABELS and all(counts[label] == 1 for label in chosen.values())
+    labels = () if unique else tuple(sorted(chosen.values()))
+    return column, labels, [Finding("merged_labels", message)] if merged else []
+
+
+def _are_country_codes(counts: Counter[str]) -> bool:
+    """Among EU and AS, or DE and FR, NA is North America or Namibia."""
+    return len(counts) > 3 and all(re.fullmatch("([A-Z]{2})?", label) for label in counts)
+
+
+def _value(label: str) -> float | None:
+    with suppress(ValueError):
+        if len(label) < 16:  # Longer codes can differ past the digits that a float keeps.
+            return float(label.replace(",", "."))
+    return None
+
+
+def _by_value(labels: tuple[str, ...]) -> dict[float | None, str]:
+    """The labels that a number points to: a spreadsheet that opens "01" saves it as 1."""
+    values = {label: _value(label) for label in labels}
+    repeats = Counter(values.values())
+    return {value: label for label, value in values.items() if value is not None and repeats[value] == 1}

@@ -1,0 +1,174 @@
+"""Where a table starts among the first rows of a file, and which row names its columns."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.tables.files import dates, numbers
+from downslope.tables.files.labels import is_missing
+from downslope.tables.files.names import fold, name_columns
+from downslope.tables.files.options import Options
+from downslope.words import count, listing
+
+# How much of a file is looked at. More rows find a table under a longer preamble, and cost start-up time.
+HEAD_ROWS = 100
+_TELLING_COLUMNS = 40
+_TELLING_ROWS = 12
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: Row  # Empty cells when there is no header.
+    names: list[str]
+    start: int  # The number of rows above the first row of data.
+    valued: list[int]  # The positions of the first few columns of numbers or dates.
+    findings: list[Finding]
+
+    @property
+    def headed(self) -> bool:
+        return any(self.header)
+
+
+def is_value(cell: str) -> bool:
+    return numbers.looks_numeric(cell) or bool(dates.DATE.fullmatch(cell))
+
+
+def find_layout(head: list[Row], options: Options) -> Layout:
+    skipped = options.skip_rows or 0
+    rows = [[cell.strip() for cell in row] if at >= skipped else [] for at, row in enumerate(head)]
+    used = [at for at, row in enumerate(rows) if any(row)]
+    if not used:
+        raise InputError("The file is empty." if not skipped else "--skip-rows leaves no rows.")
+    body = [rows[at] for at in used[len(used) // 2 :]]
+    valued = _valued_columns(body)
+    usual = median(_filled(row) for row in body)
+    wide = [at for at in used if _filled(rows[at]) > usual / 2]
+    if options.skip_rows is not None:
+        wide = sorted({used[0], *wide})
+    top = _top_row(rows, wide, valued, options)
+    below = [rows[at] for at in used if at > top]
+    findings = _skipped("above the table", [rows[at] for at in used if at < top])
+    headed = options.header if options.header is not None else _is_header(rows[top], below, valued, options)
+    width = int(median(len(row) for row in body))
+    if not headed:
+        header = [""] * max(width, len(rows[top]))
+        if options.header is None:
+            findings.append(Finding("no_header", NO_HEADER))
+        return Layout(header, name_columns(header)[0], top, list(valued), findings)
+    start = top + 1
+    if len(below) > 1 and _holds_units(below[0], valued):
+        findings += _skipped("under the header", below[:1])
+        start = used[used.index(top) + 1] + 1
+    names, renamed = name_columns(rows[top])
+    return Layout(rows[top], names, start, list(valued), findings + renamed)
+
+
+NO_HEADER = (
+    "The first row looks like data, so the columns are named by position, from 0. "
+    "If that row holds their names, give --header."
+)
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _valued_columns(body: list[Row]) -> dict[int, bool]:
+    """The columns that are mostly numbers or dates, and whether their cells have letters (units, months)."""
+    valued = {}
+    rows = body[:: -(-len(body) // _TELLING_ROWS)]
+    for position in range(min(max(map(len, rows)), _TELLING_COLUMNS)):
+        cells = [row[position] for row in rows if position < len(row) and not is_missing(row[position])]
+        values = [cell for cell in cells if is_value(cell)]
+        if 2 * len(values) > len(cells):
+            valued[position] = any(map(_has_letters, values))
+    return valued
+
+
+def _has_letters(cell: str) -> bool:
+    return bool(re.search(r"[^\W\d_eE]", cell))
+
+
+def _words_and_values(row: Row, valued: dict[int, bool]) -> tuple[int, int]:
+    """How many of a row's cells are words, and how many are values, in the columns that hold values."""
+    cells = [(row[at], valued[at]) for at in valued if at < len(row) and not is_missing(row[at])]
+    values = sum(is_value(cell) and (lettered or not _has_letters(cell)) for cell, lettered in cells)
+    return len(cells) - values, values
+
+
+def _top_row(rows: list[Row], wide: list[int], valued: dict[int, bool], options: Options) -> int:
+    """The header, or else the first row of data: of the rows above the values, the one with most names."""
+    if options.skip_rows is not None:
+        return wide[0]
+    named = [at for at in wide if _names_needed(rows[at], options)]
+    wordy: list[int] = []
+    run = 0
+    for at in wide:
+        words, values = _words_and_values(rows[at], valued)
+        # Details of an export ("Date, 2024-05-01") can pass for data, but they soon end at an empty row.
+        run = 0 if words > values else run * any(rows[at - 1]) + 1
+        if words > values:
+            wordy.append(at)
+        if run >= (2 if wordy else 8) and (not wordy or _filled(rows[at]) <= len(rows[wordy[-1]])):
+            break
+    wordy = [at for at in wordy if at != wide[-1] and _filled(rows[at]) >= _filled(rows[wide[0]]) - 1]
+    if not valued:
+        wordy = [at for at in wide[:2] if at == wide[0] or len(rows[at]) > _filled(rows[wide[0]]) + 1]
+
+    def merit(at: int) -> tuple[int, bool]:
+        return len(set(rows[at]) - {""}), at > 0 and not any(rows[at - 1])
+
+    if options.header is False:
+        return wide[0]
+    return max(named or wordy or wide[:1], key=merit)
+
+
+def _names_needed(row: Row, options: Options) -> bool:
+    """Whether the row has all the names that were asked for, and those cannot be positions."""
+    if all(name.isdecimal() and int(name) < len(row) for name in options.needed):
+        return False
+    return {fold(name) for name in options.needed} <= set(map(fold, row))
+
+
+def _is_header(row: Row, below: list[Row], valued: dict[int, bool], options: Options) -> bool:
+    words, values = _words_and_values(row, valued)
+    if _names_needed(row, options) or words > values:
+        return True
+    if below and _counts_up(row, valued) and not _counts_up(below[0], valued):
+        return True
+    others = [other for other in below if other != row]
+    recurs = any(cell and other[at : at + 1] == [cell] for at, cell in enumerate(row) for other in others)
+    by_position = bool(options.needed) and all(name.isdecimal() for name in options.needed)
+    if by_position or (values and not words):
+        return False
+    if not values and not recurs:
+        return True
+    raise InputError(
+        f"The first row ({listing(row, 4)}) could be column names or data. "
+        "Say which with --header or --no-header."
+    )
+
+
+def _counts_up(row: Row, valued: dict[int, bool]) -> bool:
+    """Names such as 2019, 2020, 2021, or the 0, 1, 2 that pandas gives to an array's columns."""
+    cells = [int(row[at]) for at in valued if at < len(row) and row[at].isdecimal()]
+    enough = len(cells) >= max(3, len(valued) - 1) or row == ["0", "1"]
+    return enough and all(later == earlier + 1 for earlier, later in pairwise(cells))
+
+
+def _holds_units(row: Row, valued: dict[int, bool]) -> bool:
+    words, values = _words_and_values(row, valued)
+    alone = _filled(row) == words or any(cell.startswith(("(", "[")) for cell in row)
+    return not values and (words > 1 or (words == 1 and alone and len(row) > 1))
+
+
+def _skipped(where: str, rows: list[Row]) -> list[Finding]:
+    if not rows:
+        return []
+    texts = [" ".join(filter(None, row))[:60] for row in rows]
+    return [Finding("skipped_rows", f"Left out {count(len(rows), 'row')} {where}: {listing(texts, 3)}.")]

@@ -1,0 +1,97 @@
+"""A table on its way in (`Grid`), how a column is written (`Spelling`), and the result (`Sheet`)."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import polars as pl
+
+from downslope.descent.run import Finding
+from downslope.tables.files.storage import Storage
+
+ROW = "row"
+FILE = "file"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of a table: text, or already typed where the format or a clean column allows.
+
+    The columns of `cells` are "0", "1", ... and `ROW`, since Polars reads some names as patterns.
+    """
+
+    cells: pl.LazyFrame
+    names: list[str]
+    findings: list[Finding]
+    headed: bool = True
+    separator: str | None = None
+    typed: bool = False  # The format has types, so digits that it holds as text are meant as text.
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column is written."""
+
+    kind: Literal["number", "date", "boolean", "label", "empty"]
+    decimal: str | None = None
+    separator: str | None = None  # A file with another separator may well have another decimal mark.
+    currency: str = ""
+    unit: str = ""
+    scaled: bool = False  # K, M and B stand for thousands, millions and billions.
+    date_order: str | None = None
+    formats: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    keep_case: bool = False
+    missing: tuple[str, ...] = ()
+    lenient: bool = False  # Any number of stray cells are read as missing.
+    width: int = 0  # The number of columns in a file that has no header.
+
+    def to_json(self) -> dict[str, Any]:
+        fields = vars(self).items()
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields if value}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        known = {name: saved[name] for name in saved.keys() & cls.__dataclass_fields__}
+        return cls(**known | {name: tuple(value) for name, value in known.items() if isinstance(value, list)})
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table as it was read. Close it, or use it in a `with`, to delete its temporary files before exit.
+
+    `frame` has numbers, dates, booleans and text, with null for a missing cell; for large input it is lazy.
+    For svmlight it has the one column "target", and `matrix` has the rest, as a SciPy CSR array.
+    `kept` has the untouched cells of `Options.kept`, row for row with `frame`, and is lazy when that is.
+    `spellings` is plain JSON, to give to `read` along with later files.
+    """
+
+    frame: pl.DataFrame | pl.LazyFrame
+    rows: int
+    findings: list[Finding]
+    spellings: dict[str, dict[str, Any]]
+    files: list[str]
+    origins: pl.LazyFrame = field(repr=False)
+    storage: Storage = field(repr=False)
+    kept: pl.DataFrame | pl.LazyFrame | None = None
+    matrix: Any = None
+
+    @property
+    def names(self) -> list[str]:
+        return self.frame.collect_schema().names()
+
+    def place(self, index: int) -> str:
+        """Where row `index` of the frame stands as a spreadsheet shows the file, such as "row 14"."""
+        return place(self.origins.slice(index, 1).collect().row(0, named=True), self.files)
+
+    def close(self) -> None:
+        self.storage.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def place(origin: dict[str, Any], files: list[str]) -> str:
+    return f"row {origin[ROW]}" + (f" of {files[origin[FILE]]!r}" if len(files) > 1 else "")

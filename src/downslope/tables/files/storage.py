@@ -1,0 +1,73 @@
+"""Where a table is held while it is read: in memory or, when it is large, in temporary files."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+# A table in memory is copied once or twice on its way to a fit. Past the cap, memory gains little time.
+MEMORY_SHARE = 1 / 6
+MOST_BYTES_IN_MEMORY = 2**31
+# Rows and cells in one block of a large table: more cost memory, fewer cost time in overhead.
+BLOCK_ROWS = 100_000
+BLOCK_CELLS = 2_000_000
+
+
+class Storage:
+    """Temporary files live until `close` or the end of the process, since a lazy frame may outlive us."""
+
+    def __init__(self) -> None:
+        self.large = False
+        self._folder: str | None = None
+
+    def new_file(self) -> Path:
+        if self._folder is None:
+            self._folder, self._owner = tempfile.mkdtemp(prefix="downslope-"), os.getpid()
+            atexit.register(self.close)
+        handle, name = tempfile.mkstemp(dir=self._folder)
+        os.close(handle)
+        return Path(name)
+
+    def hold(self, query: pl.LazyFrame) -> pl.LazyFrame:
+        """Run a query once, and give its result as a query that is cheap to repeat."""
+        if not self.large:
+            return query.collect().lazy()
+        path = self.new_file()
+        try:
+            query.sink_parquet(path, compression="lz4", row_group_size=_block_rows(query))
+        except pl.exceptions.PolarsError:
+            path.unlink(missing_ok=True)
+            raise
+        return pl.scan_parquet(path, glob=False)
+
+    def blocks(self, query: pl.LazyFrame) -> Iterable[pl.DataFrame]:
+        if self.large:
+            return query.collect_batches(chunk_size=_block_rows(query))
+        return query.collect().iter_slices(BLOCK_ROWS)
+
+    def close(self) -> None:
+        if self._folder is not None and self._owner == os.getpid():  # A forked child leaves them alone.
+            shutil.rmtree(self._folder, ignore_errors=True)
+            atexit.unregister(self.close)
+            self._folder = None
+
+
+def _block_rows(query: pl.LazyFrame) -> int:
+    return min(BLOCK_ROWS, max(1000, BLOCK_CELLS // len(query.collect_schema())))
+
+
+def most_bytes_in_memory() -> int:
+    limits = [MOST_BYTES_IN_MEMORY / MEMORY_SHARE]
+    with suppress(OSError, ValueError, AttributeError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, IndexError):
+        limits.append(1024 * int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]))
+    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", container_limit).read_text()))
+    return int(min(limits) * MEMORY_SHARE)
