@@ -6,20 +6,36 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from downslope.descent.run import DescentWarning, Finding, Run
     from downslope.errors import InputError
+    from downslope.estimators.linear import LinearClassifier, LinearRegressor
     from downslope.estimators.loading import load
     from downslope.estimators.net import NetClassifier, NetRegressor
+    from downslope.functions.minimize import minimize
 
-__all__ = ["DescentWarning", "Finding", "InputError", "NetClassifier", "NetRegressor", "Run", "load"]
+__all__ = [
+    "DescentWarning",
+    "Finding",
+    "InputError",
+    "LinearClassifier",
+    "LinearRegressor",
+    "NetClassifier",
+    "NetRegressor",
+    "Run",
+    "load",
+    "minimize",
+]
 
 # Each name is imported on first use: scikit-learn alone costs a second, and most programs need one face.
 _HOMES = {
     "DescentWarning": "descent.run",
     "Finding": "descent.run",
     "InputError": "errors",
+    "LinearClassifier": "estimators.linear",
+    "LinearRegressor": "estimators.linear",
     "NetClassifier": "estimators.net",
     "NetRegressor": "estimators.net",
     "Run": "descent.run",
     "load": "estimators.loading",
+    "minimize": "functions.minimize",
 }
 
 

@@ -15,10 +15,13 @@ def count(amount: int, noun: str, plural: str | None = None) -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
-def listing(items: Iterable[object], most: int = 6) -> str:
-    """Quoted items in a phrase. Quoting by `repr` also keeps control characters off a terminal."""
+def listing(items: Iterable[object], most: int = 6, total: int = 0) -> str:
+    """Quoted items in a phrase. Quoting by `repr` also keeps control characters off a terminal.
+
+    `total` is how many there are in all, when `items` holds only the first few.
+    """
     every = list(items)
     shown = [repr(str(item)) for item in every[:most]]
-    if len(every) > most:
-        shown.append(f"{len(every) - most:,} more")
+    if (more := max(total, len(every)) - len(shown)) > 0:
+        shown.append(f"{more:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -37,6 +37,10 @@ class Estimator(BaseEstimator):
         """Write the model as one data-only file, which `downslope.load` opens."""
         self._fitted().save(path)
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the arguments of `__init__` untouched, as scikit-learn asks."""
+        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
+
     def _options(self) -> dict[str, Any]:
         """`get_params`, without inspecting the signature on every fit."""
         code = type(self).__init__.__code__

@@ -118,6 +118,19 @@ class Loss:
     def has_classes(self) -> bool:
         return self.name == "log"
 
+    @property
+    def has_scale(self) -> bool:
+        """Whether `shape` is a scale that is fitted along with the model."""
+        return self.row is huber
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether a row's loss can level off for ever, as that of a class or of a count of zero does."""
+        return self.has_classes or (self.link == "log" and self.shape < 2)
+
+    def with_shape(self, shape: float) -> "Loss":
+        return replace(self, shape=shape)
+
     def on_rows(self, raw: Any, target: Any) -> tuple[Any, Any]:
         """Each row's loss (rows,) and slope (outputs, rows), for `raw` (outputs, rows)."""
         if self.outputs > 1:

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.run import Finding
+from downslope.engines.engine import Engine
+from downslope.engines.memory import MemoryEngine
+from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.losses import Loss, log_loss
 from downslope.tables.block import Block
@@ -32,6 +35,12 @@ class Problem:
     @property
     def has_offset(self) -> bool:
         return self.block.offset is not None
+
+    def engine(self, threads: Threads) -> Engine:
+        return MemoryEngine.split(self.block, threads, self.loss.outputs)
+
+    def refuse_infinite(self) -> None:
+        self.encoding.refuse_infinite(self.block)
 
 
 def pose(

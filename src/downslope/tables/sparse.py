@@ -41,6 +41,10 @@ class SparseRows:
         return len(self), self.width
 
     @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    @property
     def size(self) -> int:
         return len(self.values)
 

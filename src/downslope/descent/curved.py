@@ -1,0 +1,98 @@
+"""Descent corrected for a curvature that the problem can measure for itself, as a model can.
+
+Dividing the slope by the curvature is "scale your features" taken to its end: it makes the bowl round, so
+that one step points at the bottom. Measuring is dear, so an old or rough measure is kept while it serves,
+and L-BFGS learns from the steps what it gets wrong.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+from downslope.descent.limits import is_flat
+from downslope.descent.line_search import search_line
+from downslope.descent.memory import StepMemory
+from downslope.descent.point import Point, Vector, Walk
+
+REMEMBERED_STEPS = 20  # More steps mend a rough curvature better, and cost two vectors each.
+FAST = 0.05  # A step that leaves under this share of the gain shows that the curvature is about right.
+DOUBT = 30.0  # How much the gain may be underestimated when steps are slower than that.
+FLAT = 1e-11  # The gain, as a share of the loss, below which a long step means that there is no bottom.
+STALLED = 1e-9  # The gain, as a share of the loss, that may be left when no step can be told from round-off.
+
+
+class Terrain(Protocol):
+    """An objective that also knows its curvature."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the last measure was of the whole curvature, on all rows."""
+
+    def __call__(self, params: Vector) -> Point: ...
+
+    def measure(self, here: Point, age: int, steps_left: float) -> bool:
+        """Measure anew, if that pays: the measure is `age` steps old, and would need `steps_left` more."""
+
+    def divide(self, slope: Vector) -> Vector:
+        """`slope` divided by the curvature as last measured."""
+
+    def noise(self, here: Point) -> float:
+        """The round-off in the loss."""
+
+    def is_bottomless(self, here: Point, step: Vector | None) -> bool:
+        """Whether the loss only levels off for ever: as seen at `here`, or by a `step` that gains nothing."""
+
+
+def walk_curved(terrain: Terrain, here: Point, precision: float, tol: float | None = None) -> Walk:
+    """Stop when the next step could gain no more than `precision` times the loss, or by `tol` if given."""
+    memory, age, last_gain = StepMemory(REMEMBERED_STEPS), 0, math.inf
+    while True:
+        yield here
+        if is_flat(here, None, tol):
+            return "converged"
+        if terrain.is_bottomless(here, None):
+            return "unbounded"
+        direction, gain = _aim(terrain, memory, here)
+        rate, noise = gain / last_gain, terrain.noise(here)
+        goal = 0.0 if tol is not None else precision * abs(here.loss) / (1.0 if rate < FAST else DOUBT)
+        if gain > goal and age and terrain.measure(here, age, _steps_left(gain, goal + 1e-6 * noise, rate)):
+            if terrain.is_exact:
+                memory.forget()
+            direction, gain = _aim(terrain, memory, here)
+            rate, age = gain / last_gain, 0
+        is_level = gain <= goal or (gain <= noise and rate > 0.5)
+        if is_level or (gain <= FLAT * abs(here.loss) and rate > FAST):
+            if terrain.is_bottomless(here, direction):
+                if gain <= FLAT * abs(here.loss):
+                    return "unbounded"
+            elif is_level:
+                return "converged"
+        there = search_line(terrain, here, direction, noise=noise) if gain < math.inf else None
+        if there is None:
+            return "converged" if gain <= STALLED * abs(here.loss) + noise else "stalled"
+        memory.remember(here, there)
+        here, age, last_gain = there, age + 1, gain
+
+
+def _aim(terrain: Terrain, memory: StepMemory, here: Point) -> tuple[Vector, float]:
+    """The step to the bottom of the bowl, and how much lower that bottom is."""
+    guess: Callable[[Vector], Vector] = terrain.divide
+    if len(memory) and not terrain.is_exact:
+        _, change, bend = memory.pairs[-1]
+        guess = partial(_scaled, terrain, bend / (change @ terrain.divide(change)))
+    direction = memory.direction(here.slope, guess)
+    gain = -0.5 * float(here.slope @ direction)
+    if not gain >= 0 and len(memory):
+        memory.forget()
+        return _aim(terrain, memory, here)
+    return direction, abs(gain) if math.isfinite(gain) else math.inf
+
+
+def _scaled(terrain: Terrain, factor: float, slope: Vector) -> Vector:
+    return factor * terrain.divide(slope)
+
+
+def _steps_left(gain: float, goal: float, rate: float) -> float:
+    """How many steps reach `goal`, if each leaves the share `rate` of the gain."""
+    return math.log(goal / gain) / math.log(rate) if 0 < rate < 1 and goal / gain > 0 else math.inf

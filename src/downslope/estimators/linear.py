@@ -1,0 +1,131 @@
+"""The linear models as scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
+from downslope.models.linear.fitting import fit_linear
+from downslope.models.linear.options import LinearOptions
+
+
+class _Linear(Estimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction."""
+        options = LinearOptions(**{"loss": "log", **self._options()})
+        return self._adopt(fit_linear(options.pose(X, flat_target(y), sample_weight, offset), options))
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The expected target of each row, or its likeliest class."""
+        return self._fitted().predict(X, offset)
+
+    @property
+    def coefficient_names_(self) -> np.ndarray:
+        """The labels of the last axis of `coef_`."""
+        return np.array(list(self._fitted().names.names), dtype=object)
+
+    @property
+    def alpha_(self) -> float:
+        """The strength of the penalty, on the coefficients that had one."""
+        model = self._fitted()
+        return model.alpha if model.penalised.any() else 0.0
+
+
+class LinearRegressor(_Linear, Regressor):
+    """A line, or a generalised linear model, fitted with no tuning. docs/models.md has the options."""
+
+    def __init__(
+        self,
+        loss: str = "squared",
+        *,
+        power: float | None = None,
+        alpha: float | str | None = None,
+        l1_ratio: float = 0.0,
+        standardize: bool = True,
+        categories: Any = None,
+        fit_intercept: bool = True,
+        fixed: Any = None,
+        bounds: Any = None,
+        method: str = "auto",
+        learning_rate: float | None = None,
+        schedule: Any = "constant",
+        epochs: int | None = None,
+        tol: float | None = None,
+        batch_size: int | None = None,
+        callback: Any = None,
+        progress: bool | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The coefficients, in the units of the columns as they were given."""
+        return self._fitted().table[0, 1:]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._fitted().table[0, 0])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R²."""
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+
+class LinearClassifier(_Linear, Classifier):
+    """Logistic regression, or softmax past two classes, with no tuning. docs/models.md has the options."""
+
+    def __init__(
+        self,
+        *,
+        alpha: float | str | None = None,
+        l1_ratio: float = 0.0,
+        standardize: bool = True,
+        categories: Any = None,
+        class_weight: Any = None,
+        fit_intercept: bool = True,
+        fixed: Any = None,
+        bounds: Any = None,
+        method: str = "auto",
+        learning_rate: float | None = None,
+        schedule: Any = "constant",
+        epochs: int | None = None,
+        tol: float | None = None,
+        batch_size: int | None = None,
+        callback: Any = None,
+        progress: bool | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """One row of coefficients for two classes, and one for each class past that, in the user's units."""
+        return self._fitted().table[:, 1:]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._fitted().table[:, 0]
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The log odds of the second class (rows,), or the logit of each class (rows, classes)."""
+        model = self._fitted()
+        raw = model.raw(model.encode(X, offset=offset))
+        return raw[0] if len(raw) == 1 else raw.T
+
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The probability of each class (rows, classes), in the order of `classes_`."""
+        return self._fitted().expect(X, offset)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of rows whose class is right."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))

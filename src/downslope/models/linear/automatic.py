@@ -1,0 +1,97 @@
+"""The default descent: fit a sample first, then finish on all rows with the curvature that it showed."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from downslope.descent.curved import walk_curved
+from downslope.descent.loop import descend
+from downslope.descent.point import Point, Vector
+from downslope.descent.run import Finding, Run
+from downslope.errors import InputError
+from downslope.models.linear.setup import Setup
+from downslope.models.linear.surface import Surface
+from downslope.models.linear.terrain import LinearTerrain
+from downslope.words import count, listing, number
+
+EPOCHS = 2000
+SAMPLE_EPOCHS = 60
+# The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, and every digit is worth having.
+EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
+EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
+
+
+def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> tuple[Run, Vector | None]:
+    """The run; and, if the loss has no bottom, the direction in which the vector runs off."""
+    options, survey = setup.options, setup.survey
+    round_off = float(np.finfo(np.float32 if survey.is_single else np.float64).eps)
+    terrain = LinearTerrain(surface, setup.columns, setup.sample, survey.least_weight, round_off, can_run_off)
+    start = setup.flat_start()
+    terrain.begin(start)
+    if setup.sample:
+        start = _fit_sample(setup, terrain, start)
+    precision = EXACT_SQUARED if surface.loss.name == "squared" else EXACT
+    precision = precision if setup.engine.rows <= EXACT_ROWS else CLOSE
+    run = descend(
+        walk_curved(terrain, _first_point(terrain, start), precision, options.tol),
+        setup.units.names,
+        epochs=EPOCHS if options.epochs is None else options.epochs,
+        keep="last",
+        show=surface.show,
+        callback=options.callback,
+        progress=options.progress,
+    )
+    run.evaluations = surface.evaluations
+    _tell(run, setup, terrain)
+    return run, terrain.runaway if run.stop == "unbounded" else None
+
+
+def _first_point(terrain: LinearTerrain, start: Vector) -> Point:
+    point = terrain(start)
+    if not np.isfinite(point.loss):
+        raise InputError(
+            "The loss overflows at the start. Check the size of the target, offset and fixed values."
+        )
+    return point
+
+
+def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
+    """The sample's own bottom, found only about as closely as it resembles the table's."""
+    whole, can_run_off = terrain.surface, terrain.can_run_off
+    # A sample can be separable where the table is not.
+    ridge = np.maximum(whole.ridge, (setup.units.chosen > 0) * can_run_off / setup.engine.rows)
+    sample = replace(setup.on_sample(whole), ridge=ridge)
+    terrain.can_run_off = False
+    terrain.move_to(sample, start)
+    walk = walk_curved(terrain, _first_point(terrain, start), whole.size / sample.engine.rows)
+    *_, last = islice(walk, SAMPLE_EPOCHS)
+    terrain.can_run_off = can_run_off
+    terrain.move_to(whole, last.params)
+    return last.params
+
+
+def _tell(run: Run, setup: Setup, terrain: LinearTerrain) -> None:
+    run.settings.update(method="auto", sample_rows=setup.sample.rows if setup.sample else None)
+    if setup.sample:
+        run.story.append(f"It started from a fit to a sample of {count(setup.sample.rows, 'row')}.")
+    run.story.append(
+        "Each step divided the slope by the curvature, so no rate and no scaling were needed. "
+        f"That took {count(run.evaluations, 'pass', 'passes')} over the rows for slopes, and "
+        f"{count(terrain.measures, 'measure')} of the curvature."
+    )
+    if terrain.basis is not None and terrain.basis.null.size:
+        share = np.linalg.norm(np.linalg.qr(terrain.basis.null)[0], axis=1)
+        columns = terrain.partition.core[(share > 1e-4) & (terrain.partition.core > 0)]
+        message = (
+            f"{listing(setup.units.names.column_names(columns[:12]), 12, len(columns))} repeat each other: "
+            "some are exact sums of multiples of others. Predictions are not affected, but the data cannot "
+            "tell their effects apart, so they share them as evenly as they can. Drop the spare ones."
+        )
+        run.findings.append(Finding("collinear", message))
+    if run.stop == "stalled" or (run.stop == "budget" and setup.options.epochs is None):
+        message = (
+            f"The loss, {number(run.loss)}, had not reached a bottom after {count(run.epochs, 'epoch')}, "
+            "since the data barely pins some coefficients down. Give a larger alpha, or more epochs."
+        )
+        run.findings.append(Finding(run.stop, message, fault=True))

@@ -1,0 +1,76 @@
+"""What the survey says of each of the design's columns, and which of them can have a coefficient."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.models.linear.names import Coefficients
+from downslope.models.linear.survey import Facts
+from downslope.words import listing
+
+# Squares of a column must stay inside float64.
+LARGEST, SMALLEST = 1e145, 1e-145
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """One entry for each column of the design. `scale` is the spread, or for a two-valued column the step.
+
+    `varies` is False for constant columns, each category's base level and its slot for unseen levels.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    two_valued: np.ndarray
+    varies: np.ndarray
+
+    @classmethod
+    def from_facts(cls, facts: Facts, names: Coefficients) -> Self:
+        numbers = len(names.encoding.number_positions)
+        table = np.ones((4, 1 + len(facts.mean)))
+        table[:, 1:] = facts.mean, facts.scatter / facts.weight, facts.low, facts.high
+        table[1, 0] = 0.0
+        if len(names.gappy):
+            table[:, 1:][:, facts.weight == 0] = 0.0
+            missing, present = facts.missing[names.gappy], facts.weight[names.gappy]
+            share = missing / (missing + present)
+            flags = np.array([share, share * (1 - share), present == 0, share > 0])
+            table = np.hstack([table[:, : 1 + numbers], flags, table[:, 1 + numbers :]])
+        mean, variance, low, high = table
+        step, varies = high - low, low < high
+        # Only a column of two values reaches this bound on the variance (Bhatia and Davis, 2000).
+        two_valued = varies & (variance >= (high - mean) * (mean - low) * (1 - 1e-9))
+        scale = np.where(two_valued, step, np.sqrt(variance))
+        if not varies[1:].all():
+            mean[~varies] = low[~varies]
+        scale = np.where(varies, scale, np.abs(low) + (low == 0))
+        if not (scale.min() > SMALLEST and scale.max() < LARGEST):
+            column = int(np.argmin((scale > SMALLEST) & (scale < LARGEST)))
+            raise InputError(
+                f"Column {names.column_name(column)!r} runs from {low[column]:g} to {high[column]:g}, and its "
+                f"spread must be between {SMALLEST:g} and {LARGEST:g}. Rescale it."
+            )
+        for span in names.categories.values():
+            shares = mean[span]
+            varies[span.start + int(np.argmax(shares >= shares.max() * (1 - 1e-12)))] = False
+        return cls(mean, scale, low, high, two_valued, varies)
+
+    def constant_findings(self, names: Coefficients, free: np.ndarray, held: np.ndarray) -> list[Finding]:
+        numbers = len(names.encoding.number_positions)
+        idle = np.flatnonzero(~(free | held)[1 : 1 + numbers]) + 1
+        single = [name for name, span in names.categories.items() if span.stop - span.start == 1]
+        total = len(idle) + len(single)
+        if not total:
+            return []
+        shown = listing([*single, *names.column_names(idle[:6])], total=total)
+        which = (
+            f"Column {shown} never changes, so it has"
+            if total == 1
+            else f"Columns {shown} never change, so they have"
+        )
+        return [Finding("constant_column", f"{which} no effect in the model.")]

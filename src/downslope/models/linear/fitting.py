@@ -1,0 +1,61 @@
+"""Fitting a linear model."""
+
+import numpy as np
+
+from downslope.descent.run import Run
+from downslope.engines.threads import Threads
+from downslope.models.linear.automatic import descend_automatically
+from downslope.models.linear.model import LinearModel
+from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding
+from downslope.models.linear.setup import Setup
+from downslope.models.linear.surface import Surface
+from downslope.models.problem import Problem
+from downslope.words import count, number
+
+
+def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
+    """The fitted model. Faults are among its run's findings; the caller issues the warnings."""
+    with Threads(options.n_jobs) as threads, np.errstate(all="ignore"):
+        setup = Setup.prepare(problem, options, problem.engine(threads), threads)
+        penalty = choose_penalty(
+            setup.engine, problem.loss, problem.totals, setup.columns, setup.units, options
+        )
+        run, surface, penalty = _descend(setup, penalty)
+    units = setup.units
+    run.findings[:0] = [
+        *problem.findings,
+        *setup.columns.constant_findings(units.names, units.free, units.held != 0),
+        *penalty.findings,
+    ]
+    run.story.insert(0, _opening(setup, penalty))
+    run.settings.update(loss=problem.loss.name, rows=setup.engine.rows, standardize=bool(options.standardize))
+    return LinearModel.from_fit(setup, penalty, run, surface.fitted_loss(run.point))
+
+
+def _descend(setup: Setup, penalty: Penalty) -> tuple[Run, Surface, Penalty]:
+    """Descend; and again with a penalty on everything, if the default one turns out to leave no bottom."""
+    surface = setup.surface(penalty)
+    if setup.options.textbook:
+        from downslope.models.linear.textbook import descend_by_rule
+
+        return descend_by_rule(setup, surface), surface, penalty
+    run, runaway = descend_automatically(
+        setup, surface, surface.loss.can_separate and not penalty.covers(setup.units)
+    )
+    if runaway is not None:
+        finding = separable_finding(setup.units, runaway, surface.loss, setup.options.alpha is None)
+        if not finding.fault:
+            return _descend(setup, penalty.everywhere(finding))
+        run.findings.append(finding)
+    return run, surface, penalty
+
+
+def _opening(setup: Setup, penalty: Penalty) -> str:
+    loss, size = setup.problem.loss, setup.units.size
+    names = {"squared": "the mean squared error", "log": "the log loss", "huber": "Huber's loss"}
+    sentence = (
+        f"Fitted {count(size, 'coefficient')} to {count(setup.engine.rows, 'row')}, by lowering "
+        f"{names.get(loss.name, f'half the mean {loss.name} deviance')}"
+    )
+    return sentence + (f" with a penalty of alpha = {number(penalty.alpha)}." if setup.options.alpha else ".")

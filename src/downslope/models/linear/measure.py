@@ -1,0 +1,123 @@
+"""Measuring the curvature of a surface, in the units of the descended vector."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from downslope.descent.point import Vector
+from downslope.engines.engine import Engine, add_up
+from downslope.models.linear.curvature import Basis, Margins, inverse_root, least_share
+from downslope.models.linear.gram import Gram, Partition
+from downslope.models.linear.surface import Surface
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A way to measure: on which rows, whether between classes too, and whether in float32."""
+
+    engine: Engine
+    joint: bool = False
+    single: bool = False
+
+
+@dataclass(eq=False)
+class Measure:
+    """The curvature at `params`, for each output; or one for all of them, if the effort is `joint`.
+
+    `matrices` cover the core and then the `weak` directions, with the tail eliminated, and `own_bends` are
+    their diagonals before that.
+    """
+
+    surface: Surface
+    partition: Partition
+    effort: Effort
+    params: Vector
+    weak: np.ndarray | None = None
+    matrices: list[np.ndarray] = field(default_factory=list)
+    own_bends: list[np.ndarray] = field(default_factory=list)
+    margins: list[Margins] = field(default_factory=list)
+    roots: list[np.ndarray] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        surface, units, core = self.surface, self.surface.units, self.partition.core
+        scale, extra, loss = units.scale[core], None, surface.loss_at(self.params)
+        ridge = np.diag(self._ridge[core]) if surface.ridge.any() else None
+        if self.weak is not None and self.weak.size:
+            extra = np.zeros((self.weak.shape[1], units.design.width))
+            extra[:, core] = self.weak.T / scale
+            scale, reach = np.append(scale, np.ones(len(extra))), np.hstack([np.eye(len(core)), self.weak])
+            ridge = None if ridge is None else reach.T @ ridge @ reach
+        coef, effort = units.design_coef(self.params), self.effort
+        gram = Gram(units.design, self.partition, loss, coef, extra, effort.joint, effort.single)
+        factor = loss.shown / surface.total_weight
+        for products, tail, moments in zip(*add_up(effort.engine.map(gram)), strict=True):
+            if effort.joint:
+                matrix = _between_classes(products * factor, scale, ridge)
+            else:
+                matrix = products * (factor / scale / scale[:, None])
+                matrix = matrix if ridge is None else matrix + ridge
+            self.own_bends.append(matrix.diagonal())
+            if len(tail) or len(moments):
+                matrix = self._eliminate(matrix, tail * factor / np.append(1.0, scale), moments * factor)
+            self.matrices.append(matrix)
+
+    def factorise(self, basis: Basis | None) -> None:
+        if basis is None:
+            self.roots = list(map(inverse_root, self.matrices))
+        else:
+            classes, first = (
+                self.surface.loss.outputs if self.effort.joint else 1,
+                int(self.surface.units.free[0]),
+            )
+            self.roots = [basis.root(matrix, classes, first) for matrix in self.matrices]
+
+    def least_share(self) -> float:
+        return least_share(self.own_bends[0], self.roots[0])
+
+    def divide(self, slope: Vector) -> Vector:
+        """A slope by the coefficients, divided by this curvature."""
+        outputs = self.surface.loss.outputs
+        if len(self.roots) == 1 and not self.margins:
+            step = self.roots[0] @ (slope @ self.roots[0])
+        else:
+            slopes = slope.reshape(outputs, -1)
+            step = np.concatenate([
+                self.margins[k].divide(root, slopes[k]) if self.margins else root @ (slopes[k] @ root)
+                for k, root in enumerate(self.roots)
+            ])  # fmt: skip
+        if outputs == 1:
+            return step
+        table = step.reshape(outputs, -1)  # Adding the same to every class changes no probability.
+        return (table - table.sum(axis=0) / outputs).ravel()
+
+    @cached_property
+    def _ridge(self) -> np.ndarray:
+        ridge = np.zeros(self.surface.units.design.width)
+        ridge[self.surface.units.chosen] = self.surface.loss.shown * self.surface.ridge
+        return ridge
+
+    def _eliminate(self, matrix: np.ndarray, tail: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        units, parts = self.surface.units, self.partition
+        tail_bend = tail[:, 0] + self._ridge[parts.tail]
+        tail_bend += 1e-15 * tail_bend.max(initial=0.0)
+        lean, scale = tail[:, 1:] / tail_bend[:, None], units.scale[parts.rest]
+        first, second = moments[:, 0] / scale, moments[:, 1] / scale**2
+        mean = first / matrix[0, 0] if units.free[0] else np.zeros(len(first))
+        rest_bend = np.maximum(second - mean * first, 1e-14 * second) + self._ridge[parts.rest]
+        rest_bend += 1e-16 * np.median(rest_bend) if len(rest_bend) else 0.0
+        place = np.cumsum(units.free) - 1
+        places = place[parts.core], place[parts.tail], place[parts.rest]
+        self.margins.append(Margins(*places, tail_bend, lean[:, : len(parts.core)], rest_bend, mean))
+        return matrix - tail[:, 1:].T @ lean
+
+
+def _between_classes(products: np.ndarray, scale: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
+    """The direction in which all classes move alike has no curvature; it is given an average one."""
+    classes = len(products) // len(scale)
+    blocks = products.reshape(classes, len(scale), classes, -1) / (scale[:, None, None] * scale)
+    every = np.arange(classes)
+    if ridge is not None:
+        blocks[every, :, every] += ridge
+    blocks += blocks[every, :, every].sum(axis=0)[:, None] / classes**2
+    return blocks.reshape(products.shape)

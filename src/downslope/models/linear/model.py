@@ -1,0 +1,116 @@
+"""A fitted linear model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from downslope.descent.point import Layout, Vector
+from downslope.descent.run import Run
+from downslope.models.linear.names import Coefficients
+from downslope.models.losses import Loss
+from downslope.models.model import Arrays, Model
+from downslope.tables.block import Block
+from downslope.tables.encoding import Encoding
+from downslope.tables.sparse import SparseRows
+
+if TYPE_CHECKING:
+    from downslope.models.linear.penalty import Penalty
+    from downslope.models.linear.setup import Setup
+
+PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
+
+
+@dataclass(eq=False, kw_only=True)
+class LinearModel(Model):
+    """`table` (outputs, 1 + coefficients) has the intercept and the coefficients, in the user's units.
+
+    The other arrays have one entry for each of its columns: the `mean` and `scale` at the fit, whether the
+    coefficient was `free`, and whether it was `penalised`, with the strength `alpha`.
+    """
+
+    kind = "linear"
+
+    names: Coefficients
+    table: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+    free: np.ndarray
+    penalised: np.ndarray
+    alpha: float
+
+    @classmethod
+    def from_fit(cls, setup: "Setup", penalty: "Penalty", run: Run, loss: Loss) -> Self:
+        problem, names = setup.problem, setup.units.names
+        shown, free = names.columns, setup.units.free
+        return cls(
+            encoding=problem.encoding,
+            loss=loss,
+            classes=problem.classes,
+            run=run,
+            needs_offset=problem.has_offset,
+            options=dict(vars(setup.options)),
+            names=names,
+            table=run.point.params.reshape(loss.outputs, -1).copy(),
+            mean=setup.columns.mean[shown],
+            scale=setup.columns.scale[shown],
+            free=free[shown],
+            penalised=(penalty.penalised & free)[shown],
+            alpha=float(penalty.alpha),
+        )
+
+    def at(self, params: Vector) -> Self:
+        """The same model at another point of `run.history.points`."""
+        return replace(self, table=params.reshape(self.table.shape))
+
+    def raw(self, block: Block) -> np.ndarray:
+        numbers, (intercept, coef, _, slots, _) = block.numbers, self._parts
+        with np.errstate(all="ignore"):
+            if isinstance(numbers, SparseRows):
+                raw = np.ascontiguousarray((numbers.to_scipy() @ coef.T).T)
+            elif numbers.dtype == np.float64 and numbers.flags.forc:
+                raw = coef @ numbers.T
+            else:
+                raw = np.hstack([coef @ piece.numbers.T for piece in _pieces(block)])
+            if not np.isfinite(raw).all():  # A missing or infinite cell shows here, at no cost to clean rows.
+                self.encoding.refuse_infinite(block)
+                raw = np.hstack([self._filled_in(piece.dense) for piece in _pieces(block)])
+        raw += intercept
+        for codes in block.codes.T:
+            raw += slots.take(codes, axis=1)
+        return raw if block.offset is None else raw + block.offset
+
+    def parts(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return {"alpha": self.alpha}, arrays | {"gappy": self.names.gappy.astype(np.int64)}
+
+    @classmethod
+    def restore(
+        cls, saved: dict[str, Any], arrays: Arrays, encoding: Encoding, loss: Loss, classes: np.ndarray | None
+    ) -> tuple[dict[str, Any], Layout]:
+        names = Coefficients.of(encoding, arrays["gappy"], classes)
+        return {name: arrays[name] for name in _ARRAYS} | {"names": names, "alpha": saved["alpha"]}, names
+
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, ...]:
+        """The intercept, the coefficients of numbers, flags and slots, and what fills a missing number."""
+        numbers, flags = len(self.encoding.number_positions), len(self.names.gappy)
+        width = 1 + numbers + flags + self.encoding.slot_starts[-1]
+        coef, mean = np.zeros((len(self.table), width)), np.zeros(width)
+        coef[:, self.names.columns], mean[self.names.columns] = self.table, self.mean
+        for span in self.names.categories.values():  # A level that the fit never saw gets the mean effect.
+            coef[:, span.stop] = coef[:, span] @ mean[span]
+        parts = np.split(coef, [1, 1 + numbers, 1 + numbers + flags], axis=1)
+        return *map(np.ascontiguousarray, parts), mean[1 : 1 + numbers]
+
+    def _filled_in(self, numbers: np.ndarray) -> np.ndarray:
+        (_, coef, flags, _, fill), missing = self._parts, np.isnan(numbers)
+        return coef @ np.where(missing, fill, numbers).T + flags @ missing[:, self.names.gappy].T
+
+
+_ARRAYS = ("table", "mean", "scale", "free", "penalised")
+
+
+def _pieces(block: Block) -> Any:
+    return block.pieces(1 + PIECE_CELLS // (1 + block.numbers.shape[1]))

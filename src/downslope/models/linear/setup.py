@@ -1,0 +1,97 @@
+"""From a problem to the surface that is descended: the survey, the units and the penalty."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from downslope.descent.point import Vector
+from downslope.engines.engine import Engine
+from downslope.engines.memory import MemoryEngine
+from downslope.engines.threads import Threads
+from downslope.errors import InputError
+from downslope.models.linear.columns import Columns
+from downslope.models.linear.names import Coefficients
+from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.penalty import Penalty
+from downslope.models.linear.surface import Surface
+from downslope.models.linear.survey import Survey, Surveyor
+from downslope.models.linear.units import Units, choose_units
+from downslope.models.problem import Problem
+
+MOST_COEFFICIENTS = 20_000_000
+LEAST_SAMPLE = 20_000
+# Rows of the sample for each coefficient. Each pass then leaves about one over this of the way to go.
+LEAST_ROWS_EACH, MOST_ROWS_EACH = 100, 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    problem: Problem
+    options: LinearOptions
+    engine: Engine
+    sample: Engine | None
+    survey: Survey
+    columns: Columns
+    units: Units
+
+    @classmethod
+    def prepare(cls, problem: Problem, options: LinearOptions, engine: Engine, threads: Threads) -> Self:
+        loss, encoding = problem.loss, problem.encoding
+        coefficients = loss.outputs * (1 + len(encoding.number_positions) + encoding.slot_starts[-1])
+        if coefficients > MOST_COEFFICIENTS:
+            raise InputError(
+                f"The model would have {coefficients:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
+                "Drop a column with many levels, or group the classes."
+            )
+        compiled = engine.cells * loss.outputs >= options.compile_from
+        share = _sample_rows(engine.rows, coefficients) / engine.rows
+        mean_weight = loss.total_weight(problem.totals) / engine.rows
+        survey = Surveyor(loss, problem.totals, compiled, share, mean_weight).survey(engine)
+        facts = survey.facts
+        if not np.isfinite(facts.scatter + facts.mean).all():
+            problem.refuse_infinite()
+        names = Coefficients.of(encoding, np.flatnonzero(facts.missing), problem.classes)
+        columns = Columns.from_facts(facts, names)
+        units = choose_units(columns, names, survey.dense_numbers, options, compiled)
+        sample = MemoryEngine.of(survey.sample, threads) if survey.sample else None
+        return cls(problem, options, engine, sample, survey, columns, units)
+
+    @property
+    def total_weight(self) -> float:
+        return self.problem.loss.total_weight(self.problem.totals)
+
+    def surface(self, penalty: Penalty) -> Surface:
+        loss, weight = self.problem.loss, self.total_weight
+        constant, _, spread = self.survey.sums / weight
+        size = self.problem.totals[1] / weight
+        if loss.has_scale:
+            loss = loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
+        return Surface(self.engine, loss, self.units, penalty.ridge(self.units), weight, constant, size)
+
+    def on_sample(self, surface: Surface) -> Surface:
+        """The same objective, estimated from the sample."""
+        blocks = self.survey.sample
+        weight = sum(block.weight.sum() for block in blocks)
+        constant = sum(block.weight @ surface.loss.constant(block.target) for block in blocks) / weight
+        return replace(surface, engine=self.sample or self.engine, total_weight=weight, constant=constant)
+
+    def flat_start(self) -> Vector:
+        """No effects, and the intercept that is best then."""
+        loss, units = self.problem.loss, self.units
+        start = np.zeros(units.size + loss.has_scale)
+        if units.free[0]:
+            intercept = loss.best_constant(self.problem.totals)
+            if self.problem.has_offset:
+                offset = self.survey.sums[1] / self.total_weight
+                intercept -= np.log(offset) if loss.link == "log" else offset
+            start[: units.size : len(units.chosen)] = intercept - units.held @ (
+                self.columns.mean - units.centre
+            )
+        return start
+
+
+def _sample_rows(rows: int, coefficients: int) -> int:
+    """0 when the table is small enough to be its own sample."""
+    wanted = max(LEAST_SAMPLE, LEAST_ROWS_EACH * coefficients, min(rows // 16, MOST_ROWS_EACH * coefficients))
+    return wanted if 3 * wanted < rows else 0

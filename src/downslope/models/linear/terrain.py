@@ -1,0 +1,181 @@
+"""When to measure a surface's curvature, and how thoroughly."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from downslope.descent.point import Point, Vector
+from downslope.engines.engine import Engine
+from downslope.models.linear.columns import Columns
+from downslope.models.linear.curvature import WEAK, Basis
+from downslope.models.linear.design import Design, pieces
+from downslope.models.linear.gram import Partition
+from downslope.models.linear.measure import Effort, Measure
+from downslope.models.linear.surface import Surface
+from downslope.models.losses import squared
+from downslope.tables.block import Block
+
+JOINT_WIDTH = 1500  # Coefficients up to which the curvature between classes is measured too.
+SINGLE_WIDTH = 32  # Columns from which float32 is worth using for a rough measure.
+SINGLE_WEAK = 1e-4  # What `WEAK` is to float64.
+MOVED = 1e-3  # A rough measure is worth repeating only after the loss has changed by this share.
+
+
+@dataclass(eq=False)
+class LinearTerrain:
+    """A surface with its curvature, for `walk_curved`.
+
+    The `efforts` run from cheap to exact. A dearer one is taken once the descent has spent about its price in
+    passes and still has more than that to go, so it never costs much more than the best choice would have.
+    """
+
+    surface: Surface
+    columns: Columns
+    sample: Engine | None
+    least_weight: float
+    round_off: float
+    can_run_off: bool
+    basis: Basis | None = None
+    steps: int = 0
+    measures: int = 0
+    runaway: Vector | None = None
+    efforts: list[Effort] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        units, self._all_rows = self.surface.units, self.surface.engine
+        self.partition = parts = Partition.choose(units, self.columns, self._all_rows.rows)
+        has_joint = 1 < units.outputs and units.size <= JOINT_WIDTH and len(parts.core) == len(units.chosen)
+        self._whole = not len(parts.rest) and (has_joint or units.outputs == 1)
+        single = len(parts.core) * units.outputs >= SINGLE_WIDTH and units.design.compiled
+        single = single and units.scale.min() > 1e-10 and units.scale.max() < 1e10
+        for engine in filter(None, (self.sample, self._all_rows)):
+            self.efforts.append(
+                Effort(engine, False, single and (engine is self.sample or units.outputs > 1))
+            )
+            if has_joint:
+                self.efforts.append(Effort(engine, True, single and engine is self.sample))
+
+    def __call__(self, params: Vector) -> Point:
+        self.steps += 1
+        return self.surface(params)
+
+    @property
+    def is_exact(self) -> bool:
+        is_last = len(self.efforts) == 1 and self._whole
+        return is_last and not self.surface.loss.has_scale
+
+    def begin(self, start: Vector) -> None:
+        """Take the first measure, and see by it whether the columns depend on each other."""
+        self._take(start)
+        if self.efforts[0].single and not self._measure.least_share() > SINGLE_WEAK:
+            self.efforts = [replace(effort, single=False) for effort in self.efforts]
+            self._take(start)
+        if self._measure.least_share() > WEAK:
+            return
+        if self.efforts[0].engine is self.sample:  # Only all the rows can tell.
+            self.efforts = [effort for effort in self.efforts if effort.engine is not self.sample]
+            self.begin(start)
+            return
+        first = self._measure
+        basis = Basis.suspect(first.matrices[0], first.own_bends[0])
+        again = Measure(self.surface, self.partition, self.efforts[0], start, basis.weak)
+        self.basis = basis.settle(again.matrices[0], again.own_bends[0], self._column_round_off())
+        if self.basis.weak.size:
+            self._take(start)
+        else:
+            first.factorise(self.basis)
+
+    def move_to(self, surface: Surface, params: Vector) -> None:
+        """Carry on from `params` on another surface of the same rows: their sample, or all of them."""
+        is_new = self.surface.engine is self.sample and self.surface.loss.row is not squared
+        self.surface, self.steps = surface, 0
+        if is_new and self.efforts[0].engine is self.sample:
+            if len(self.efforts) > 1 and self.efforts[1].joint and self._price(self.efforts[1]) < 8:
+                del self.efforts[0]
+        if is_new:
+            self._take(params)
+
+    def measure(self, here: Point, age: int, steps_left: float) -> bool:
+        for at in range(len(self.efforts) - 1, 0, -1):
+            effort = self.efforts[at]
+            if self.surface.engine in (effort.engine, self._all_rows):
+                price = self._price(effort)
+                if price < 2 * self.steps and price + 3 < steps_left:
+                    del self.efforts[:at]
+                    break
+        else:
+            moved = self._loss is None or abs(here.loss - self._loss) > MOVED * abs(here.loss)
+            price = self._price(self.efforts[0])
+            if self.surface.loss.row is squared or not (moved or self.is_exact or age > 10 * price):
+                return False
+            if price > 2 * age + 1 or price + 2 > steps_left:
+                return False
+        self._take(here.params)
+        self._loss = here.loss
+        return True
+
+    def divide(self, slope: Vector) -> Vector:
+        if not self.surface.loss.has_scale:
+            return self._measure.divide(slope)
+        # By the log of its scale, Huber's loss bends by about a third of that scale.
+        scale = self.surface.loss_at(self._measure.params).shape
+        return np.append(self._measure.divide(slope[:-1]), 3 * slope[-1] / scale)
+
+    def noise(self, here: Point) -> float:
+        return self.surface.noise(here)
+
+    def is_bottomless(self, here: Point, step: Vector | None) -> bool:
+        if not self.can_run_off:
+            return False
+        surface, units = self.surface, self.surface.units
+        if step is None:  # A single row on the wrong side of the boundary would cost log(2).
+            self.runaway = here.params
+            return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * self.least_weight
+        self.runaway = step
+        move = np.zeros((units.outputs, units.design.width))
+        move[:, units.chosen] = step.reshape(units.outputs, -1) / units.chosen_scale
+        reach = np.maximum(self.columns.high - units.centre, units.centre - self.columns.low)
+        if (np.abs(move) @ reach).max() < 0.5:
+            return False
+        return max(surface.engine.map(partial(_longest_move, units.design, move))) >= 0.5
+
+    def _take(self, params: Vector) -> None:
+        weak = None if self.basis is None else self.basis.weak
+        self._measure = Measure(self.surface, self.partition, self.efforts[0], params, weak)
+        self._measure.factorise(self.basis)
+        self._loss: float | None = None
+        self.measures += 1
+
+    def _price(self, effort: Effort) -> float:
+        """What a measure costs, in passes of the present surface. The factors are rough nanoseconds."""
+        units, engine, core = self.surface.units, self.surface.engine, len(self.partition.core)
+        outputs, compiled = units.outputs, units.design.compiled
+        cells, dense = engine.cells / engine.rows, min(core, units.design.dense_width)
+        stored = max(0.0, cells - units.design.dense_width)
+        one_row = (0.3 * cells + stored + 5) * (1 + outputs / 2) * (1 if compiled else 3)
+        one_pass = 50_000 + engine.rows * one_row + 60 * units.size
+        if effort.joint:
+            core = dense = core * outputs
+            outputs = 1
+        elif not compiled:
+            dense = core
+        row = (
+            dense**2 * (0.008 if effort.single else 0.016) + 2 * dense + stored * (4 + dense / 4 + stored / 4)
+        )
+        solving = core**2 * (core + len(self.partition.tail)) * 0.04
+        return (50_000 + outputs * (effort.engine.rows * (row + 10) + solving)) / one_pass
+
+    def _column_round_off(self) -> np.ndarray:
+        """The round-off with which each core column was stored, as a share of its size in the design."""
+        columns, units = self.columns, self.surface.units
+        size = np.hypot(columns.scale, columns.mean - units.centre)
+        stored = np.maximum(np.abs(columns.low), np.abs(columns.high)) * ~columns.two_valued
+        return (1e-12 + self.round_off * stored / size)[self.partition.core]
+
+
+def _longest_move(design: Design, move: np.ndarray, block: Block) -> float:
+    return max(
+        float(np.abs(design.raw(piece, design.dense_columns(piece), move, offset=False)).max())
+        for piece in pieces(block, len(move))
+    )

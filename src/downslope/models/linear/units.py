@@ -1,0 +1,192 @@
+"""The vector that is descended, and its translation to coefficients in the user's units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.limits import Limits
+from downslope.descent.point import Point, Vector
+from downslope.errors import InputError, check_number, nearest
+from downslope.models.linear.columns import Columns
+from downslope.models.linear.design import Design
+from downslope.models.linear.names import Coefficients
+from downslope.models.linear.options import LinearOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The vector holds, for each output, the `free` columns' coefficients on (column - centre) / scale.
+
+    The design centres dense numbers itself, cell by cell. Any other column that has a centre is centred by
+    moving the intercept, which keeps sparse columns sparse. `held` has the user's fixed coefficients, and
+    `low` and `high` the bounds, if any, in the user's units. All arrays have the design's width.
+    """
+
+    design: Design
+    names: Coefficients
+    outputs: int
+    free: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    held: np.ndarray
+    bounds: tuple[np.ndarray, np.ndarray] | None = None
+
+    @cached_property
+    def chosen(self) -> np.ndarray:
+        return np.flatnonzero(self.free)
+
+    @cached_property
+    def size(self) -> int:
+        return self.outputs * len(self.chosen)
+
+    @cached_property
+    def chosen_scale(self) -> np.ndarray:
+        return self.scale[self.chosen]
+
+    @cached_property
+    def _explicit(self) -> np.ndarray:
+        centre = np.zeros(len(self.centre))
+        centre[1 : 1 + len(self.design.centre)] = self.design.centre
+        return centre
+
+    @cached_property
+    def implicit_centre(self) -> np.ndarray | None:
+        rest = self.centre - self._explicit
+        return rest if rest.any() else None
+
+    @cached_property
+    def _all_free(self) -> bool:
+        return len(self.chosen) == len(self.free)
+
+    def design_coef(self, params: Vector) -> np.ndarray:
+        """The coefficients (outputs, width) of the design's columns."""
+        coef = params[: self.size].reshape(self.outputs, -1) / self.chosen_scale
+        if not self._all_free:
+            coef, chosen = np.tile(self.held, (self.outputs, 1)), coef
+            coef[:, self.chosen] = chosen
+        if self.implicit_centre is not None:
+            coef[:, 0] -= coef @ self.implicit_centre
+        return coef
+
+    def vector_slope(self, slope: np.ndarray) -> Vector:
+        """The slope by the vector, given the slope (outputs, width) by the design's coefficients."""
+        if self.implicit_centre is not None:
+            slope = slope - slope[:, :1] * self.implicit_centre
+        return ((slope if self._all_free else slope[:, self.chosen]) / self.chosen_scale).ravel()
+
+    def user_coef(self, params: Vector) -> np.ndarray:
+        """The coefficients (outputs, width) of the columns as the user gave them."""
+        coef = self.design_coef(params)
+        coef[:, 0] -= coef @ self._explicit
+        return coef if self.bounds is None else np.clip(coef, *self.bounds)
+
+    def show(self, point: Point) -> Point:
+        """A point in the user's units and order."""
+        coef = self.user_coef(point.params)
+        slope = point.slope[: self.size].reshape(self.outputs, -1) * self.chosen_scale
+        if not self._all_free:
+            slope, chosen = np.zeros(coef.shape), slope
+            slope[:, self.chosen] = chosen
+        slope += slope[:, :1] * self._free_centre
+        if self.names.categories:
+            coef, slope = coef[:, self.names.columns], slope[:, self.names.columns]
+        return Point(coef.ravel(), point.loss, slope.ravel())
+
+    @cached_property
+    def _free_centre(self) -> np.ndarray:
+        return self.centre * self.free
+
+    def limits(self, size: int) -> Limits | None:
+        """The bounds on a vector of `size` entries."""
+        if self.bounds is None:
+            return None
+        sides = np.full((2, size), np.inf) * [[-1], [1]]
+        sides[:, : self.size] = np.tile(
+            np.array(self.bounds)[:, self.chosen] * self.chosen_scale, self.outputs
+        )
+        return Limits(*sides)
+
+
+def choose_units(
+    columns: Columns, names: Coefficients, dense_numbers: int, options: LinearOptions, compiled: bool
+) -> Units:
+    """Standardised units, unless a hand-set rate is to act on the raw columns."""
+    free, held = columns.varies.copy(), np.zeros(len(columns.varies))
+    free[0] = options.fit_intercept
+    fixed, bounds = _fixed(options.fixed, names), _bounds(options.bounds, names, len(free))
+    if not options.fit_intercept or 0 in fixed:
+        free[0] = False
+        free[1:] = columns.varies[1:] | _stands_in_for_intercept(columns, names)[1:]
+    if bounds is not None:
+        held = np.clip(held, *bounds)
+        free &= bounds[0] < bounds[1]
+    for column, value in fixed.items():
+        if bounds is not None and not bounds[0][column] <= value <= bounds[1][column]:
+            raise InputError(f"{names.column_name(column)!r} is fixed at {value:g}, outside its bounds.")
+        free[column], held[column] = False, value
+    is_raw = options.textbook and not options.standardize
+    centre = np.zeros(len(free))
+    if free[0] and not is_raw and (bounds is None or np.isinf([bounds[0][0], bounds[1][0]]).all()):
+        if options.textbook:
+            centre[1:] = np.where(columns.two_valued, columns.low, columns.mean)[1:]
+        else:
+            centre[1 : 1 + dense_numbers] = columns.mean[1 : 1 + dense_numbers]
+    numbers = slice(1, 1 + dense_numbers)
+    sparse_width = len(free) - 1 - dense_numbers - len(names.gappy)
+    gap = columns.mean[numbers] - centre[numbers]
+    design = Design(centre[numbers], gap, names.gappy, sparse_width, compiled)
+    scale = np.ones(len(free)) if is_raw else columns.scale
+    return Units(design, names, len(names.outputs), free, centre, scale, held, bounds)
+
+
+def _stands_in_for_intercept(columns: Columns, names: Coefficients) -> np.ndarray:
+    """With no intercept of our own, a constant column, such as a column of ones, does have an effect."""
+    constant = (columns.low == columns.high) & (columns.low != 0)
+    constant[1 + len(names.encoding.number_positions) :] = False
+    return constant
+
+
+def _column(option: str, key: Any, names: Coefficients) -> int:
+    """The design's column for a coefficient's name or position."""
+    every = names.names
+    if isinstance(key, Integral) and -len(every) <= int(key) < len(every):
+        return int(names.columns[1:][int(key)])
+    if key in every:
+        return int(names.columns[1 + every.index(key)])
+    if key == "intercept":
+        return 0
+    hint = nearest(key, [*every[:10_000], "intercept"])
+    raise InputError(f"{option} names {key!r}, which is not one of the coefficients.{hint}")
+
+
+def _fixed(fixed: Any, names: Coefficients) -> dict[int, float]:
+    """A name without a value keeps the start, which is 0."""
+    if fixed is None:
+        return {}
+    if not isinstance(fixed, Mapping):
+        fixed = dict.fromkeys([fixed] if isinstance(fixed, str | Integral) else fixed, 0.0)
+    for key, value in fixed.items():
+        check_number(f"fixed[{key!r}]", value)
+    return {_column("fixed", key, names): float(value or 0.0) for key, value in fixed.items()}
+
+
+def _bounds(bounds: Any, names: Coefficients, width: int) -> tuple[np.ndarray, np.ndarray] | None:
+    if not bounds:
+        return None
+    low, high = np.full(width, -np.inf), np.full(width, np.inf)
+    for key, pair in bounds.items():
+        column = _column("bounds", key, names)
+        try:
+            least, most = pair
+            low[column], high[column] = -np.inf if least is None else least, np.inf if most is None else most
+        except (TypeError, ValueError):
+            low[column] = np.nan
+        if not low[column] <= high[column]:
+            raise InputError(
+                f"bounds[{key!r}] must be (low, high), with None for an open side, not {pair!r}."
+            )
+    return low, high
