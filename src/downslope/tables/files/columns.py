@@ -35,7 +35,7 @@ def read_columns(
 ) -> tuple[pl.LazyFrame, dict[str, Column]]:
     """The typed columns, under their keys, and how each was read."""
     schema = grid.cells.collect_schema()
-    columns = {each.key: column for each in requests if (column := _typed(each, schema[each.key]))}
+    columns = {each.key: column for each in requests if (column := _typed(each, schema[each.key], grid))}
     texts = [each for each in requests if each.key not in columns]
     cells = grid.cells.with_columns(
         as_text(each.key, schema[each.key]) for each in texts if schema[each.key] != pl.String
@@ -50,12 +50,12 @@ def read_columns(
         for trial in trials.values()
         if len(trial.spellings) == 1 and not trial.agreed and trial.strays < doubts.SLIP_SHARE * trial.values
     ]
-    points = {"."} if pl.Float64 in schema.dtypes() else set()
+    sure += [column.spelling for column in columns.values()]
     file = doubts.Evidence(
         cells,
         files,
         grid.separator,
-        decimals={each.decimal for each in sure if each.decimal} | points,
+        decimals={each.decimal for each in sure if each.decimal},
         date_orders={each.date_order for each in sure if each.date_order},
     )
     for each in texts:
@@ -65,12 +65,13 @@ def read_columns(
     return typed.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None)), columns
 
 
-def _typed(request: Request, dtype: pl.DataType) -> Column | None:
+def _typed(request: Request, dtype: pl.DataType, grid: Grid) -> Column | None:
     """A column that comes with a type of the kind wanted. Any other is read through its text."""
     column, wanted = pl.col(request.key), request.wanted
     values = None
     if dtype.is_numeric():
-        spelling = Spelling("number", decimal="." if dtype.is_float() else None)
+        decimal = "," if request.key in grid.commas else "."
+        spelling = Spelling("number", decimal=decimal if dtype.is_float() else None)
         values = column.cast(pl.Float64) if dtype.is_decimal() or dtype in (pl.Float16, pl.Int128) else None
     elif dtype == pl.Duration:
         spelling, values = Spelling("number"), column.dt.total_seconds(fractional=True)
@@ -122,6 +123,8 @@ def _from_text(
     findings = [doubts.judge_strays(key, name, trial, spelling, file, request.known)] if trial.strays else []
     values = survey.parse(key, spelling)
     if spelling.kind == "number":
+        if len(trial.spellings) > 1 and not options.decimal and file.decimals == {","} != {spelling.decimal}:
+            findings.append(Finding("decimal_mark", doubts.POINT_AMONG_COMMAS.format(name)))
         values = _without(values, wanted.missing)
         values = values.cast(pl.Int64) if (spelling.decimal or ".") in trial.whole else values
     return Column(spelling, values, findings)

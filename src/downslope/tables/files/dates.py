@@ -16,7 +16,8 @@ DATE = re.compile(
     r"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<day>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
     rf"|\d\d?\.?[- /]?{_MONTH}\.?,?[- /]?(?:\d\d){{1,2}}|{_MONTH}\.?[- ]\d\d?,?[- ](?:\d\d){{1,2}}"
-    rf"|\d{{4}}[- ]{_MONTH}[- ]\d\d?|{_MONTH}[- ]\d{{4}}|\d{{4}}[-/]\d\d|\d\d?/\d{{4}}|\d{{4}}年\d\d?月\d\d?日)"
+    rf"|\d{{4}}[- ]{_MONTH}[- ]\d\d?|{_MONTH}[- ]\d{{4}}|\d{{4}}[-/]\d\d|\d\d?/\d{{4}}"
+    r"|\d{4}年\d\d?月\d\d?日)"
     r"(?:(?P<gap>T|,? +)\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?(?P<half> ?[ap]m)?"
     r"(?P<zone> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?",
     re.IGNORECASE,

@@ -55,14 +55,18 @@ def clear_debris(cells: pl.LazyFrame, layout: Layout) -> tuple[pl.LazyFrame, lis
         if row["again"] or row[ROW] + 1 in headers or _is_title(row["text"], layout)
     }
     found |= _foot(cells, layout, gaps, found)
+    findings = []
+    last = cells.select(ROW).tail(1).collect()[ROW].sum() if gaps else 0
+    if inner := sorted(gap for gap in gaps if gap < last):
+        findings.append(Finding("skipped_rows", f"Left out empty rows, the first being row {inner[0]}."))
     if not found:
-        return cells, []
+        return cells, findings
     rows = sorted(found)
     message = (
         f"Left out {count(len(rows), 'row')} of titles, repeated names, notes or totals: "
         f"{listing([f'row {row}: {str(found[row])[:40]}' for row in rows], 4)}."
     )
-    return cells.filter(~pl.col(ROW).is_in(rows) & ~repeats), [Finding("skipped_rows", message)]
+    return cells.filter(~pl.col(ROW).is_in(rows) & ~repeats), [*findings, Finding("skipped_rows", message)]
 
 
 def _repeats_header(layout: Layout, schema: pl.Schema) -> pl.Expr:
@@ -97,7 +101,8 @@ def _foot(cells: pl.LazyFrame, layout: Layout, gaps: set[int], found: dict[int, 
             apart = any(number - _FOOT_ROWS < gap < number for gap in gaps)
             debris = at == 0 and (apart or at in layout.valued or bool(_NOTE.match(text)))
         else:
-            debris = (at > 0 or bool(_SUMMARY.fullmatch(text))) and _adds_up(filled, above)
+            marked = at > 0 or _SUMMARY.fullmatch(text) or any(map(_TOTAL.fullmatch, filled.values()))
+            debris = bool(marked) and _adds_up(filled, above)
         if not debris:
             break
         foot[number] = text

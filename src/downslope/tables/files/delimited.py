@@ -1,19 +1,20 @@
 """CSV and its relatives. Clean columns of numbers are parsed by Polars directly; the rest come as text."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.files import dates, dialect, numbers
+from downslope.tables.files import dialect, numbers
 from downslope.tables.files.debris import clear_debris, is_empty_row
-from downslope.tables.files.labels import is_missing
 from downslope.tables.files.layout import Layout, Row, find_layout
 from downslope.tables.files.names import name_columns
 from downslope.tables.files.options import Options
+from downslope.tables.files.plain import Promise, cast_promised, find_promises
 from downslope.tables.files.sheet import ROW, Grid
 from downslope.tables.files.sources import as_utf8
 from downslope.tables.files.storage import Storage
@@ -21,17 +22,6 @@ from downslope.tables.files.storage import Storage
 Types = dict[str, type[pl.DataType]]
 # Given a file's column names, those whose text is wanted as it stands.
 Verbatim = Callable[[list[str]], Collection[str]]
-
-
-def _each(pattern: str) -> re.Pattern[str]:
-    """A test of a whole column in one call, on its cells with a line end after each."""
-    return re.compile(f"(?:(?:{pattern})\n)++")
-
-
-_WHOLE = _each(r"[-+]?(?:0|[1-9][0-9]{0,17})")
-_PLAIN = _each(r"[-+]?(?:(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
-_MAYBE_GROUPED = _each(numbers.MAYBE_GROUPED)
-_COMPACT_DATES = _each(dates.COMPACT)
 
 
 def read_delimited(path: Path, options: Options, verbatim: Verbatim, storage: Storage) -> Grid:
@@ -60,39 +50,73 @@ def _read_utf8(path: Path, options: Options, verbatim: Verbatim, storage: Storag
     body = [row for row in head[layout.start :] if row]
     layout = _with_row_names(layout, body, lines[line_ends[layout.start] - 1])
     sure_of_point = separator == "," and options.decimal != ","
-    types, markers = _clean_columns(body, layout.names, verbatim(layout.names), sure_of_point)
-
-    def parse(path: Path, separator: str, skipped: int) -> pl.LazyFrame | None:
-        for schema, nulls in _attempts(types, markers, sure_of_point):
-            scan = pl.scan_csv(
-                path,
-                has_header=False,
-                separator=separator,
-                skip_lines=skipped,
-                schema=schema,
-                null_values=nulls or None,
-                missing_columns="insert",
-                raise_if_empty=False,
-                glob=False,
-            )
-            try:
-                cells = storage.hold(scan.with_row_index(ROW, layout.start + 1))
-            except pl.exceptions.PolarsError:
-                continue
-            # "NA,NA" is a row of data and an empty line is not, but here both have become nulls.
-            if not nulls or cells.filter(is_empty_row(cells.collect_schema())).head(1).collect().is_empty():
-                return _whole_again(cells, [key for key in types if types[key] != schema[key] == pl.Float64])
-        return None
-
+    untouched = verbatim(layout.names)
+    positions = {at for at, name in enumerate(layout.names) if name in untouched}
+    promises = find_promises(body, len(layout.names), positions, sure_of_point)
     text = "".join(lines)
     regular = separator != " " and f'{separator} "' not in text and text.count("\r") == text.count("\r\n")
-    cells = parse(path, separator, line_ends[layout.start]) if regular and body else None
+    cells = None
+    if regular and body:
+        scan = partial(_scan, path, separator, line_ends[layout.start], layout)
+        cells = _parse(scan, promises, sure_of_point, storage)
     if cells is None:
-        cells = parse(dialect.rewrite(path, separator, layout, storage), ",", 0)
+        scan = partial(_scan, dialect.rewrite(path, separator, layout, storage), ",", 0, layout)
+        cells = _parse(scan, promises, sure_of_point, storage)
     if cells is None:
         raise InputError("The file could not be split into rows and columns. Check --separator.")
     cells, findings = clear_debris(cells, layout)
-    return Grid(cells, layout.names, layout.findings + findings, layout.headed, separator)
+    cells = cast_promised(cells, promises, storage)
+    commas = {key for key, promise in promises.items() if promise.decimal == ","}
+    return Grid(cells, layout.names, layout.findings + findings, layout.headed, separator, commas=commas)
+
+
+def _scan(
+    path: Path, separator: str, skipped: int, layout: Layout, types: Types, missing: dict[str, str]
+) -> pl.LazyFrame:
+    return pl.scan_csv(
+        path,
+        has_header=False,
+        separator=separator,
+        skip_lines=skipped,
+        schema={str(at): types.get(str(at), pl.String) for at in range(len(layout.names))},
+        null_values=missing or None,
+        missing_columns="insert",
+        raise_if_empty=False,
+        glob=False,
+    ).with_row_index(ROW, layout.start + 1)
+
+
+def _parse(
+    scan: Callable[[Types, dict[str, str]], pl.LazyFrame],
+    promises: dict[str, Promise],
+    sure_of_point: bool,
+    storage: Storage,
+) -> pl.LazyFrame | None:
+    """Parse as promised; then allow for a late fraction, NA or stray; then as text. None if all fail."""
+    # Polars' own decimal comma also takes a point, and would read a late 1.200 as 1.2.
+    types = {key: promise.dtype for key, promise in promises.items() if promise.decimal != ","}
+    missing = {key: word for key in types if (word := promises[key].missing)}
+    widened: list[str] = []
+    for _ in range(2 if types else 0):
+        try:
+            cells = storage.hold(scan(types, missing))
+        except pl.exceptions.PolarsError as error:
+            culprit = re.search(r"at column '(\d+)'", str(error))
+            if culprit is None:
+                break
+            types.pop(culprit[1], None)
+            widened = [key for key in types if sure_of_point and types[key] == pl.Int64]
+            types |= dict.fromkeys(widened, pl.Float64)
+            missing = {key: promises[key].missing or next(iter(missing.values()), "NA") for key in types}
+            continue
+        # "NA,NA" is a row of data and an empty line is not, but here both have become nulls.
+        if missing and not cells.filter(is_empty_row(cells.collect_schema())).head(1).collect().is_empty():
+            break
+        return _whole_again(cells, widened)
+    try:
+        return storage.hold(scan({}, {}))
+    except pl.exceptions.PolarsError:
+        return None
 
 
 def _whole_again(cells: pl.LazyFrame, widened: list[str]) -> pl.LazyFrame:
@@ -110,38 +134,3 @@ def _with_row_names(layout: Layout, body: list[Row], header_line: str) -> Layout
         return layout
     header = ["", *layout.header]
     return replace(layout, header=header, names=name_columns(header)[0])
-
-
-def _clean_columns(
-    body: list[Row], names: list[str], verbatim: Collection[str], sure_of_point: bool
-) -> tuple[Types, dict[str, str]]:
-    """The type that the first rows promise for each column, and its word for a missing number."""
-    types: Types = {str(at): pl.String for at in range(len(names))}
-    markers = {}
-    full = [row for row in body if len(row) >= len(names)]
-    for key, name, cells in zip(types, names, zip(*full, strict=False), strict=False):
-        text = "\n".join(filter(None, cells)) + "\n"
-        absent = []
-        if not _PLAIN.fullmatch(text):
-            absent = [cell for cell in set(cells) if cell and len(cell) < 8 and is_missing(cell)]
-            text = "".join(f"{cell}\n" for cell in cells if cell and cell not in absent)
-            if len(absent) != 1 or not _PLAIN.fullmatch(text):
-                continue
-        whole = _WHOLE.fullmatch(text)
-        doubtful = not whole and not sure_of_point and _MAYBE_GROUPED.fullmatch(text)
-        if name not in verbatim and not doubtful and not _COMPACT_DATES.fullmatch(text):
-            types[key] = pl.Int64 if whole else pl.Float64
-            markers |= dict.fromkeys([key] if absent else [], "".join(absent))
-    return types, markers
-
-
-def _attempts(
-    types: Types, markers: dict[str, str], sure_of_point: bool
-) -> Iterator[tuple[Types, dict[str, str]]]:
-    """Ways to parse, fastest first. Polars raises at a cell that does not fit, so none is lost unseen."""
-    numeric = [key for key in types if types[key] != pl.String]
-    if numeric:
-        yield types, markers
-        wider: Types = dict.fromkeys(numeric if sure_of_point else [], pl.Float64)
-        yield types | wider, dict.fromkeys(numeric, next(iter(markers.values()), "NA")) | markers
-    yield dict.fromkeys(types, pl.String), {}

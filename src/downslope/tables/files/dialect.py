@@ -44,8 +44,8 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = False, quoted:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_HEAD))
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
+    quote = '"' if quoted else None
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quotechar=quote)
 
 
 def find_separator(lines: list[str]) -> str:
@@ -63,7 +63,7 @@ def find_separator(lines: list[str]) -> str:
         decimals = all(re.fullmatch(r"\s*(-?[\d.]+(,\d+)?)?\s*", line) for line in lines[1:])
         return ";" if best == "," and one_column and decimals else best
     rows = [row for row in split(lines, " ") if row]
-    even = len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
+    even = len({len(row) for row in rows[1:]}) == 1 and len(rows[0]) >= max(2, len(rows[1]) - 1)
     if even and any(map(is_value, rows[-1])) and not is_value(lines[-1].strip()):
         return " "
     return ","

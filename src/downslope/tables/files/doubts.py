@@ -20,6 +20,11 @@ LABEL_SHARE = 0.2
 # So is a short scale with a worded step, such as 0, 1, 2, 3+.
 MOST_STEPS = 12
 
+POINT_AMONG_COMMAS = (
+    "The point in {!r} was read as a decimal point, though other columns have decimal commas. "
+    "If it separates thousands, give --decimal , instead."
+)
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -72,8 +77,10 @@ def _settled_mark(key: str, spelling: Spelling, wanted: Spelling, file: Evidence
     if wanted.decimal and wanted.separator == file.separator and file.decimals <= {wanted.decimal}:
         return wanted.decimal
     has_comma = file.examples(key, pl.col(key).str.contains(",", literal=True), 1)
-    if not has_comma and file.separator in (",", None):
-        return "."  # Programs write these files, and a workbook's numbers come with a point.
+    if not has_comma and file.separator == ",":
+        return "."  # Programs write these files.
+    if not has_comma and file.separator is None:  # A workbook's own numbers always come with a point.
+        return None if file.decimals == {","} else "."
     if file.decimals:
         return _only(file.decimals)
     if has_comma:

@@ -163,8 +163,8 @@ def _counts_up(row: Row, valued: dict[int, bool]) -> bool:
 
 def _holds_units(row: Row, valued: dict[int, bool]) -> bool:
     words, values = _words_and_values(row, valued)
-    alone = _filled(row) == words or any(cell.startswith(("(", "[")) for cell in row)
-    return not values and (words > 1 or (words == 1 and alone and len(row) > 1))
+    alone = sum(not is_missing(cell) for cell in row) == words or any(cell[:1] in ("(", "[") for cell in row)
+    return not values and (words > 1 or (words == 1 and len(row) > 1 and (alone or len(valued) > 2)))
 
 
 def _skipped(where: str, rows: list[Row]) -> list[Finding]:

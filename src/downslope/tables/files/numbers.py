@@ -10,8 +10,6 @@ import polars as pl
 from downslope.tables.files.sheet import Spelling
 
 CLOCK = "seconds (h:mm:ss)"
-# "1.234" is also how much of the world writes 1234.
-MAYBE_GROUPED = r"[-+]?[1-9][0-9]{0,2}(?:\.[0-9]{3})?|0"
 
 # Only money stands before a number. Other letters there make a code, as in Q3 or A12.
 _CURRENCY = r"[a-z]{0,2}[$€£¥₹₩₽₺₪฿]|(?:usd|eur|gbp|chf|cad|aud|jpy|inr|rs|kr)\.?"
@@ -70,16 +68,20 @@ def are_whole(values: pl.Expr) -> pl.Expr:
     return ((values == values.floor()) & (values.abs() < 2**53)).all()
 
 
+def cast(text: pl.Expr, decimal: str | None, dtype: type[pl.DataType]) -> pl.Expr:
+    """The value of each cell that is a bare number, or null."""
+    if decimal == ",":
+        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(dtype, strict=False)
+
+
 def parse(text: pl.Expr, spelling: Spelling) -> pl.Expr:
     """The value of each trimmed cell, or null."""
     if spelling.unit == CLOCK:
         parts = text.str.extract_groups(_CLOCK).struct
         hours, minutes, seconds = (parts[at].cast(pl.Float64) for at in range(3))
         return pl.coalesce(3600 * hours + 60 * minutes + seconds.fill_null(0))
-    bare = text
-    if spelling.decimal == ",":
-        bare = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-    plain = bare.cast(pl.Float64, strict=False)
+    plain = cast(text, spelling.decimal, pl.Float64)
     value = pl.coalesce(plain, _parse_dressed(pl.when(plain.is_null()).then(text), spelling))
     if spelling.unit == "%":  # Without its sign, 0.45 may be 45% as a spreadsheet stores it.
         return pl.when(plain.is_null() | (plain == 0) | (plain.abs() > 1)).then(value)

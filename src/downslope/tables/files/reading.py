@@ -21,8 +21,6 @@ from downslope.tables.files.requests import keys_of, requests_for, verbatim_colu
 from downslope.tables.files.sheet import FILE, ROW, Grid, Sheet, Spelling
 from downslope.tables.files.sources import Source, find_files, unpack
 from downslope.tables.files.storage import Storage, most_bytes_in_memory
-from downslope.tables.files.svmlight import read_svmlight
-from downslope.tables.files.workbook import read_workbook
 from downslope.words import listing
 
 
@@ -55,6 +53,8 @@ def _reading(name: str) -> Iterator[None]:
 def _read(source: str, options: Options, spellings: dict[str, Any] | None, storage: Storage) -> Sheet:
     sources = [unpack(name, storage) for name in find_files(source)]
     if all(each.format == "svmlight" for each in sources):
+        from downslope.tables.files.svmlight import read_svmlight
+
         return read_svmlight(sources, spellings, storage)
     if any(each["kind"] == "svmlight" for each in (spellings or {}).values()):
         raise InputError("The model was fitted to a svmlight file, so it needs one here too.")
@@ -83,6 +83,8 @@ def _read_grid(source: Source, options: Options, known: dict[str, Spelling] | No
     if source.format == "parquet":
         return parquet.read_parquet(source.path)
     if source.format == "workbook":
+        from downslope.tables.files.workbook import read_workbook
+
         return read_workbook(source.path, options)
     if source.format == "svmlight":
         raise InputError("A svmlight file cannot be read together with tables.")
@@ -109,6 +111,8 @@ def _stack(grids: list[Grid], files: list[str]) -> Grid:
     parts = []
     for at, grid in enumerate(grids):
         cells = grid.cells
+        if grid.separator != first.separator:  # Their decimal marks may differ too.
+            raise InputError(f"{files[0]!r} and {files[at]!r} have different formats or separators.")
         if grid.names != first.names:
             odd = set(map(fold, grid.names)) ^ set(map(fold, first.names))
             if odd or len(grid.names) != len(first.names):

@@ -28,8 +28,8 @@ def keys_of(wanted: Sequence[str], grid: Grid) -> list[str]:
 
 
 def verbatim_columns(names: list[str], options: Options, known: Known) -> set[str]:
-    """The columns in which 007 must not become 7."""
-    others = [name for name, spelling in (known or {}).items() if spelling.kind != "number"]
+    """The columns in which 007 must not become 7, nor 1.200 become 1.2."""
+    others = [name for name, each in (known or {}).items() if each.kind != "number" or each.decimal == ","]
     wanted = set(map(fold, [*options.kept, *options.categories, *others]))
     if any(spelling.width not in (0, len(names)) for spelling in (known or {}).values()):
         return set(names)  # Positions may have moved.

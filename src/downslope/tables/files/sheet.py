@@ -1,5 +1,6 @@
 """A table on its way in (`Grid`), how a column is written (`Spelling`), and the result (`Sheet`)."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -25,6 +26,7 @@ class Grid:
     headed: bool = True
     separator: str | None = None
     typed: bool = False  # The format has types, so digits that it holds as text are meant as text.
+    commas: Collection[str] = ()  # The columns of floats that were written with a decimal comma.
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,12 @@ class Spelling:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        known = {name: saved[name] for name in saved.keys() & cls.__dataclass_fields__}
-        return cls(**known | {name: tuple(value) for name, value in known.items() if isinstance(value, list)})
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in saved.items()
+            if name in cls.__dataclass_fields__
+        }
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ _SVMLIGHT = re.compile(rb"(?m)^(?:[-+.,\deE]+)(?: +qid:\d+)?(?:[ \t]+\d+:[-+.\de
 _SVMLIGHT_START = re.compile(rb"(?:\s*#.*\n)*\s*[-+.\deE]+(?:,[-+\d]+)*(?:[ \t]+(?:\d+|qid):|\s*\n)")
 # Enough lines to tell encodings apart; more only cost time.
 _TELLING_LINES = 500
+# What Windows and Excel write. Among all the hundred that exist, a rare one often fits a few words by chance.
+_ENCODINGS = [f"utf_{form}" for form in ("8", "16", "16_le", "16_be", "32")] + ["gb18030", "cp932", "cp949"]
+_ENCODINGS += [f"cp{page}" for page in (950, *range(1250, 1258))]
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def _guess_encoding(path: Path) -> str:
     if b"\0" not in sample:
         with path.open("rb") as file:
             sample = b"".join(islice((line for line in file if not line.isascii()), _TELLING_LINES))
-    matches = from_bytes(sample)
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS)
     best = matches.best()
     if best is None:
         raise InputError(

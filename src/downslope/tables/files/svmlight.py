@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from downslope.descent.run import Finding
 from downslope.errors import InputError
@@ -20,8 +21,6 @@ MOST_FEATURES = 2**24
 
 
 def read_svmlight(sources: list[Source], spellings: dict[str, Any] | None, storage: Storage) -> Sheet:
-    from scipy.sparse import csr_array
-
     if spellings is not None and spellings.get(FEATURES, {}).get("kind") != "svmlight":
         raise InputError("The model was fitted to a table with named columns, but this file is svmlight.")
     files = [source.name for source in sources]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import fastexcel
 import polars as pl
 
 from downslope.descent.run import Finding
@@ -17,8 +18,6 @@ from downslope.words import listing
 
 
 def read_workbook(path: Path, options: Options) -> Grid:
-    import fastexcel
-
     try:
         book = fastexcel.read_excel(path.read_bytes())
         if options.sheet is not None:
