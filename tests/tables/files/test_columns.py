@@ -30,6 +30,8 @@ from downslope import InputError
         (["123456789012345678901234", "1"], [1.2345678901234568e23, 1]),
         (["1:02:03", "00:30"], [3723, 1800]),
         (["TRUE", "false", ""], [True, False, None]),
+        (["05", "17", "23"], [5, 17, 23]),
+        (["2/28/55", "1/2/49"], [date(1955, 2, 28), date(2049, 1, 2)]),
         (["2020-03-04", "NaT"], [date(2020, 3, 4), None]),
         (["03/04/2020", "13/4/2020"], [date(2020, 4, 3), date(2020, 4, 13)]),
         (["3/4/20", "3/27/2018"], [date(2020, 3, 4), date(2018, 3, 27)]),
@@ -59,6 +61,7 @@ def test_cells_become_values(column, cells, values):
     [
         ["01234", "98765", "00501"],
         ["1st", "2nd", "4th", "5th", "6th"],
+        ["2008-09", "2009-10", "2010-11"],
         ["Q1", "Q2", "Q3"],
         ["1.2.3", "1.2.10", "2.0.1"],
         ["18-25", "26-35", "36-45"],
@@ -140,3 +143,13 @@ def test_late_cells_that_the_first_rows_did_not_promise(load):
     frame = load("a,b,c,d\n" + "0,1,2,\n" * 500 + "0.5,NA,3,7\n").frame
     assert frame.row(-1) == (0.5, None, 3, 7)
     assert frame.dtypes == [pl.Float64, pl.Int64, pl.Int64, pl.Int64]
+
+
+def test_labels_that_may_be_meant_otherwise_get_a_finding(column):
+    assert column(["090", "045", "270"]).findings[0].kind == "codes"
+    assert column(["090", "045", "270"], numbers=("x",)).frame["x"].to_list() == [90, 45, 270]
+    assert column(["A", "Subtotal", "B", "B"]).findings[0].kind == "totals"
+
+
+def test_a_column_forced_to_numbers_stays_so_without_any(column):
+    assert column(["ten"], like=column(["1", "2"], numbers=("x",))).frame["x"].to_list() == [None]

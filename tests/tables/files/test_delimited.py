@@ -34,6 +34,7 @@ SAME = {
     "export details": "Report,Deliveries\nDate,2024-05-01\nRows,6\n\n" + CLEAN,
     "group names": "Trip,,Result\n" + CLEAN,
     "units row": f"{HEADER}\n(km),,(h)\n{BODY}",
+    "ruled line": f"{HEADER}\n---,---,---\n{BODY}".replace(",", " | "),
     "empty rows": "\n" + CLEAN.replace("\n4.5", "\n\n,,\n  \n4.5") + ",,\n\n",
     "repeated header": CLEAN.replace("\n4.5", f"\n\nSouth\n{HEADER}\n4.5"),
     "total": CLEAN + "Total,,52\n",
@@ -115,6 +116,7 @@ def test_a_row_of_sums_without_a_label_is_left_out(load):
     ("text", "names"),
     [
         ("a,a,,a_2, b \n1,2,3,4,5\n", ["a", "a_3", "2", "a_2", "b"]),
+        (",x\nfoo,1\nbar,2\n", ["0", "x"]),
         ("^a$,*,row,file\n1,2,x,y\n", ["^a$", "*", "row", "file"]),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', ["0", "a", "b"]),
         ("country,2019,2020,2021\nA,5,9,2\nB,1,7,3\n", ["country", "2019", "2020", "2021"]),
@@ -135,6 +137,10 @@ def test_a_doubtful_header_is_settled_by_an_option_or_a_needed_name(load):
         load(text)
     assert load(text, needed=("Spam",)).rows == load(text, header=True).rows == 2
     assert load(text, needed=("0",)).rows == load(text, header=False).rows == 3
+
+
+def test_a_nearly_empty_first_row_of_data_is_no_title(load):
+    assert load("1,,,\n2,3,4,5\n6,7,8,9\n1,5,3,2\n").rows == 4
 
 
 def test_skip_rows(load):

@@ -64,6 +64,7 @@ def test_parquet_types(load, large_bytes):
             "size": ["1.5kg", "2kg"],
             "small": pl.Series([0.5, float("nan")], dtype=pl.Float32),
             "nothing": [None, None],
+            "__index_level_0__": [7, 3],
             "list": [[1], [2]],
         }
     )

@@ -16,7 +16,7 @@ FIT = """id,code,day,ram,sex,share,price,sold
 
 @pytest.fixture
 def fitted(load):
-    return load(FIT)
+    return load(FIT, categories=("code",))
 
 
 @pytest.mark.parametrize(

@@ -137,5 +137,7 @@ def _from_labels(request: Request, tally: Counter[str]) -> Column:
         return Column(Spelling("empty"), pl.lit(None, pl.Float64))
     counted = tally if len(tally) <= survey.MOST_LABELS else None
     values, found, findings = labels.read_labels(request.key, request.name, counted, wanted)
+    if not request.known:
+        findings += doubts.odd_labels(request.name, found)
     spelling = Spelling("label", labels=found, keep_case=wanted.keep_case, missing=wanted.missing)
     return Column(spelling, values, findings)

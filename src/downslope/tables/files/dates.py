@@ -25,6 +25,8 @@ DATE = re.compile(
 _SHAPE = str.maketrans("012345678", "9" * 9)
 # Each format is a pass over the column. The most common are kept, and cells in any other are strays.
 _MOST_FORMATS = 8
+# Polars reads the year 55 as 2055, but in a table it is far more often a year of birth.
+_LAST_SHORT_YEAR = 2049
 
 
 def candidates(cells: Iterable[str], known: Spelling | None, order: str | None) -> list[Spelling]:
@@ -67,10 +69,12 @@ def parse(text: pl.Expr, spelling: Spelling) -> pl.Expr:
     """The moment in each trimmed cell, or null. A time with a zone is given in UTC."""
     timed = any("%M" in each for each in spelling.formats)
     moments = []
-    for each in spelling.formats:
+    for each in spelling.formats or ["%Y-%m-%d"]:
         moment = text.str.to_datetime(each, time_unit="us", strict=False, cache=False)
         moment = moment.dt.replace_time_zone(None)
+        if "%y" in each:
+            moment = moment.dt.offset_by(
+                pl.when(moment.dt.year() > _LAST_SHORT_YEAR).then(pl.lit("-100y")).otherwise(pl.lit("0y"))
+            )
         moments.append(pl.when(moment.dt.year() >= 1000).then(moment))  # %Y would take "20" as the year 20.
-    if not moments:
-        return pl.when(text.is_null() & text.is_not_null()).then(pl.lit(None, pl.Date))
     return pl.coalesce(moments) if timed else pl.coalesce(moments).dt.date()

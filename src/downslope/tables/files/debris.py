@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import Any
 
 import polars as pl
 
@@ -23,12 +22,10 @@ _FOOT_ROWS = 12
 
 
 def is_empty_row(schema: pl.Schema) -> pl.Expr:
-    return _empty_from(0, schema)
+    return _are_empty(schema.names()[1:], schema)
 
 
-def _empty_from(start: int, schema: pl.Schema) -> pl.Expr:
-    """Whether a row has nothing from the column at `start` on."""
-    keys = schema.names()[1 + start :]
+def _are_empty(keys: list[str], schema: pl.Schema) -> pl.Expr:
     texts = [key for key in keys if schema[key] == pl.String]
     others = [key for key in keys if schema[key] != pl.String]
     return pl.all_horizontal(pl.col(others).is_null(), pl.col(texts).str.strip_chars().fill_null("") == "")
@@ -36,37 +33,49 @@ def _empty_from(start: int, schema: pl.Schema) -> pl.Expr:
 
 def clear_debris(cells: pl.LazyFrame, layout: Layout) -> tuple[pl.LazyFrame, list[Finding]]:
     schema = cells.collect_schema()
-    empty = is_empty_row(schema)
     if len(layout.names) == 1:  # An empty line among the cells of one column is a missing cell.
-        last = cells.filter(~empty).select(pl.col(ROW).max()).collect().item()
+        last = cells.filter(~is_empty_row(schema)).select(pl.col(ROW).max()).collect().item()
         return cells.filter(pl.col(ROW) <= (last or 0)), []
     repeats = _repeats_header(layout, schema)
-    odd = cells.filter(_empty_from(1, schema) | repeats).select(
-        ROW, text=pl.col("0").cast(pl.String).str.strip_chars(), empty=empty, again=repeats
-    )
-    gaps = set(odd.filter("empty").select(ROW).head(_MOST_NOTES).collect()[ROW])
-    suspects = odd.filter(~pl.col("empty")).head(_MOST_NOTES).collect().rows(named=True)
-    if gaps:
-        cells = cells.filter(~empty)
-    headers = {row[ROW] for row in suspects if row["again"]}
-    found = {
-        row[ROW]: row["text"]
-        for row in suspects
-        if row["again"] or row[ROW] + 1 in headers or _is_title(row["text"], layout)
-    }
-    found |= _foot(cells, layout, gaps, found)
+    gaps, found = _gaps_and_titles(cells, layout, repeats)
     findings = []
-    last = cells.select(ROW).tail(1).collect()[ROW].sum() if gaps else 0
-    if inner := sorted(gap for gap in gaps if gap < last):
-        findings.append(Finding("skipped_rows", f"Left out empty rows, the first being row {inner[0]}."))
+    if gaps:
+        cells = cells.filter(~is_empty_row(schema))
+        if min(gaps) < cells.select(ROW).tail(1).collect()[ROW].sum():
+            findings.append(Finding("skipped_rows", f"Left out empty rows, the first being row {min(gaps)}."))
+    found |= _foot(cells, layout, gaps, found)
     if not found:
         return cells, findings
     rows = sorted(found)
     message = (
         f"Left out {count(len(rows), 'row')} of titles, repeated names, notes or totals: "
-        f"{listing([f'row {row}: {str(found[row])[:40]}' for row in rows], 4)}."
+        f"{listing([f'row {row}: {found[row][:40]}' for row in rows], 4)}."
     )
     return cells.filter(~pl.col(ROW).is_in(rows) & ~repeats), [*findings, Finding("skipped_rows", message)]
+
+
+def _gaps_and_titles(
+    cells: pl.LazyFrame, layout: Layout, repeats: pl.Expr
+) -> tuple[set[int], dict[int, str]]:
+    """The empty rows, and the text of the rows that start another section."""
+    schema = cells.collect_schema()
+    later = schema.names()[2:]
+    # A few columns show that most tables have neither, at a small part of the cost of looking at all.
+    if cells.filter(_are_empty(later[:3], schema) | repeats).select(ROW).head(1).collect().is_empty():
+        return set(), {}
+    text = pl.col("0").cast(pl.String).str.strip_chars().fill_null("")
+    odd = cells.filter(_are_empty(later, schema) | repeats).select(ROW, text=text, again=repeats)
+    empty = (pl.col("text") == "") & ~pl.col("again")
+    gaps, suspects = pl.collect_all(
+        [odd.filter(empty).head(_MOST_NOTES), odd.filter(~empty).head(_MOST_NOTES)]
+    )
+    headers = set(suspects.filter("again")[ROW])
+    titles = {
+        row: text
+        for row, text, again in suspects.rows()
+        if again or row + 1 in headers or _is_title(text, layout)
+    }
+    return set(gaps[ROW]), titles
 
 
 def _repeats_header(layout: Layout, schema: pl.Schema) -> pl.Expr:
@@ -85,7 +94,7 @@ def _is_title(text: str, layout: Layout) -> bool:
     return 0 in layout.valued and not is_value(text) and not is_missing(text) and len(layout.names) > 2
 
 
-def _foot(cells: pl.LazyFrame, layout: Layout, gaps: set[int], found: dict[int, Any]) -> dict[int, str]:
+def _foot(cells: pl.LazyFrame, layout: Layout, gaps: set[int], found: dict[int, str]) -> dict[int, str]:
     """The notes and totals that end the table, by row."""
     rows = [row for row in cells.tail(_FOOT_ROWS).collect().rows() if row[0] not in found]
     foot = {}

@@ -125,3 +125,18 @@ def describe_strays(key: str, name: str, trial: Trial, spelling: Spelling, file:
         f"The column {name!r} holds {holds.get(spelling.kind, 'true or false')}, but for "
         f"{count(trial.strays, 'cell')}: {named}{' and more' if trial.strays > len(examples) else ''}."
     )
+
+
+def odd_labels(name: str, labels: tuple[str, ...]) -> list[Finding]:
+    """Labels that the user may not have meant as such."""
+    if all(map(str.isdigit, labels)) and survey.are_padded_codes(list(labels)):
+        message = f"The column {name!r} has leading zeros, as in {labels[0]!r}, so it was read as labels."
+        return [Finding("codes", f"{message} If it holds amounts, give --number {name!r}.")]
+    return [
+        Finding(
+            "totals",
+            f"The rows where {name!r} is {label!r} were read as data. If they are sums, delete them.",
+        )
+        for label in labels
+        if label.casefold() in ("total", "subtotal", "grand total")
+    ]

@@ -18,6 +18,11 @@ HEAD_ROWS = 100
 _TELLING_COLUMNS = 40
 _TELLING_ROWS = 12
 
+NO_HEADER = (
+    "The first row looks like data, so the columns are named by position, from 0. "
+    "If that row holds their names, give --header."
+)
+
 Row = list[str]
 
 
@@ -47,16 +52,17 @@ def find_layout(head: list[Row], options: Options) -> Layout:
     body = [rows[at] for at in used[len(used) // 2 :]]
     valued = _valued_columns(body)
     usual = median(_filled(row) for row in body)
-    wide = [at for at in used if _filled(rows[at]) > usual / 2]
+    wide = [at for at in used if _filled(rows[at]) > usual / 2 or _is_index_header(rows[at])]
     if options.skip_rows is not None:
         wide = sorted({used[0], *wide})
     top = _top_row(rows, wide, valued, options)
     below = [rows[at] for at in used if at > top]
-    findings = _skipped("above the table", [rows[at] for at in used if at < top])
     headed = options.header if options.header is not None else _is_header(rows[top], below, valued, options)
-    width = int(median(len(row) for row in body))
+    if not headed:  # Rows of data may be mostly empty, like a title, but they have values.
+        top = next(at for at in used if at == top or _is_data(rows[at], valued))
+    findings = _skipped("above the table", [rows[at] for at in used if at < top])
     if not headed:
-        header = [""] * max(width, len(rows[top]))
+        header = [""] * max(int(median(map(len, body))), len(rows[top]))
         if options.header is None:
             findings.append(Finding("no_header", NO_HEADER))
         return Layout(header, name_columns(header)[0], top, list(valued), findings)
@@ -68,14 +74,13 @@ def find_layout(head: list[Row], options: Options) -> Layout:
     return Layout(rows[top], names, start, list(valued), findings + renamed)
 
 
-NO_HEADER = (
-    "The first row looks like data, so the columns are named by position, from 0. "
-    "If that row holds their names, give --header."
-)
-
-
 def _filled(row: Row) -> int:
     return len(row) - row.count("")
+
+
+def _is_index_header(row: Row) -> bool:
+    """The header of one column beside an index that has no name."""
+    return len(row) == 2 and not row[0]
 
 
 def _valued_columns(body: list[Row]) -> dict[int, bool]:
@@ -101,9 +106,14 @@ def _words_and_values(row: Row, valued: dict[int, bool]) -> tuple[int, int]:
     return len(cells) - values, values
 
 
+def _is_data(row: Row, valued: dict[int, bool]) -> bool:
+    words, values = _words_and_values(row, valued)
+    return values > 0 and not words and len(row) > max(valued)
+
+
 def _top_row(rows: list[Row], wide: list[int], valued: dict[int, bool], options: Options) -> int:
     """The header, or else the first row of data: of the rows above the values, the one with most names."""
-    if options.skip_rows is not None:
+    if options.skip_rows is not None or options.header is False:
         return wide[0]
     named = [at for at in wide if _names_needed(rows[at], options)]
     wordy: list[int] = []
@@ -123,8 +133,6 @@ def _top_row(rows: list[Row], wide: list[int], valued: dict[int, bool], options:
     def merit(at: int) -> tuple[int, bool]:
         return len(set(rows[at]) - {""}), at > 0 and not any(rows[at - 1])
 
-    if options.header is False:
-        return wide[0]
     return max(named or wordy or wide[:1], key=merit)
 
 
@@ -162,6 +170,9 @@ def _counts_up(row: Row, valued: dict[int, bool]) -> bool:
 
 
 def _holds_units(row: Row, valued: dict[int, bool]) -> bool:
+    """Whether the row under the header has units, or is a ruled line."""
+    if all(re.fullmatch("(:?[-=]{3,}:?)?", cell) for cell in row):
+        return True
     words, values = _words_and_values(row, valued)
     alone = sum(not is_missing(cell) for cell in row) == words or any(cell[:1] in ("(", "[") for cell in row)
     return not values and (words > 1 or (words == 1 and len(row) > 1 and (alone or len(valued) > 2)))

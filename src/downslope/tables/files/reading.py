@@ -55,7 +55,7 @@ def _read(source: str, options: Options, spellings: dict[str, Any] | None, stora
     if all(each.format == "svmlight" for each in sources):
         from downslope.tables.files.svmlight import read_svmlight
 
-        return read_svmlight(sources, spellings, storage)
+        return read_svmlight(sources, options, spellings, storage)
     if any(each["kind"] == "svmlight" for each in (spellings or {}).values()):
         raise InputError("The model was fitted to a svmlight file, so it needs one here too.")
     known = (
@@ -135,11 +135,15 @@ def _interpret(
     grid: Grid, files: list[str], options: Options, known: dict[str, Spelling] | None, storage: Storage
 ) -> Sheet:
     requests, findings = requests_for(grid, options, known)
+    if not requests:
+        raise InputError(f"{files[0]!r} has no columns left to read.")
     kept = {key: grid.names[int(key)] for key in keys_of(options.kept, grid)}
     cells = grid.cells.select(ROW, FILE, *dict.fromkeys([*(each.key for each in requests), *kept]))
-    if not storage.large:
-        cells = storage.hold(cells)
-    rows = cells.select(pl.len()).collect().item()
+    if storage.large:
+        rows, origins = cells.select(pl.len()).collect().item(), cells.select(ROW, FILE)
+    else:
+        held = cells.collect()
+        cells, rows, origins = held.lazy(), held.height, held[[ROW, FILE]].lazy()
     if not rows:
         raise InputError(f"{files[0]!r} has column names but no rows of data.")
     typed, columns = read_columns(replace(grid, cells=cells), requests, files, options, storage)
@@ -159,14 +163,13 @@ def _interpret(
         query = query.select(*names).rename(names)
         return query if storage.large else query.collect()
 
-    origins = cells.select(ROW, FILE)
     return Sheet(
         finish(typed, names),
         rows,
         grid.findings + findings,
         spellings,
         files,
-        origins if storage.large else storage.hold(origins),
+        origins,
         storage,
         kept=finish(cells, kept) if kept else None,
     )

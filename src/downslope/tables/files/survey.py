@@ -65,11 +65,12 @@ def candidates(cells: Counter[str], wanted: Spelling, known: bool, typed: bool) 
             found.append(Spelling("number", decimal="."))
     elif kind == "number" and (known or _often_numbers(cells, absent)):
         found = numbers.candidates(sample, wanted if known and wanted != forced else None)
+        found = found or [wanted] * known
     return [replace(each, missing=wanted.missing, lenient=wanted.lenient) for each in found]
 
 
 def _likely_kind(sample: list[str], present: list[str], typed: bool) -> str:
-    if not sample:
+    if all(map(_is_season, sample)):  # Or there are no cells at all.
         return "label"
     if all(cell.lower() in labels.TRUTHS for cell in present):
         return "boolean"
@@ -77,10 +78,21 @@ def _likely_kind(sample: list[str], present: list[str], typed: bool) -> str:
         return "date"
     if 2 * sum(bool(dates.DATE.fullmatch(cell)) for cell in sample) > len(sample):
         return "date"
-    if all(cell.isdigit() for cell in present):
-        codes = typed or any(cell[0] == "0" and len(cell) > 1 for cell in present)
-        return "label" if codes else "number"
+    if all(cell.isdigit() for cell in present) and (typed or are_padded_codes(present)):
+        return "label"
     return "number"
+
+
+def are_padded_codes(cells: list[str]) -> bool:
+    """Digits of one width, of which several start with 0, such as postcodes. A lone 05 is a number."""
+    padded = [cell for cell in cells if re.fullmatch("0[0-9]+", cell)]
+    return len(padded) > 1 and sum(len(cell) == len(padded[0]) for cell in cells) >= 0.8 * len(cells)
+
+
+def _is_season(cell: str) -> bool:
+    """As in 2009-10, which is not October."""
+    years = re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", cell)
+    return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
 
 
 def _often_numbers(cells: Counter[str], absent: frozenset[str]) -> bool:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files.numbers import are_whole
+from downslope.tables.files.options import Options
 from downslope.tables.files.sheet import FILE, ROW, Sheet, Spelling, place
 from downslope.tables.files.sources import Source
 from downslope.tables.files.storage import Storage
@@ -20,7 +21,11 @@ FEATURES = "features"
 MOST_FEATURES = 2**24
 
 
-def read_svmlight(sources: list[Source], spellings: dict[str, Any] | None, storage: Storage) -> Sheet:
+def read_svmlight(
+    sources: list[Source], options: Options, spellings: dict[str, Any] | None, storage: Storage
+) -> Sheet:
+    if options.dropped or options.kept or options.categories:
+        raise InputError("A svmlight file has no named columns for --drop, --keep or --category.")
     if spellings is not None and spellings.get(FEATURES, {}).get("kind") != "svmlight":
         raise InputError("The model was fitted to a table with named columns, but this file is svmlight.")
     files = [source.name for source in sources]
