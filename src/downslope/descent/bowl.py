@@ -68,9 +68,14 @@ def measure_bowl(
         )
         step = solve(bend, slope)
         remaining = math.inf if step is None else -float(step @ slope) / 2
-        return Bowl(sharpest(bend, moving), np.full(len(slope), np.inf) if step is None else step, remaining)
+        return Bowl(
+            extreme_curvatures(bend, moving)[1],
+            np.full(len(slope), np.inf) if step is None else step,
+            remaining,
+        )
     columns = [
-        _column(probe or objective, base, at, PROBE * sizes[at], limits) for at in np.flatnonzero(moving)
+        _column(probe or objective, base, at, PROBE * sizes[at], limits)
+        for at in np.flatnonzero(moving).tolist()
     ]
     return _from_matrix(np.array(columns)[:, moving], slope, moving)
 
@@ -118,29 +123,35 @@ def _from_matrix(matrix: Vector, slope: Vector, moving: Mask) -> Bowl:
 
 
 def bend_at(
-    slope_at: Callable[[Vector], Vector], params: Vector, slope: Vector, moving: Mask, limits: Limits | None
+    slope_at: Callable[[Vector], Vector],
+    params: Vector,
+    slope: Vector,
+    moving: Mask,
+    limits: Limits | None,
+    units: Vector | float = 1.0,
+    reach: float | None = None,
 ) -> Bend:
-    """The curvature at `params` times any direction, for one slope a call."""
-    reach = PROBE * (float(np.abs(params).max()) or 1.0)
+    """The curvature at `params` times any direction, for one slope a call. Probes are `reach` units long."""
+    reach = reach or PROBE * (float(np.abs(params / units).max()) or 1.0)
 
     def bend(direction: Vector) -> Vector:
         length = reach / (float(np.abs(direction).max()) or 1.0)
-        there = params + length * direction
+        there = params + length * units * direction
         if limits is None:
-            return (slope_at(there) - slope) / length
+            return (slope_at(there) - slope) * (units / length)
         # The part of the probe that would cross a bound is taken backwards.
         crossing = (there < limits.low) | (there > limits.high)
         change = slope_at(np.where(crossing, params, there)) - slope
         if crossing.any():
             back = np.clip(np.where(crossing, 2 * params - there, params), limits.low, limits.high)
             change -= slope_at(back) - slope
-        return change * moving / length
+        return change * moving * (units / length)
 
     return bend
 
 
-def sharpest(bend: Bend, moving: Mask, probes: int = SHARPNESS_PROBES) -> float:
-    """The largest curvature in any direction (Lanczos's method); 0 if it cannot be measured."""
+def extreme_curvatures(bend: Bend, moving: Mask, probes: int = SHARPNESS_PROBES) -> tuple[float, float]:
+    """The least and the largest curvature in any direction (Lanczos's method); 0 if they cannot be measured."""
     direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
     direction /= np.linalg.norm(direction)
     before, along, across = np.zeros(len(moving)), [], [0.0]
@@ -153,7 +164,8 @@ def sharpest(bend: Bend, moving: Mask, probes: int = SHARPNESS_PROBES) -> float:
             break
         before, direction = direction, bent / across[-1]
     matrix = np.diag(along) + np.diag(across[1:-1], -1)
-    return float(np.linalg.eigvalsh(matrix)[-1]) if np.isfinite(matrix).all() else 0.0
+    found = np.linalg.eigvalsh(matrix) if np.isfinite(matrix).all() else np.zeros(1)
+    return float(found[0]), float(found[-1])
 
 
 def solve(bend: Bend, slope: Vector) -> Vector | None:

@@ -129,7 +129,7 @@ def _bounces(losses: list[float], lowest: float, bowl: Bowl, smooth: bool, unsta
     if not smooth:
         return len(losses) > 3 and losses[-1] - lowest > 0.5 * (losses[0] - lowest) + 0.1 * abs(lowest)
     stuck = len(losses) > 2 and losses[-1] >= losses[-3] - 1e-6 * gap
-    rose = losses[-1] != losses[-2] and max(np.diff(losses[-3:])) > 1e-9 * abs(losses[-1])
+    rose = len(losses) > 2 and float(np.diff(losses[-3:]).max()) > 1e-9 * abs(losses[-1])
     return stuck and (unstable or rose) and gap > 1e-6 * (losses[0] - lowest) + 1e-9 * abs(lowest)
 
 
@@ -168,6 +168,6 @@ def _unequal_scales(run: Run, settings: Settings, bowl: Bowl, too_big: bool) -> 
     message = (
         f"The scales of {steep_name} and {gentle_name} are about {number(float(f'{apart:.2g}'))} times apart: "
         f"a rate small enough for {steep_name} barely moves {gentle_name}. Standardise the inputs (subtract "
-        "each one's mean and divide by its spread), or leave the rate out and that is done for you."
+        "each one's mean and divide by its spread), or leave the rate out to have that done."
     )
     return Finding("unequal_scales", message, fault=True)

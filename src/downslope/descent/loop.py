@@ -51,16 +51,20 @@ def descend(
         except StopIteration as end:
             run.stop = end.value
         except KeyboardInterrupt:
-            run.stop = "interrupted"
             run.point, run.kept_epoch = best
-            message = (
-                f"Interrupted after {count(run.epochs, 'epoch')}. "
-                f"The result is the best point so far, with a loss of {number(run.loss)}."
-            )
-            run.findings.append(Finding("interrupted", message, fault=True))
+            mark_interrupted(run)
         finally:
             walk.close()
     return run
+
+
+def mark_interrupted(run: Run) -> None:
+    message = (
+        f"Interrupted after {count(run.epochs, 'epoch')}. "
+        f"The result is the best point so far, with a loss of {number(run.loss)}."
+    )
+    run.stop = "interrupted"
+    run.findings.append(Finding("interrupted", message, fault=True))
 
 
 def _score(point: Point) -> float:

@@ -1,33 +1,63 @@
 """Curvature learnt from recent steps (L-BFGS; Nocedal and Wright, Numerical Optimization, 7.2)."""
 
-from collections import deque
 from collections.abc import Callable
+
+import numpy as np
 
 from downslope.descent.point import Point, Vector
 
 
 class StepMemory:
-    """How the slope changed over the last few steps, which corrects a first guess of the curvature."""
+    """How the slope changed over the last few steps, which corrects a first guess of the curvature.
+
+    The usual two loops over the steps are triangular systems in `steps @ changes.T`. Keeping that triangle's
+    inverse turns them into a few matrix products (Byrd, Nocedal and Schnabel, 1994).
+    """
 
     def __init__(self, length: int) -> None:
-        self.pairs: deque[tuple[Vector, Vector, float]] = deque(maxlen=length)
+        self._steps = self._changes = np.empty((length, 0))
+        self._bends, self._inverse = np.zeros(length), np.zeros((length, length))
+        self._count = 0
+
+    def __len__(self) -> int:
+        return min(self._count, len(self._bends))
+
+    @property
+    def pairs(self) -> list[tuple[Vector, Vector, float]]:
+        """Each remembered step, its change of slope and their product, oldest first."""
+        slots = [at % len(self._bends) for at in range(self._count - len(self), self._count)]
+        return [(self._steps[slot], self._changes[slot], float(self._bends[slot])) for slot in slots]
 
     def remember(self, before: Point, after: Point) -> None:
-        step, change = after.params - before.params, after.slope - before.slope
+        self.add(after.params - before.params, after.slope - before.slope)
+
+    def add(self, step: Vector, change: Vector) -> None:
         bend = float(step @ change)
-        if bend > 0:
-            self.pairs.append((step, change, bend))
+        if not 1e-300 < bend < np.inf or not len(self._bends):
+            return
+        if self._steps.shape[1] != len(step):
+            self._steps, self._changes = np.empty((2, len(self._bends), len(step)))
+        slot = self._count % len(self._bends)
+        self._count += 1
+        self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
+        inverse = self._inverse[: len(self), : len(self)]
+        inverse[slot] = inverse[:, slot] = 0.0
+        inverse[:, slot] = inverse @ (self._steps[: len(self)] @ change) / -bend
+        inverse[slot, slot] = 1 / bend
 
     def forget(self) -> None:
-        self.pairs.clear()
+        self._count = 0
+        self._inverse[:] = 0.0
 
     def direction(self, slope: Vector, guess: Callable[[Vector], Vector]) -> Vector:
         """The step to the bottom of the bowl. `guess` divides a slope by the guessed curvature."""
-        rest, shares = -slope, []
-        for step, change, bend in reversed(self.pairs):
-            shares.append(step @ rest / bend)
-            rest -= shares[-1] * change
+        kept = len(self)
+        if not kept:
+            return guess(-slope)
+        steps, changes, inverse = self._steps[:kept], self._changes[:kept], self._inverse[:kept, :kept]
+        shares = inverse @ (steps @ slope)
+        rest = shares @ changes
+        rest -= slope
         direction = guess(rest)
-        for (step, change, bend), share in zip(self.pairs, reversed(shares), strict=True):
-            direction += (share - change @ direction / bend) * step
+        direction -= (self._bends[:kept] * shares + changes @ direction) @ inverse @ steps
         return direction

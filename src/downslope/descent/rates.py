@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.descent.batches import Batches
-from downslope.descent.bowl import Bowl, bend_at, sharpest
+from downslope.descent.bowl import Bowl, bend_at, extreme_curvatures
 from downslope.descent.limits import Limits, movable, open_slope
 from downslope.descent.point import Point, Vector
 from downslope.descent.rules import MOMENTUM
@@ -66,8 +66,8 @@ def batch_sharpness(
     def on_one_batch() -> float:
         rows = random.choice(batches.rows, min(batch_size, batches.rows), replace=False)
         slope = batches.slope(here.params, rows)
-        bend = bend_at(lambda params: batches.slope(params, rows), here.params, slope, moving, limits)
-        return sharpest(lambda direction: bend(direction * units) * units, moving, probes=5)
+        bend = bend_at(lambda params: batches.slope(params, rows), here.params, slope, moving, limits, units)
+        return extreme_curvatures(bend, moving, probes=5)[1]
 
     return max(on_one_batch() for _ in range(SAMPLED_BATCHES)) if moving.any() else 0.0
 

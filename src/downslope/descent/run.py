@@ -2,12 +2,15 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from downslope.descent.explanation import explain
 from downslope.descent.history import History
-from downslope.descent.point import Point, Stop
+from downslope.descent.limits import Limits
+from downslope.descent.point import Objective, Point, Stop, Vector
+from downslope.errors import InputError
 
 
 class DescentWarning(UserWarning):
@@ -26,12 +29,25 @@ class Finding:
         return self.message
 
 
+@dataclass(frozen=True, eq=False)
+class Valley:
+    """A distinct bottom, and how many starts led to it."""
+
+    params: Any
+    loss: float
+    starts: int = 1
+
+
 @dataclass(repr=False, eq=False)
 class Run:
     """The record of one descent.
 
     `point` is the result, reached after `kept_epoch` epochs. `settings` holds what was chosen for the user,
     as plain JSON values, and `story` the sentences that tell how the descent was done.
+
+    A run from `minimize` also has `objective`, which gives the loss and slope at any flat vector like those in
+    `history.points`, and `limits`, which says where each position may go (None: anywhere). A pickled run
+    leaves the user's function behind, and with it `objective`.
     """
 
     history: History
@@ -43,6 +59,10 @@ class Run:
     settings: dict[str, Any] = field(default_factory=dict)
     story: list[str] = field(default_factory=list)
     max_learning_rate: float | None = None
+    valleys: list[Valley] = field(default_factory=list)
+    objective: Objective | None = None
+    limits: Limits | None = None
+    errors: Callable[[], Vector] | Vector | None = None
 
     @property
     def params(self) -> Any:
@@ -63,6 +83,23 @@ class Run:
     def explain(self) -> str:
         """The descent in words."""
         return explain(self)
+
+    def standard_errors(self) -> Any:
+        """Each parameter's standard error, in the shape of `params`.
+
+        They come from the residuals if there are any, and else from the loss as a negative log-likelihood.
+        """
+        if self.errors is None:
+            raise InputError(
+                "standard_errors() needs the function that minimize was given, which this run does not hold. "
+                "For a model, use model.summary(X, y)."
+            )
+        if callable(self.errors):
+            self.errors = self.errors()
+        return self.history.layout.shape(self.errors.copy())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "objective": None, "errors": None if callable(self.errors) else self.errors}
 
     def warn_of_faults(self) -> None:
         for finding in self.findings:

@@ -1,0 +1,229 @@
+"""Descent corrected for curvature, for many parameters: L-BFGS, in units measured along the way."""
+
+import math
+from collections.abc import Generator
+from typing import Literal
+
+import numpy as np
+
+from downslope.descent.bowl import bend_at, extreme_curvatures
+from downslope.descent.limits import clip, movable, open_slope
+from downslope.descent.line_search import search_line
+from downslope.descent.memory import StepMemory
+from downslope.descent.point import Objective, Point, Vector
+from downslope.descent.terrain import Terrain, measure_noise
+
+Ending = Literal["bottom", "plateau", "stalled", "budget"]
+
+FIRST_SURVEY = 12  # The epoch at which units are first measured; each later survey waits four times as long.
+CALM_EPOCHS = 3  # Epochs in a row that must promise nothing before the end is examined.
+PRECISION = 1e-14  # The share of the loss that counts as nothing.
+RESTARTS = 8
+
+
+class ManyParameters:
+    """The moving state of one descent. `spreads` is one over each parameter's curvature, up to a factor."""
+
+    def __init__(self, terrain: Terrain, objective: Objective, start: Point, tol: float | None) -> None:
+        self.terrain, self.objective, self.here, self.start = terrain, objective, start, start
+        self.never_calm = tol is not None
+        # Long vectors get a short memory: it is most of the space, and most of the time of an epoch.
+        self.memory = StepMemory(min(max(200_000 // len(start.params), 6), 30))
+        self.spreads: Vector | None = None
+        self.factor, self.sharpest, self.epochs = 0.0, 0.0, 0
+        self.random = np.random.default_rng(0)
+
+    def walk(self, epochs: float = math.inf) -> Generator[Point, None, Ending]:
+        survey_at = FIRST_SURVEY
+        for _ in range(RESTARTS):
+            calm, began = 0, self.here.loss
+            while calm < CALM_EPOCHS:
+                if self.epochs >= epochs:
+                    return "budget"
+                if self.epochs >= survey_at:
+                    survey_at *= 4
+                    self._survey()
+                promised = self._step()
+                if promised is None:
+                    break
+                yield self.here
+                calm = calm + 1 if promised <= self._negligible(promised) and not self.never_calm else 0
+            changed, left = self._survey()
+            if left <= 1e4 * self._negligible(left):
+                if changed and left > self._negligible(left):
+                    continue
+                if not self._leave_saddle():
+                    return "plateau" if self._is_endless() else "bottom"
+            elif not (changed or self._noise_grew() or began - self.here.loss > self._negligible(0.0)):
+                break
+            self.memory.forget()
+        return "stalled"
+
+    def _negligible(self, fall: float) -> float:
+        """A fall too small to pursue: round-off of the loss or, where that nears zero, of the parameters."""
+        least = PRECISION * abs(self.here.loss) + self.terrain.noise
+        if fall > 1e-10 * (self.start.loss - self.here.loss) or not self.factor:
+            return least
+        sizes = np.maximum(np.abs(self.here.params), 1e-3 * np.abs(self.start.params))
+        energy = sizes @ (sizes if self.spreads is None else sizes / self.spreads) / self.factor
+        return least + min(1e-19 * float(energy), 1e-16 * (self.start.loss - self.here.loss))
+
+    def _guess(self, slope: Vector) -> Vector:
+        slope *= self.factor
+        if self.spreads is not None:
+            slope *= self.spreads
+        return slope
+
+    def _step(self) -> float | None:
+        """Take one step, and return the fall that it promised; None if no step works."""
+        here, limits = self.here, self.terrain.limits
+        slope = open_slope(here, limits)
+        if not self.factor:
+            steepness = float(slope @ (slope if self.spreads is None else slope * self.spreads))
+            if not 0 < steepness < math.inf:
+                return None
+            size = float(np.abs(here.params).max()) if self.spreads is None else 0.0
+            self.factor = min(
+                abs(here.loss) / steepness or 1.0, size / float(np.abs(slope).max()) or math.inf
+            )
+        direction = self.memory.direction(slope, self._guess)
+        if limits is not None:
+            direction *= movable(Point(here.params, here.loss, -direction), limits) & movable(here, limits)
+        promised = -float(slope @ direction) / 2
+        there = self._search(direction) if promised > 0 else None
+        if there is None:
+            if not len(self.memory):
+                return None
+            self.memory.forget()
+            return self._step()
+        step, change = there.params - here.params, there.slope - here.slope
+        if limits is not None:
+            change *= step != 0
+        bend = float(step @ change)
+        sharpness = float(change @ (change if self.spreads is None else change * self.spreads))
+        if bend > 0 and 0 < sharpness < math.inf:
+            self.factor = bend / sharpness
+            self.memory.add(step, change)
+        else:
+            self.factor *= 10
+        self.here, self.epochs = there, self.epochs + 1
+        return max(promised, here.loss - there.loss - 10 * self.terrain.doubt(here.loss))
+
+    def _search(self, direction: Vector) -> Point | None:
+        limits = self.terrain.limits
+        if limits is None:
+            return search_line(self.objective, self.here, direction, noise=self.terrain.noise)
+        whole = self.here
+
+        def along_bounds(params: Vector) -> Point:
+            nonlocal whole
+            whole = self.objective(clip(params, limits))
+            return Point(whole.params, whole.loss, whole.slope * (whole.params == params))
+
+        there = search_line(along_bounds, self.here, direction, noise=self.terrain.noise)
+        return there and (whole if there.params is whole.params else self.objective(there.params))
+
+    def _survey(self) -> tuple[bool, float]:
+        """Give each parameter its own unit if they differ. Returns whether they did, and the fall still left.
+
+        Random probes measure the size of each row of the curvature matrix, and the units are changed until
+        all rows are alike (Bradley and Murray, 2011).
+        """
+        moving = movable(self.here, self.terrain.limits)
+        if not moving.any():
+            return False, 0.0
+        units = np.ones(len(moving)) if self.spreads is None else np.sqrt(self.spreads)
+        changed, left = False, math.inf
+        for _ in range(10):
+            rows = self._row_sizes(units, moving)
+            pulls = (self.here.slope * units)[moving]
+            seen = rows > 0
+            if not np.isfinite(rows).all() or not seen.any():
+                return changed, math.inf if pulls.any() else 0.0
+            # A parameter that has a slope, but whose probe changed nothing, needs a far larger unit.
+            typical = float(np.median(rows[seen][:: 1 + len(rows) // 1000]))
+            rows = np.where(seen, rows, np.where(pulls == 0, typical, 1e-8 * typical))
+            left = float(pulls @ (pulls / rows)) / 2
+            # At a bottom flatter than a parabola, what is left never gets small beside the curvature.
+            sizes = np.maximum(np.abs(self.here.params), 1e-3 * np.abs(self.start.params))[moving]
+            if (
+                left < 1e-20 * (self.start.loss - self.here.loss)
+                and (np.abs(pulls / rows) * units[moving] <= 1e-9 * sizes).all()
+            ):
+                left = 0.0
+            low, high = np.quantile(rows[:: 1 + len(rows) // 1000], [0.05, 0.95])
+            if high < 20 * low and rows.max() < 1e4 * rows.min():
+                break
+            units[moving] *= np.sqrt(typical / rows)
+            self.spreads, self.factor, changed = units * units, 1 / typical, True
+        if changed:
+            self.memory.forget()
+        return changed, left
+
+    def _row_sizes(self, units: Vector, moving: Vector) -> Vector:
+        bend, total = self._bend(units, moving), np.zeros(len(units))
+        for _ in range(3):
+            total += (
+                bend(np.where(self.random.integers(0, 2, len(units), dtype=bool), 1.0, -1.0) * moving) ** 2
+            )
+        return np.sqrt(total[moving] / 3)
+
+    def _bend(self, units: Vector | float, moving: Vector) -> Objective:
+        here = self.here
+        # The probes should lift the loss clear of its round-off, whatever the size of the parameters.
+        rise = max(1e-10 * abs(here.loss), 100 * self.terrain.noise)
+        typical = float(np.median(np.abs(here.params / units)[:: 1 + len(moving) // 1000]))
+        reach = (
+            max(
+                math.sqrt(rise * self.factor),
+                1e-7 * typical,
+                1e-7 * float(np.abs(self.start.params / units).min()),
+            )
+            or None
+        )
+        return bend_at(
+            lambda params: self.objective(params).slope,
+            here.params,
+            here.slope,
+            moving,
+            self.terrain.limits,
+            units,
+            reach,
+        )
+
+    def _leave_saddle(self) -> bool:
+        """If some direction curves down, move a little at random, so that the descent can find it."""
+        moving = movable(self.here, self.terrain.limits)
+        if not moving.any():
+            return False
+        units = 1.0 if self.spreads is None else np.sqrt(self.spreads)
+        gentlest, sharpest = extreme_curvatures(self._bend(units, moving), moving, probes=10)
+        self.sharpest = sharpest if self.spreads is None else 0.0
+        if gentlest >= -1e-3 * abs(sharpest):
+            return False
+        length = math.sqrt(1e-4 * (abs(self.here.loss) or 1.0) / -gentlest / len(moving))
+        move = length * units * moving * self.random.standard_normal(len(moving))
+        there = self.objective(clip(self.here.params + move, self.terrain.limits))
+        if math.isfinite(there.loss):
+            self.here, self.factor = there, -1 / gentlest
+        return True
+
+    def _is_endless(self) -> bool:
+        """Whether going as far again, the way the descent came, fails to lift the loss."""
+        further = clip(2 * self.here.params - self.start.params, self.terrain.limits)
+        if self.start.loss - self.here.loss <= 1e4 * self.terrain.doubt(self.here.loss):
+            return (
+                not self.sharpest
+                and self.spreads is None
+                and bool(movable(self.here, self.terrain.limits).any())
+            )
+        moved = not np.array_equal(further, self.here.params)
+        return moved and self.terrain.loss(further) <= self.here.loss + self.terrain.doubt(self.here.loss)
+
+    def _noise_grew(self) -> bool:
+        direction = 1e-11 * np.abs(self.here.params) * self.random.standard_normal(len(self.here.params))
+        noise = measure_noise(self.terrain, self.here.params, self.here.loss, direction)
+        grew = noise > 4 * self.terrain.doubt(self.here.loss)
+        if grew:
+            self.terrain.noise = noise
+        return grew

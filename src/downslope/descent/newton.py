@@ -1,0 +1,274 @@
+"""Descent corrected for curvature, for a few parameters.
+
+Each epoch measures the bowl around the point, and steps toward its bottom, no further than the bowl has
+proved trustworthy (a trust region). When no step is left, the loss itself is inspected for a way down.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from downslope.descent.inspection import Inspection, inspect
+from downslope.descent.limits import Limits, Mask, clip
+from downslope.descent.point import Point, Vector
+from downslope.descent.surveys import Frame, Survey, by_losses, by_slopes, slope_by_losses
+from downslope.descent.terrain import EPSILON, Terrain, measure_noise
+from downslope.descent.trust import Model, facing
+
+LONGEST_PROBE = 1e-3  # Of a parameter's size. Longer probes see gentler curvature, and less of what is local.
+PATIENCE = 300  # Epochs that a cheap survey gets before a more exact one takes over.
+SHARP = 100  # How many times sharper than a step's own direction an axis must be to count as a valley's wall.
+CRAWL = 15  # Epochs that must together gain nothing for a descent along a singular valley to end.
+INSPECTIONS = 50
+
+
+@dataclass(frozen=True)
+class Gait:
+    """How boldly to step.
+
+    A parameter's unit is the move that would change the loss by its whole size, but at most `stride` times
+    the parameter's own size. The first step is at most `radius` units long.
+    """
+
+    radius: float = 1.0
+    stride: float = 1.0
+
+
+class Newton:
+    """The moving state of one descent. `here` is the lowest point so far, and `model` the bowl around it."""
+
+    def __init__(self, terrain: Terrain, start: Point, sizes: Vector, frame: Frame, gait: Gait) -> None:
+        self.terrain, self.here, self.frame, self.gait = terrain, start, frame, gait
+        self.first_loss, self.first_sizes, self.radius = start.loss, sizes, gait.radius
+        self.sizes, self.doubt, self.least_rise = sizes, terrain.doubt(start.loss), 0.0
+        self.nothing, self.cornered = 0.0, False
+        self.model: Model | None = None
+
+    def walk(self, surveys: list[Survey]) -> Generator[Point, None, Inspection | None]:
+        """Descend by each survey in turn, and inspect the end. None means that the bowls were no guide."""
+        if not self.measure(surveys[0], self.here.params, self.here.loss):
+            return None
+        for _ in range(INSPECTIONS):
+            settled = False
+            for survey in surveys:
+                if survey is surveys[0] or not self._is_confirmed(survey):
+                    before = self.here.loss if settled else math.inf
+                    settled = yield from self._descend(
+                        survey, survey is not surveys[0], survey is not surveys[-1]
+                    )
+                    settled = settled or before - self.here.loss <= 100 * self.doubt
+                if self.cornered:
+                    return Inspection("corner", self.sizes, self.here.params, self.here.loss)
+            found = self._inspect()
+            clear = settled and found.ground == "bottom" and not self.terrain.noise
+            if clear or not (self._noise_changed() or found.ground == "slope"):
+                return found if settled or found.ground == "plateau" else None
+            self.radius = self.gait.radius
+            if not self.measure(surveys[0], found.params, found.loss):
+                break
+            if found.ground == "slope":
+                yield self.here
+        return None
+
+    def _descend(self, survey: Survey, takes_over: bool, hands_over: bool) -> Generator[Point, None, bool]:
+        """Step until nothing is left to gain (True), or until no step works (False)."""
+        if takes_over:
+            self.radius = self.gait.radius
+            if not self.measure(survey, self.here.params, self.here.loss):
+                return False
+        losses, fresh = [self.here.loss], False
+        while not (hands_over and len(losses) > PATIENCE):
+            model = self._open_model()
+            if self._is_settled(model, sharp=survey is by_slopes) or (
+                len(losses) > CRAWL and self._is_nothing(losses[-CRAWL] - losses[-1])
+            ):
+                return True
+            if len(losses) % CRAWL == 0 and self._is_cornered():
+                return False
+            lower = self._search(model)
+            if lower is not None:
+                if not self.measure(survey, *lower):
+                    return False
+                losses.append(self.here.loss)
+                fresh = False
+                yield self.here
+            elif fresh or not self.measure(survey, self.here.params, self.here.loss):
+                return self._is_settled(model, slack=1e3)
+            else:  # The probes were laid along an older bowl, so one more try is fair.
+                fresh = True
+        return False
+
+    def _open_model(self) -> Model:
+        assert self.model is not None
+        return facing(self.model, self.here.params, self.terrain.limits, self.radius)
+
+    def _is_confirmed(self, survey: Survey) -> bool:
+        """Whether the exact slope agrees that the last bowl's bottom is here, which saves a survey."""
+        if survey is not by_slopes or self.terrain.exact is None or self.model is None:
+            return False
+        model = self.model.tilted(self.terrain.exact(self.here.params).slope)
+        return self._is_settled(
+            facing(model, self.here.params, self.terrain.limits, 1.0), slack=10, sharp=True
+        )
+
+    def _is_settled(self, model: Model, slack: float = 1.0, sharp: bool = False) -> bool:
+        """`sharp` says that the slope is exact, and can still steer where the loss is too coarse to show it."""
+        fall = model.promise()
+        if fall <= slack * self.doubt:
+            if not sharp or not fall or model.curvatures[0] < 1e-8 * model.curvatures[-1]:
+                return True
+            return bool((np.abs(model.step(1.0)[0]) <= 1e-6 * self.sizes).all())
+        if fall > 1e-12 * (self.first_loss - self.here.loss):
+            return False
+        allowed = 1e-11 * np.abs(self.here.params) + 1e-14 * self.first_sizes
+        return bool((np.abs(model.step(1.0)[0]) <= slack * allowed).all())
+
+    def _is_nothing(self, gain: float) -> bool:
+        """Whether a gain is lost beside the fall so far, and beside a tiny move of the parameters."""
+        assert self.model is not None
+        sizes = np.maximum(np.abs(self.here.params), 1e-3 * self.first_sizes)
+        energy = float(np.abs(self.model.matrix.diagonal()).dot(sizes * sizes))
+        self.nothing = min(1e-19 * energy, 1e-15 * (self.first_loss - self.here.loss))
+        return gain <= self.nothing
+
+    def _is_cornered(self) -> bool:
+        """Whether the loss has a corner close by: twice as far off, it bends twice as much, not four times."""
+        assert self.model is not None
+        params, bends = self.here.params, []
+        move = np.minimum(1e-5 * self.sizes, 0.1 * self.model.units) * np.cos(np.arange(len(params)))
+        if self.terrain.limits is not None:
+            move *= (clip(params + 2 * move, self.terrain.limits) == params + 2 * move) & (
+                clip(params - 2 * move, self.terrain.limits) == params - 2 * move
+            )
+        for length in (1, 2):
+            bends.append(
+                self.terrain.loss(params + length * move)
+                + self.terrain.loss(params - length * move)
+                - 2 * self.here.loss
+            )
+        self.cornered = bends[0] > 1e4 * self.doubt + self.least_rise and 1.9 < bends[1] / bends[0] < 3
+        return self.cornered
+
+    def runs_off(self, far: Mask) -> bool:
+        """Whether the loss is the same with the `far` parameters twice as large, once the rest have adjusted."""
+        params, limits = self.here.params, self.terrain.limits
+        place = clip(np.where(far, 2 * params, params), limits)
+        low, high = (
+            (np.full(len(far), -np.inf), np.full(len(far), np.inf))
+            if limits is None
+            else (limits.low, limits.high)
+        )
+        beyond = Limits(np.where(far & (params > 0), place, low), np.where(far & (params < 0), place, high))
+        start = Point(place, self.terrain.loss(place), self.here.slope)
+        if not (beyond.free.all() and math.isfinite(start.loss)):
+            return False
+        terrain = replace(self.terrain, limits=beyond, thrifty=True)
+        other = Newton(terrain, start, self.sizes, self.frame, self.gait)
+        for _ in islice(other.walk([by_losses]), 20):
+            pass
+        scale = abs(self.here.loss)
+        return (
+            -1e-2 * scale - 10 * self.doubt
+            <= other.here.loss - self.here.loss
+            <= 1e-7 * scale + 10 * self.doubt
+        )
+
+    def _search(self, model: Model) -> tuple[Vector, float] | None:
+        """A lower place, found by shrinking the trusted radius; it grows where the bowl proves right."""
+        best = None
+        while True:
+            place, loss, length, promised = self._try(model)
+            share = (self.here.loss - loss) / promised if promised > 0 else math.nan
+            if best and not (loss < best[1] and share > 0.5):
+                self.radius /= 4
+                return best
+            if share > 0.01:
+                best = place, loss
+                if abs(share - 1) < 0.1 and 0.9 * self.radius < length < 1e3:
+                    self.radius *= 4
+                    continue
+                self.radius = length / 2 if share < 0.25 else max(self.radius, length * (1 + (share > 0.7)))
+                return best
+            if loss <= self.here.loss and 0 < promised < 4 * self.doubt and length < self.radius:
+                return place, loss
+            self.radius = length / 3
+            if not (promised > self.doubt / 4 and self.radius > 1e-20):
+                self.radius = self.gait.radius
+                return None
+
+    def _try(self, model: Model) -> tuple[Vector, float, float, float]:
+        """Where the bowl's step leads, the loss there, the step's length, and the fall that it promised."""
+        params, limits = self.here.params, self.terrain.limits
+        step, length, promised = model.step(self.radius)
+        place = clip(params + step, limits)
+        loss = self.terrain.loss(place)
+        if limits is not None:
+            step = place - params
+            within = -float(step @ (model.slope + model.matrix @ step / 2))
+            promised = min(promised, max(within, 0.01 * promised))
+        # A straight step climbs the wall of a valley that bends; short steps across it return to the floor.
+        damping = SHARP * promised / length**2 if length > 1e-100 else math.inf
+        bends = 0.05 * promised < abs(self.here.loss - promised - loss) < 1e4 * promised
+        if bends and promised > 100 * self.doubt and damping < model.curvatures[-1]:
+            for _ in range(2):
+                across = model.damped(slope_by_losses(self.terrain, place, self.frame), damping)
+                further = clip(place + across, limits)
+                lower = self.terrain.loss(further) if math.isfinite(across.sum()) else math.nan
+                if not lower < loss:
+                    break
+                place, loss = further, lower
+        return place, loss, length, promised
+
+    def measure(self, survey: Survey, params: Vector, loss: float) -> bool:
+        """Move to `params`, and survey the bowl there. Probes that meet an edge of the loss are shortened."""
+        frame = self.frame
+        for _ in range(6):
+            slope, matrix = survey(self.terrain, params, loss, frame)
+            size, bends = np.abs(params), np.abs(matrix.diagonal())
+            if math.isfinite(matrix.sum() + slope.sum()):
+                break
+            frame = frame.scaled(0.03)
+        else:
+            self.here = Point(params, loss, self.here.slope)
+            return False
+        exact = self.terrain.exact if survey is not by_slopes and not self.terrain.thrifty else None
+        self.here = Point(params, loss, exact(params).slope if exact else slope)
+        self.sizes = np.maximum(size, self.first_sizes)
+        # Rounding the parameters moves the loss too, which is all the doubt there is where it nears zero.
+        energy = float(bends.dot(size * size))
+        self.doubt = self.terrain.doubt(loss) + EPSILON * (float(np.abs(slope).dot(size)) + EPSILON * energy)
+        self.least_rise = 1e-24 * energy + 1e-300
+        depth = max(abs(loss), 1e-6 * (self.first_loss - loss)) or 1.0
+        self.model = Model.of(
+            slope, matrix, np.minimum(self.gait.stride * self.sizes, np.sqrt(2 * depth / bends))
+        )
+        rise = max(math.sqrt(self.doubt) * math.sqrt(abs(loss)), 100 * self.doubt, self.least_rise)
+        blur = self.doubt / (float(bends.dot(self.sizes * self.sizes)) or math.inf)
+        longest = max(LONGEST_PROBE, min(3 * math.sqrt(rise / depth), 1.0), min(3 * blur**0.25, 0.1))
+        self.frame = self.model.frame(rise, longest * self.sizes)
+        return True
+
+    def _inspect(self) -> Inspection:
+        params, loss, model = self.here.params, self.here.loss, self._open_model()
+        margin = max((10 if self.terrain.noise else 1e3) * self.doubt, self.least_rise, self.nothing)
+        probes = model.frame(30 * margin, LONGEST_PROBE * self.sizes).probes
+        found = inspect(self.terrain, params, loss, probes, self.sizes, margin)
+        if found.ground in ("bottom", "shallow", "corner") and not self.terrain.noise:
+            # A level valley that bends looks like a bottom along any straight line, but its floor has no curvature.
+            for probe in probes:
+                if probe.any() and abs(probe.dot(model.matrix).dot(probe)) < 30 * self.doubt:
+                    return replace(found, ground="level", direction=probe)
+        return found
+
+    def _noise_changed(self) -> bool:
+        assert self.model is not None
+        direction = 1e-13 * np.abs(self.here.params) + 1e-10 * self.model.units
+        noise = measure_noise(self.terrain, self.here.params, self.here.loss, direction)
+        changed = noise > 4 * self.doubt or noise < self.terrain.noise / 10
+        if changed:
+            self.terrain.noise = noise
+            self.frame = self.frame.scaled(max(1.0, (noise / self.doubt) ** 0.25) if self.doubt else 1.0)
+        return changed

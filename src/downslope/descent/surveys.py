@@ -1,0 +1,106 @@
+"""Three ways to measure the slope and the whole curvature matrix at a point.
+
+Each probes along the axes of the last bowl, not along the parameters. In a narrow valley every parameter
+climbs the walls, and only a probe along the floor can see how the floor bends.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.descent.point import Vector
+from downslope.descent.terrain import Terrain
+
+_STRIDES = np.array([[1.0], [-1.0], [2.0], [-2.0]])
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """`probes` holds one short move a row, and `inverse` turns changes along them into slopes."""
+
+    probes: Vector
+    inverse: Vector
+
+    @classmethod
+    def along_parameters(cls, lengths: Vector) -> "Frame":
+        axes = np.eye(len(lengths))
+        return cls(axes * lengths, axes / lengths)
+
+    def scaled(self, factor: float) -> "Frame":
+        return Frame(self.probes * factor, self.inverse / factor)
+
+
+Measurement = tuple[Vector, Vector]  # The slope and the curvature matrix.
+Survey = Callable[[Terrain, Vector, float, Frame], Measurement]
+
+
+def by_losses(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Measurement:
+    """From `n * (n + 3)` losses: four along each axis, which cancel the third and fourth derivatives, and two
+    across each pair of axes."""
+    centre, frame = _inside(terrain, params, frame)
+    level, size = loss if centre is params else terrain.loss(centre), len(params)
+    places = centre + _STRIDES * frame.probes[:, None]
+    tilts, bends, framed = [], [], np.empty((size, size))
+    for at in range(size):
+        ahead, behind, far_ahead, far_behind = [terrain.loss(place) - level for place in places[at]]
+        tilts.append((8 * (ahead - behind) - (far_ahead - far_behind)) / 12)
+        bends.append(ahead + behind)
+        framed[at, at] = (16 * (ahead + behind) - (far_ahead + far_behind)) / 12
+        for other in range(at):
+            ahead = terrain.loss(places[at, 0] + frame.probes[other]) - level
+            behind = terrain.loss(places[at, 1] - frame.probes[other]) - level
+            framed[at, other] = framed[other, at] = (ahead + behind - bends[at] - bends[other]) / 2
+    slope, matrix = frame.inverse.dot(tilts), frame.inverse.dot(framed).dot(frame.inverse.T)
+    return (slope if centre is params else slope + matrix @ (params - centre)), matrix
+
+
+def slope_by_losses(terrain: Terrain, params: Vector, frame: Frame) -> Vector:
+    """The slope alone, from `2 * n` losses."""
+    centre, frame = _inside(terrain, params, frame)
+    return (
+        frame.inverse
+        @ [terrain.loss(centre + probe) - terrain.loss(centre - probe) for probe in frame.probes]
+        / 2
+    )
+
+
+def by_slopes(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Measurement:
+    """From `n + 1` exact slopes."""
+    assert terrain.exact is not None
+    centre, frame = _inside(terrain, params, frame.scaled(0.01))
+    slope = terrain.exact(params).slope
+    base = slope if centre is params else terrain.exact(centre).slope
+    changes = np.array([terrain.exact(place).slope - base for place in centre + frame.probes])
+    framed = changes @ frame.probes.T
+    # Axes run from gentle to sharp. A sharp probe's slope along a gentle axis is the more accurate of each pair.
+    framed = np.tril(framed) + np.tril(framed, -1).T
+    return slope, frame.inverse @ framed @ frame.inverse.T
+
+
+def by_residuals(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Measurement:
+    """As if each residual were straight (Gauss and Newton), from `2 * n + 1` residual vectors."""
+    assert terrain.residuals is not None
+    rates = jacobian(terrain, params, frame)
+    return 2 * rates @ terrain.residuals(params), 2 * rates @ rates.T
+
+
+def jacobian(terrain: Terrain, params: Vector, frame: Frame) -> Vector:
+    """How each residual changes with each parameter: one row a parameter."""
+    assert terrain.residuals is not None
+    centre, frame = _inside(terrain, params, frame)
+    changes = [
+        terrain.residuals(centre + probe) - terrain.residuals(centre - probe) for probe in frame.probes
+    ]
+    return frame.inverse @ np.array(changes) / 2
+
+
+def _inside(terrain: Terrain, params: Vector, frame: Frame) -> tuple[Vector, Frame]:
+    """The nearest centre, and a frame, whose probes all stay within the limits."""
+    if terrain.limits is None:
+        return params, frame
+    low, high = terrain.limits.low, terrain.limits.high
+    reach = 2.001 * np.abs(frame.probes).max(axis=0)
+    shrink = min(1.0, float(((high - low) / (4 * reach)).min()))
+    centre = np.clip(params, low + shrink * reach, high - shrink * reach)
+    return params if np.array_equal(centre, params) else centre, frame.scaled(shrink)

@@ -1,0 +1,158 @@
+"""A loss that is known only by asking, and what can be learnt of it with no slope: noise and scales."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.descent.limits import Limits
+from downslope.descent.point import Objective, Point, Vector
+
+EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass
+class Terrain:
+    """`loss` is NaN where it is not defined, and is never asked outside `limits`.
+
+    `exact` adds the slope by formula or autodiff, when there is one; `thrifty` allows a walk to leave it
+    unasked until near the bottom. `residuals` gives the vector whose squares add up to the loss. `noise` is
+    the doubt in the loss beyond round-off, as last measured.
+    """
+
+    loss: Callable[[Vector], float]
+    limits: Limits | None = None
+    exact: Objective | None = None
+    residuals: Callable[[Vector], Vector] | None = None
+    thrifty: bool = False
+    noise: float = 0.0
+
+    def doubt(self, loss: float) -> float:
+        return self.noise + 2 * EPSILON * abs(loss)
+
+    def room(self, params: Vector, at: int) -> tuple[float, float]:
+        """How far one parameter may go down and up."""
+        if self.limits is None:
+            return math.inf, math.inf
+        return float(params[at] - self.limits.low[at]), float(self.limits.high[at] - params[at])
+
+    def loss_with(self, params: Vector, at: int, value: float) -> float:
+        moved = params.copy()
+        if self.limits is not None:
+            value = min(max(value, self.limits.low[at]), self.limits.high[at])
+        moved[at] = value
+        return self.loss(moved)
+
+
+def measure_noise(terrain: Terrain, params: Vector, loss: float, direction: Vector) -> float:
+    """How much the loss jitters on the way along `direction`, a move too short to show its shape.
+
+    Fourth differences cancel any smooth trend (Moré and Wild, 2011), and their median ignores a corner.
+    """
+    if terrain.limits is not None:
+        inward = terrain.limits.high - params >= params - terrain.limits.low
+        direction = np.where(inward, 1, -1) * np.abs(direction)
+    uneven = np.arange(1.0, 17.0)
+    for _ in range(8):
+        places = params + uneven[:, None] * direction
+        if terrain.limits is not None:
+            places = np.clip(places, terrain.limits.low, terrain.limits.high)
+        losses = np.array([terrain.loss(place) for place in places]) - loss
+        if not np.isfinite(losses).all():
+            break
+        if (
+            len(set(losses.tolist())) > 5
+        ):  # Fewer values mean that the loss is rounded, and the move too short.
+            return float(np.median(np.abs(np.diff(losses, 4)))) / 2
+        direction = direction * 10
+    return 0.0
+
+
+class Nudger:
+    """Slopes by central differences. Each parameter keeps a nudge that suits its own scale.
+
+    A good nudge bends the loss by far more than its noise, and far less than its size.
+    """
+
+    def __init__(self, terrain: Terrain, start: Vector) -> None:
+        self.terrain = terrain
+        self.nudges = np.where(start == 0, 1e-5, 1e-5 * np.abs(start))
+        self.curvatures = np.zeros(len(start))
+        self._least_size: float | None = None
+
+    def __call__(self, params: Vector, loss: float | None = None) -> Point:
+        loss = self.terrain.loss(params) if loss is None else loss
+        if not math.isfinite(loss):
+            return Point(params, loss, np.full(len(params), np.nan))
+        if self._least_size is None:
+            self._least_size = 1e-6 * abs(loss)
+        # A loss near zero is still made of larger numbers, whose round-off it keeps.
+        energy = float(np.abs(self.curvatures).dot(params * params))
+        size = max(abs(loss), min(self._least_size, 1e-10 * energy or math.inf))
+        target = (self.terrain.doubt(size) ** (2 / 3)) * size ** (1 / 3)
+        slope = [self._along(params, loss, at, target, size) for at in range(len(params))]
+        return Point(params, loss, np.array(slope))
+
+    def _along(self, params: Vector, loss: float, at: int, target: float, size: float) -> float:
+        value = float(params[at])
+        shortest, longest = (
+            1e-13 * abs(value),
+            min(1e13 * (abs(value) + 1), max(self.terrain.room(params, at)) / 2),
+        )
+        nudge, slope, leap = min(max(float(self.nudges[at]), shortest), longest), math.nan, 100.0
+        too_short, too_long = 0.0, math.inf
+        for _ in range(12):
+            new_slope, curvature = self._differences(params, loss, at, nudge)
+            bend, change = abs(curvature) * nudge * nudge, abs(new_slope) * nudge
+            if math.isfinite(bend):
+                slope, self.curvatures[at], self.nudges[at] = new_slope, curvature, nudge
+            if not bend <= 1e3 * target and (target or not math.isfinite(bend)):
+                too_long = nudge
+                nudge *= math.sqrt(target / bend) if math.isfinite(bend) else 1e-2
+            elif bend <= 1e-2 * target and change <= 1e-2 * math.sqrt(target * size):
+                too_short = nudge
+                nudge *= min(leap, math.sqrt(target * size) / change) if change else leap
+                leap *= 1 if change else 100
+            else:
+                break
+            if not too_short < nudge < too_long:
+                nudge = math.sqrt(too_short * too_long)
+            nudge = min(max(nudge, shortest), longest)
+            if too_long < 10 * too_short or nudge in (too_short, too_long) or not nudge > 0:
+                break
+        return slope
+
+    def _differences(self, params: Vector, loss: float, at: int, nudge: float) -> tuple[float, float]:
+        """The slope and curvature of the parabola through three losses; one-sided beside a bound or an edge."""
+        value, (below, above) = float(params[at]), self.terrain.room(params, at)
+        nudge = (value + nudge) - value
+        if not nudge * nudge > 0:
+            return math.nan, math.nan
+        up = self.terrain.loss_with(params, at, value + nudge) - loss if nudge <= above else math.nan
+        down = self.terrain.loss_with(params, at, value - nudge) - loss if nudge <= below else math.nan
+        if math.isfinite(up) == math.isfinite(down):
+            return (up - down) / (2 * nudge), (up + down) / (nudge * nudge)
+        near, nudge = (up, nudge) if math.isfinite(up) else (down, -nudge)
+        far = self.terrain.loss_with(params, at, value + 2 * nudge) - loss
+        return (4 * near - far) / (2 * nudge), (far - 2 * near) / (nudge * nudge)
+
+    def sizes(self, start: Point) -> Vector:
+        """Each parameter's size: that of its start, unless the start is zero or too small to matter."""
+        sizes, scale = np.abs(start.params), abs(start.loss)
+        for at, (slope, curvature) in enumerate(
+            zip(start.slope.tolist(), self.curvatures.tolist(), strict=True)
+        ):
+            pull = max(abs(slope), math.sqrt(abs(curvature) * scale / 2))
+            reach = scale / pull if pull > 0 else 0.0
+            if not reach and curvature:
+                reach = abs(slope / curvature)
+            if not sizes[at]:
+                sizes[at] = reach if 0 < reach < math.inf else 1.0
+            elif sizes[at] < 1e-3 * reach < math.inf:
+                # On a plateau the reach is huge too, but a move of that size changes the loss wildly or not at all.
+                move = math.copysign(0.01 * reach, -slope)
+                change = self.terrain.loss_with(start.params, at, start.params[at] + move) - start.loss
+                if 1e-5 * scale < abs(change) < 0.03 * scale:
+                    sizes[at] = reach
+        return sizes

@@ -1,0 +1,96 @@
+"""Checking a claimed slope against the loss itself, for a few calls however many parameters there are."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.descent.limits import clip
+from downslope.descent.point import Point, Vector
+from downslope.descent.terrain import Terrain
+
+TOLERANCE = 1e-3  # The share by which a slope may differ from a nudge's. Less would blame rounded constants.
+ONE_BY_ONE = 16  # Up to this many parameters are checked singly; more are checked together, then halved.
+NUDGES = (1e-6, 1e-4, 1e-8, 1e-2, 1e-10, 1.0, 1e3, 1e6)  # Of a parameter's size, in the order tried.
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The positions whose slope is wrong, and the two slopes of the first."""
+
+    positions: list[int]
+    claimed: float
+    measured: float
+
+
+def nearby(terrain: Terrain, start: Vector) -> Vector:
+    """A place near the start. At the start itself, zeros and ones hide many mistakes, and corners fake some."""
+    move = _uneven(len(start)) * np.where(start == 0, 1.0, np.abs(start))
+    if terrain.limits is not None:
+        low, high = terrain.limits.low, terrain.limits.high
+        move = np.minimum(np.abs(move), high - low) * np.where(high - start >= start - low, 1, -1)
+    for share in (1e-2, 1e-5, 1e-8, 1e-11):
+        place = clip(start + share * move, terrain.limits)
+        if math.isfinite(terrain.loss(place)):
+            return place
+    return start
+
+
+def find_mismatch(terrain: Terrain, point: Point) -> Mismatch | None:
+    size = len(point.params)
+    sizes = np.where(point.params == 0, 1.0, np.abs(point.params))
+    if terrain.limits is not None:
+        sizes *= (terrain.limits.low < point.params) & (point.params < terrain.limits.high)
+    suspects = range(size)
+    if size > ONE_BY_ONE:
+        # Moving every parameter uphill keeps one wrong slope from hiding in a sum that cancels.
+        move = sizes * np.abs(_uneven(size)) * np.where(point.slope < 0, -1, 1)
+        if _measured(terrain, point, move, TOLERANCE / size) is None:
+            return None
+        while len(suspects) > ONE_BY_ONE:
+            middle, part = len(suspects) // 2, np.zeros(size)
+            part[suspects.start : suspects[middle]] = move[suspects.start : suspects[middle]]
+            wrong = _measured(terrain, point, part, TOLERANCE / middle) is not None
+            suspects = suspects[:middle] if wrong else suspects[middle:]
+    found = {}
+    for at in suspects:
+        move = np.zeros(size)
+        move[at] = sizes[at]
+        if (measured := _measured(terrain, point, move, TOLERANCE)) is not None:
+            found[at] = measured / sizes[at]
+    first = next(iter(found), None)
+    return None if first is None else Mismatch(list(found), float(point.slope[first]), float(found[first]))
+
+
+def _measured(terrain: Terrain, point: Point, move: Vector, tolerance: float) -> float | None:
+    """The slope along `move`, if two nudges agree on it and none agrees with the claim."""
+    claimed, seen, trusted = float(point.slope.dot(move)), [], None
+    for nudge in NUDGES:
+        ahead, behind = point.params + nudge * move, point.params - nudge * move
+        if terrain.limits is not None and any(
+            (clip(each, terrain.limits) != each).any() for each in (ahead, behind)
+        ):
+            continue
+        measured = (terrain.loss(ahead) - terrain.loss(behind)) / (2 * nudge)
+        if abs(measured - claimed) <= max(tolerance, 1e-7) * abs(claimed) < math.inf and (
+            claimed or nudge >= 1e-2
+        ):
+            return None
+        # A claim that is too small to show in the loss is not contradicted by a loss that does not move.
+        if max(abs(measured), abs(claimed)) * nudge > 1e4 * terrain.doubt(point.loss) and (
+            measured or nudge >= 1e-2
+        ):
+            gap = abs(measured - claimed) if math.isfinite(claimed) else abs(measured)
+            if trusted is None and any(abs(measured - other) <= 0.01 * gap for other in seen):
+                trusted = measured
+            seen.append(measured)
+        if trusted is not None and nudge <= 1e-8:
+            break
+    return trusted
+
+
+def _uneven(size: int) -> Vector:
+    """Numbers of either sign, between a half and one in size, with no pattern that a function might share."""
+    spread = np.arange(1, size + 1) * 0.6180339887498949
+    spread -= np.floor(spread) + 0.5
+    return spread + np.copysign(0.5, spread)

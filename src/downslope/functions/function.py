@@ -1,0 +1,163 @@
+"""The user's function, asked about a flat vector of the free parameters."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.limits import Limits
+from downslope.descent.point import Point, Vector
+from downslope.errors import InputError
+from downslope.functions.libraries import differentiate, to_numpy
+from downslope.functions.shapes import Leaf, Shape
+
+# What a function raises outside its domain: a log of zero, an overflow, a matrix that is not positive.
+OFF_DOMAIN = (ArithmeticError, ValueError)
+
+
+class Function:
+    """Fills in the held parameters, calls the function, counts the calls, and keeps the lowest loss seen.
+
+    Once the function has worked at the start, an error of its domain reads as a loss of NaN, from which a
+    descent backs away. `error` keeps the last one.
+    """
+
+    def __init__(
+        self,
+        call: Callable[..., Any],
+        shape: Shape,
+        limits: Limits | None,
+        data: tuple[Any, ...],
+        squares: bool,
+    ) -> None:
+        self.call, self.shape, self.data, self.squares = call, shape, data, squares
+        self.library = shape.library
+        self.free = None if limits is None or limits.free.all() else np.flatnonzero(limits.free)
+        self.held = None if limits is None else limits.low
+        self.limits = limits and Limits(self.narrow(limits.low), self.narrow(limits.high))
+        if self.limits and not (np.isfinite(self.limits.low).any() or np.isfinite(self.limits.high).any()):
+            self.limits = None
+        self.calls, self.residual_count = 0, 0
+        self.lowest: tuple[float, Vector | None] = (math.inf, None)
+        self.error: Exception | None = None
+        self._is_plain = isinstance(shape.tree, Leaf) and len(shape.tree.shape) == 1 and not shape.library
+
+    def narrow(self, whole: Vector) -> Vector:
+        return whole if self.free is None else whole[self.free]
+
+    def widen(self, free: Vector, rest: Vector | float | None = None) -> Vector:
+        """The whole vector, with `rest` (by default the held values) at the positions that are not free."""
+        if self.free is None or self.held is None:
+            return free
+        whole = self.held.copy() if rest is None else np.zeros(len(self.held)) + rest
+        whole[self.free] = free
+        return whole
+
+    def widen_point(self, point: Point) -> Point:
+        return Point(self.widen(point.params), point.loss, self.widen(point.slope, 0.0))
+
+    def name(self, position: int) -> str:
+        return self.shape.name(position if self.free is None else int(self.free[position]))
+
+    def ask(self, call: Callable[..., Any], params: Vector) -> Any:
+        """Call one of the user's functions. It gets its own copy of the parameters, which it may write to."""
+        whole = params.copy() if self.free is None else self.widen(params)
+        if self._is_plain:
+            return call(whole, *self.data)
+        if self.library is None:
+            return call(self.shape.build(whole), *self.data)
+        with self.library.precision():
+            return call(self.shape.build(self.library.array(whole)), *self.data)
+
+    def first_loss(self, params: Vector) -> float:
+        """The loss at the start, where every error is the user's to see."""
+        self.calls += 1
+        answer = self._ask_precisely(params)
+        if self.squares:
+            residuals = self._read_residuals(answer)
+            self.residual_count, loss = len(residuals), float(residuals @ residuals)
+        else:
+            loss = self._read_loss(answer)
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The loss is {'NaN' if math.isnan(loss) else loss} at the start. Look for a NaN or an infinity "
+                "in the data behind it, or start where it is defined."
+            )
+        self.lowest = loss, params
+        return loss
+
+    def _ask_precisely(self, params: Vector) -> Any:
+        """Use 64 bits where a JAX or torch function allows it, whatever the type of the start."""
+        own = self.shape.library
+        if own is not None and own != own.doubled():
+            self.library = own.doubled()
+            try:
+                return self.ask(self.call, params)
+            except (RuntimeError, TypeError):
+                self.library = own
+        return self.ask(self.call, params)
+
+    def loss(self, params: Vector) -> float:
+        if self.squares:
+            residuals = self.residuals(params)
+            loss = float(residuals.dot(residuals))
+        else:
+            self.calls += 1
+            try:
+                loss = self.ask(self.call, params)
+            except OFF_DOMAIN as error:
+                self.error = error
+                return math.nan
+            loss = float(loss) if isinstance(loss, float) else self._read_loss(loss)
+        if loss < self.lowest[0]:
+            self.lowest = loss, params
+        return loss
+
+    def residuals(self, params: Vector) -> Vector:
+        self.calls += 1
+        try:
+            answer = self.ask(self.call, params)
+        except OFF_DOMAIN as error:
+            self.error = error
+            return np.full(self.residual_count, np.nan)
+        return self._read_residuals(answer)
+
+    def by_autodiff(self, params: Vector, at_any_cost: bool) -> Point:
+        def total(whole: Any) -> Any:
+            answer = self.call(self.shape.build(whole), *self.data)
+            if not self.squares:
+                return answer
+            if isinstance(answer, list | tuple):
+                return sum(
+                    np.sum(each * each) if self.library is None else (each * each).sum() for each in answer
+                )
+            return (answer * answer).sum()
+
+        self.calls += 1
+        loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost)
+        return Point(params, loss, self.narrow(slope))
+
+    def _read_loss(self, answer: Any) -> float:
+        array = _real(answer, "The loss must be a number")
+        if array.size != 1:
+            raise InputError(
+                f"The loss must be one number, but has the shape {array.shape}. Add it up, or pass residuals=True "
+                "to minimise the sum of its squares."
+            )
+        return float(array.item())
+
+    def _read_residuals(self, answer: Any) -> Vector:
+        return _real(answer, "With residuals=True the function must return an array of numbers").ravel()
+
+
+def _real(answer: Any, rule: str) -> Vector:
+    array = to_numpy(answer)
+    if array.dtype.kind == "c":  # Python answers a root of a negative number with a complex one.
+        return np.where(array.imag == 0, array.real, np.nan)
+    if array.dtype.kind not in "fiub" and not (
+        array.dtype.kind == "O" and all(hasattr(each, "__float__") for each in array.flat)
+    ):
+        hint = " Is its return missing?" if answer is None else ""
+        raise InputError(f"{rule}, but the function returned {answer!r:.60}.{hint}")
+    return array.astype(float)

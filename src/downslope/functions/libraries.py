@@ -1,0 +1,72 @@
+"""Automatic differentiation by autograd, JAX or torch. JAX and torch are used only if `start` is theirs."""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.point import Vector
+
+
+@dataclass(frozen=True)
+class Library:
+    """Whose arrays the function takes, of which type and on which device. Plain text, so that a run pickles."""
+
+    name: str
+    dtype: str
+    device: str = ""
+
+    def doubled(self) -> "Library":
+        return replace(self, dtype="float64")
+
+    def precision(self) -> AbstractContextManager[Any]:
+        """JAX rounds everything to 32 bits unless told otherwise."""
+        if self.name == "jax" and self.dtype == "float64":
+            return import_module("jax").enable_x64(True)
+        return nullcontext()
+
+    def array(self, flat: Vector) -> Any:
+        module = import_module(self.name)
+        if self.name == "torch":
+            return module.tensor(flat, dtype=getattr(module, self.dtype), device=self.device)
+        with self.precision():
+            return module.numpy.array(flat, dtype=self.dtype)
+
+
+def library_of(value: Any) -> Library | None:
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if torch and isinstance(value, torch.Tensor):
+        dtype = value.dtype if value.is_floating_point() else torch.get_default_dtype()
+        return Library("torch", str(dtype).removeprefix("torch."), str(value.device))
+    if jax and isinstance(value, jax.Array):
+        return Library("jax", str(value.dtype) if "float" in str(value.dtype) else "float32")
+    return None
+
+
+def to_numpy(value: Any) -> Any:
+    return np.asarray(value.detach().cpu().double() if hasattr(value, "detach") else value)
+
+
+def differentiate(
+    total: Callable[[Any], Any], flat: Vector, library: Library | None, at_any_cost: bool
+) -> tuple[float, Vector]:
+    """The value and the slope of `total`, a function of the library's flat array."""
+    if library is None:
+        from downslope.functions.tracing import trace
+
+        value, slope = trace(total, flat, at_any_cost)
+    elif library.name == "torch":
+        torch, params = import_module("torch"), library.array(flat).requires_grad_()
+        with torch.enable_grad():
+            value = total(params)
+            (slope,) = torch.autograd.grad(value, params)
+    else:
+        with library.precision():
+            value, slope = import_module("jax").value_and_grad(lambda params: total(params).sum())(
+                library.array(flat)
+            )
+    return float(to_numpy(value).item()), to_numpy(slope).astype(float, copy=False)

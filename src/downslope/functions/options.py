@@ -1,0 +1,83 @@
+"""The options of `minimize` that speak of its parameters and data, checked and converted."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.batches import Rows
+from downslope.descent.limits import Limits
+from downslope.descent.point import Vector
+from downslope.errors import InputError
+from downslope.functions.libraries import to_numpy
+from downslope.functions.shapes import Shape
+
+
+def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Limits | None:
+    if fixed is None and bounds is None:
+        return None
+    low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
+    for key, pair in _by_key(bounds, len(start)).items():
+        at = shape.positions(key, "bounds")
+        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            raise InputError(f"The bounds of {key!r} must be a pair (low, high), not {pair!r}.")
+        for ends, end in zip((low, high), pair, strict=True):
+            if end is not None:
+                ends[at] = _values(end, at, f"A bound of {key!r}")
+        if (low[at] > high[at]).any() or np.inf in low[at] or -np.inf in high[at]:
+            raise InputError(f"The bounds of {key!r} leave it no room: {pair!r}. Give (low, high).")
+    if not isinstance(fixed, Mapping):
+        single = isinstance(fixed, str) or not isinstance(fixed, Iterable)
+        fixed = {} if fixed is None else dict.fromkeys([fixed] if single else fixed)
+    for key, value in fixed.items():
+        at = shape.positions(key, "fixed")
+        held = start[at] if value is None else _values(value, at, f"The fixed value of {key!r}")
+        if not (np.isfinite(held) & (low[at] <= held) & (held <= high[at])).all():
+            raise InputError(f"{key!r} is fixed at a value outside its bounds.")
+        low[at] = high[at] = held
+    return Limits(low, high)
+
+
+def _by_key(bounds: Any, size: int) -> Mapping[Any, Any]:
+    if bounds is None or isinstance(bounds, Mapping):
+        return bounds or {}
+    if isinstance(bounds, list | tuple | np.ndarray) and len(bounds) == size:
+        return dict(enumerate(bounds))
+    raise InputError(f"bounds must be a dict of names or positions to (low, high), not {bounds!r:.60}.")
+
+
+def _values(value: Any, at: range, what: str) -> Vector:
+    array = to_numpy(value).ravel()
+    if array.dtype.kind not in "fiu" or array.size not in (1, len(at)) or np.isnan(array).any():
+        several = f", or {len(at):,} of them" if len(at) > 1 else ""
+        raise InputError(f"{what} must be a number{several}, not {value!r:.60}.")
+    return array.astype(float)
+
+
+def read_data(data: Any, batched: bool) -> tuple[Any, ...]:
+    """The arguments that follow the parameters. A tuple, or a list of arrays, is several of them."""
+    if data is None:
+        if batched:
+            raise InputError("batch_size needs data=, the rows to cut into batches: loss(params, *data).")
+        return ()
+    several = isinstance(data, tuple) or (isinstance(data, list) and all(_has_rows(each) for each in data))
+    parts = tuple(data) if several else (data,)
+    return tuple(np.asarray(part) if batched and isinstance(part, list) else part for part in parts)
+
+
+def count_rows(data: tuple[Any, ...]) -> int:
+    lengths = sorted({part.shape[0] for part in data if _has_rows(part)})
+    if len(lengths) != 1 or not lengths[0]:
+        found = " and ".join(f"{length:,}" for length in lengths) or "no"
+        raise InputError(
+            f"For batch_size, the arrays in data need the same number of rows, but have {found} rows."
+        )
+    return int(lengths[0])
+
+
+def take_rows(data: tuple[Any, ...], rows: Rows) -> tuple[Any, ...]:
+    return tuple(getattr(part, "iloc", part)[rows] if _has_rows(part) else part for part in data)
+
+
+def _has_rows(value: Any) -> bool:
+    return len(getattr(value, "shape", ())) > 0

@@ -1,0 +1,160 @@
+"""Where the slopes come from: a formula, autodiff or nudging. The first two are checked against a nudge."""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.point import Objective, Point, Vector
+from downslope.descent.run import Finding
+from downslope.descent.terrain import Nudger, Terrain
+from downslope.errors import InputError
+from downslope.functions.checking import Mismatch, find_mismatch, nearby
+from downslope.functions.function import OFF_DOMAIN, Function
+from downslope.words import listing, number
+
+Gradient = Callable[..., Any] | str | None
+MANY = 30  # With more parameters than this, autodiff is worth a slow import.
+BY_NUDGING = "Slopes came from nudging each parameter up and down"
+
+
+@dataclass
+class Slopes:
+    """`exact` is None when slopes come from `nudger`. `source` is "formula", "autodiff" or "nudge"."""
+
+    nudger: Nudger
+    exact: Objective | None
+    source: str
+    story: str
+    findings: list[Finding] = field(default_factory=list)
+
+    def __call__(self, params: Vector) -> Point:
+        return (self.exact or self.nudger)(params)
+
+
+def choose_slopes(
+    function: Function,
+    terrain: Terrain,
+    start: Vector,
+    gradient: Gradient,
+    nudge: float | None,
+    by_hand: bool,
+) -> Slopes:
+    """`by_hand` says that the user set the rate, and so gets the formula they gave even if it is wrong."""
+    nudger = Nudger(terrain, start)
+    if nudge is not None:
+        story = f"Slopes came from nudging each parameter by {number(nudge)}."
+        return Slopes(nudger, _forward(terrain, nudge), "nudge", story)
+    if gradient == "nudge" or not len(start):
+        return Slopes(nudger, None, "nudge", f"{BY_NUDGING}.")
+    if not callable(gradient):
+        return _autodiff(function, terrain, nudger, start, forced=gradient == "autodiff")
+    function.shape.flatten(
+        function.ask(gradient, start), "The gradient"
+    )  # Errors at the start are the user's.
+    slopes = Slopes(nudger, _formula(function, gradient, nudger), "formula", "Slopes came from your formula.")
+    mismatch = find_mismatch(terrain, slopes(nearby(terrain, start)))
+    if mismatch is None:
+        return slopes
+    if not by_hand:
+        slopes = _autodiff(function, terrain, nudger, start, forced=False)
+    slopes.findings.append(wrong_gradient(function, mismatch, replaced=not by_hand))
+    return slopes
+
+
+def wrong_gradient(
+    function: Function, mismatch: Mismatch, replaced: bool, where: str = "Near the start"
+) -> Finding:
+    ratio = mismatch.claimed / mismatch.measured if mismatch.measured else math.nan
+    if abs(ratio + 1) < 0.01:
+        cause = "the sign is wrong"
+    elif math.isfinite(ratio) and ratio:
+        cause = f"it is off by a factor of {number(ratio, 3)}"
+    else:
+        cause = "a term may be missing"
+    message = (
+        f"The gradient is wrong for {listing(map(function.name, mismatch.positions))}. {where} it gives "
+        f"{number(mismatch.claimed)} for {function.name(mismatch.positions[0])!r}, where the loss has a slope of "
+        f"{number(mismatch.measured)}: {cause}. "
+    )
+    advice = "It was set aside. Fix it, or leave it out." if replaced else "Fix it, or leave it out."
+    return Finding("wrong_gradient", message + advice, fault=True)
+
+
+def _forward(terrain: Terrain, nudge: float) -> Objective:
+    """The textbook's forward difference. At an upper bound it looks back instead."""
+
+    def objective(params: Vector) -> Point:
+        loss, slope = terrain.loss(params), np.empty(len(params))
+        for at in range(len(params)):
+            below, above = terrain.room(params, at)
+            step = min(nudge, above) if above >= min(nudge, below) else -min(nudge, below)
+            slope[at] = (terrain.loss_with(params, at, params[at] + step) - loss) / step
+        return Point(params, loss, slope)
+
+    return objective
+
+
+def _formula(function: Function, gradient: Callable[..., Any], nudger: Nudger) -> Objective:
+    def objective(params: Vector) -> Point:
+        loss = function.loss(params)
+        if not math.isfinite(loss):
+            return nudger(params, loss)
+        try:
+            answer = function.ask(gradient, params)
+        except OFF_DOMAIN as error:
+            function.error = error
+            return Point(params, loss, np.full(len(params), np.nan))
+        return Point(params, loss, function.narrow(function.shape.flatten(answer, "The gradient")))
+
+    return objective
+
+
+def _autodiff(function: Function, terrain: Terrain, nudger: Nudger, start: Vector, forced: bool) -> Slopes:
+    name = {"jax": "JAX", "torch": "torch"}[function.library.name] if function.library else "autograd"
+    place, failure = nearby(terrain, start), None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            point = function.by_autodiff(place, forced)
+    except Exception as error:  # Any code at all may refuse a traced array, with any error at all.
+        failure = error
+    if failure and (forced or len(start) > MANY) and "ufunc" in str(failure) and _teach_scipy():
+        return _autodiff(function, terrain, nudger, start, forced)
+    if failure is None and find_mismatch(terrain, point) is None:
+        return Slopes(
+            nudger, _guarded(function, nudger, forced), "autodiff", f"Slopes came from autodiff ({name})."
+        )
+    why = f"{name} cannot follow the function" if failure else f"{name} gets this function's slope wrong"
+    if forced:
+        raise InputError(
+            f"gradient='autodiff' cannot be used: {why}. Leave gradient out to nudge."
+        ) from failure
+    return Slopes(nudger, None, "nudge", f"{BY_NUDGING}, because {why}.")
+
+
+def _teach_scipy() -> bool:
+    """Load autograd's slopes of `scipy.special`, if they may help and are new. It takes about a second."""
+    wanted = "scipy.special" in sys.modules and "autograd.scipy.special" not in sys.modules
+    return wanted and bool(import_module("autograd.scipy.special"))
+
+
+def _guarded(function: Function, nudger: Nudger, forced: bool) -> Objective:
+    """Autodiff, with a nudge wherever it fails: in a branch it cannot follow, or at the root of zero."""
+
+    def objective(params: Vector) -> Point:
+        try:
+            point = function.by_autodiff(params, forced)
+        except Exception:  # If the fault is the function's own, the nudge meets it again.
+            return nudger(params)
+        if math.isfinite(point.loss) and not math.isfinite(point.slope.sum()):
+            return nudger(params)
+        if point.loss < function.lowest[0]:
+            function.lowest = point.loss, params
+        return point
+
+    return objective
