@@ -53,15 +53,16 @@ class Threads:
             self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="downslope")
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in order. Only a few items are in hand at once, so `items` may be a stream."""
+        """Results in order. Unless `items` is a list, only a few are in hand at once, so it may be a stream."""
         if isinstance(items, list) and len(items) < 2:
             yield from map(work, items)
             return
         self.start()
         waiting: deque[Any] = deque()
+        most = len(items) if isinstance(items, list) else self.count
         for item in items:
             waiting.append(self._pool.submit(_quietly, work, item))
-            if len(waiting) > 2 * self.count:
+            if len(waiting) > most:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

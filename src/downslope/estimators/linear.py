@@ -20,6 +20,25 @@ class _Linear(Estimator):
         """The expected target of each row, or its likeliest class."""
         return self._fitted().predict(X, offset)
 
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        robust: bool = False,
+        level: float = 0.95,
+        repeats: bool | None = None,
+    ) -> Any:
+        """A Polars table of the coefficients with standard errors, intervals and p-values.
+
+        Pass the rows of the fit. `robust` errors hold even if the loss misjudges the spread of the target.
+        `repeats` says whether a weight counts rows or gives one row's precision; by default whole numbers count.
+        """
+        model = self._fitted()
+        return model.summary(X, y, sample_weight, offset, robust=robust, level=level, repeats=repeats)
+
     @property
     def coefficient_names_(self) -> np.ndarray:
         """The labels of the last axis of `coef_`."""

@@ -47,7 +47,9 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
     numba = _numba()
-    digest = hashlib.sha256(Path(elementary.__file__).read_bytes())
+    digest = hashlib.sha256()
+    for shared in ("elementary.py", "lanes.py"):
+        digest.update(Path(__file__).with_name(shared).read_bytes())
     for callee in callees:
         _allow_calls(callee, callee)
         digest.update(callee.__qualname__.encode() + Path(callee.__code__.co_filename).read_bytes())

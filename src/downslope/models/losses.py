@@ -124,6 +124,11 @@ class Loss:
         return self.row is huber
 
     @property
+    def has_dispersion(self) -> bool:
+        """Whether the size of the errors must be estimated, and does not follow from the mean."""
+        return self.name in ("squared", "gamma", "tweedie")
+
+    @property
     def can_separate(self) -> bool:
         """Whether a row's loss can level off for ever, as that of a class or of a count of zero does."""
         return self.has_classes or (self.link == "log" and self.shape < 2)

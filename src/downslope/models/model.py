@@ -49,11 +49,17 @@ class Model(ABC):
     ) -> tuple[dict[str, Any], Layout]:
         """From `parts`: the fields that this kind adds, and the layout of its run."""
 
-    def encode(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Block:
+    def encode(
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, needs_target: bool = False
+    ) -> Block:
         """New rows, checked and encoded as the fitted ones were."""
         if self.needs_offset and offset is None:
             raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
         block = self.encoding.encode(read_inputs(X))
+        if needs_target and (y is None or not len(block)):
+            raise InputError(
+                "This needs rows and their target, but " + ("y is None." if len(block) else "X has no rows.")
+            )
         if y is None and offset is None:
             return block
         rows = len(block)

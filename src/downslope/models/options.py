@@ -50,4 +50,5 @@ class ModelOptions(Settings):
             offset=offset,
             categories=self.categories,
             class_weight=self.class_weight,
+            n_jobs=self.n_jobs,
         )

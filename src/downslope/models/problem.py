@@ -52,6 +52,7 @@ def pose(
     offset: Any = None,
     categories: Any = None,
     class_weight: Any = None,
+    n_jobs: int | None = None,
 ) -> Problem:
     """`loss` is None when the target holds classes."""
     inputs = read_inputs(X)
@@ -66,6 +67,9 @@ def pose(
     else:
         target = read_numbers("The target", y, inputs.rows)
         loss.check_target(target, weight)
+    if inputs.readers:
+        with Threads(n_jobs) as threads:
+            inputs.read_ahead(threads.map)
     encoding, findings = learn_encoding(inputs, categories, weight)
     offsets = read_offset(offset, inputs.rows, loss)
     block = replace(encoding.encode(inputs, quiet=True), target=target, weight=weight, offset=offsets)

@@ -34,7 +34,7 @@ class Block:
     def __getitem__(self, rows: slice | np.ndarray) -> "Block":
         """A view of consecutive rows, or a copy of the rows at some positions."""
         numbers, codes, target, weight, offset = (
-            None if part is None else part[rows]
+            None if part is None else _rows(part, rows)
             for part in (self.numbers, self.codes, self.target, self.weight, self.offset)
         )
         first_row = self.first_row + ((rows.start or 0) if isinstance(rows, slice) else 0)
@@ -76,6 +76,12 @@ class Block:
             yield self
         else:
             yield from (self[first : first + rows] for first in range(0, len(self), rows))
+
+
+def _rows(part: Any, rows: slice | np.ndarray) -> Any:
+    # `take` is twice as fast as indexing, but copies the whole of an array that is not row-major.
+    can_take = isinstance(rows, np.ndarray) and rows.dtype != bool and isinstance(part, np.ndarray)
+    return part.take(rows, axis=0) if can_take and part.flags.c_contiguous else part[rows]
 
 
 def join_blocks(blocks: Sequence[Block]) -> Block:

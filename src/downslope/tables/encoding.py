@@ -138,7 +138,7 @@ class Encoding:
                     f"never saw ({listing(texts[code] for code in np.unique(new))}). "
                     "Such rows get the column's mean effect."
                 )
-        return lookup[labels.codes]
+        return lookup.take(labels.codes)
 
     def _numbers(self, inputs: Inputs, where: Sequence[int]) -> np.ndarray | SparseRows:
         matrix, wanted = inputs.matrix, self.number_positions
@@ -181,7 +181,7 @@ def learn_encoding(
                 dates.add(position)
             continue
         labels = as_labels(cells)
-        missing, *tally = np.bincount(labels.codes[counted].astype(np.intp) + 1).tolist()
+        missing, *tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp)).tolist()
         present = [label for label, rows in zip(labels.distinct, tally, strict=False) if rows]
         if position not in codes and (finding := id_finding(name, len(present), sum(tally), missing)):
             ignored.add(position)

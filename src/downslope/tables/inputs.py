@@ -1,7 +1,7 @@
 """Whatever was passed as `X`, checked and seen as named columns."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from downslope.words import listing
 COPIED_CELLS = 4_000_000
 # A sparse matrix with NaN cells is read as a dense one, up to this many cells.
 DENSIFIED_CELLS = 100_000_000
+PARALLEL_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Inputs:
             else:
                 self._read[position] = column_cells(self.matrix[:, position])
         return self._read[position]
+
+    def read_ahead(self, mapper: Callable[..., Iterable[Any]]) -> None:
+        """Read all of a large table's columns through `mapper`, which may use threads."""
+        if self.rows >= PARALLEL_ROWS:
+            list(mapper(self.cells, list(range(len(self.readers)))))
 
 
 @dataclass(frozen=True)

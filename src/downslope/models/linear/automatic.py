@@ -81,8 +81,7 @@ def _tell(run: Run, setup: Setup, terrain: LinearTerrain) -> None:
         f"{count(terrain.measures, 'measure')} of the curvature."
     )
     if terrain.basis is not None and terrain.basis.null.size:
-        share = np.linalg.norm(np.linalg.qr(terrain.basis.null)[0], axis=1)
-        columns = terrain.partition.core[(share > 1e-4) & (terrain.partition.core > 0)]
+        columns = terrain.partition.core[terrain.basis.repeated() & (terrain.partition.core > 0)]
         message = (
             f"{listing(setup.units.names.column_names(columns[:12]), 12, len(columns))} repeat each other: "
             "some are exact sums of multiples of others. Predictions are not affected, but the data cannot "

@@ -52,6 +52,10 @@ class Basis:
         weak = directions[:, is_real] / np.sqrt(bends[is_real])
         return Basis(self.strong, weak, directions[:, ~is_real])
 
+    def repeated(self) -> np.ndarray:
+        """Which of the core's columns take part in a null direction."""
+        return np.linalg.norm(np.linalg.qr(self.null)[0], axis=1) > 1e-6
+
     def root(self, matrix: np.ndarray, outputs: int, first: int) -> np.ndarray:
         """Like `inverse_root`, for a curvature over the core and the weak columns of `outputs` classes.
 

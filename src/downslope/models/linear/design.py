@@ -8,12 +8,12 @@ They are never built for the whole table.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from downslope.models.compiling import frozen
-from downslope.models.linear import kernels
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.sparse import SparseRows
@@ -43,18 +43,21 @@ class Design:
 
     def dense_columns(self, block: Block, dtype: Any = np.float64) -> np.ndarray:
         """The intercept, number and flag columns (rows, dense_width). A small table keeps them."""
+        if self.compiled:
+            columns = np.empty((len(block), self.dense_width), dtype)
+            kernels().dense_columns_kernel()(frozen(block.dense), self.kernel_design, columns)
+            return columns
         kept = block.__dict__.get("dense_columns")
         if kept and kept[0] is self:
             return kept[1]
-        numbers, is_small = len(self.centre), not self.compiled and block.cells <= PIECE_CELLS
-        columns = np.empty((len(block), self.dense_width), dtype, order="F" if is_small else "C")
+        numbers, columns = len(self.centre), np.empty((len(block), self.dense_width), order="F")
         columns[:, 0] = 1.0
         np.subtract(block.dense, self.centre, out=columns[:, 1 : 1 + numbers])
-        if len(self.gappy):
-            holed = columns[:, 1 + self.gappy]
-            columns[:, 1 + numbers :] = missing = np.isnan(holed)
-            columns[:, 1 + self.gappy] = np.where(missing, self.gap[self.gappy], holed)
-        if is_small and dtype is np.float64:
+        if len(self.gappy) or np.isnan(columns.sum()):
+            missing = np.isnan(columns[:, 1 : 1 + numbers])
+            columns[:, 1 + numbers :] = missing[:, self.gappy]
+            np.copyto(columns[:, 1 : 1 + numbers], self.gap, where=missing)
+        if block.cells <= PIECE_CELLS:
             block.__dict__["dense_columns"] = self, columns
         return columns
 
@@ -64,7 +67,7 @@ class Design:
         raw = raw.astype(np.float64, copy=False)
         if self.sparse_width and self.compiled:
             sparse_coef = np.ascontiguousarray(coef[:, self.dense_width :].T)
-            kernels.sparse_times_kernel()(sparse_parts(block.sparse), None, 0, len(block), sparse_coef, raw)
+            kernels().sparse_times_kernel()(sparse_parts(block.sparse), None, 0, len(block), sparse_coef, raw)
         elif self.sparse_width:
             raw += [block.sparse.times(output[self.dense_width :]) for output in coef]
         if offset and block.offset is not None:
@@ -98,7 +101,7 @@ class Design:
 
     @cached_property
     def kernel_design(self) -> tuple[np.ndarray, ...]:
-        return frozen(self.centre), frozen(self.gap), frozen(self.gappy)
+        return frozen(np.array([self.centre, self.gap])), frozen(self.gappy)
 
     def kernel_coef(self, coef: np.ndarray) -> tuple[np.ndarray, ...]:
         """The intercepts, the dense coefficients padded like a tile, and the sparse ones by column."""
@@ -110,9 +113,14 @@ class Design:
     def _sweep(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[float, np.ndarray, float]:
         parts = self.kernel_coef(coef)
         intercept, dense, sparse = slope = tuple(np.zeros(part.shape) for part in parts)
-        sweep = kernels.sweep_kernel(loss.row, loss.outputs > 1)
+        sweep = kernels().sweep_kernel(loss.row, loss.outputs > 1)
         total, squares = sweep(self.kernel_table(block), self.kernel_design, parts, loss.shape, slope)
         return total, np.hstack([intercept[:, None], dense[:, : self.dense_width - 1], sparse.T]), squares
+
+
+def kernels() -> Any:
+    """The compiled loops, imported on first use."""
+    return import_module("downslope.models.linear.kernels")
 
 
 def pieces(block: Block, growth: float = 1.0, least: int = 64) -> Iterator[Block]:

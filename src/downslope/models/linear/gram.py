@@ -11,11 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from downslope.engines.engine import Sums, add_up
+from downslope.engines.engine import Engine, Sums, add_up
 from downslope.models.compiling import frozen
-from downslope.models.linear import kernels
 from downslope.models.linear.columns import Columns
-from downslope.models.linear.design import Design, pieces, sparse_parts
+from downslope.models.linear.design import Design, kernels, pieces, sparse_parts
 from downslope.models.linear.units import Units
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
@@ -45,11 +44,8 @@ class Partition:
         dense, sparse = chosen[chosen < dense_width], chosen[chosen >= dense_width]
         if len(dense) > min(DENSE_CORE, room**0.5, max(1000, 2 * rows)):
             return cls(chosen[chosen == 0], chosen[:0], chosen[chosen > 0])
-        largest = max(
-            units.names.categories.values(), key=lambda span: span.stop - span.start, default=slice(0, 0)
-        )
-        in_tail = (sparse >= largest.start) & (sparse < largest.stop)
-        in_tail &= TAIL_LEVELS < in_tail.sum() <= room // (1 + len(dense))
+        in_tail = _in_tail(units, sparse)
+        in_tail &= in_tail.sum() <= room // (1 + len(dense))
         tail, sparse = sparse[in_tail], sparse[~in_tail]
         most = max(0, int(min(room**0.5, room // (1 + len(tail)))) - len(dense))
         if len(sparse) > min(most, SPARSE_CORE):
@@ -60,10 +56,23 @@ class Partition:
         in_rest[core] = in_rest[tail] = False
         return cls(core, tail, np.flatnonzero(in_rest))
 
+    @classmethod
+    def whole(cls, units: Units) -> Self:
+        """No column is left to the rest, whatever that costs."""
+        in_tail = _in_tail(units, units.chosen) & (units.outputs == 1)
+        return cls(units.chosen[~in_tail], units.chosen[in_tail], units.chosen[:0])
+
+
+def _in_tail(units: Units, columns: np.ndarray) -> np.ndarray:
+    spans = units.names.categories.values()
+    largest = max(spans, key=lambda span: span.stop - span.start, default=slice(0, 0))
+    inside = (columns >= largest.start) & (columns < largest.stop)
+    return inside & (inside.sum() > TAIL_LEVELS)
+
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """Called on a block, it gives three sums, each with a first axis over the outputs.
+    """`add_up` gives three sums, each with a first axis over the outputs.
 
     They are: core × core; tail × (a 1, then the core); and the rest's two moments. `extra` (count, width) adds
     combinations of columns to the end of the core. `joint` keeps the products between classes too, in one
@@ -78,11 +87,23 @@ class Gram:
     joint: bool = False
     single: bool = False
 
+    def add_up(self, engine: Engine) -> Sums:
+        core, tail, moments = add_up(engine.map(self))
+        if self.design.sparse_width and self.design.compiled and not self.joint:
+            # The kernel fills one triangle, with the extra columns ahead of the sparse ones.
+            wanted, width = len(self._dense_core), core.shape[1] - self._sparse_core
+            first = int(wanted < self.design.dense_width)
+            order = np.r_[first : first + wanted, width : core.shape[1], first + wanted : width]
+            core = np.tril(core) + np.tril(core, -1).transpose(0, 2, 1)
+            core, tail = core[:, order][:, :, order], tail[:, :, np.r_[0, order]]
+        return core, tail, moments
+
     def __call__(self, block: Block) -> Sums:
-        core, rows = len(self.partition.core), len(block)
-        made = core * (self.loss.outputs if self.joint else not self.design.compiled) * rows
-        least = max(64, min(2 * core, 2048), len(self.partition.tail) * 4 * self.design.compiled)
-        return add_up(map(self._piece, pieces(block, max(1.0, made / block.cells), least)))
+        width = len(self.partition.core) * (self.loss.outputs if self.joint else 1)
+        growth = width * len(block) / block.cells if self.joint or not self.design.compiled else 0.25
+        # A piece must be long beside the matrices that it adds to.
+        least = max(64, min(8 * width, 2048), 8 * len(self.partition.tail) * self.design.compiled)
+        return add_up(map(self._piece, pieces(block, max(0.25, growth), least)))
 
     def _piece(self, block: Block) -> Sums:
         design, loss = self.design, self.loss
@@ -153,17 +174,12 @@ class Gram:
         if self.extra is not None:
             dense = np.hstack([dense, self._extra_columns(block, columns)])
         width = dense.shape[1]
-        products = np.zeros((sparse + len(self.partition.tail), width + sparse))
+        products = np.zeros((width + sparse + len(self.partition.tail), width + sparse))
         moments = np.zeros((self.design.sparse_width if len(self.partition.rest) else 0, 2))
-        kernel, dense = kernels.sparse_gram_kernel(), np.ascontiguousarray(dense, np.float64)
-        kernel(*sparse_parts(block.sparse), dense, bend, frozen(self._places), products, moments)
-        gram = np.zeros((width + sparse,) * 2)
-        gram[width:] = products[:sparse]
-        gram += np.tril(gram, -1).T
-        gram[:width, :width] = _square(dense, bend)
-        first = 0 if is_whole else 1
-        order = np.r_[first : first + wanted, width : width + sparse, first + wanted : width]
-        return gram[np.ix_(order, order)], products[sparse:, np.r_[0, order]], moments
+        kernel, dense = kernels().sparse_gram_kernel(), np.ascontiguousarray(dense, np.float64)
+        kernel(*sparse_parts(block.sparse), dense, bend, frozen(self._places), products[width:], moments)
+        products[:width, :width] = _square(dense, bend)
+        return products[: width + sparse], products[width + sparse :], moments
 
     def _core_columns(self, block: Block, columns: np.ndarray) -> np.ndarray:
         dense = len(self._dense_core)

@@ -1,12 +1,12 @@
 """Measuring the curvature of a surface, in the units of the descended vector."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from downslope.descent.point import Vector
-from downslope.engines.engine import Engine, add_up
+from downslope.engines.engine import Engine
 from downslope.models.linear.curvature import Basis, Margins, inverse_root, least_share
 from downslope.models.linear.gram import Gram, Partition
 from downslope.models.linear.surface import Surface
@@ -34,10 +34,10 @@ class Measure:
     effort: Effort
     params: Vector
     weak: np.ndarray | None = None
-    matrices: list[np.ndarray] = field(default_factory=list)
-    own_bends: list[np.ndarray] = field(default_factory=list)
-    margins: list[Margins] = field(default_factory=list)
-    roots: list[np.ndarray] = field(default_factory=list)
+    matrices: list[np.ndarray] = field(init=False, default_factory=list)
+    own_bends: list[np.ndarray] = field(init=False, default_factory=list)
+    margins: list[Margins] = field(init=False, default_factory=list)
+    roots: list[np.ndarray] = field(init=False, default_factory=list)
 
     def __post_init__(self) -> None:
         surface, units, core = self.surface, self.surface.units, self.partition.core
@@ -51,7 +51,7 @@ class Measure:
         coef, effort = units.design_coef(self.params), self.effort
         gram = Gram(units.design, self.partition, loss, coef, extra, effort.joint, effort.single)
         factor = loss.shown / surface.total_weight
-        for products, tail, moments in zip(*add_up(effort.engine.map(gram)), strict=True):
+        for products, tail, moments in zip(*gram.add_up(effort.engine), strict=True):
             if effort.joint:
                 matrix = _between_classes(products * factor, scale, ridge)
             else:
@@ -74,6 +74,12 @@ class Measure:
 
     def least_share(self) -> float:
         return least_share(self.own_bends[0], self.roots[0])
+
+    def find_basis(self, round_off: np.ndarray) -> Basis:
+        """Look again, row by row, along the directions that this measure could not resolve."""
+        suspect = Basis.suspect(self.matrices[0], self.own_bends[0])
+        again = replace(self, weak=suspect.weak)
+        return suspect.settle(again.matrices[0], again.own_bends[0], round_off)
 
     def divide(self, slope: Vector) -> Vector:
         """A slope by the coefficients, divided by this curvature."""

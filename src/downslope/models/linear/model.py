@@ -8,7 +8,10 @@ import numpy as np
 
 from downslope.descent.point import Layout, Vector
 from downslope.descent.run import Run
+from downslope.engines.memory import MemoryEngine
+from downslope.engines.threads import Threads
 from downslope.models.linear.names import Coefficients
+from downslope.models.linear.pins import column_bounds
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.tables.block import Block
@@ -16,6 +19,8 @@ from downslope.tables.encoding import Encoding
 from downslope.tables.sparse import SparseRows
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from downslope.models.linear.penalty import Penalty
     from downslope.models.linear.setup import Setup
 
@@ -81,6 +86,32 @@ class LinearModel(Model):
             raw += slots.take(codes, axis=1)
         return raw if block.offset is None else raw + block.offset
 
+    def summary(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **choices: Any
+    ) -> "pl.DataFrame":
+        """Standard errors, intervals and p-values. `choices` are those of `summarise`."""
+        from downslope.models.linear.summary import summarise
+
+        block = self.encode(X, y, sample_weight, offset, needs_target=True)
+        self.encoding.refuse_infinite(block)
+        with Threads(self.options.get("n_jobs")) as threads:
+            return summarise(self, MemoryEngine.split(block, threads, self.loss.outputs), **choices)
+
+    def design_table(self) -> np.ndarray:
+        """The table in the design's order, where a level that the fit never saw gets the mean effect."""
+        coef, mean = self.names.spread_out(self.table), self.names.spread_out(self.mean)
+        for span in self.names.categories.values():
+            coef[:, span.stop] = coef[:, span] @ mean[span]
+        return coef
+
+    def at_bounds(self) -> np.ndarray:
+        """Which of the table's columns were stopped by a bound."""
+        bounds = column_bounds(self.options.get("bounds"), self.names)
+        if bounds is None:
+            return np.zeros(len(self.free), bool)
+        low, high = (side[self.names.columns] for side in bounds)
+        return (np.isclose(self.table, low, 1e-12, 0) | np.isclose(self.table, high, 1e-12, 0)).any(axis=0)
+
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         return {"alpha": self.alpha}, arrays | {"gappy": self.names.gappy.astype(np.int64)}
@@ -96,11 +127,7 @@ class LinearModel(Model):
     def _parts(self) -> tuple[np.ndarray, ...]:
         """The intercept, the coefficients of numbers, flags and slots, and what fills a missing number."""
         numbers, flags = len(self.encoding.number_positions), len(self.names.gappy)
-        width = 1 + numbers + flags + self.encoding.slot_starts[-1]
-        coef, mean = np.zeros((len(self.table), width)), np.zeros(width)
-        coef[:, self.names.columns], mean[self.names.columns] = self.table, self.mean
-        for span in self.names.categories.values():  # A level that the fit never saw gets the mean effect.
-            coef[:, span.stop] = coef[:, span] @ mean[span]
+        coef, mean = self.design_table(), self.names.spread_out(self.mean)
         parts = np.split(coef, [1, 1 + numbers, 1 + numbers + flags], axis=1)
         return *map(np.ascontiguousarray, parts), mean[1 : 1 + numbers]
 

@@ -60,6 +60,17 @@ class Coefficients:
             for (position, levels), start in zip(self.encoding.levels.items(), starts, strict=False)
         }
 
+    @property
+    def width(self) -> int:
+        """The number of the design's columns."""
+        return 1 + len(self.encoding.number_positions) + len(self.gappy) + self.encoding.slot_starts[-1]
+
+    def spread_out(self, values: np.ndarray) -> np.ndarray:
+        """Values by coefficient (on the last axis) as values by the design's column, with zeros between."""
+        wide = np.zeros((*values.shape[:-1], self.width), values.dtype)
+        wide[..., self.columns] = values
+        return wide
+
     def column_name(self, column: int) -> str:
         """The name of one of the design's columns."""
         encoding, numbers = self.encoding, len(self.encoding.number_positions)

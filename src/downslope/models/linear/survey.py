@@ -12,12 +12,13 @@ import numpy as np
 
 from downslope.engines.engine import Engine
 from downslope.models.compiling import frozen
-from downslope.models.linear import kernels
-from downslope.models.linear.design import NOTHING, pieces, sparse_parts
+from downslope.models.linear.design import NOTHING, kernels, pieces, sparse_parts
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 
 PILOT_ROWS = 64  # Rows of each block that give a first, rough idea of its columns.
+DRAWS = 2**16  # Chances are counted out of this many, since 16 random bits a row are the cheapest to make.
+SINGLE_WIDTH = 32  # Columns from which float32 is worth using for a sample or a rough curvature.
 
 
 class Facts(NamedTuple):
@@ -103,12 +104,13 @@ class Surveyor:
     def _dense_facts(self, block: Block) -> tuple[Facts, np.ndarray]:
         """Sums are taken from a `shift` inside the data, which keeps the digits of a column like Unix time."""
         dense, norms = block.dense, np.zeros(len(block) if self.share else 0)
-        shift, precision = _pilot(dense) if self.share else (_first_values(dense), None)
+        shift, precision = _pilot(dense) if self.share else (_first_values(dense),) * 2
         if self.compiled:
             found = np.empty((5, len(shift)))
             weight = NOTHING if block.weight is None else frozen(block.weight)
-            kernel = kernels.survey_dense_kernel()
-            kernel(frozen(dense), weight, shift, shift if precision is None else precision, found, norms)
+            padded = np.zeros((3, (len(shift) + 7) // 8 * 8))
+            padded[:, : len(shift)] = shift, shift * np.nan, precision
+            kernels().survey_dense_kernel()(frozen(dense), weight, frozen(padded), found, norms)
         else:
             parts = np.array([_dense_sums(piece, shift) for piece in pieces(block)])
             found = parts[0]
@@ -127,7 +129,7 @@ class Surveyor:
         found[:, 3], found[:, 4], found[:, 6] = np.inf, -np.inf, shift
         sums, squares, stored, low, high, entries = found.T[:6]
         if self.compiled:
-            kernels.survey_sparse_kernel()(*sparse_parts(sparse), frozen(weights), found)
+            kernels().survey_sparse_kernel()(*sparse_parts(sparse), frozen(weights), found)
         else:
             away = replace(sparse, values=sparse.values - shift[sparse.columns])
             sums, squares, stored = (away.column_sums(weights, power) for power in (1, 2, 0))
@@ -143,27 +145,33 @@ class Surveyor:
 
     def _sample(self, block: Block, facts: Facts, norms: np.ndarray) -> Block:
         """Half the chance goes by a row's squared standardised norm, and half by its class or count."""
-        numbers = block.dense.shape[1]
+        numbers, half = block.dense.shape[1], 0.5 * self.share * DRAWS
         precision = np.where(facts.scatter > 0, facts.weight / facts.scatter, 0.0)
         # The pilot may have missed a rare value, so the rows that look far out are measured again.
-        far = np.flatnonzero(norms > 4 * numbers + 10)
+        far = np.flatnonzero(norms > 8 * numbers + 20)
         for rows in np.array_split(far, 1 + len(far) * numbers // 500_000) if len(far) else ():
             away = block.dense[rows] - facts.mean[:numbers]
-            norms[rows] = np.nan_to_num(away * away) @ precision[:numbers]
+            norms[rows] = np.fmax(away * away, 0.0) @ precision[:numbers]
         for column in np.flatnonzero(facts.missing):
             norms += np.isnan(block.dense[:, column]) * (facts.weight[column] / facts.missing[column])
         if len(precision) > numbers:
             squares = replace(block.sparse, values=block.sparse.values.astype(np.float64) ** 2)
             second = facts.scatter[numbers:] / facts.weight[numbers:] + facts.mean[numbers:] ** 2
             norms += squares.times(np.where(second > 0, 1 / second, 0.0))
-        chance = norms * (0.5 * self.share / (norms.mean() or 1.0))
-        chance += self._rarity(block.target, 0.5 * self.share)
+        chance = np.multiply(norms, half / (norms.mean() or 1.0), out=norms)
+        chance += self._rarity(block.target, half)
         if block.weight is not None:
             chance *= block.weight / self.mean_weight
-        draws = np.random.default_rng([self.seed, block.first_row]).random(len(block), np.float32)
-        rows = np.flatnonzero(draws < chance)
-        sample = block[rows]
-        return replace(sample, weight=sample.weights / np.minimum(chance[rows], 1.0))
+        bits = np.random.PCG64([self.seed, block.first_row]).random_raw(len(block) // 4 + 1)
+        rows = np.flatnonzero(bits.view(np.uint16)[: len(block)] < chance)
+        weight = DRAWS / np.minimum(np.ceil(chance[rows]), DRAWS)
+        if self.compiled and numbers >= SINGLE_WIDTH and _fits_single(facts):
+            narrow = np.empty((len(rows), numbers), np.float32)
+            kernels().gather_kernel()(frozen(block.dense), rows, narrow)
+            sample = replace(replace(block, numbers=block.dense[:, :0])[rows], numbers=narrow)
+        else:
+            sample = block[rows]
+        return replace(sample, weight=sample.weights * weight)
 
     def _rarity(self, target: np.ndarray, mean: float) -> np.ndarray | float:
         """How much each row's target tells, scaled to the given `mean`."""
@@ -173,6 +181,12 @@ class Surveyor:
         if self.loss.link == "log" and self.loss.shape < 2:
             return 0.5 * mean + target * (0.5 * mean * totals[0] / totals[1])
         return mean
+
+
+def _fits_single(facts: Facts) -> bool:
+    """Whether rounding to float32 leaves every column's spread as good as untouched."""
+    spread, size = np.sqrt(facts.scatter / facts.weight), np.abs(facts.mean)
+    return bool(((size < 30 * spread) & (spread > 1e-10) & (spread < 1e10) | (spread + size == 0)).all())
 
 
 def _first_values(dense: np.ndarray) -> np.ndarray:

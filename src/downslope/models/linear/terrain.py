@@ -13,11 +13,11 @@ from downslope.models.linear.design import Design, pieces
 from downslope.models.linear.gram import Partition
 from downslope.models.linear.measure import Effort, Measure
 from downslope.models.linear.surface import Surface
+from downslope.models.linear.survey import SINGLE_WIDTH
 from downslope.models.losses import squared
 from downslope.tables.block import Block
 
 JOINT_WIDTH = 1500  # Coefficients up to which the curvature between classes is measured too.
-SINGLE_WIDTH = 32  # Columns from which float32 is worth using for a rough measure.
 SINGLE_WEAK = 1e-4  # What `WEAK` is to float64.
 MOVED = 1e-3  # A rough measure is worth repeating only after the loss has changed by this share.
 
@@ -45,7 +45,7 @@ class LinearTerrain:
     def __post_init__(self) -> None:
         units, self._all_rows = self.surface.units, self.surface.engine
         self.partition = parts = Partition.choose(units, self.columns, self._all_rows.rows)
-        has_joint = 1 < units.outputs and units.size <= JOINT_WIDTH and len(parts.core) == len(units.chosen)
+        has_joint = units.outputs > 1 and units.size <= JOINT_WIDTH and len(parts.core) == len(units.chosen)
         self._whole = not len(parts.rest) and (has_joint or units.outputs == 1)
         single = len(parts.core) * units.outputs >= SINGLE_WIDTH and units.design.compiled
         single = single and units.scale.min() > 1e-10 and units.scale.max() < 1e10
@@ -77,14 +77,11 @@ class LinearTerrain:
             self.efforts = [effort for effort in self.efforts if effort.engine is not self.sample]
             self.begin(start)
             return
-        first = self._measure
-        basis = Basis.suspect(first.matrices[0], first.own_bends[0])
-        again = Measure(self.surface, self.partition, self.efforts[0], start, basis.weak)
-        self.basis = basis.settle(again.matrices[0], again.own_bends[0], self._column_round_off())
+        self.basis = self._measure.find_basis(self._column_round_off())
         if self.basis.weak.size:
             self._take(start)
         else:
-            first.factorise(self.basis)
+            self._measure.factorise(self.basis)
 
     def move_to(self, surface: Surface, params: Vector) -> None:
         """Carry on from `params` on another surface of the same rows: their sample, or all of them."""
@@ -133,8 +130,7 @@ class LinearTerrain:
             self.runaway = here.params
             return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * self.least_weight
         self.runaway = step
-        move = np.zeros((units.outputs, units.design.width))
-        move[:, units.chosen] = step.reshape(units.outputs, -1) / units.chosen_scale
+        move = units.design_step(step)
         reach = np.maximum(self.columns.high - units.centre, units.centre - self.columns.low)
         if (np.abs(move) @ reach).max() < 0.5:
             return False
@@ -153,16 +149,14 @@ class LinearTerrain:
         outputs, compiled = units.outputs, units.design.compiled
         cells, dense = engine.cells / engine.rows, min(core, units.design.dense_width)
         stored = max(0.0, cells - units.design.dense_width)
-        one_row = (0.3 * cells + stored + 5) * (1 + outputs / 2) * (1 if compiled else 3)
+        one_row = (0.3 * cells + 2 * stored + 5) * (1 + outputs) / 2 * (1 if compiled else 3)
         one_pass = 50_000 + engine.rows * one_row + 60 * units.size
         if effort.joint:
             core = dense = core * outputs
             outputs = 1
         elif not compiled:
             dense = core
-        row = (
-            dense**2 * (0.008 if effort.single else 0.016) + 2 * dense + stored * (4 + dense / 4 + stored / 4)
-        )
+        row = dense**2 * (0.008 if effort.single else 0.016) + dense + stored * (8 + dense / 4 + stored / 2)
         solving = core**2 * (core + len(self.partition.tail)) * 0.04
         return (50_000 + outputs * (effort.engine.rows * (row + 10) + solving)) / one_pass
 

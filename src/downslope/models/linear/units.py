@@ -1,20 +1,18 @@
 """The vector that is descended, and its translation to coefficients in the user's units."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from downslope.descent.limits import Limits
 from downslope.descent.point import Point, Vector
-from downslope.errors import InputError, check_number, nearest
+from downslope.errors import InputError
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.design import Design
 from downslope.models.linear.names import Coefficients
 from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.pins import column_bounds, fixed_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +64,17 @@ class Units:
         """The coefficients (outputs, width) of the design's columns."""
         coef = params[: self.size].reshape(self.outputs, -1) / self.chosen_scale
         if not self._all_free:
-            coef, chosen = np.tile(self.held, (self.outputs, 1)), coef
+            coef, chosen = self.held + np.zeros((self.outputs, 1)), coef
             coef[:, self.chosen] = chosen
         if self.implicit_centre is not None:
             coef[:, 0] -= coef @ self.implicit_centre
         return coef
+
+    def design_step(self, step: Vector) -> np.ndarray:
+        """How far a step of the vector moves the design's coefficients, when nothing is centred implicitly."""
+        move = np.zeros((self.outputs, len(self.free)))
+        move[:, self.chosen] = step[: self.size].reshape(self.outputs, -1) / self.chosen_scale
+        return move
 
     def vector_slope(self, slope: np.ndarray) -> Vector:
         """The slope by the vector, given the slope (outputs, width) by the design's coefficients."""
@@ -117,7 +121,7 @@ def choose_units(
     """Standardised units, unless a hand-set rate is to act on the raw columns."""
     free, held = columns.varies.copy(), np.zeros(len(columns.varies))
     free[0] = options.fit_intercept
-    fixed, bounds = _fixed(options.fixed, names), _bounds(options.bounds, names, len(free))
+    fixed, bounds = fixed_columns(options.fixed, names), column_bounds(options.bounds, names)
     if not options.fit_intercept or 0 in fixed:
         free[0] = False
         free[1:] = columns.varies[1:] | _stands_in_for_intercept(columns, names)[1:]
@@ -148,45 +152,3 @@ def _stands_in_for_intercept(columns: Columns, names: Coefficients) -> np.ndarra
     constant = (columns.low == columns.high) & (columns.low != 0)
     constant[1 + len(names.encoding.number_positions) :] = False
     return constant
-
-
-def _column(option: str, key: Any, names: Coefficients) -> int:
-    """The design's column for a coefficient's name or position."""
-    every = names.names
-    if isinstance(key, Integral) and -len(every) <= int(key) < len(every):
-        return int(names.columns[1:][int(key)])
-    if key in every:
-        return int(names.columns[1 + every.index(key)])
-    if key == "intercept":
-        return 0
-    hint = nearest(key, [*every[:10_000], "intercept"])
-    raise InputError(f"{option} names {key!r}, which is not one of the coefficients.{hint}")
-
-
-def _fixed(fixed: Any, names: Coefficients) -> dict[int, float]:
-    """A name without a value keeps the start, which is 0."""
-    if fixed is None:
-        return {}
-    if not isinstance(fixed, Mapping):
-        fixed = dict.fromkeys([fixed] if isinstance(fixed, str | Integral) else fixed, 0.0)
-    for key, value in fixed.items():
-        check_number(f"fixed[{key!r}]", value)
-    return {_column("fixed", key, names): float(value or 0.0) for key, value in fixed.items()}
-
-
-def _bounds(bounds: Any, names: Coefficients, width: int) -> tuple[np.ndarray, np.ndarray] | None:
-    if not bounds:
-        return None
-    low, high = np.full(width, -np.inf), np.full(width, np.inf)
-    for key, pair in bounds.items():
-        column = _column("bounds", key, names)
-        try:
-            least, most = pair
-            low[column], high[column] = -np.inf if least is None else least, np.inf if most is None else most
-        except (TypeError, ValueError):
-            low[column] = np.nan
-        if not low[column] <= high[column]:
-            raise InputError(
-                f"bounds[{key!r}] must be (low, high), with None for an open side, not {pair!r}."
-            )
-    return low, high

@@ -1,0 +1,143 @@
+"""Dense rows in compiled code, a tile at a time.
+
+A tile is a buffer of a few rows that stays in cache. It holds them centred and as float64, whatever their
+type and order, padded with zeros to whole lanes. So a pass reads the table once, and the arithmetic is
+written once. While one tile is worked on, the next is fetched from memory.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from downslope.models.lanes import (
+    LANES,
+    greater,
+    if_missing,
+    lesser,
+    load,
+    prefetch,
+    spread,
+    store,
+    total,
+)
+
+
+def aligned(rows: int, columns: int) -> Any:
+    """Zeros whose rows are whole lanes that start on a cache line."""
+    width = (columns + LANES - 1) // LANES * LANES
+    room = np.zeros(rows * width + LANES)
+    skipped = -(np.intp(room.ctypes.data) // 8) % LANES
+    return room[skipped : skipped + rows * width].reshape(rows, width)
+
+
+def new_tile(dense: Any, width: int) -> Any:
+    """Short tiles overlap memory and arithmetic best, but the loss and a column-major read want long runs."""
+    if dense.strides[0] < dense.strides[1]:
+        return aligned(64, width)
+    return aligned(64 if width <= 32 else 32 if width <= 100 else 8 if width <= 200 else 4, width)
+
+
+def row_at(order: Any, at: Any) -> Any:
+    """The row at a position: itself, or what a shuffled `order` puts there."""
+    if order is None:
+        return np.uintp(at)
+    return np.uintp(order[np.uintp(min(at, len(order) - 1))])
+
+
+def load_tile(dense: Any, order: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
+    """Rows from position `first` on, less `shift[0]`, with `shift[1]` for a missing cell."""
+    width = dense.shape[1]
+    if width >= LANES and dense.strides[1] == dense.itemsize:
+        for i in range(rows):
+            row = row_at(order, first + i)
+            for lane in range((width + LANES - 1) // LANES):
+                j = min(lane * LANES, width - LANES)  # The last load overlaps the one before.
+                value = load(dense, row, j) - load(shift, 0, j)
+                store(tile, i, j, if_missing(value, load(shift, 1, j), value))
+    else:
+        for j in range(width):
+            centre, gap = shift[0, j], shift[1, j]
+            for line in range(len(tile) // LANES if order is None else 0):
+                prefetch(dense, first + len(tile) + line * LANES, j)
+            for i in range(rows):
+                cell = dense[row_at(order, first + i), j] - centre
+                tile[i, j] = cell if cell == cell else gap
+
+
+def tile_times(tile: Any, rows: int, coef: Any, raw: Any, ahead: Any) -> None:
+    """raw (outputs, rows) += coef (outputs, columns) · tile."""
+    dense, order, first = ahead
+    for four in range((rows + 3) // 4):
+        i = 4 * four
+        one, two = row_at(order, first + 2 * four), row_at(order, first + 2 * four + 1)
+        for k in range(len(coef)):
+            a = b = c = d = spread(0.0)
+            for j in range(0, tile.shape[1], LANES):
+                prefetch(dense, one, j)
+                prefetch(dense, two, j)
+                lanes = load(coef, k, j)
+                a, b = a + load(tile, i, j) * lanes, b + load(tile, i + 1, j) * lanes
+                c, d = c + load(tile, i + 2, j) * lanes, d + load(tile, i + 3, j) * lanes
+            raw[k, i] += total(a)
+            raw[k, i + 1] += total(b)
+            raw[k, i + 2] += total(c)
+            raw[k, i + 3] += total(d)
+
+
+def tile_pull(tile: Any, rows: int, pull: Any, slope: Any, ahead: Any) -> None:
+    """slope (outputs, columns) += pull (outputs, rows) · tile."""
+    dense, order, first = ahead
+    for four in range((rows + 3) // 4):
+        i = 4 * four
+        one, two = row_at(order, first + 2 * four), row_at(order, first + 2 * four + 1)
+        for k in range(len(slope)):
+            a, b = spread(pull[k, i]), spread(pull[k, i + 1])
+            c, d = spread(pull[k, i + 2]), spread(pull[k, i + 3])
+            for j in range(0, tile.shape[1], LANES):
+                prefetch(dense, one, j)
+                prefetch(dense, two, j)
+                both = load(slope, k, j) + a * load(tile, i, j) + b * load(tile, i + 1, j)
+                store(slope, k, j, both + (c * load(tile, i + 2, j) + d * load(tile, i + 3, j)))
+
+
+def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> None:
+    """Into `found`: each column's weighted sum, sum of squares and missing weight; its least and its most.
+
+    All are taken less `shift[0]`. `norms`, unless empty, gets each row's squares times `shift[2]`, summed.
+    """
+    tile, zero = new_tile(dense, dense.shape[1]), spread(0.0)
+    facts, weights = aligned(5, dense.shape[1]), np.ones(len(tile))
+    for j in range(facts.shape[1]):
+        facts[3, j], facts[4, j] = np.inf, -np.inf
+    for first in range(0, len(dense), len(tile)):
+        rows = min(len(tile), len(dense) - first)
+        load_tile(dense, None, first, rows, shift, tile)
+        for i in range(rows if len(weight) else 0):
+            weights[i] = weight[first + i]
+        for j in range(0, tile.shape[1], LANES):
+            sums = squares = missing = zero
+            low, high = load(facts, 3, j), load(facts, 4, j)
+            for i in range(rows):
+                prefetch(dense, first + len(tile), j * rows + i * LANES)
+                value, share = load(tile, i, j), spread(weights[i])
+                low, high = lesser(value, low), greater(value, high)
+                missing, value = missing + if_missing(value, share, zero), if_missing(value, zero, value)
+                square = value * value
+                sums, squares = sums + share * value, squares + share * square
+                store(tile, i, j, square)
+            store(facts, 0, j, load(facts, 0, j) + sums)
+            store(facts, 1, j, load(facts, 1, j) + squares)
+            store(facts, 2, j, load(facts, 2, j) + missing)
+            store(facts, 3, j, low)
+            store(facts, 4, j, high)
+        for i in range(rows if len(norms) else 0):
+            norm = zero
+            for j in range(0, tile.shape[1], LANES):
+                norm = norm + load(tile, i, j) * load(shift, 2, j)
+            norms[first + i] = total(norm)
+    for fact in range(5):
+        for j in range(dense.shape[1]):
+            found[fact, j] = facts[fact, j]
+
+
+TILE_PARTS = (aligned, new_tile, row_at, load_tile, tile_times, tile_pull)
