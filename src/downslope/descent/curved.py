@@ -80,7 +80,7 @@ def _aim(terrain: Terrain, memory: StepMemory, here: Point) -> tuple[Vector, flo
     guess: Callable[[Vector], Vector] = terrain.divide
     if len(memory) and not terrain.is_exact:
         _, change, bend = memory.pairs[-1]
-        guess = partial(_scaled, terrain, bend / (change @ terrain.divide(change)))
+        guess = partial(_scaled, terrain, bend / float(change @ terrain.divide(change)))
     direction = memory.direction(here.slope, guess)
     gain = -0.5 * float(here.slope @ direction)
     if not gain >= 0 and len(memory):

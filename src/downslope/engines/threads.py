@@ -53,7 +53,7 @@ class Threads:
             self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="downslope")
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in order. Unless `items` is a list, only a few are in hand at once, so it may be a stream."""
+        """Results in order. Unless `items` is a list, only a few are held at once: it may be a stream."""
         if isinstance(items, list) and len(items) < 2:
             yield from map(work, items)
             return

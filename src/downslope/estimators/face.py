@@ -9,7 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from downslope.descent.run import Run
+from downslope.errors import check_choice
+from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
+from downslope.tables.targets import class_positions, read_weights
 
 
 class Estimator(BaseEstimator):
@@ -39,7 +42,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the arguments of `__init__` untouched, as scikit-learn asks."""
-        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
+        self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)
 
     def _options(self) -> dict[str, Any]:
         """`get_params`, without inspecting the signature on every fit."""
@@ -73,6 +76,10 @@ class Regressor(RegressorMixin, Estimator):
         """The expected target of each row."""
         return self._fitted().predict(X)
 
+    def _options(self) -> dict[str, Any]:
+        check_choice("loss", self.loss, REGRESSION_LOSSES)
+        return super()._options()
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
@@ -91,6 +98,20 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class (rows, classes), in the order of `classes_`."""
         return self._fitted().expect(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is right."""
+        return accuracy(y, self.predict(X), sample_weight)
+
+    def _options(self) -> dict[str, Any]:
+        return {"loss": "log", **super()._options()}
+
+
+def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
+    """Unlike scikit-learn's, this takes any labels that `fit` does, and counts an unseen class as a miss."""
+    classes, positions = np.unique(predicted, return_inverse=True)
+    right = class_positions(y, len(predicted), classes, allow_new=True) == positions
+    return float(np.average(right, weights=read_weights(sample_weight, len(predicted))))
 
 
 def flat_target(y: Any) -> Any:

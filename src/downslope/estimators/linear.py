@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
-from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
+from downslope.estimators.face import Classifier, Estimator, Regressor, accuracy, flat_target
 from downslope.models.linear.fitting import fit_linear
 from downslope.models.linear.options import LinearOptions
 
@@ -13,7 +13,7 @@ from downslope.models.linear.options import LinearOptions
 class _Linear(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction."""
-        options = LinearOptions(**{"loss": "log", **self._options()})
+        options = LinearOptions(**self._options())
         return self._adopt(fit_linear(options.pose(X, flat_target(y), sample_weight, offset), options))
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -34,7 +34,7 @@ class _Linear(Estimator):
         """A Polars table of the coefficients with standard errors, intervals and p-values.
 
         Pass the rows of the fit. `robust` errors hold even if the loss misjudges the spread of the target.
-        `repeats` says whether a weight counts rows or gives one row's precision; by default whole numbers count.
+        `repeats` says whether a weight counts rows or is a row's precision; by default whole ones count.
         """
         model = self._fitted()
         return model.summary(X, y, sample_weight, offset, robust=robust, level=level, repeats=repeats)
@@ -147,4 +147,4 @@ class LinearClassifier(_Linear, Classifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is right."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return accuracy(y, self.predict(X, offset), sample_weight)

@@ -66,7 +66,7 @@ def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
 def _allow_calls(function: Any, body: Any) -> None:
     from numba.extending import overload
 
-    options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
+    options: Any = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
     overload(function, jit_options=options, strict=False)(lambda *_: body)
 
 

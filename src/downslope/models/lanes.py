@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 8
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first argument.
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -46,7 +47,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = builder.load(_pointer(context, builder, signature.args, values), align=1)
         if isinstance(array.dtype, types.Integer):
-            return (builder.sitofp if array.dtype.signed else builder.uitofp)(vector, _VECTOR)
+            return (builder.sitofp if array.dtype in types.signed_domain else builder.uitofp)(vector, _VECTOR)
         return vector if array.dtype == types.float64 else builder.fpext(vector, _VECTOR)
 
     return _lanes(array, row, column), build

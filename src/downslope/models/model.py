@@ -36,7 +36,7 @@ class Model(ABC):
 
     @abstractmethod
     def raw(self, block: Block) -> np.ndarray:
-        """Predictions before the link, as float64 (outputs, rows), offset included. Refuses infinite cells."""
+        """Predictions before the link, as float64 (outputs, rows), with the offset. Refuses infinities."""
 
     @abstractmethod
     def parts(self) -> tuple[dict[str, Any], Arrays]:

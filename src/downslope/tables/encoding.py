@@ -196,7 +196,11 @@ def category_positions(names: Sequence[str], categories: Iterable[Any] | None) -
         return set()
     positions = set()
     for column in [categories] if isinstance(categories, str | Integral) else categories:
-        if isinstance(column, Integral) and not isinstance(column, bool) and abs(column + 0.5) < len(names):
+        if (
+            isinstance(column, Integral)
+            and not isinstance(column, bool)
+            and abs(int(column) + 0.5) < len(names)
+        ):
             positions.add(int(column) % len(names))
         elif isinstance(column, str) and column in names:
             positions.add(names.index(column))
@@ -220,7 +224,7 @@ def ordered_levels(name: str, labels: Sequence[Any], has_missing: bool) -> list[
     """Levels in an order that the order of the rows cannot change."""
     if len(labels) > MOST_LEVELS:
         raise InputError(
-            f"Column {name!r} has {len(labels):,} levels; the limit is {MOST_LEVELS:,}. Drop it or group them."
+            f"Column {name!r} has {len(labels):,} levels; the limit is {MOST_LEVELS:,}. Drop or group them."
         )
     texts = sorted(set(map(label_text, labels)))
     if all(text.isdecimal() for text in texts):

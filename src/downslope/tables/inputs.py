@@ -89,7 +89,8 @@ def _check_array(array: Any) -> None:
     if array.ndim != 2:
         raise InputError(
             f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "
-            "X.reshape(-1, 1) if it is one column (frame[['name']] for a table), or X.reshape(1, -1) for one row."
+            "X.reshape(-1, 1) if it is one column (frame[['name']] for a table), "
+            "or X.reshape(1, -1) if it is one row."
         )
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported: give the real and imaginary parts as two columns.")

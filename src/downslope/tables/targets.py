@@ -43,13 +43,13 @@ def read_weights(values: Any, rows: int) -> np.ndarray | None:
 def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
     labels = _labels(values, rows)
-    distinct = labels.distinct
-    if len(distinct) > 2 and isinstance(distinct, np.ndarray) and distinct.dtype.kind == "f":
-        if (distinct % 1).any():
-            raise InputError(
-                f"Unknown label type: the target is continuous, with values such as "
-                f"{distinct[distinct % 1 > 0][0]:g}. Fit a regression instead."
-            )
+    distinct: Any = labels.distinct
+    is_float = isinstance(distinct, np.ndarray) and distinct.dtype.kind == "f"
+    if is_float and len(distinct) > 2 and len(fractions := distinct[distinct % 1 > 0]):
+        raise InputError(
+            f"Unknown label type: the target is continuous, with values such as {fractions[0]:g}. "
+            "Fit a regression instead."
+        )
     present = np.flatnonzero(np.bincount(labels.codes, weight))
     if len(present) > MOST_CLASSES:
         raise InputError(
@@ -67,12 +67,12 @@ def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tu
     return classes[order], positions[labels.codes]
 
 
-def class_positions(values: Any, rows: int, classes: np.ndarray) -> np.ndarray:
-    """Each row's position among the `classes` of a fitted model."""
+def class_positions(values: Any, rows: int, classes: np.ndarray, allow_new: bool = False) -> np.ndarray:
+    """Each row's position among the `classes` of a fitted model; -1 for another class, if that is allowed."""
     labels = _labels(values, rows)
     known = {label_text(label): position for position, label in enumerate(classes)}
     positions = np.array([known.get(label_text(label), -1) for label in labels.distinct], float)[labels.codes]
-    if (positions < 0).any():
+    if not allow_new and (positions < 0).any():
         first = labels.distinct[labels.codes[positions.argmin()]]
         refuse_rows(positions < 0, f"The target has a class that the fit never saw, such as {str(first)!r},")
     return positions

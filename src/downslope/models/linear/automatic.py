@@ -17,7 +17,7 @@ from downslope.words import count, listing, number
 
 EPOCHS = 2000
 SAMPLE_EPOCHS = 60
-# The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, and every digit is worth having.
+# The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, so every digit is sought.
 EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
 EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
 

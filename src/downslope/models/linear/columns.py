@@ -52,12 +52,11 @@ class Columns:
         if not (scale.min() > SMALLEST and scale.max() < LARGEST):
             column = int(np.argmin((scale > SMALLEST) & (scale < LARGEST)))
             raise InputError(
-                f"Column {names.column_name(column)!r} runs from {low[column]:g} to {high[column]:g}, and its "
-                f"spread must be between {SMALLEST:g} and {LARGEST:g}. Rescale it."
+                f"Column {names.column_name(column)!r} runs from {low[column]:g} to {high[column]:g}, and "
+                f"its spread must be between {SMALLEST:g} and {LARGEST:g}. Rescale it."
             )
-        for span in names.categories.values():
-            shares = mean[span]
-            varies[span.start + int(np.argmax(shares >= shares.max() * (1 - 1e-12)))] = False
+        if names.categories:
+            varies[names.bases(mean)] = False
         return cls(mean, scale, low, high, two_valued, varies)
 
     def constant_findings(self, names: Coefficients, free: np.ndarray, held: np.ndarray) -> list[Finding]:

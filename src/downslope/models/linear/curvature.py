@@ -100,7 +100,7 @@ class Margins:
 
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """R with R @ R.T the inverse of `matrix`, whose diagonal is raised a little if round-off made it singular."""
+    """R with R @ R.T the inverse of `matrix`, whose diagonal is raised if round-off made it singular."""
     padding = 1e-14
     while True:
         try:

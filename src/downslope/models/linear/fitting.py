@@ -1,5 +1,7 @@
 """Fitting a linear model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from downslope.descent.run import Run
@@ -22,7 +24,7 @@ def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
             setup.engine, problem.loss, problem.totals, setup.columns, setup.units, options
         )
         run, surface, penalty = _descend(setup, penalty)
-    units = setup.units
+    units = surface.units
     run.findings[:0] = [
         *problem.findings,
         *setup.columns.constant_findings(units.names, units.free, units.held != 0),
@@ -30,11 +32,13 @@ def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
     ]
     run.story.insert(0, _opening(setup, penalty))
     run.settings.update(loss=problem.loss.name, rows=setup.engine.rows, standardize=bool(options.standardize))
-    return LinearModel.from_fit(setup, penalty, run, surface.fitted_loss(run.point))
+    return LinearModel.from_fit(setup, penalty, run, surface)
 
 
 def _descend(setup: Setup, penalty: Penalty) -> tuple[Run, Surface, Penalty]:
     """Descend; and again with a penalty on everything, if the default one turns out to leave no bottom."""
+    if setup.options.alpha is None:
+        setup = replace(setup, units=setup.units.loosen_bases(penalty.penalised, setup.columns.mean))
     surface = setup.surface(penalty)
     if setup.options.textbook:
         from downslope.models.linear.textbook import descend_by_rule

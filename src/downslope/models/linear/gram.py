@@ -74,9 +74,9 @@ def _in_tail(units: Units, columns: np.ndarray) -> np.ndarray:
 class Gram:
     """`add_up` gives three sums, each with a first axis over the outputs.
 
-    They are: core × core; tail × (a 1, then the core); and the rest's two moments. `extra` (count, width) adds
-    combinations of columns to the end of the core. `joint` keeps the products between classes too, in one
-    matrix. `single` works in float32, at twice the speed.
+    They are: core × core; tail × (a 1, then the core); and the rest's two moments. `extra` (count, width)
+    adds combinations of columns to the end of the core. `joint` keeps the products between classes too, in
+    one matrix. `single` works in float32, at twice the speed.
     """
 
     design: Design

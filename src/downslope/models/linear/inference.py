@@ -48,7 +48,9 @@ def variances(
     measure.factorise(None)
     basis = None if measure.least_share() > WEAK else measure.find_basis(np.full(len(partition.core), 1e-12))
     if basis is not None or loss.outputs > 1:
-        measure = replace(measure, effort=Effort(engine, loss.outputs > 1), weak=basis and basis.weak)
+        measure = replace(
+            measure, effort=Effort(engine, loss.outputs > 1), weak=basis.weak if basis else None
+        )
         measure.factorise(basis)
     rank = len(units.chosen) - (basis.null.shape[1] if basis else 0)
     if basis is not None:
@@ -92,6 +94,8 @@ def _surface(model: LinearModel, engine: Engine, moving: np.ndarray) -> tuple[Su
     design = Design(middle, mean[1 : 1 + dense] - middle, gappy, width - 1 - dense - len(gappy), compiled)
     coef = model.design_table()
     units = Units(design, names, model.loss.outputs, free, centre, scale, np.where(free, 0.0, coef))
+    spans = zip(names.bases(mean), names.categories.values(), strict=True)
+    units = replace(units, loose_bases=tuple((base, span) for base, span in spans if free[base]))
     coef[:, 0] += coef @ centre
     params = (coef * scale)[:, free].ravel()
     return Surface(engine, model.loss, units, ridge[free], 1.0, 0.0, 0.0), params
@@ -106,6 +110,7 @@ def _contrast(units: Units, output: int, column: int) -> np.ndarray:
     row = np.zeros((units.outputs, len(units.free)))
     if column == 0:
         row[output] = -units.centre
+        row[output, [base for base, _ in units.loose_bases]] = 1.0
     row[output, column] = 1.0
     return (row / units.scale)[:, units.free].ravel()
 
@@ -143,7 +148,7 @@ def _residuals(design: Design, loss: Loss, coef: np.ndarray, block: Block) -> tu
 def _sandwich(
     design: Design, loss: Loss, coef: np.ndarray, reach: np.ndarray, repeats: bool, block: Block
 ) -> tuple[np.ndarray]:
-    """The sum of each row's squared influence on each coefficient; `reach` is (coefficients, outputs, width)."""
+    """The rows' summed squared influence on each coefficient; `reach` is (coefficients, outputs, width)."""
     total = np.zeros(len(reach))
     for piece in pieces(block, least=512):
         columns = design.dense_columns(piece)

@@ -198,8 +198,8 @@ def _sparse_gram(
                 moments[j, 1] += bend[i] * value * value
         for a in range(found):
             one, strength = seen[a], bend[i] * amounts[a]
-            for j in range(width):
-                gram[one, j] += strength * dense[i, j]
+            for column in range(width):
+                gram[one, column] += strength * dense[i, column]
             for b in range(a + 1):
                 lower = min(one, seen[b])
                 if lower < core:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from downslope.models.linear.penalty import Penalty
     from downslope.models.linear.setup import Setup
+    from downslope.models.linear.surface import Surface
 
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
 
@@ -46,9 +47,10 @@ class LinearModel(Model):
     alpha: float
 
     @classmethod
-    def from_fit(cls, setup: "Setup", penalty: "Penalty", run: Run, loss: Loss) -> Self:
+    def from_fit(cls, setup: "Setup", penalty: "Penalty", run: Run, surface: "Surface") -> Self:
         problem, names = setup.problem, setup.units.names
-        shown, free = names.columns, setup.units.free
+        shown, free = names.columns, surface.units.free
+        loss = surface.fitted_loss(run.point)
         return cls(
             encoding=problem.encoding,
             loss=loss,

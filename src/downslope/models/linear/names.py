@@ -71,6 +71,11 @@ class Coefficients:
         wide[..., self.columns] = values
         return wide
 
+    def bases(self, mean: np.ndarray) -> list[int]:
+        """The column of each category's most frequent level, given the means of the design's columns."""
+        spans = self.categories.values()
+        return [span.start + int(np.argmax(mean[span] >= mean[span].max() * (1 - 1e-12))) for span in spans]
+
     def column_name(self, column: int) -> str:
         """The name of one of the design's columns."""
         encoding, numbers = self.encoding, len(self.encoding.number_positions)

@@ -79,7 +79,8 @@ def separable_finding(units: Units, direction: np.ndarray, loss: Loss, remedied:
         f"{listing(units.names.column_names(main[:6]), total=len(main))}, so the coefficients "
     )
     if remedied:
-        message += f"would grow for ever. All got {ONE_ROW}; {SUGGESTION} Check that no column gives the target away."
+        message += f"would grow for ever. All got {ONE_ROW}; {SUGGESTION} "
+        message += "Check that no column gives the target away."
     else:
         message += "grow for ever and the loss has no bottom. Leave alpha out, or give one above 0."
     return Finding("separable", message, fault=not remedied)
@@ -94,7 +95,7 @@ def _penalise_pure(penalty: Penalty, pure: np.ndarray, loss: Loss, units: Units)
             pure[span] = True
     if not (pure & units.free).any():
         return
-    penalty.penalised[pure & units.free] = True
+    penalty.penalised[pure] = True
     columns = np.flatnonzero(named)
     lack = (
         "no events"
@@ -103,10 +104,8 @@ def _penalise_pure(penalty: Penalty, pure: np.ndarray, loss: Loss, units: Units)
         if loss.outputs == 1
         else "none of some class"
     )
-    message = (
-        f"The rows marked by {listing(units.names.column_names(columns[:6]), total=len(columns))} have {lack}, "
-        f"so their effect would grow for ever. It got {ONE_ROW}."
-    )
+    marks = listing(units.names.column_names(columns[:6]), total=len(columns))
+    message = f"The rows marked by {marks} have {lack}, so the effect would grow for ever. It got {ONE_ROW}."
     penalty.findings.append(Finding("separable", message))
 
 

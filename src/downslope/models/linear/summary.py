@@ -75,12 +75,12 @@ def _by_coefficient(model: LinearModel, totals: np.ndarray) -> np.ndarray:
 
 def _notes(model: LinearModel, found: Variances, at_bound: np.ndarray) -> list[str | None]:
     """Why a coefficient has no p-value."""
-    is_level = model.names.columns > len(model.encoding.number_positions) + len(model.names.gappy)
+    is_base = np.isin(model.names.columns, model.names.bases(model.names.spread_out(model.mean)))
     is_fixed = np.isin(model.names.columns, list(fixed_columns(model.options.get("fixed"), model.names)))
     reasons = {
         "fixed": is_fixed,
         "at its bound": at_bound,
-        "base level": is_level & ~model.free,
+        "base level": is_base,
         "constant column": ~model.free,
         "penalised: shrunk towards 0, so a p-value would mislead": model.penalised,
         "repeats other columns, so its own effect cannot be told": found.repeated,

@@ -102,7 +102,7 @@ class Surveyor:
         return sums
 
     def _dense_facts(self, block: Block) -> tuple[Facts, np.ndarray]:
-        """Sums are taken from a `shift` inside the data, which keeps the digits of a column like Unix time."""
+        """Sums are taken from a `shift` inside the data, which keeps the digits of, say, Unix time."""
         dense, norms = block.dense, np.zeros(len(block) if self.share else 0)
         shift, precision = _pilot(dense) if self.share else (_first_values(dense),) * 2
         if self.compiled:

@@ -40,6 +40,7 @@ class LinearTerrain:
     steps: int = 0
     measures: int = 0
     runaway: Vector | None = None
+    _loss: float | None = None
     efforts: list[Effort] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -87,9 +88,9 @@ class LinearTerrain:
         """Carry on from `params` on another surface of the same rows: their sample, or all of them."""
         is_new = self.surface.engine is self.sample and self.surface.loss.row is not squared
         self.surface, self.steps = surface, 0
-        if is_new and self.efforts[0].engine is self.sample:
-            if len(self.efforts) > 1 and self.efforts[1].joint and self._price(self.efforts[1]) < 8:
-                del self.efforts[0]
+        joint = [effort for effort in self.efforts[1:2] if effort.joint and effort.engine is self.sample]
+        if is_new and joint and self._price(joint[0]) < 8:  # It saves about that many passes.
+            del self.efforts[0]
         if is_new:
             self._take(params)
 
@@ -140,7 +141,7 @@ class LinearTerrain:
         weak = None if self.basis is None else self.basis.weak
         self._measure = Measure(self.surface, self.partition, self.efforts[0], params, weak)
         self._measure.factorise(self.basis)
-        self._loss: float | None = None
+        self._loss = None
         self.measures += 1
 
     def _price(self, effort: Effort) -> float:

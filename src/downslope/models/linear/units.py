@@ -1,7 +1,8 @@
 """The vector that is descended, and its translation to coefficients in the user's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class Units:
     The design centres dense numbers itself, cell by cell. Any other column that has a centre is centred by
     moving the intercept, which keeps sparse columns sparse. `held` has the user's fixed coefficients, and
     `low` and `high` the bounds, if any, in the user's units. All arrays have the design's width.
+    `loose_bases` lists the base levels that are free, each with its category; the user sees them moved to 0.
     """
 
     design: Design
@@ -32,6 +34,7 @@ class Units:
     scale: np.ndarray
     held: np.ndarray
     bounds: tuple[np.ndarray, np.ndarray] | None = None
+    loose_bases: tuple[tuple[int, slice], ...] = ()
 
     @cached_property
     def chosen(self) -> np.ndarray:
@@ -71,7 +74,7 @@ class Units:
         return coef
 
     def design_step(self, step: Vector) -> np.ndarray:
-        """How far a step of the vector moves the design's coefficients, when nothing is centred implicitly."""
+        """How far a step of the vector moves the design's coefficients, if none is centred implicitly."""
         move = np.zeros((self.outputs, len(self.free)))
         move[:, self.chosen] = step[: self.size].reshape(self.outputs, -1) / self.chosen_scale
         return move
@@ -86,6 +89,9 @@ class Units:
         """The coefficients (outputs, width) of the columns as the user gave them."""
         coef = self.design_coef(params)
         coef[:, 0] -= coef @ self._explicit
+        for base, span in self.loose_bases:
+            coef[:, 0] += coef[:, base]
+            coef[:, span] -= coef[:, base, None].copy()
         return coef if self.bounds is None else np.clip(coef, *self.bounds)
 
     def show(self, point: Point) -> Point:
@@ -103,6 +109,22 @@ class Units:
     @cached_property
     def _free_centre(self) -> np.ndarray:
         return self.centre * self.free
+
+    def loosen_bases(self, penalised: np.ndarray, mean: np.ndarray) -> "Units":
+        """Free the base of each category that is penalised throughout, so that it shrinks towards its mean.
+
+        Held at 0, the base would be tied to the intercept, and so shrunk far more than any other level.
+        """
+        if not self.names.categories or not self.free[0]:
+            return self
+        is_open: Any = np.ones(len(mean), bool) if self.bounds is None else np.isinf(self.bounds).all(axis=0)
+        free, loose = self.free.copy(), list(self.loose_bases)
+        for base, span in zip(self.names.bases(mean), self.names.categories.values(), strict=True):
+            is_plain = 0 < self.free[span].sum() == span.stop - span.start - 1 and not self.held[base]
+            if is_plain and is_open[0] and (penalised & is_open)[span].all():
+                free[base] = True
+                loose.append((base, span))
+        return replace(self, free=free, loose_bases=tuple(loose))
 
     def limits(self, size: int) -> Limits | None:
         """The bounds on a vector of `size` entries."""
