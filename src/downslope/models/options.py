@@ -23,7 +23,7 @@ class ModelOptions(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("device", self.device, ("cpu",))
+        check_choice("device", self.device, ("cpu", "cuda"))
         thread_count(self.n_jobs)
         if self.class_weight is not None and self.loss != "log":
             raise InputError("class_weight needs a target of classes, but this is a regression.")

@@ -1,0 +1,25 @@
+"""Telling arrays on a GPU from those in main memory, without importing CuPy or torch."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def is_on_gpu(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    kind = type(array)
+    return array.is_cuda if hasattr(kind, "is_cuda") else hasattr(kind, "__cuda_array_interface__")
+
+
+def module_of(array: Any) -> Any:
+    """CuPy for one of its arrays, and otherwise NumPy."""
+    return sys.modules["cupy"] if is_on_gpu(array) else np
+
+
+def to_host(array: Any) -> Any:
+    """A CuPy array or CUDA tensor as a NumPy array; anything else as it is."""
+    if not is_on_gpu(array):
+        return array
+    return array.detach().cpu().numpy() if hasattr(array, "detach") else array.get()
