@@ -52,10 +52,18 @@ class Bowl:
 
 
 def measure_bowl(
-    objective: Objective, here: Point, start: Point, limits: Limits | None, probe: Objective | None = None
+    objective: Objective,
+    here: Point,
+    start: Point,
+    limits: Limits | None,
+    probe: Objective | None = None,
+    moving: Mask | None = None,
 ) -> Bowl:
-    """The bowl at `here`. `probe` is a cheaper stand-in for the objective, used for the curvature alone."""
-    moving = movable(here, limits)
+    """The bowl at `here`, of the `moving` positions: by default, those that the limits let go downhill.
+
+    `probe` is a cheaper stand-in for the objective, used for the curvature alone.
+    """
+    moving = movable(here, limits) if moving is None else moving
     slope = np.where(moving, here.slope, 0.0)
     if not moving.any():
         return Bowl(0.0, slope, 0.0, slope)

@@ -24,7 +24,7 @@ def diagnose(run: Run, settings: Settings, pace: Pace, bowl: Bowl | None, sharpn
     if bowl is None:
         return
     run.max_learning_rate = bowl.max_learning_rate
-    if run.stop in ("converged", "interrupted") or not run.epochs + (run.stop == "diverged"):
+    if run.stop in ("converged", "interrupted") or (run.stop == "budget" and not run.epochs):
         return
     findings = []
     if settings.learning_rate is not None and run.stop != "unbounded":
@@ -58,9 +58,26 @@ def unfinished(run: Run) -> Finding:
     else:
         message = (
             f"No step lowers the loss below {number(run.loss)}, yet this is not a smooth bottom. The loss "
-            "may be noisy, or have a corner, a jump or an edge here. Try another start, or give bounds."
+            "may be noisy or flat here, or have a saddle, a corner or an edge. Try another start, or bounds."
         )
     return Finding(run.stop, message, fault=True)
+
+
+def plateau(run: Run, names: list[str]) -> Finding:
+    message = (
+        f"The loss levels off at {number(run.loss)} and does not rise again"
+        f"{f' along {listing(names)}' if names else ''}, so this is a plateau and not a bottom. "
+        "Start nearer the answer, or give bounds."
+    )
+    return Finding("plateau", message, fault=True)
+
+
+def undetermined(names: list[str]) -> Finding:
+    message = (
+        f"The loss does not pin down {listing(names)}: other values are as good as these. Hold a parameter "
+        "with fixed=, or take it out."
+    )
+    return Finding("undetermined", message)
 
 
 def _tell(run: Run, settings: Settings, pace: Pace) -> None:
@@ -93,7 +110,7 @@ def _is_far_off(run: Run, bowl: Bowl) -> bool:
 
 def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Finding | None:
     rate, losses = settings.learning_rate or 0.0, run.history.loss
-    first, lowest = losses[0], min(losses)
+    first = losses[0]
     stable *= {"gd": 1.0, "momentum": 1 + MOMENTUM, "adam": math.inf}[settings.rule]
     unstable = rate >= stable * (1 - 1e-6)
     # Momentum and Adam overshoot and come back, and mini-batches jitter: a short or small rise is no fault.
@@ -111,7 +128,7 @@ def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Fi
         else:
             what = f"The loss stopped being a finite number in epoch {run.epochs + 1:,}."
             why = "A step jumped to where the loss overflows or is not defined"
-    elif (smooth or unstable) and _bounces(losses, lowest, bowl, smooth, unstable):
+    elif (smooth or unstable) and _bounces(run, bowl, smooth, unstable):
         what = f"The loss stopped falling, and ended at {number(run.loss)}."
         why = "The steps jump back and forth over the bottom"
     else:
@@ -123,14 +140,17 @@ def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Fi
     return Finding("rate_too_big", message, fault=True)
 
 
-def _bounces(losses: list[float], lowest: float, bowl: Bowl, smooth: bool, unstable: bool) -> bool:
+def _bounces(run: Run, bowl: Bowl, smooth: bool, unstable: bool) -> bool:
     """Whether the last epochs gained nothing, well above the bottom."""
+    losses, lowest = run.history.loss, min(run.history.loss)
     gap = losses[-1] - lowest + (bowl.remaining if bowl.remaining < math.inf else 0.0)
     if not smooth:
         return len(losses) > 3 and losses[-1] - lowest > 0.5 * (losses[0] - lowest) + 0.1 * abs(lowest)
     stuck = len(losses) > 2 and losses[-1] >= losses[-3] - 1e-6 * gap
     rose = len(losses) > 2 and float(np.diff(losses[-3:]).max()) > 1e-9 * abs(losses[-1])
-    return stuck and (unstable or rose) and gap > 1e-6 * (losses[0] - lowest) + 1e-9 * abs(lowest)
+    before = run.history.points.get(run.epochs - 1)
+    turned = before is not None and float(before.slope @ run.point.slope) < 0
+    return stuck and (unstable or rose or turned) and gap > 1e-6 * (losses[0] - lowest) + 1e-9 * abs(lowest)
 
 
 def _rate_too_small(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Finding | None:

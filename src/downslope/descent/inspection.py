@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from downslope.descent.limits import clip
-from downslope.descent.point import Vector
+from downslope.descent.point import Point, Vector
 from downslope.descent.terrain import Terrain
 
 Ground = Literal["bottom", "shallow", "level", "corner", "plateau", "slope"]
@@ -45,6 +45,17 @@ def inspect(
         if _RANKS.index(ground) > _RANKS.index(worst.ground):
             worst = Inspection(ground, probe, params, loss)
     return Inspection("plateau", sizes, params, loss) if flat else worst
+
+
+def is_cornered(terrain: Terrain, here: Point, reach: Vector, margin: float) -> bool:
+    """Whether the loss has a corner within `reach` of the point."""
+    params, move = here.params, reach * np.cos(np.arange(len(reach)))
+    if terrain.limits is not None:
+        move *= (params - 2 * reach > terrain.limits.low) & (params + 2 * reach < terrain.limits.high)
+    near, far = (
+        terrain.loss(params + each) + terrain.loss(params - each) - 2 * here.loss for each in (move, 2 * move)
+    )
+    return near > margin and 1.9 < far / near < 3
 
 
 def _first_change(

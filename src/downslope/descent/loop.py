@@ -64,6 +64,7 @@ def mark_interrupted(run: Run) -> None:
         f"The result is the best point so far, with a loss of {number(run.loss)}."
     )
     run.stop = "interrupted"
+    run.findings = [each for each in run.findings if each.kind != "interrupted"]
     run.findings.append(Finding("interrupted", message, fault=True))
 
 

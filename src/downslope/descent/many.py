@@ -6,12 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from downslope.descent.bowl import bend_at, extreme_curvatures
-from downslope.descent.limits import clip, movable, open_slope
+from downslope.descent.bowl import Bend, bend_at, extreme_curvatures
+from downslope.descent.limits import Mask, clip, movable, open_slope
 from downslope.descent.line_search import search_line
 from downslope.descent.memory import StepMemory
 from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.terrain import Terrain, measure_noise
+from downslope.descent.units import measure_units
 
 Ending = Literal["bottom", "plateau", "stalled", "budget"]
 
@@ -32,12 +33,13 @@ class ManyParameters:
         self.spreads: Vector | None = None
         self.factor, self.sharpest, self.epochs = 0.0, 0.0, 0
         self.random = np.random.default_rng(0)
+        self._least_sizes, self._saddle = 1e-3 * np.abs(start.params), math.inf
 
     def walk(self, epochs: float = math.inf) -> Generator[Point, None, Ending]:
         survey_at = FIRST_SURVEY
         for _ in range(RESTARTS):
             calm, began = 0, self.here.loss
-            while calm < CALM_EPOCHS:
+            while calm < max(CALM_EPOCHS, self.epochs // 30):
                 if self.epochs >= epochs:
                     return "budget"
                 if self.epochs >= survey_at:
@@ -53,7 +55,9 @@ class ManyParameters:
                 if changed and left > self._negligible(left):
                     continue
                 if not self._leave_saddle():
-                    return "plateau" if self._is_endless() else "bottom"
+                    ground = self._look_beyond()
+                    if ground != "slope":
+                        return ground
             elif not (changed or self._noise_grew() or began - self.here.loss > self._negligible(0.0)):
                 break
             self.memory.forget()
@@ -64,7 +68,7 @@ class ManyParameters:
         least = PRECISION * abs(self.here.loss) + self.terrain.noise
         if fall > 1e-10 * (self.start.loss - self.here.loss) or not self.factor:
             return least
-        sizes = np.maximum(np.abs(self.here.params), 1e-3 * np.abs(self.start.params))
+        sizes = self._sizes()
         energy = sizes @ (sizes if self.spreads is None else sizes / self.spreads) / self.factor
         return least + min(1e-19 * float(energy), 1e-16 * (self.start.loss - self.here.loss))
 
@@ -124,101 +128,67 @@ class ManyParameters:
         return there and (whole if there.params is whole.params else self.objective(there.params))
 
     def _survey(self) -> tuple[bool, float]:
-        """Give each parameter its own unit if they differ. Returns whether they did, and the fall still left.
-
-        Random probes measure the size of each row of the curvature matrix, and the units are changed until
-        all rows are alike (Bradley and Murray, 2011).
-        """
+        """Give each parameter its own unit if they differ. Returns whether they did, and the fall still left."""
         moving = movable(self.here, self.terrain.limits)
-        if not moving.any():
-            return False, 0.0
-        units = np.ones(len(moving)) if self.spreads is None else np.sqrt(self.spreads)
-        changed, left = False, math.inf
-        for _ in range(10):
-            rows = self._row_sizes(units, moving)
-            pulls = (self.here.slope * units)[moving]
-            seen = rows > 0
-            if not np.isfinite(rows).all() or not seen.any():
-                return changed, math.inf if pulls.any() else 0.0
-            # A parameter that has a slope, but whose probe changed nothing, needs a far larger unit.
-            typical = float(np.median(rows[seen][:: 1 + len(rows) // 1000]))
-            rows = np.where(seen, rows, np.where(pulls == 0, typical, 1e-8 * typical))
-            left = float(pulls @ (pulls / rows)) / 2
-            # At a bottom flatter than a parabola, what is left never gets small beside the curvature.
-            sizes = np.maximum(np.abs(self.here.params), 1e-3 * np.abs(self.start.params))[moving]
-            if (
-                left < 1e-20 * (self.start.loss - self.here.loss)
-                and (np.abs(pulls / rows) * units[moving] <= 1e-9 * sizes).all()
-            ):
-                left = 0.0
-            low, high = np.quantile(rows[:: 1 + len(rows) // 1000], [0.05, 0.95])
-            if high < 20 * low and rows.max() < 1e4 * rows.min():
-                break
-            units[moving] *= np.sqrt(typical / rows)
-            self.spreads, self.factor, changed = units * units, 1 / typical, True
-        if changed:
-            self.memory.forget()
-        return changed, left
-
-    def _row_sizes(self, units: Vector, moving: Vector) -> Vector:
-        bend, total = self._bend(units, moving), np.zeros(len(units))
-        for _ in range(3):
-            total += (
-                bend(np.where(self.random.integers(0, 2, len(units), dtype=bool), 1.0, -1.0) * moving) ** 2
-            )
-        return np.sqrt(total[moving] / 3)
-
-    def _bend(self, units: Vector | float, moving: Vector) -> Objective:
-        here = self.here
-        # The probes should lift the loss clear of its round-off, whatever the size of the parameters.
-        rise = max(1e-10 * abs(here.loss), 100 * self.terrain.noise)
-        typical = float(np.median(np.abs(here.params / units)[:: 1 + len(moving) // 1000]))
-        reach = (
-            max(
-                math.sqrt(rise * self.factor),
-                1e-7 * typical,
-                1e-7 * float(np.abs(self.start.params / units).min()),
-            )
-            or None
+        found = measure_units(
+            lambda units: self._bend(units, moving), self._units(), self.here.slope, moving, self.random
         )
+        if found.units is not None:
+            self.spreads, self.factor = found.units**2, 1 / found.curvature
+            self.memory.forget()
+        # At a bottom flatter than a parabola, what is left never gets small beside the curvature.
+        if (
+            found.left < 1e-20 * (self.start.loss - self.here.loss)
+            and (np.abs(found.moves) <= 1e-9 * self._sizes()[moving]).all()
+        ):
+            return False, 0.0
+        return found.units is not None, found.left
+
+    def _units(self) -> Vector | float:
+        return 1.0 if self.spreads is None else np.sqrt(self.spreads)
+
+    def _sizes(self) -> Vector:
+        return np.maximum(np.abs(self.here.params), self._least_sizes)
+
+    def _bend(self, units: Vector | float, moving: Mask) -> Bend:
+        """Probes must lift the loss clear of its round-off, whatever the size of the parameters."""
+        here, limits = self.here, self.terrain.limits
+        rise = max(1e-10 * abs(here.loss), 100 * self.terrain.noise)
+        typical = float(np.median((self._sizes() / units)[:: 1 + len(moving) // 1000]))
+        reach = max(math.sqrt(rise * self.factor), 1e-7 * typical)
         return bend_at(
-            lambda params: self.objective(params).slope,
-            here.params,
-            here.slope,
-            moving,
-            self.terrain.limits,
-            units,
-            reach,
+            lambda params: self.objective(params).slope, here.params, here.slope, moving, limits, units, reach
         )
 
     def _leave_saddle(self) -> bool:
         """If some direction curves down, move a little at random, so that the descent can find it."""
-        moving = movable(self.here, self.terrain.limits)
-        if not moving.any():
+        moving, loss = movable(self.here, self.terrain.limits), self.here.loss
+        if not moving.any() or self._saddle - loss <= 1e-9 * (abs(loss) + self.start.loss - loss):
             return False
-        units = 1.0 if self.spreads is None else np.sqrt(self.spreads)
-        gentlest, sharpest = extreme_curvatures(self._bend(units, moving), moving, probes=10)
+        gentlest, sharpest = extreme_curvatures(self._bend(self._units(), moving), moving, probes=8)
         self.sharpest = sharpest if self.spreads is None else 0.0
         if gentlest >= -1e-3 * abs(sharpest):
             return False
-        length = math.sqrt(1e-4 * (abs(self.here.loss) or 1.0) / -gentlest / len(moving))
-        move = length * units * moving * self.random.standard_normal(len(moving))
+        length = math.sqrt(1e-4 * (abs(loss) or 1.0) / -gentlest / len(moving))
+        move = length * self._units() * moving * self.random.standard_normal(len(moving))
         there = self.objective(clip(self.here.params + move, self.terrain.limits))
         if math.isfinite(there.loss):
             self.here, self.factor = there, -1 / gentlest
+        self._saddle = loss
         return True
 
-    def _is_endless(self) -> bool:
-        """Whether going as far again, the way the descent came, fails to lift the loss."""
-        further = clip(2 * self.here.params - self.start.params, self.terrain.limits)
-        if self.start.loss - self.here.loss <= 1e4 * self.terrain.doubt(self.here.loss):
-            return (
-                not self.sharpest
-                and self.spreads is None
-                and bool(movable(self.here, self.terrain.limits).any())
-            )
-        moved = not np.array_equal(further, self.here.params)
-        return moved and self.terrain.loss(further) <= self.here.loss + self.terrain.doubt(self.here.loss)
+    def _look_beyond(self) -> Literal["bottom", "plateau", "slope"]:
+        """Go as far again, the way the descent came. At a bottom that lifts the loss; if it falls, move there."""
+        here, limits, doubt = self.here, self.terrain.limits, self.terrain.doubt(self.here.loss)
+        if self.start.loss - here.loss <= 1e4 * doubt:
+            is_flat = not self.sharpest and self.spreads is None and movable(here, limits).any()
+            return "plateau" if is_flat else "bottom"
+        further = clip(2 * here.params - self.start.params, limits)
+        loss = math.inf if np.array_equal(further, here.params) else self.terrain.loss(further)
+        if here.loss - loss > 1e-10 * (self.start.loss - here.loss):
+            self.here, self.factor = self.objective(further), 0.0
+            return "slope"
+        return "plateau" if loss <= here.loss + doubt else "bottom"
 
     def _noise_grew(self) -> bool:
         direction = 1e-11 * np.abs(self.here.params) * self.random.standard_normal(len(self.here.params))

@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from downslope.descent.inspection import Inspection, inspect
+from downslope.descent.inspection import Inspection, inspect, is_cornered
 from downslope.descent.limits import Limits, Mask, clip
 from downslope.descent.point import Point, Vector
 from downslope.descent.surveys import Frame, Survey, by_losses, by_slopes, slope_by_losses
@@ -22,6 +22,7 @@ LONGEST_PROBE = 1e-3  # Of a parameter's size. Longer probes see gentler curvatu
 PATIENCE = 300  # Epochs that a cheap survey gets before a more exact one takes over.
 SHARP = 100  # How many times sharper than a step's own direction an axis must be to count as a valley's wall.
 CRAWL = 15  # Epochs that must together gain nothing for a descent along a singular valley to end.
+ROUND = 1e-4  # A bowl whose gentlest curvature is this share of its sharpest gets the quicker survey.
 INSPECTIONS = 50
 
 
@@ -44,7 +45,7 @@ class Newton:
         self.terrain, self.here, self.frame, self.gait = terrain, start, frame, gait
         self.first_loss, self.first_sizes, self.radius = start.loss, sizes, gait.radius
         self.sizes, self.doubt, self.least_rise = sizes, terrain.doubt(start.loss), 0.0
-        self.nothing, self.cornered = 0.0, False
+        self.nothing, self.cornered, self.longest = 0.0, False, LONGEST_PROBE * sizes
         self.model: Model | None = None
 
     def walk(self, surveys: list[Survey]) -> Generator[Point, None, Inspection | None]:
@@ -66,6 +67,8 @@ class Newton:
             clear = settled and found.ground == "bottom" and not self.terrain.noise
             if clear or not (self._noise_changed() or found.ground == "slope"):
                 return found if settled or found.ground == "plateau" else None
+            if not self.terrain.noise and self._meets_corner():
+                return replace(found, ground="corner")
             self.radius = self.gait.radius
             if not self.measure(surveys[0], found.params, found.loss):
                 break
@@ -86,7 +89,7 @@ class Newton:
                 len(losses) > CRAWL and self._is_nothing(losses[-CRAWL] - losses[-1])
             ):
                 return True
-            if len(losses) % CRAWL == 0 and self._is_cornered():
+            if len(losses) % CRAWL == 0 and self._meets_corner():
                 return False
             lower = self._search(model)
             if lower is not None:
@@ -109,6 +112,8 @@ class Newton:
         """Whether the exact slope agrees that the last bowl's bottom is here, which saves a survey."""
         if survey is not by_slopes or self.terrain.exact is None or self.model is None:
             return False
+        if self.terrain.thrifty and self.frame.is_plain and self._is_settled(self._open_model(), sharp=True):
+            return True  # In a round, smooth bowl the probes' own slope is good to the last digits.
         model = self.model.tilted(self.terrain.exact(self.here.params).slope)
         return self._is_settled(
             facing(model, self.here.params, self.terrain.limits, 1.0), slack=10, sharp=True
@@ -134,22 +139,10 @@ class Newton:
         self.nothing = min(1e-19 * energy, 1e-15 * (self.first_loss - self.here.loss))
         return gain <= self.nothing
 
-    def _is_cornered(self) -> bool:
-        """Whether the loss has a corner close by: twice as far off, it bends twice as much, not four times."""
+    def _meets_corner(self) -> bool:
         assert self.model is not None
-        params, bends = self.here.params, []
-        move = np.minimum(1e-5 * self.sizes, 0.1 * self.model.units) * np.cos(np.arange(len(params)))
-        if self.terrain.limits is not None:
-            move *= (clip(params + 2 * move, self.terrain.limits) == params + 2 * move) & (
-                clip(params - 2 * move, self.terrain.limits) == params - 2 * move
-            )
-        for length in (1, 2):
-            bends.append(
-                self.terrain.loss(params + length * move)
-                + self.terrain.loss(params - length * move)
-                - 2 * self.here.loss
-            )
-        self.cornered = bends[0] > 1e4 * self.doubt + self.least_rise and 1.9 < bends[1] / bends[0] < 3
+        reach = np.minimum(1e-5 * self.sizes, 0.1 * self.model.units)
+        self.cornered = is_cornered(self.terrain, self.here, reach, 1e4 * self.doubt + self.least_rise)
         return self.cornered
 
     def runs_off(self, far: Mask) -> bool:
@@ -245,16 +238,23 @@ class Newton:
         self.model = Model.of(
             slope, matrix, np.minimum(self.gait.stride * self.sizes, np.sqrt(2 * depth / bends))
         )
-        rise = max(math.sqrt(self.doubt) * math.sqrt(abs(loss)), 100 * self.doubt, self.least_rise)
-        blur = self.doubt / (float(bends.dot(self.sizes * self.sizes)) or math.inf)
+        span = float(bends.dot(self.sizes * self.sizes)) or math.inf
+        rise = max(math.sqrt(self.doubt) * math.sqrt(min(abs(loss), span)), 100 * self.doubt, self.least_rise)
+        blur = self.doubt / span
         longest = max(LONGEST_PROBE, min(3 * math.sqrt(rise / depth), 1.0), min(3 * blur**0.25, 0.1))
-        self.frame = self.model.frame(rise, longest * self.sizes)
+        self.longest = longest * self.sizes
+        is_plain = longest == LONGEST_PROBE and self.model.curvatures[0] > ROUND * self.model.curvatures[-1]
+        self.frame = self.model.frame(rise, self.longest, is_plain and not self.terrain.noise)
         return True
+
+    def margin(self) -> float:
+        """The least change of the loss that surely means something."""
+        return max((10 if self.terrain.noise else 1e3) * self.doubt, self.least_rise, self.nothing)
 
     def _inspect(self) -> Inspection:
         params, loss, model = self.here.params, self.here.loss, self._open_model()
-        margin = max((10 if self.terrain.noise else 1e3) * self.doubt, self.least_rise, self.nothing)
-        probes = model.frame(30 * margin, LONGEST_PROBE * self.sizes).probes
+        margin = self.margin()
+        probes = model.frame(30 * margin, self.longest).probes
         found = inspect(self.terrain, params, loss, probes, self.sizes, margin)
         if found.ground in ("bottom", "shallow", "corner") and not self.terrain.noise:
             # A level valley that bends looks like a bottom along any straight line, but its floor has no curvature.

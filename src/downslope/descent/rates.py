@@ -29,7 +29,9 @@ def whole_batch_pace(rule: str, start: Point, bowl: Bowl, limits: Limits | None)
     """A first rate of half the largest stable one. The walk adjusts it from there."""
     units = _units(bowl)
     # With each parameter in units of its own curvature, no direction is sharper than their number.
-    curvature = bowl.sharpest if isinstance(units, float) else float(movable(start, limits).sum())
+    curvature = (
+        bowl.sharpest if isinstance(units, float) else float(np.count_nonzero(np.asarray(bowl.diagonal)))
+    )
     slope = open_slope(start, limits) * units
     rate = _plain_rate(curvature, start, slope)
     if rule == "adam":

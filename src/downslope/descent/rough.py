@@ -11,29 +11,29 @@ from downslope.descent.terrain import Terrain
 
 SIMPLEX_MOST = 12  # A simplex needs no slope at all, but loses its way with more parameters than this.
 PROOF_MOST = 100  # Proving that a corner is a bottom takes about n⁴ operations.
-ROUNDS = 12
+REACHES = (0.5, 1e-2, 1e-4) * 3  # The simplex's size in each round, as a share of each parameter's.
 NEARBY = 1e-6  # Of a parameter's size: how close the slopes must be that prove a corner to be a bottom.
 
 
 def descend_rough(
     terrain: Terrain, objective: Objective, here: Point, sizes: Vector, first_loss: float
-) -> Generator[Point, None, bool]:
-    """Alternate two searches until neither gains. Returns whether the end is a bottom."""
+) -> Generator[Point, None, tuple[Point, bool]]:
+    """Alternate two searches until neither gains. Returns the end, and whether it is a bottom."""
     here = objective(here.params)
-    for _ in range(ROUNDS):
+    for reach in REACHES:
         before = here.loss
         if np.isfinite(here.slope).all():
             here = yield from _across_corners(terrain, objective, here, sizes)
-            if len(sizes) <= PROOF_MOST and _is_surrounded(terrain, objective, here, sizes):
-                return True
         if len(sizes) <= SIMPLEX_MOST:
-            there = objective(_simplex(terrain, here, sizes))
+            there = objective(_simplex(terrain, here, reach * sizes))
             if there.loss < here.loss:
                 here = there
                 yield here
         if before - here.loss <= 1e-13 * (first_loss - here.loss) + terrain.doubt(here.loss):
             break
-    return False
+    return here, len(sizes) <= PROOF_MOST and not terrain.noise and _is_surrounded(
+        terrain, objective, here, sizes
+    )
 
 
 def _across_corners(
@@ -106,10 +106,10 @@ def _is_surrounded(terrain: Terrain, objective: Objective, here: Point, sizes: V
             np.vstack([columns, np.ones(len(slopes))]), np.append(np.zeros(len(sizes)), 1.0), maxiter=10_000
         )[0]
         rest = columns @ shares / shares.sum()
-        if np.abs(rest).max() < 1e-4:
+        if np.abs(rest).max() < 1e-5:
             return True
-        slopes.append(slope_toward(-rest / scales / sizes))
-        if slopes[-1] / scales @ rest > 0.9 * rest @ rest:
+        slopes += [slope_toward(-rest), slope_toward(-rest / scales / sizes)]
+        if min(slope / scales @ rest for slope in slopes[-2:]) > 0.9 * rest @ rest:
             break
     return False
 
@@ -123,7 +123,7 @@ def _simplex(terrain: Terrain, here: Point, sizes: Vector) -> Vector:
         return math.inf if math.isnan(value) else value
 
     count = len(sizes)
-    corners = np.vstack([np.zeros(count), np.eye(count) * np.where(here.slope > 0, -0.5, 0.5)])
-    options = {"initial_simplex": corners, "xatol": 1e-11, "fatol": math.inf, "adaptive": count > 2}
+    corners = np.vstack([np.zeros(count), np.eye(count) * np.where(here.slope > 0, -1.0, 1.0)])
+    options = {"initial_simplex": corners, "xatol": 1e-10, "fatol": math.inf, "adaptive": count > 2}
     found = minimize(loss, corners[0], method="Nelder-Mead", options={**options, "maxfev": 400 * count})
     return clip(here.params + found.x * sizes, terrain.limits)

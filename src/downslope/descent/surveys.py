@@ -17,18 +17,22 @@ _STRIDES = np.array([[1.0], [-1.0], [2.0], [-2.0]])
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """`probes` holds one short move a row, and `inverse` turns changes along them into slopes."""
+    """`probes` holds one short move a row, and `inverse` turns changes along them into slopes.
+
+    `is_plain` says that the bowl is round and smooth enough for the fewest probes.
+    """
 
     probes: Vector
     inverse: Vector
+    is_plain: bool = False
 
     @classmethod
     def along_parameters(cls, lengths: Vector) -> "Frame":
         axes = np.eye(len(lengths))
-        return cls(axes * lengths, axes / lengths)
+        return cls(axes * lengths, axes / lengths, is_plain=True)
 
     def scaled(self, factor: float) -> "Frame":
-        return Frame(self.probes * factor, self.inverse / factor)
+        return Frame(self.probes * factor, self.inverse / factor, self.is_plain)
 
 
 Measurement = tuple[Vector, Vector]  # The slope and the curvature matrix.
@@ -36,17 +40,20 @@ Survey = Callable[[Terrain, Vector, float, Frame], Measurement]
 
 
 def by_losses(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Measurement:
-    """From `n * (n + 3)` losses: four along each axis, which cancel the third and fourth derivatives, and two
-    across each pair of axes."""
+    """From two losses along each axis and two across each pair of axes."""
     centre, frame = _inside(terrain, params, frame)
     level, size = loss if centre is params else terrain.loss(centre), len(params)
     places = centre + _STRIDES * frame.probes[:, None]
     tilts, bends, framed = [], [], np.empty((size, size))
     for at in range(size):
-        ahead, behind, far_ahead, far_behind = [terrain.loss(place) - level for place in places[at]]
-        tilts.append((8 * (ahead - behind) - (far_ahead - far_behind)) / 12)
-        bends.append(ahead + behind)
-        framed[at, at] = (16 * (ahead + behind) - (far_ahead + far_behind)) / 12
+        ahead, behind = terrain.loss(places[at, 0]) - level, terrain.loss(places[at, 1]) - level
+        tilt, bend = (ahead - behind) / 2, ahead + behind
+        bends.append(bend)
+        if not frame.is_plain:  # Two more, twice as far out, cancel the third and fourth derivatives.
+            ahead, behind = terrain.loss(places[at, 2]) - level, terrain.loss(places[at, 3]) - level
+            tilt, bend = (16 * tilt - (ahead - behind)) / 12, (16 * bend - (ahead + behind)) / 12
+        tilts.append(tilt)
+        framed[at, at] = bend
         for other in range(at):
             ahead = terrain.loss(places[at, 0] + frame.probes[other]) - level
             behind = terrain.loss(places[at, 1] - frame.probes[other]) - level
@@ -81,18 +88,12 @@ def by_slopes(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Me
 def by_residuals(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Measurement:
     """As if each residual were straight (Gauss and Newton), from `2 * n + 1` residual vectors."""
     assert terrain.residuals is not None
-    rates = jacobian(terrain, params, frame)
-    return 2 * rates @ terrain.residuals(params), 2 * rates @ rates.T
-
-
-def jacobian(terrain: Terrain, params: Vector, frame: Frame) -> Vector:
-    """How each residual changes with each parameter: one row a parameter."""
-    assert terrain.residuals is not None
     centre, frame = _inside(terrain, params, frame)
     changes = [
         terrain.residuals(centre + probe) - terrain.residuals(centre - probe) for probe in frame.probes
     ]
-    return frame.inverse @ np.array(changes) / 2
+    rates = frame.inverse @ np.array(changes) / 2
+    return 2 * rates @ terrain.residuals(params), 2 * rates @ rates.T
 
 
 def _inside(terrain: Terrain, params: Vector, frame: Frame) -> tuple[Vector, Frame]:

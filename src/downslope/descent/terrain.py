@@ -25,6 +25,7 @@ class Terrain:
     limits: Limits | None = None
     exact: Objective | None = None
     residuals: Callable[[Vector], Vector] | None = None
+    by_formula: bool = False
     thrifty: bool = False
     noise: float = 0.0
 
@@ -43,6 +44,14 @@ class Terrain:
             value = min(max(value, self.limits.low[at]), self.limits.high[at])
         moved[at] = value
         return self.loss(moved)
+
+
+def random_noise(terrain: Terrain, params: Vector, loss: float) -> float:
+    """How much the loss differs from one call to the next, as that of a simulation does."""
+    if terrain.loss(params) == loss:
+        return 0.0
+    spread = float(np.std([terrain.loss(params) for _ in range(10)]))
+    return 3 * spread if math.isfinite(spread) else 0.0
 
 
 def measure_noise(terrain: Terrain, params: Vector, loss: float, direction: Vector) -> float:
@@ -80,8 +89,11 @@ class Nudger:
         self.nudges = np.where(start == 0, 1e-5, 1e-5 * np.abs(start))
         self.curvatures = np.zeros(len(start))
         self._least_size: float | None = None
+        self._last: Point | None = None
 
     def __call__(self, params: Vector, loss: float | None = None) -> Point:
+        if self._last is not None and self._last.params is params and loss == self._last.loss:
+            return self._last
         loss = self.terrain.loss(params) if loss is None else loss
         if not math.isfinite(loss):
             return Point(params, loss, np.full(len(params), np.nan))
@@ -92,7 +104,8 @@ class Nudger:
         size = max(abs(loss), min(self._least_size, 1e-10 * energy or math.inf))
         target = (self.terrain.doubt(size) ** (2 / 3)) * size ** (1 / 3)
         slope = [self._along(params, loss, at, target, size) for at in range(len(params))]
-        return Point(params, loss, np.array(slope))
+        self._last = Point(params, loss, np.array(slope))
+        return self._last
 
     def _along(self, params: Vector, loss: float, at: int, target: float, size: float) -> float:
         value = float(params[at])
@@ -137,12 +150,28 @@ class Nudger:
         far = self.terrain.loss_with(params, at, value + 2 * nudge) - loss
         return (4 * near - far) / (2 * nudge), (far - 2 * near) / (nudge * nudge)
 
+    def _broadly(self, point: Point, at: int) -> tuple[float, float]:
+        """The slope and curvature along one parameter. On a corner, the steeper side's slope and no curvature."""
+        slope, curvature, nudge = float(point.slope[at]), float(self.curvatures[at]), float(self.nudges[at])
+        jump = abs(curvature) * nudge
+        if jump > 0.01 * abs(slope) and 200 * nudge < max(self.terrain.room(point.params, at)):
+            wider = self._differences(point.params, point.loss, at, 100 * nudge)[1]
+            if 0.005 < wider / curvature < 0.02:
+                return math.copysign(abs(slope) + jump / 2, slope), 0.0
+            if abs(wider / curvature) <= 0.005:  # A jump, such as a wall of penalty, tells nothing of scale.
+                return 0.0, 0.0
+        return slope, curvature
+
     def sizes(self, start: Point) -> Vector:
         """Each parameter's size: that of its start, unless the start is zero or too small to matter."""
         sizes, scale = np.abs(start.params), abs(start.loss)
-        for at, (slope, curvature) in enumerate(
-            zip(start.slope.tolist(), self.curvatures.tolist(), strict=True)
-        ):
+        pairs = [self._broadly(start, at) for at in range(len(sizes))]
+        # A constant added to the loss would inflate its size; the fall that the slopes promise is free of it.
+        fall = sum(
+            slope * (slope / abs(curvature)) if curvature else scale for slope, curvature in pairs if slope
+        )
+        scale = min(scale, max(100 * fall, 1e-8 * scale)) if fall else scale
+        for at, (slope, curvature) in enumerate(pairs):
             pull = max(abs(slope), math.sqrt(abs(curvature) * scale / 2))
             reach = scale / pull if pull > 0 else 0.0
             if not reach and curvature:

@@ -10,7 +10,7 @@ from downslope.descent.batches import Batches
 from downslope.descent.bowl import Bowl, measure_bowl
 from downslope.descent.diagnosis import diagnose
 from downslope.descent.limits import Limits, clip, is_flat, open_slope
-from downslope.descent.loop import descend
+from downslope.descent.loop import descend, mark_interrupted
 from downslope.descent.point import FAR_AWAY, Layout, Objective, Point, Vector, Walk
 from downslope.descent.rates import Pace, batch_sharpness, mini_batch_pace, whole_batch_pace
 from downslope.descent.rules import RULES
@@ -21,6 +21,7 @@ from downslope.descent.settings import Settings
 WHOLE_BATCH_EPOCHS = 10_000
 MINI_BATCH_STEPS = 5_000  # The default budget, within 5 to 500 epochs: more steps end nearer the bottom.
 RETRIES = 60
+IDLE_EPOCHS = 30
 LOOSE = 300.0  # How much further from the bottom a walk may end when round-off or the budget ends it.
 
 
@@ -42,6 +43,7 @@ def _found_rate(course: "_Course", pace: Pace) -> Walk:
     """The same rule, with a rate that grows while the loss falls, and is halved when a step would climb."""
     name, here, rate, step = course.settings.rule, course.start, pace.rate, 0
     memory = fresh = (np.zeros(len(here.params)),) * 2
+    idle = 0
     for epoch in count():
         yield here
         if course.has_arrived(here):
@@ -57,9 +59,10 @@ def _found_rate(course: "_Course", pace: Pace) -> Walk:
             memory, rate, step = fresh, rate / 2, 0
         else:
             return "stalled"
-        if np.abs(there.params).max() > FAR_AWAY:
+        if max(np.abs(there.params).max(), -there.loss / max(1.0, abs(course.start.loss))) > FAR_AWAY:
             return "unbounded"
-        if share and not step and np.array_equal(there.params, here.params):
+        idle = idle + 1 if share and there.loss >= here.loss else 0
+        if idle > IDLE_EPOCHS:
             return "stalled"
         rate = _secant_rate(here, there, course.limits, pace, rate) if name == "gd" else rate * 1.05
         here, memory, step = there, (mean, square), step + 1
@@ -137,6 +140,20 @@ class _Course:
             self._measured = here, measure_bowl(self.objective, here, self.start, self.limits, self.probe)
         return self._measured[1]
 
+    def first_bowl(self) -> Bowl:
+        """A parameter that starts against a bound may leave it, and needs a pace too."""
+        free = self.limits and self.limits.free
+        return measure_bowl(self.objective, self.start, self.start, self.limits, self.probe, free)
+
+    def is_bottom(self, here: Point, slack: float = 1.0) -> bool:
+        """Whether the bowl says so, and the loss does not fall on beyond it, as it does on a terrace."""
+        bowl = self.bowl(here)
+        if not bowl.is_bottom(here, self.start, slack):
+            return False
+        floor = here.loss - 4 * bowl.remaining - 1e-12 * abs(here.loss)
+        moves = 8 * bowl.step, 1e-4 * (here.params - self.start.params)
+        return not any(self.objective(clip(here.params + move, self.limits)).loss < floor for move in moves)
+
     def note(self, point: Point) -> Point:
         self.last = point
         self._losses.append(point.loss)
@@ -156,7 +173,7 @@ class _Course:
         if abs(self._losses[-2] - here.loss) > 1e-12 * (self.start.loss - here.loss):
             return False
         self._next_test = epoch + max(3, epoch // 5)
-        return self.bowl(here).is_bottom(here, self.start)
+        return self.is_bottom(here)
 
 
 def descend_textbook(
@@ -187,10 +204,10 @@ def descend_textbook(
             pace = Pace(float(rate))
         elif batches:
             pace = mini_batch_pace(
-                settings.rule, first, course.bowl(first), limits, batches, size, epochs * steps
+                settings.rule, first, course.first_bowl(), limits, batches, size, epochs * steps
             )
         else:
-            pace = whole_batch_pace(settings.rule, first, course.bowl(first), limits)
+            pace = whole_batch_pace(settings.rule, first, course.first_bowl(), limits)
         if batches:
             walk = _mini_batches(course, batches, pace)
         else:
@@ -204,7 +221,10 @@ def descend_textbook(
             callback=settings.callback,
             progress=settings.progress,
         )
-        _conclude(run, course, pace, batches)
+        try:
+            _conclude(run, course, pace, batches)
+        except KeyboardInterrupt:
+            mark_interrupted(run)
     run.evaluations = course.evaluations + (run.epochs if batches else 0)
     return run
 
@@ -219,7 +239,7 @@ def _conclude(run: Run, course: _Course, pace: Pace, batches: Batches | None) ->
     bowl = course.bowl(here)
     if run.stop in ("budget", "stalled") and here.loss == run.loss:
         slack = LOOSE if run.stop == "stalled" else 1.0
-        at_bottom = settings.tol is None and bowl.is_bottom(here, course.start, slack)
+        at_bottom = settings.tol is None and course.is_bottom(here, slack)
         if at_bottom or is_flat(here, course.limits, settings.tol):
             run.stop = "converged"
     sharpness = bowl.sharpest

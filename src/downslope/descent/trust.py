@@ -76,7 +76,7 @@ class Model:
         sizes = np.abs(self.curvatures) / damping
         return (self.moves.dot(slope) * sizes / (-damping * (sizes * sizes + 1))).dot(self.moves)
 
-    def frame(self, rise: float, longest: Vector) -> Frame:
+    def frame(self, rise: float, longest: Vector, is_plain: bool = False) -> Frame:
         """Probes along the axes that lift the loss by `rise`, or move a parameter by its `longest`."""
         reaches = np.abs(self.moves / longest).max(axis=1).tolist()
         shortness = np.array(
@@ -85,7 +85,7 @@ class Model:
                 for each, reach in zip(self.curvatures, reaches, strict=True)
             ]
         )[:, None]
-        return Frame(self.moves / shortness, (self.moves / self.units * shortness / self.units).T)
+        return Frame(self.moves / shortness, (self.moves / self.units * shortness / self.units).T, is_plain)
 
 
 def facing(model: Model, params: Vector, limits: Limits | None, radius: float) -> Model:

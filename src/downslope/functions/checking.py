@@ -23,9 +23,13 @@ class Mismatch:
     measured: float
 
 
-def nearby(terrain: Terrain, start: Vector) -> Vector:
-    """A place near the start. At the start itself, zeros and ones hide many mistakes, and corners fake some."""
-    move = _uneven(len(start)) * np.where(start == 0, 1.0, np.abs(start))
+def nearby(terrain: Terrain, start: Vector, like: Vector | None = None) -> Vector:
+    """A place near the start. At the start itself, zeros and ones hide many mistakes, and corners fake some.
+
+    The move is a small share of each parameter, or of its value in `like` if that is larger or zero.
+    """
+    like = start if like is None else like
+    move = _uneven(len(start)) * np.maximum(np.where(like == 0, 1.0, np.abs(like)), np.abs(start))
     if terrain.limits is not None:
         low, high = terrain.limits.low, terrain.limits.high
         move = np.minimum(np.abs(move), high - low) * np.where(high - start >= start - low, 1, -1)
@@ -34,6 +38,12 @@ def nearby(terrain: Terrain, start: Vector) -> Vector:
         if math.isfinite(terrain.loss(place)):
             return place
     return start
+
+
+def agree(claimed: Point, nudged: Point) -> bool:
+    """Whether two slopes are the same. A slope of zero proves nothing, as a lost one is zero too."""
+    pairs = zip(claimed.slope.tolist(), nudged.slope.tolist(), strict=True)
+    return all(abs(one - other) < 1e-5 * abs(other) for one, other in pairs)
 
 
 def find_mismatch(terrain: Terrain, point: Point) -> Mismatch | None:
@@ -64,7 +74,8 @@ def find_mismatch(terrain: Terrain, point: Point) -> Mismatch | None:
 
 def _measured(terrain: Terrain, point: Point, move: Vector, tolerance: float) -> float | None:
     """The slope along `move`, if two nudges agree on it and none agrees with the claim."""
-    claimed, seen, trusted = float(point.slope.dot(move)), [], None
+    claimed, trusted = float(point.slope.dot(move)), None
+    seen: list[float] = []
     for nudge in NUDGES:
         ahead, behind = point.params + nudge * move, point.params - nudge * move
         if terrain.limits is not None and any(

@@ -1,6 +1,7 @@
 """The user's function, asked about a flat vector of the free parameters."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,12 @@ from downslope.functions.shapes import Leaf, Shape
 
 # What a function raises outside its domain: a log of zero, an overflow, a matrix that is not positive.
 OFF_DOMAIN = (ArithmeticError, ValueError)
+
+
+def is_of_the_domain(error: Exception) -> bool:
+    """Whether an error plainly comes from arithmetic, and not from a bug."""
+    by_wording = re.search(r"math domain|^expected a|\binfs?\b|\bNaNs?\b|infinity", str(error))
+    return isinstance(error, ArithmeticError | np.linalg.LinAlgError) or bool(by_wording)
 
 
 class Function:
@@ -72,7 +79,7 @@ class Function:
 
     def first_loss(self, params: Vector) -> float:
         """The loss at the start, where every error is the user's to see."""
-        self.calls += 1
+        self.calls, self.error = self.calls + 1, None
         answer = self._ask_precisely(params)
         if self.squares:
             residuals = self._read_residuals(answer)

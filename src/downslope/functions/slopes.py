@@ -2,9 +2,8 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
 
@@ -12,26 +11,33 @@ import numpy as np
 
 from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.run import Finding
+from downslope.descent.settings import Settings
 from downslope.descent.terrain import Nudger, Terrain
 from downslope.errors import InputError
-from downslope.functions.checking import Mismatch, find_mismatch, nearby
+from downslope.functions.checking import Mismatch, agree, find_mismatch, nearby
 from downslope.functions.function import OFF_DOMAIN, Function
 from downslope.words import listing, number
 
 Gradient = Callable[..., Any] | str | None
+THRIFTY = 3  # With this few parameters, the probes of the curvature give slopes for less than autograd does.
 MANY = 30  # With more parameters than this, autodiff is worth a slow import.
 BY_NUDGING = "Slopes came from nudging each parameter up and down"
 
 
 @dataclass
 class Slopes:
-    """`exact` is None when slopes come from `nudger`. `source` is "formula", "autodiff" or "nudge"."""
+    """`exact` is None when slopes come from `nudger`. `source` is "formula", "autodiff" or "nudge".
+
+    `first` is the start, if its slope is known already. For `thrifty`, see `Terrain`.
+    """
 
     nudger: Nudger
     exact: Objective | None
     source: str
     story: str
     findings: list[Finding] = field(default_factory=list)
+    first: Point | None = None
+    thrifty: bool = False
 
     def __call__(self, params: Vector) -> Point:
         return (self.exact or self.nudger)(params)
@@ -41,17 +47,21 @@ def choose_slopes(
     function: Function,
     terrain: Terrain,
     start: Vector,
+    loss: float,
     gradient: Gradient,
     nudge: float | None,
-    by_hand: bool,
+    settings: Settings,
 ) -> Slopes:
-    """`by_hand` says that the user set the rate, and so gets the formula they gave even if it is wrong."""
+    """A wrong formula is set aside, unless the rate was set by hand: the textbook rule follows what it is given."""
+    by_hand = settings.learning_rate is not None
     nudger = Nudger(terrain, start)
     if nudge is not None:
         story = f"Slopes came from nudging each parameter by {number(nudge)}."
         return Slopes(nudger, _forward(terrain, nudge), "nudge", story)
     if gradient == "nudge" or not len(start):
         return Slopes(nudger, None, "nudge", f"{BY_NUDGING}.")
+    if gradient is None and len(start) <= THRIFTY and not settings.textbook:
+        return _thrifty(function, terrain, nudger, nudger(start, loss))
     if not callable(gradient):
         return _autodiff(function, terrain, nudger, start, forced=gradient == "autodiff")
     function.shape.flatten(
@@ -63,11 +73,23 @@ def choose_slopes(
         return slopes
     if not by_hand:
         slopes = _autodiff(function, terrain, nudger, start, forced=False)
-    slopes.findings.append(wrong_gradient(function, mismatch, replaced=not by_hand))
+    slopes.findings.append(_wrong_gradient(function, mismatch, replaced=not by_hand))
     return slopes
 
 
-def wrong_gradient(
+def recheck(
+    function: Function, terrain: Terrain, slopes: Slopes, start: Vector, end: Vector
+) -> Slopes | None:
+    """Slopes by nudging, if those in use are wrong near `end`."""
+    mismatch = find_mismatch(terrain, slopes(nearby(terrain, end, start)))
+    if mismatch is None:
+        return None
+    story = f"{BY_NUDGING}, because the {slopes.source} slopes went wrong on the way."
+    found = [_wrong_gradient(function, mismatch, True, "Near the end")] if slopes.source == "formula" else []
+    return Slopes(slopes.nudger, None, "nudge", story, slopes.findings + found)
+
+
+def _wrong_gradient(
     function: Function, mismatch: Mismatch, replaced: bool, where: str = "Near the start"
 ) -> Finding:
     ratio = mismatch.claimed / mismatch.measured if mismatch.measured else math.nan
@@ -115,26 +137,49 @@ def _formula(function: Function, gradient: Callable[..., Any], nudger: Nudger) -
     return objective
 
 
-def _autodiff(function: Function, terrain: Terrain, nudger: Nudger, start: Vector, forced: bool) -> Slopes:
+def _thrifty(function: Function, terrain: Terrain, nudger: Nudger, nudged: Point) -> Slopes:
+    """Autodiff, checked against the nudges that the descent needs at the start anyway."""
+    slopes = _autodiff(function, terrain, nudger, nudged.params, forced=False, nudged=nudged)
+    if slopes.exact:
+        slopes.story = slopes.story[:-1] + ", except where the probes of the curvature gave them as well."
+    return replace(slopes, thrifty=True, first=slopes.first or nudged)
+
+
+def _autodiff(
+    function: Function,
+    terrain: Terrain,
+    nudger: Nudger,
+    start: Vector,
+    forced: bool,
+    nudged: Point | None = None,
+) -> Slopes:
     name = {"jax": "JAX", "torch": "torch"}[function.library.name] if function.library else "autograd"
-    place, failure = nearby(terrain, start), None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            point = function.by_autodiff(place, forced)
-    except Exception as error:  # Any code at all may refuse a traced array, with any error at all.
-        failure = error
-    if failure and (forced or len(start) > MANY) and "ufunc" in str(failure) and _teach_scipy():
+    followed = Slopes(
+        nudger, _guarded(function, nudger, forced), "autodiff", f"Slopes came from autodiff ({name})."
+    )
+    point = _attempt(function, start, forced) if nudged else None
+    if nudged and isinstance(point, Point) and agree(point, nudged):
+        return replace(followed, first=point)
+    if not isinstance(point, Exception):
+        point = _attempt(function, nearby(terrain, start), forced)
+    if isinstance(point, Point) and find_mismatch(terrain, point) is None:
+        return followed
+    failure = point if isinstance(point, Exception) else None
+    if (forced or len(start) > MANY) and "ufunc" in str(failure) and _teach_scipy():
         return _autodiff(function, terrain, nudger, start, forced)
-    if failure is None and find_mismatch(terrain, point) is None:
-        return Slopes(
-            nudger, _guarded(function, nudger, forced), "autodiff", f"Slopes came from autodiff ({name})."
-        )
     why = f"{name} cannot follow the function" if failure else f"{name} gets this function's slope wrong"
     if forced:
         raise InputError(
             f"gradient='autodiff' cannot be used: {why}. Leave gradient out to nudge."
         ) from failure
     return Slopes(nudger, None, "nudge", f"{BY_NUDGING}, because {why}.")
+
+
+def _attempt(function: Function, params: Vector, forced: bool) -> Point | Exception:
+    try:
+        return function.by_autodiff(params, forced)
+    except Exception as error:  # Any code at all may refuse a traced array, with any error at all.
+        return error
 
 
 def _teach_scipy() -> bool:

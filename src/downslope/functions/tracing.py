@@ -5,33 +5,66 @@ takes them apart into single traced numbers, which is a thousand times slower. F
 taken, the traced arrays get the hooks that hand those functions to autograd's own versions.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import autograd.numpy
 import numpy as np
-from autograd.core import make_vjp, primitive_vjps
+from autograd import tracer
+from autograd.core import VJPNode, backward_pass, primitive_vjps
 from autograd.numpy.numpy_boxes import ArrayBox
 
 from downslope.descent.point import Vector
 
-MOST_TAKEN_APART = 4  # Tracing a longer array number by number is slower than nudging.
+# A traced operation on one number costs a hundred plain ones, so past these limits nudging is quicker.
+MOST_TAKEN_APART = 4
+MOST_OPERATIONS, MORE_PER_PARAMETER = 5_000, 100
 
 _HOMES = {"numpy": autograd.numpy, "numpy.linalg": autograd.numpy.linalg}
 _lock, _users = threading.Lock(), 0
 
 
+class _Allowance(threading.local):
+    operations = math.inf
+
+
+_left = _Allowance()
+
+
+class _CountedNode(VJPNode):
+    """One traced operation."""
+
+    __slots__ = ()
+
+    def __init__(self, *arguments: Any) -> None:
+        _left.operations -= 1
+        if _left.operations < 0:
+            raise TypeError("The function takes too many small steps for autograd to follow quickly.")
+        VJPNode.__init__(self, *arguments)
+
+
+tracer.notrace_primitives[_CountedNode] = tracer.notrace_primitives[VJPNode]
+
+
 def trace(total: Callable[[Any], Any], flat: Vector, at_any_cost: bool) -> tuple[Any, Any]:
     """The value and the slope of `total`."""
+
+    def traced(params: Any) -> Any:
+        value = total(params)
+        return (
+            value if isinstance(value, ArrayBox) else value + 0 * params[0]
+        )  # autograd warns of a constant.
+
     _count(1)
-    if at_any_cost:
-        _patient.add(threading.get_ident())
+    outer = _left.operations
+    _left.operations = math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat)
     try:
-        backward, value = make_vjp(total, flat.copy())
-        return value, backward(1.0 if isinstance(value, float) else np.ones_like(value))
+        value, end = tracer.trace(_CountedNode.new_root(), traced, flat.copy())
+        return value, backward_pass(1.0 if isinstance(value, float) else np.ones_like(value), end)
     finally:
-        _patient.discard(threading.get_ident())
+        _left.operations = outer
         _count(-1)
 
 
@@ -49,14 +82,13 @@ def _hand_over(
 
 def _refuse_long(box: ArrayBox) -> None:
     """NumPy looks for `__array_interface__` just before it takes a sequence apart."""
-    if box.size > MOST_TAKEN_APART and threading.get_ident() not in _patient:
+    if box.size > MOST_TAKEN_APART and _left.operations < math.inf:
         raise TypeError(
             "The function turns its parameters into a new array, which autograd cannot follow quickly."
         )
     raise AttributeError("__array_interface__")
 
 
-_patient: set[int] = set()  # The threads whose user asked for autodiff by name.
 _HOOKS = {
     name: hook
     for name, hook in {
