@@ -16,7 +16,7 @@ def scores(loss: Loss, raw: np.ndarray, target: np.ndarray, weight: np.ndarray |
 
     if loss.has_classes:
         found = {"log_loss": mean(loss.on_rows(raw, target)[0]), "accuracy": mean(likeliest(raw) == target)}
-        return found if loss.outputs > 1 else found | {"auc": _auc(raw[0], target, weight)}
+        return found if loss.outputs > 1 else found | {"auc": auc(raw[0], target, weight)}
     error = loss.mean(raw) - target
     square, spread = mean(error**2), mean((target - mean(target)) ** 2)
     found = {"rmse": square**0.5, "mae": mean(np.abs(error)), "r2": 1 - square / spread if spread else np.nan}
@@ -25,7 +25,7 @@ def scores(loss: Loss, raw: np.ndarray, target: np.ndarray, weight: np.ndarray |
     return found
 
 
-def _auc(logit: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> float:
+def auc(logit: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> float:
     """The chance that a positive row outranks a negative one; a tie counts half."""
     weight = np.ones(len(target)) if weight is None else weight
     ranks = np.unique(logit, return_inverse=True)[1]

@@ -172,4 +172,5 @@ def _interpret(
         origins,
         storage,
         kept=finish(cells, kept) if kept else None,
+        dropped=[grid.names[int(key)] for key in keys_of(options.dropped, grid)],
     )

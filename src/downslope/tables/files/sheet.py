@@ -68,6 +68,7 @@ class Sheet:
     `frame` has numbers, dates, booleans and text, with null for a missing cell; for large input it is lazy.
     For svmlight it has the one column "target", and `matrix` has the rest, as a SciPy CSR array.
     `kept` has the untouched cells of `Options.kept`, row for row with `frame`, and is lazy when that is.
+    `dropped` has the file's own names for `Options.dropped`; those that are also needed stay in `frame`.
     `spellings` is plain JSON, to give to `read` along with later files.
     """
 
@@ -80,6 +81,7 @@ class Sheet:
     storage: Storage = field(repr=False)
     kept: pl.DataFrame | pl.LazyFrame | None = None
     matrix: Any = None
+    dropped: list[str] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:

@@ -1,0 +1,184 @@
+"""The flags that several commands take, or that stand for a model's options."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import typer
+
+from downslope.errors import InputError
+
+
+def flag(text: str, *names: str, value: str | None = None, panel: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=value, rich_help_panel=panel, show_default=False)
+
+
+def _file(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="Reading the file")
+
+
+def _model(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="The model")
+
+
+def _linear(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="Linear models")
+
+
+def _net(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="Nets")
+
+
+def _descent(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="The descent (chosen for you when left out)")
+
+
+Texts = list[str] | None
+Json = Annotated[bool, flag("Print one JSON object.", "--json")]
+Report = Annotated[str | None, flag("Write a page that shows the descent.", value="PAGE")]
+Exposure = Annotated[str | None, flag("The time or amount at risk behind each count.", value="COLUMN")]
+Weight = Annotated[str | None, flag("How much each row counts.", value="COLUMN")]
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """Named as in `tables.files.Options`."""
+
+    sheet: Annotated[str | None, _file("The sheet of a workbook, or its number.", value="NAME")] = None
+    header: Annotated[bool | None, _file("Whether the first row holds names.")] = None
+    skip_rows: Annotated[int | None, _file("How many rows stand above the table.", value="N")] = None
+    separator: Annotated[str | None, _file("One character, 'tab' or 'space'.", value="C")] = None
+    encoding: Annotated[str | None, _file("Such as cp1252.", value="NAME")] = None
+    decimal: Annotated[str | None, _file("The decimal mark: '.' or ','.", value="MARK")] = None
+    date_order: Annotated[str | None, _file("dmy, mdy or ymd.", value="ORDER")] = None
+    missing: Annotated[Texts, _file("One more way to write a missing cell.", value="TEXT")] = None
+    numbers: Annotated[Texts, _file("Read other cells in it as missing.", "--number", value="COLUMN")] = None
+    keep_case: Annotated[bool, _file("'a' and 'A' are different labels.", "--keep-case")] = False
+
+    def given(self) -> dict[str, Any]:
+        return {name: tuple(each) if isinstance(each, list) else each for name, each in _given(self).items()}
+
+
+@dataclass(frozen=True)
+class FitFlags:
+    target: Annotated[str | None, flag("The column to predict.", value="COLUMN")] = None
+    task: Annotated[
+        Literal["regression", "classes"] | None, flag("Text or two values mean classes.", value="TASK")
+    ] = None
+    model: Annotated[Literal["linear", "net"], flag("linear (the default) or net.", value="KIND")] = "linear"
+    drop: Annotated[Texts, flag("Leave this column out. May be repeated.", value="COLUMN")] = None
+    category: Annotated[Texts, flag("Its numbers are codes. May be repeated.", value="COLUMN")] = None
+    weight: Weight = None
+    exposure: Exposure = None
+    holdout: Annotated[float | None, flag("Score on this share of rows; 0 for none.", value="SHARE")] = None
+    holdout_by: Annotated[str | None, flag("Score on its last values, such as dates.", value="COLUMN")] = None
+    out: Annotated[str | None, flag("Save the model.", value="MODEL")] = None
+    report: Report = None
+    summary: Annotated[str | None, flag("Write the coefficients' table as CSV.", value="FILE")] = None
+    robust: Annotated[bool, flag("Standard errors that allow for uneven noise.", "--robust")] = False
+    json: Json = False
+    scheduler: Annotated[str | None, flag("Fit on this Dask cluster.", value="ADDRESS")] = None
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    """Named as the options of the models."""
+
+    loss: Annotated[str | None, _model("squared, huber, poisson, gamma or tweedie.", value="NAME")] = None
+    power: Annotated[float | None, _model("Tweedie's power.", value="P")] = None
+    class_weight: Annotated[Texts, _model("'balanced', or CLASS=WEIGHT, repeated.", value="WEIGHT")] = None
+    random_state: Annotated[int | None, _model("The seed.", "--random-state", "--seed", value="N")] = None
+    n_jobs: Annotated[int | None, _model("How many cores to use; all by default.", value="N")] = None
+    device: Annotated[str | None, _model("cpu or cuda.", value="NAME")] = None
+
+    alpha: Annotated[str | None, _linear("The penalty's strength, or 'cv' to choose it.", value="A")] = None
+    l1_ratio: Annotated[float | None, _linear("0 is ridge, 1 is lasso.", value="SHARE")] = None
+    standardize: Annotated[bool | None, _linear("Penalise and step on scaled columns.")] = None
+    fit_intercept: Annotated[bool | None, _linear("Fit an intercept.", "--intercept/--no-intercept")] = None
+    fixed: Annotated[Texts, _linear("Pin a coefficient. May be repeated.", value="NAME=VALUE")] = None
+    bounds: Annotated[Texts, _linear("Limit one; a side may be empty.", value="NAME=LOW:HIGH")] = None
+
+    hidden_layer_sizes: Annotated[str | None, _net("Such as 64,64.", value="WIDTHS")] = None
+    activation: Annotated[str | None, _net("Such as relu or tanh.", value="NAME")] = None
+    dropout: Annotated[float | None, _net("The share of units left out of each step.", value="SHARE")] = None
+    weight_decay: Annotated[float | None, _net("How fast weights shrink.", value="RATE")] = None
+    members: Annotated[int | None, _net("How many nets are averaged.", value="N")] = None
+
+    method: Annotated[str | None, _descent("auto, gd, momentum or adam.", value="NAME")] = None
+    learning_rate: Annotated[float | None, _descent("The textbook rule's rate.", value="RATE")] = None
+    schedule: Annotated[str | None, _descent("constant, cosine or inverse.", value="NAME")] = None
+    epochs: Annotated[int | None, _descent("The most passes over the rows.", value="N")] = None
+    tol: Annotated[float | None, _descent("Stop once every slope is smaller.", value="SLOPE")] = None
+    batch_size: Annotated[int | None, _descent("Rows in each step.", value="N")] = None
+
+    def given(self) -> dict[str, Any]:
+        """The options that were set, as the library takes them."""
+        return {
+            name: _PARSERS[name](value) if name in _PARSERS else value for name, value in _given(self).items()
+        }
+
+
+def spelt(option: str) -> str:
+    """The flag for one of the library's options."""
+    others = {"fit_intercept": "intercept", "categories": "category", "sample_weight": "weight"}
+    return "--" + others.get(option, option).replace("_", "-")
+
+
+def _given(flags: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(flags).items() if value is not None}
+
+
+def _number(text: str, option: str, form: str, typed: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{spelt(option)} must be {form}, not {typed!r}.") from None
+
+
+def _pairs(texts: list[str], option: str, form: str) -> dict[str, str]:
+    """Split at the last '=', since the name of a level has one too: carrier=post=0."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, _, value = map(str.strip, text.rpartition("="))
+        if not name:
+            raise InputError(f"{spelt(option)} must be {form}, not {text!r}.")
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f"{spelt(option)} names {name!r} twice.")
+    return pairs
+
+
+def _numbers_by_name(texts: list[str], option: str, form: str) -> dict[str, float]:
+    pairs = _pairs(texts, option, form).items()
+    return {name: _number(value, option, form, f"{name}={value}") for name, value in pairs}
+
+
+def _bounds(texts: list[str]) -> dict[str, tuple[float | None, ...]]:
+    form, bounds = "NAME=LOW:HIGH, such as km=0:2 or km=0:", {}
+    for name, value in _pairs(texts, "bounds", form).items():
+        typed = f"{name}={value}"
+        sides = tuple(_number(side, "bounds", form, typed) if side else None for side in value.split(":"))
+        if len(sides) != 2 or not (None in sides or sides[0] <= sides[1]):  # type: ignore[operator]
+            raise InputError(f"--bounds must be {form}, with the lower bound first, not {typed!r}.")
+        bounds[name] = sides
+    return bounds
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    widths = text.strip("()[]").replace(",", " ").split()
+    if not all(map(str.isdecimal, widths)):
+        raise InputError(f"--hidden-layer-sizes must be whole numbers, such as 64,64, not {text!r}.")
+    return tuple(map(int, widths))
+
+
+def _class_weight(texts: list[str]) -> str | dict[str, float]:
+    if texts == ["balanced"]:
+        return "balanced"
+    return _numbers_by_name(texts, "class_weight", "'balanced' or CLASS=WEIGHT")
+
+
+_PARSERS: dict[str, Any] = {
+    "alpha": lambda text: "cv" if text.lower() == "cv" else _number(text, "alpha", "a number or 'cv'", text),
+    "fixed": lambda texts: _numbers_by_name(texts, "fixed", "NAME=VALUE, such as intercept=6"),
+    "bounds": _bounds,
+    "class_weight": _class_weight,
+    "hidden_layer_sizes": _widths,
+}

@@ -1,0 +1,103 @@
+"""Scoring on rows that a model has not seen. Each fold's model learns everything anew, its encoding too."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from downslope.cli.rows import OFFSET, ORDER, TARGET, Rows, lot
+from downslope.cli.scoring import Guess, Scorer, Scores
+from downslope.descent.run import DescentWarning
+from downslope.errors import InputError
+from downslope.models.model import Model
+from downslope.tables.cells import label_text
+from downslope.words import count
+
+FOLDS, SHARE = 5, 0.2
+# Cross-validation steadies a score at five times the cost. Past these sizes one split is steady enough, or
+# the cost shows. `work` is rows x inputs x outputs.
+MOST_FOLDED_ROWS = {"linear": 10_000, "net": 1000}
+MOST_FOLDED_WORK = 3_000_000
+# Up to here rows are dealt out exactly, class by class. Past it, chance is as good, and needs no memory.
+MOST_DEALT_ROWS = 200_000
+# A score gains nothing from more rows than this, so a larger table holds out less than the usual share.
+MOST_HELD_OUT = 1_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each of `folds` picks the rows that one model is scored on. `how` tells it, with {} for their number."""
+
+    folds: list[pl.Expr]
+    how: str
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    scores: Scores
+    baseline: Scores
+    rows: int
+    how: str
+
+
+def plan_at_random(rows: Rows, total: int, model: Model, share: float | None, seed: int) -> Plan:
+    encoding = model.encoding
+    inputs = len(encoding.number_positions) + encoding.slot_starts[-1]
+    work = model.loss.outputs * (total * inputs if rows.sheet.matrix is None else rows.sheet.matrix.nnz)
+    is_small = total <= MOST_FOLDED_ROWS[model.kind] and work <= MOST_FOLDED_WORK
+    how = "{} held out at random"
+    if rows.is_lazy or total > MOST_DEALT_ROWS:
+        return Plan([lot(seed) < (share or min(SHARE, MOST_HELD_OUT / total))], how)
+    turn = _turns(rows, total, model.classes is not None, seed)
+    if share is None and is_small:
+        folds = min(FOLDS, total)
+        return Plan(
+            [pl.lit(pl.Series(turn % folds == fold)) for fold in range(folds)],
+            f"{{}}, by {folds}-fold cross-validation",
+        )
+    held = min(max(1, round((share or SHARE) * total)), total - 1)
+    return Plan([pl.lit(pl.Series((turn * held + total // 2) % total < held))], how)
+
+
+def _turns(rows: Rows, total: int, by_class: bool, seed: int) -> np.ndarray:
+    """Each row's place in a shuffled queue, with the classes one after another, so all are dealt evenly."""
+    queue = np.random.default_rng(seed).permutation(total)
+    if by_class:
+        queue = queue[np.argsort(rows.column(TARGET).rank("dense").to_numpy()[queue], kind="stable")]
+    return np.argsort(queue)
+
+
+def plan_by_order(rows: Rows, share: float | None) -> Plan:
+    """Hold out the last values. Rows that share a value stay together; those with none are fitted to."""
+    name, order = rows.roles[ORDER], pl.col(ORDER)
+    some = rows.frame.lazy()
+    if rows.is_lazy:
+        some = some.filter(lot(0) < MOST_HELD_OUT / rows.sheet.rows)
+    counts = some.select(order).drop_nulls().group_by(ORDER).len().sort(ORDER, descending=True).collect()
+    if len(counts) < 2:
+        raise InputError(f"--holdout-by {name!r} needs a column with at least two different values.")
+    shares = counts["len"].cum_sum().to_numpy() / counts["len"].sum()
+    first = counts[ORDER].slice(int(np.abs(shares[:-1] - (share or SHARE)).argmin()), 1)
+    shown = str(first.item()).removesuffix(" 00:00:00")
+    return Plan([(order >= pl.lit(first).first()).fill_null(False)], f"{{}} with {name!r} from {shown} on")
+
+
+def score(rows: Rows, plan: Plan, final: Model, fit: Callable[[Rows, int], Model]) -> HeldOut:
+    """`fit` takes a fold's rows and its number. Raises InputError if the rows are too few."""
+    classes = [] if final.classes is None else list(map(label_text, final.classes))
+    scorer = Scorer(final.loss, classes)
+    for number, held in enumerate(plan.folds):
+        known = rows.where(~held)
+        guess = Guess.of(known, bool(classes))
+        if guess.rows < (1 if classes else 2):
+            raise InputError("There are too few rows.")
+        model = None if len(guess.shares) == 1 else fit(known, number)
+        for chunk in rows.where(held).chunks(final.loss.outputs):
+            with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.
+                block = model and model.encode(chunk.features(), offset=chunk.column(OFFSET))
+            scorer.add(chunk, guess, model, block)
+    if not scorer.rows:
+        raise InputError("There are too few rows.")
+    return HeldOut(*scorer.result(), scorer.rows, plan.how.replace("{}", count(scorer.rows, "row"), 1))

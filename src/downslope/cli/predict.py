@@ -1,0 +1,92 @@
+"""`downslope predict`: one row of CSV for each row of the file, in its order."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from downslope.cli.flags import FileFlags
+from downslope.cli.outputs import check_outputs, inert, separator_for
+from downslope.cli.rows import EXPOSURE, Rows, impossible
+from downslope.cli.saved import Encoder, exposure_role, read_for
+from downslope.cli.terminal import Status, note, printable, show_findings
+from downslope.models.model import likeliest
+from downslope.models.storage import load_model
+from downslope.saving import replacing
+from downslope.words import count
+
+
+def predict(
+    path: str, data: str, flags: FileFlags, out: str | None, kept: Sequence[str], exposure: str | None
+) -> None:
+    out = None if out == "-" else out
+    check_outputs({"--out": out}, data, path)
+    separator, model = separator_for("--out", out), load_model(path)
+    encoder, done = Encoder(model), 0
+    with Status(wanted=out is not None or not sys.stdout.isatty()) as status:
+        status.show(f"Reading {data}")
+        with read_for(model, data, flags, exposure_role(model, exposure), kept) as rows, _opened(out) as file:
+            if EXPOSURE in rows.roles:
+                rows.refuse(impossible(rows, EXPOSURE))
+            for chunk in rows.chunks(model.loss.outputs):
+                table = _beside(rows.sheet.kept, done, _predictions(encoder, chunk))
+                text = inert(table).write_csv(include_header=not done, separator=separator)
+                file.write((_without_escapes(text) if file.isatty() else text).encode())
+                done += len(table)
+                status.show(f"Predicted {count(done, 'row')}", done / rows.sheet.rows)
+            file.flush()
+    show_findings(encoder.findings())
+    if out is not None:
+        note(f"Wrote {count(done, 'prediction')} to {out!r}.")
+
+
+@contextmanager
+def _opened(out: str | None) -> Iterator[BinaryIO]:
+    if out is None:
+        yield sys.stdout.buffer
+    else:
+        with replacing(out) as draft, draft.open("wb") as file:
+            yield file
+
+
+def _predictions(encoder: Encoder, chunk: Rows) -> pl.DataFrame:
+    model = encoder.model
+    with chunk.naming_rows(), np.errstate(over="ignore"):
+        raw = model.raw(encoder.encode(chunk, 0.0 if model.needs_offset else None))
+        mean = model.loss.mean(raw)
+    if model.classes is not None:
+        labels = pl.Series(model.classes.tolist())
+        names = [f"probability_{label}" for label in labels.cast(pl.String)]
+        return pl.DataFrame(
+            {"prediction": labels.gather(likeliest(raw))} | dict(zip(names, mean.T, strict=True))
+        )
+    if model.needs_offset:
+        return pl.DataFrame({"prediction": chunk.column(EXPOSURE) * pl.Series(mean), "rate": mean})
+    return pl.DataFrame({"prediction": mean})
+
+
+def _beside(kept: pl.DataFrame | pl.LazyFrame | None, first: int, table: pl.DataFrame) -> pl.DataFrame:
+    """The kept columns come first."""
+    if kept is None:
+        return table
+    columns = {
+        each.name + " (kept)" * (each.name in table.columns): _writable(each)
+        for each in kept.lazy().slice(first, len(table)).collect().get_columns()
+    }
+    return pl.DataFrame(columns | table.to_dict())
+
+
+def _writable(column: pl.Series) -> pl.Series:
+    """Labels of any type as text, which `inert` looks at; and as text too, what CSV has no form for."""
+    if column.dtype in (pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        return pl.Series([None if each is None else str(each) for each in column.to_list()], dtype=pl.String)
+    return column
+
+
+def _without_escapes(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))

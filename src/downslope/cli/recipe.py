@@ -1,0 +1,47 @@
+"""From flags to a model's options, and from those to a fitted model of either kind."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from downslope.cli.flags import FitFlags, spelt
+from downslope.errors import InputError
+from downslope.models.linear.options import LinearOptions
+from downslope.models.model import Model
+from downslope.models.options import ModelOptions
+
+# The cells from which the compiled kernels win back the time that a fresh process takes to load them.
+COMPILE_FROM = 5_000_000
+
+
+def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> None:
+    """Refuse what is wrong whatever the file holds, before it is read."""
+    if flags.holdout is not None and not 0 <= flags.holdout < 1:
+        raise InputError(f"--holdout must be a share from 0 to under 1, such as 0.2, not {flags.holdout:g}.")
+    if flags.holdout == 0 and flags.holdout_by:
+        raise InputError("--holdout 0 holds out no rows, so it cannot go with --holdout-by.")
+    if flags.model != "linear":
+        for name in filter(vars(flags).get, ("summary", "robust", "scheduler")):
+            raise InputError(f"--{name} is for linear models, not for --model net.")
+    likely = loss or ("log" if "class_weight" in given else "squared")
+    model_options(flags.model, given | {"loss": likely}).regression_loss()
+
+
+def model_options(kind: str, given: dict[str, Any]) -> ModelOptions:
+    if kind == "linear":
+        options, other, given = LinearOptions, "net", given | {"compile_from": COMPILE_FROM}
+    else:
+        options, other = import_module("downslope.models.net.options").NetOptions, "linear"
+    for name in sorted(given.keys() - options.__dataclass_fields__.keys()):
+        raise InputError(f"{spelt(name)} is for --model {other}, but the model is {kind}.")
+    return options.from_dict(given)
+
+
+def fit_model(arguments: tuple[Any, ...], options: ModelOptions, watch: Callable[[Any], None]) -> Model:
+    """`watch` follows each epoch, in place of the library's own progress bar."""
+    kind = "linear" if isinstance(options, LinearOptions) else "net"
+    fit = getattr(import_module(f"downslope.models.{kind}.fitting"), f"fit_{kind}")
+    model = fit(options.pose(*arguments), replace(options, callback=watch, progress=False))
+    model.options.update(callback=None, progress=None)
+    return model

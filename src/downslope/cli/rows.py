@@ -1,0 +1,197 @@
+"""A file's rows with a role for each column. In memory, on disk or sparse, they answer the same questions."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import polars as pl
+
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.tables.files import Sheet
+from downslope.words import count
+
+# A file's own names are trimmed, so none can clash with these.
+INDEX, TARGET, WEIGHT, EXPOSURE, ORDER, OFFSET = (
+    " index",
+    " target",
+    " weight",
+    " exposure",
+    " order",
+    " offset",
+)
+# Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
+CHUNK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`frame` has the features under their own names, and then `INDEX` and a column for each role.
+
+    `INDEX` is the position in `sheet`, and `roles` gives the user's name for each role's column.
+    """
+
+    sheet: Sheet
+    frame: pl.DataFrame | pl.LazyFrame
+    roles: dict[str, str]
+
+    @classmethod
+    def of(cls, sheet: Sheet, features: Sequence[str], roles: dict[str, str]) -> Self:
+        at = {name: position for position, name in enumerate(sheet.names)}  # Polars reads some as patterns.
+        columns = [pl.nth([at[name] for name in features])] if features else []
+        columns += [pl.nth(at[name]).alias(role) for role, name in roles.items()]
+        frame = sheet.frame.select(*columns) if columns else sheet.frame
+        rows = cls(sheet, frame.with_row_index(INDEX), roles)
+        for role in {WEIGHT, EXPOSURE} & set(roles):
+            rows = rows.with_numbers(role, "")
+        return rows
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.frame, pl.LazyFrame)
+
+    @property
+    def weight(self) -> pl.Expr:
+        return pl.col(WEIGHT) if WEIGHT in self.roles else pl.col(INDEX).is_not_null().cast(pl.Float64)
+
+    def dtype(self, role: str) -> pl.DataType:
+        return self.frame.collect_schema()[role]
+
+    def title(self, role: str) -> str:
+        return f"The{role} {self.roles[role]!r}"
+
+    def ask(self, *questions: pl.Expr) -> tuple[Any, ...]:
+        """The values of some aggregates."""
+        named = [question.alias(str(at)) for at, question in enumerate(questions)]
+        return self.frame.lazy().select(named).collect().row(0)
+
+    def count(self) -> int:
+        return self.ask(pl.len())[0]
+
+    def where(self, wanted: pl.Expr) -> Self:
+        return replace(self, frame=self.frame.filter(wanted))
+
+    def sample(self, most: int) -> Self:
+        """About `most` rows at random, or all of them, in memory."""
+        some = self if self.sheet.rows <= most else self.where(lot(0) < most / self.sheet.rows)
+        return replace(self, frame=some.frame.lazy().collect())
+
+    def with_numbers(self, role: str, advice: str) -> Self:
+        if not (self.dtype(role).is_numeric() or self.dtype(role) == pl.Boolean):
+            example = str(self.ask(pl.col(role).drop_nulls().first())[0])
+            raise InputError(
+                f"{self.title(role)} must hold numbers, but has cells such as {example!r}.{advice}"
+            )
+        return replace(self, frame=self.frame.with_columns(pl.col(role).cast(pl.Float64)))
+
+    def chunks(self, outputs: int = 1) -> Iterator[Self]:
+        """All rows in order, some at a time, in memory. `outputs` is the width of what is made of them."""
+        frames: Any = [self.frame]
+        if isinstance(self.frame, pl.LazyFrame):
+            from downslope.tables.streaming import frames as stream
+
+            frames = stream(self.frame)
+        for frame in frames:
+            for part in frame.iter_slices(1 + CHUNK_CELLS // (frame.width + 4 * outputs)):
+                yield replace(self, frame=part)
+
+    def features(self) -> Any:
+        """`X`, for rows in memory."""
+        matrix = self.sheet.matrix
+        if matrix is None:
+            return self.frame.drop(INDEX, *self.roles)
+        index = self.column(INDEX)
+        return matrix if len(index) == self.sheet.rows else matrix[index.to_numpy()]
+
+    def column(self, role: str) -> Any:
+        """For rows in memory. None if no column has the role."""
+        assert isinstance(self.frame, pl.DataFrame)
+        if role == OFFSET:
+            return self.frame[EXPOSURE].log() if EXPOSURE in self.roles else None
+        return self.frame.get_column(role, default=None)
+
+    @contextmanager
+    def arguments(self, scheduler: str | None = None) -> Iterator[tuple[Any, ...]]:
+        """`X, y, sample_weight, offset` for the library, whose errors then name the file's own row."""
+        with self.naming_rows():
+            if not (self.is_lazy or scheduler):
+                yield self.features(), *map(self.column, (TARGET, WEIGHT, OFFSET))
+                return
+            offset = [pl.col(EXPOSURE).log().alias(OFFSET)] if EXPOSURE in self.roles else []
+            frame = self.frame.with_columns(offset).drop(INDEX, EXPOSURE, ORDER, strict=False)
+            names = TARGET, WEIGHT if WEIGHT in self.roles else None, OFFSET if offset else None
+            if scheduler is None:
+                yield frame, *names
+                return
+            from downslope.engines.cluster import scatter_frame
+
+            with scatter_frame(scheduler, frame) as scattered:
+                yield scattered, *names
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        def place(match: re.Match[str]) -> str:
+            row = self.frame.lazy().select(INDEX).slice(int(match[1].replace(",", "")), 1)
+            return self.sheet.place(row.collect().item())
+
+        try:
+            yield
+        except InputError as error:
+            raise InputError(re.sub(r"row ([\d,]+) \(counting from 0\)", place, str(error))) from None
+
+    def refuse(self, problems: dict[str, pl.Expr]) -> None:
+        """Raise the first of these that some row has. Each is a message with {} for where."""
+        questions = [ask for bad in problems.values() for ask in (bad.sum(), pl.col(INDEX).filter(bad).min())]
+        answers = self.ask(*questions) if problems else ()
+        for message, rows, first in zip(problems, answers[::2], answers[1::2], strict=True):
+            if rows:
+                place = self.sheet.place(first)
+                where = f"{count(rows, 'row')}, first in {place}" if rows > 1 else place
+                raise InputError(where.join(message.rsplit("{}", 1)))
+
+
+def lot(seed: int) -> pl.Expr:
+    """A random number from 0 to 1 for each row, the same on every pass."""
+    return pl.col(INDEX).hash(seed % 2**64) / 2.0**64
+
+
+def usable(rows: Rows) -> tuple[Rows, list[Finding]]:
+    """The rows that have a target and count for something, once their weights and exposures are checked."""
+    rows, findings = _leave_out(rows, pl.col(TARGET).is_null(), TARGET, "no_target", "is missing")
+    problems = {}
+    for role in filter(rows.roles.__contains__, (WEIGHT, EXPOSURE)):
+        problems[f"{rows.title(role)} is missing in {{}}."] = pl.col(role).is_null()
+        problems |= impossible(rows, role)
+    rows.refuse(problems)
+    if WEIGHT in rows.roles:
+        rows, found = _leave_out(rows, pl.col(WEIGHT) == 0, WEIGHT, "no_weight", "is zero")
+        findings += found
+    if rows.dtype(TARGET).is_float():
+        rows.refuse({f"{rows.title(TARGET)} is infinite in {{}}.": pl.col(TARGET).is_infinite()})
+    if EXPOSURE in rows.roles:
+        rows, unexposed = rows.with_numbers(TARGET, " --exposure is for counts."), pl.col(EXPOSURE) == 0
+        message = f"{rows.title(EXPOSURE)} is zero in {{}}, where the target is not. Correct or remove it."
+        rows.refuse({message: unexposed & (pl.col(TARGET) != 0)})
+        rows, found = _leave_out(rows, unexposed, EXPOSURE, "no_exposure", "is zero")
+        findings += found
+    return rows, findings
+
+
+def impossible(rows: Rows, role: str) -> dict[str, pl.Expr]:
+    """What no weight or exposure can be, for `Rows.refuse`."""
+    return {
+        f"{rows.title(role)} is negative in {{}}.": pl.col(role) < 0,
+        f"{rows.title(role)} is infinite in {{}}.": pl.col(role).is_infinite(),
+    }
+
+
+def _leave_out(rows: Rows, unwanted: pl.Expr, role: str, kind: str, why: str) -> tuple[Rows, list[Finding]]:
+    left_out, total = rows.ask(unwanted.sum(), pl.len())
+    if left_out == total:
+        raise InputError(f"{rows.title(role)} {why} in every row.")
+    if not left_out:
+        return rows, []
+    message = f"Left out {count(left_out, 'row')} in which the{role} {rows.roles[role]!r} {why}."
+    return rows.where(~unwanted), [Finding(kind, message)]

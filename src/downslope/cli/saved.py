@@ -1,0 +1,120 @@
+"""A later file, read as a saved model needs it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from downslope.cli.flags import FileFlags
+from downslope.cli.rows import EXPOSURE, TARGET, Rows
+from downslope.cli.terminal import show_findings
+from downslope.descent.run import DescentWarning, Finding
+from downslope.errors import InputError
+from downslope.models.model import Model
+from downslope.tables import files
+from downslope.tables.block import Block
+from downslope.tables.cells import label_text
+from downslope.words import count, listing
+
+EXAMPLES = 6
+
+
+def exposure_role(model: Model, given: str | None) -> dict[str, str]:
+    if not model.needs_offset:
+        if given is not None:
+            raise InputError("The model was fitted without an exposure, so leave out --exposure.")
+        return {}
+    if model.loss.link != "log":
+        raise InputError("The model was fitted with an offset that is no exposure. Use it from Python.")
+    if not (name := given or model.origin.get("exposure")):
+        raise InputError("The model needs an exposure. Name its column with --exposure.")
+    return {EXPOSURE: name}
+
+
+@contextmanager
+def read_for(
+    model: Model, data: str, flags: FileFlags, roles: dict[str, str], kept: Sequence[str] = ()
+) -> Iterator[Rows]:
+    """A model that was fitted to an array has no names, so it takes the other columns in their order."""
+    encoding, spellings = model.encoding, _spellings(model, roles)
+    features = (
+        [name for at, name in enumerate(encoding.names) if at not in encoding.ignored]
+        if encoding.named
+        else []
+    )
+    options = files.Options(**flags.given(), needed=(*features, *roles.values()), kept=tuple(kept))
+    with files.read(data, options, spellings) as sheet:
+        show_findings(sheet.findings)
+        if sheet.matrix is not None:
+            sheet.matrix.resize((sheet.rows, len(encoding.names)))
+            yield Rows.of(sheet, [], {TARGET: sheet.names[0]} if TARGET in roles else {})
+            return
+        roles = {role: files.find_column(name, sheet.names) for role, name in roles.items()}
+        if not encoding.named:
+            features = _by_position(sheet, roles, len(encoding.names))
+        yield Rows.of(sheet, features, roles)
+
+
+def _spellings(model: Model, roles: dict[str, str]) -> dict[str, Any] | None:
+    """Those of the fit. Of a model from Python, only the labels are known."""
+    encoding = model.encoding
+    if "spellings" in model.origin:
+        fitted = model.origin["spellings"]
+        renamed = {name: fitted.get(model.origin.get(role.strip())) for role, name in roles.items()}
+        return {name: each for name, each in renamed.items() if each} | fitted
+    if not encoding.named:
+        return None
+    labels = {encoding.names[at]: list(filter(None, levels)) for at, levels in encoding.levels.items()}
+    if TARGET in roles and model.classes is not None and model.classes.dtype.kind in "OU":
+        labels[roles[TARGET]] = list(map(label_text, model.classes))
+    return {name: {"kind": "label", "labels": each, "keep_case": True} for name, each in labels.items()}
+
+
+def _by_position(sheet: files.Sheet, roles: dict[str, str], width: int) -> list[str]:
+    features = [name for name in sheet.names if name not in roles.values()]
+    if len(features) != width and sheet.kept is not None:
+        features = [name for name in features if name not in sheet.kept.collect_schema()]
+    if len(features) != width:
+        raise InputError(
+            f"The model was fitted to {count(width, 'column')} without names, so it needs just those, in "
+            f"order. The file has {listing(features)}."
+        )
+    return features
+
+
+class Encoder:
+    """Encodes chunk after chunk for a model, and keeps one count of the levels that it never saw."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._unseen: Counter[str] = Counter()
+        self._examples: dict[str, list[Any]] = {}
+
+    def encode(self, chunk: Rows, offset: Any) -> Block:
+        encoding, features = self.model.encoding, chunk.features()
+        if not encoding.named:
+            return self.model.encode(features, offset=offset)
+        if not features.width:  # All of the model's columns were ignored, but the rows still count.
+            features = chunk.frame
+        with warnings.catch_warnings(action="ignore", category=DescentWarning):
+            block = self.model.encode(features, offset=offset)
+        for codes, at, end in zip(block.codes.T, encoding.levels, encoding.slot_starts[1:], strict=True):
+            name = encoding.names[at]
+            if len(new := features[name].gather(np.flatnonzero(codes == end - 1)).drop_nulls()):
+                self._unseen[name] += len(new)
+                self._examples.setdefault(name, new.unique(maintain_order=True).head(EXAMPLES).to_list())
+        return block
+
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(
+                "unseen_levels",
+                f"Column {name!r} has {count(rows, 'row')} with a level that the fit never saw, such as "
+                f"{listing(self._examples[name])}. Such rows get the column's mean effect.",
+                fault=True,
+            )
+            for name, rows in self._unseen.items()
+        ]

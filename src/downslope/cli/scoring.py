@@ -1,0 +1,140 @@
+"""Scores that are added up chunk by chunk and fold by fold, for a model and for guessing the mean."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from downslope.cli.rows import EXPOSURE, OFFSET, TARGET, WEIGHT, Rows
+from downslope.models.losses import Loss
+from downslope.models.model import Model
+from downslope.models.scores import auc, scores
+from downslope.tables.block import Block
+from downslope.tables.cells import label_text
+from downslope.tables.targets import class_positions
+
+Scores = dict[str, float]
+
+# Past this many rows, logits that agree in this many bits count as tied in the AUC, which bounds its memory.
+RANKED_ROWS, RANKED_BITS = 1_000_000, 16
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What some rows say without their features: the mean (for each unit of exposure), or each class's share."""
+
+    rows: int
+    mean: float = 0.0
+    shares: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, rows: Rows, has_classes: bool) -> Self:
+        weight = rows.weight
+        if has_classes:
+            groups = rows.frame.lazy().group_by(TARGET).agg(weight.sum().alias("weight"), pl.len()).collect()
+            groups = groups.sort(TARGET)
+            shares = zip(
+                map(label_text, groups[TARGET]), groups["weight"] / groups["weight"].sum(), strict=True
+            )
+            return cls(int(groups["len"].sum()), shares=dict(shares))
+        exposure = weight * pl.col(EXPOSURE) if EXPOSURE in rows.roles else weight
+        number, mean = rows.ask(pl.len(), (weight * pl.col(TARGET)).sum() / exposure.sum())
+        return cls(number, mean)
+
+
+class Scorer:
+    """Scores on `classes`, of which a model may know only some. It gives the others the chance of one row."""
+
+    def __init__(self, loss: Loss, classes: list[str]) -> None:
+        self.loss, self.classes, self.rows = loss, classes, 0
+        self._model, self._baseline = _Tally(loss), _Tally(loss)
+
+    def add(self, chunk: Rows, guess: Guess, model: Model | None, block: Block | None = None) -> None:
+        """`block` is the chunk as `model` encodes it. With no model, the guess stands in for one."""
+        column, weight = chunk.column(TARGET), chunk.column(WEIGHT)
+        rows, weight = len(column), None if weight is None else weight.to_numpy()
+        with np.errstate(all="ignore"), chunk.naming_rows():
+            if self.classes:
+                target = class_positions(column, rows, np.array(self.classes, object))
+            else:
+                target = column.cast(pl.Float64).to_numpy()
+                self.loss.check_target(target)
+            guessed = self._guessed(chunk, guess, rows)
+            raw = guessed if model is None or block is None else self._predicted(model, block, guess)
+            self._model.add(raw, target, weight)
+            self._baseline.add(guessed, target, weight)
+        self.rows += rows
+
+    def result(self) -> tuple[Scores, Scores]:
+        """The model's scores and the guess's."""
+        own, baseline = self._model.result(), self._baseline.result()
+        if "auc" in baseline and not np.isnan(baseline["auc"]):
+            baseline["auc"] = 0.5  # It ranks nothing, though the folds' guesses differ a little.
+        return own, baseline
+
+    def _guessed(self, chunk: Rows, guess: Guess, rows: int) -> np.ndarray:
+        if self.classes:
+            raw = self._widened(np.array([[*guess.shares.values()]]), list(guess.shares), guess)
+            return np.repeat(raw, rows, axis=1)
+        raw = np.full((1, rows), np.log(guess.mean) if self.loss.link == "log" else guess.mean)
+        return raw + chunk.column(OFFSET).to_numpy() if EXPOSURE in chunk.roles else raw
+
+    def _predicted(self, model: Model, block: Block, guess: Guess) -> np.ndarray:
+        raw = model.raw(block)
+        if model.classes is None or len(model.classes) == len(self.classes):
+            return raw
+        return self._widened(model.loss.mean(raw), list(map(label_text, model.classes)), guess)
+
+    def _widened(self, chances: np.ndarray, known: list[str], guess: Guess) -> np.ndarray:
+        """Raw predictions for all classes, from the chances (rows, known) of some."""
+        position = {label: at for at, label in enumerate(self.classes)}
+        logs = np.full((len(position), len(chances)), -np.log(guess.rows + 1.0))
+        logs[[position[label] for label in known]] = np.log(np.maximum(chances.T, np.finfo(float).tiny))
+        return logs if len(logs) > 2 else logs[1:] - logs[:1]
+
+
+class _Tally:
+    def __init__(self, loss: Loss) -> None:
+        self.loss = loss
+        self.sums: Counter[str] = Counter()
+        self.targets: list[tuple[float, float, float]] = []  # The weight, mean and variance of each chunk.
+        self.ranked = np.empty((3, 0))  # Logits, targets and weights.
+
+    def add(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> None:
+        weights = np.ones(len(target)) if weight is None else weight
+        total, mean = weights.sum(), np.average(target, weights=weight)
+        self.targets.append((total, mean, np.average((target - mean) ** 2, weights=weight)))
+        found = scores(self.loss, raw, target, weight)
+        self.sums.update(
+            {name: total * (each * each if name == "rmse" else each) for name, each in found.items()}
+        )
+        if "auc" in found:
+            self.ranked = np.hstack([self.ranked, [raw[0], target, weights]])
+            if self.ranked.shape[1] > RANKED_ROWS:
+                self.ranked = _with_ties_merged(*self.ranked)
+
+    def result(self) -> Scores:
+        weights, means, variances = np.array(self.targets).T
+        found = {name: float(each / weights.sum()) for name, each in self.sums.items()}
+        if "auc" in found:
+            found["auc"] = auc(*self.ranked)
+        if "rmse" in found:
+            spread = np.average(
+                variances + (means - np.average(means, weights=weights)) ** 2, weights=weights
+            )
+            varies = spread > (1e-15 * means[0]) ** 2
+            found.update(
+                r2=float(1 - found["rmse"] / spread) if varies else np.nan, rmse=found["rmse"] ** 0.5
+            )
+        return found
+
+
+def _with_ties_merged(logit: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """One entry for each rounded logit, whose target is the share of its weight that is positive."""
+    fraction, exponent = np.frexp(logit)
+    rounded = np.ldexp(np.round(fraction * 2**RANKED_BITS), exponent - RANKED_BITS)
+    distinct, tie = np.unique(rounded, return_inverse=True)
+    total = np.bincount(tie, weight)
+    return np.array([distinct, np.bincount(tie, weight * target) / total, total])
