@@ -102,7 +102,7 @@ def _smoothing_slope(signal: Any, p: Any) -> Any:
 
 
 def _follow_torch() -> None:
-    """Momentum and Adam must walk `torch.optim`'s path to 1e-10."""
+    """Momentum and Adam must walk `torch.optim`'s path to 1e-10, given the same slopes."""
     import torch
 
     start, epochs = np.linspace(-1, 1, 10), 300
@@ -111,8 +111,7 @@ def _follow_torch() -> None:
         params, path = torch.tensor(start, requires_grad=True), []
         optimiser = make([params])
         for _ in range(epochs):
-            optimiser.zero_grad()
-            (100 * (params[1:] - params[:-1] ** 2) ** 2 + (1 - params[:-1]) ** 2).sum().backward()
+            params.grad = torch.tensor(optimize.rosen_der(params.detach().numpy()))
             optimiser.step()
             path.append(params.detach().numpy().copy())
         return np.array(path)
@@ -120,7 +119,15 @@ def _follow_torch() -> None:
     peers = {"momentum": (2e-4, partial(torch.optim.SGD, momentum=0.9)), "adam": (0.02, torch.optim.Adam)}
     for method, (rate, make) in peers.items():
         ours, result = best_time(
-            partial(minimize, _chained, start, method=method, learning_rate=rate, epochs=epochs)
+            partial(
+                minimize,
+                _chained,
+                start,
+                gradient=optimize.rosen_der,
+                method=method,
+                learning_rate=rate,
+                epochs=epochs,
+            )
         )
         theirs, path = best_time(partial(by_torch, partial(make, lr=rate)))
         gap = np.abs(np.array(result.history.params[1:]) - path).max()

@@ -1,4 +1,4 @@
-"""The default descent of a function: which walk to take, what to try when it fails, and what its end means."""
+"""The default descent of a function: which walk to take, what to try if it fails, and what its end means."""
 
 import math
 from collections.abc import Callable, Generator
@@ -14,7 +14,7 @@ from downslope.descent.limits import clip, is_flat, movable
 from downslope.descent.loop import descend
 from downslope.descent.many import ManyParameters
 from downslope.descent.newton import Gait, Newton
-from downslope.descent.point import FAR_AWAY, Layout, Point, Stop, Vector, Walk
+from downslope.descent.point import FAR_AWAY, Layout, Point, Stop, Vector, Walk, inner
 from downslope.descent.rough import descend_rough
 from downslope.descent.run import Run
 from downslope.descent.settings import Settings
@@ -40,7 +40,7 @@ Stage = Generator[Point, None, None]
 
 @dataclass
 class _End:
-    """Where a stage ended and on what ground. `involved` are the positions along which that ground is flat."""
+    """Where a stage ended and on what ground. `involved` are the positions along which it is flat."""
 
     point: Point
     ground: Ground | Literal["stalled", "budget"]
@@ -61,6 +61,7 @@ class _Descent:
         yield start
         if is_flat(start, limits, self.tol):
             return "converged"
+        far_away = max(FAR_AWAY**2, 1e20 * inner(start.params, start.params))
         for point in self._stages():
             if point.loss <= self.lowest.loss:
                 self.lowest = point
@@ -70,7 +71,7 @@ class _Descent:
                 return "converged"
             if point.loss < -FAR_AWAY * max(1.0, abs(start.loss)):
                 return "unbounded"
-            if point.params.dot(point.params) > FAR_AWAY**2 > 1e20 * start.params.dot(start.params):
+            if inner(point.params, point.params) > far_away:
                 return "unbounded"
             if 0 < point.loss < 1e-40 * min(1.0, start.loss) and self._fades(point):
                 self.end = _End(point, "plateau")
@@ -78,7 +79,7 @@ class _Descent:
         return self._stop()
 
     def _fades(self, point: Point) -> bool:
-        """Whether a loss that is all but zero shrinks further still as far again, so that it only tends to zero."""
+        """Whether a loss that is all but zero is smaller still further out, and so only tends to zero."""
         further = clip(2 * point.params - self.start.params, self.terrain.limits)
         return 0 <= self.terrain.loss(further) < point.loss * (1e-6 if point.loss > 1e-60 else 1)
 
@@ -112,7 +113,7 @@ class _Descent:
             end = yield from self._attempt(newton)
             margin = newton.margin()
             gain = best.point.loss - end.point.loss if best else math.inf
-            if best is None or gain > margin or (gain >= -margin and end.ground == "bottom"):
+            if best is None or gain > margin or (gain >= -margin and end.ground in ("bottom", "shallow")):
                 best = end
             self.end = best
             at_zero = best.ground == "level" and abs(best.point.loss) <= margin

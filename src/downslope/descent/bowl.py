@@ -159,7 +159,7 @@ def bend_at(
 
 
 def extreme_curvatures(bend: Bend, moving: Mask, probes: int = SHARPNESS_PROBES) -> tuple[float, float]:
-    """The least and the largest curvature in any direction (Lanczos's method); 0 if they cannot be measured."""
+    """The least and the largest curvature in any direction (Lanczos's method); 0 if it fails."""
     direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
     direction /= np.linalg.norm(direction)
     before, along, across = np.zeros(len(moving)), [], [0.0]

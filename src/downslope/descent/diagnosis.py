@@ -184,9 +184,10 @@ def _unequal_scales(run: Run, settings: Settings, bowl: Bowl, too_big: bool) -> 
     left = bowl.remaining > max(FAR_OFF * abs(run.loss), 1e-10 * (run.history.loss[0] - run.loss))
     if apart < 3 * UNEQUAL or not (too_big or left):
         return None
+    rounded = float(f"{apart:.2g}")
     steep_name, gentle_name = (listing([run.history.layout.name(at)]) for at in (steep, gentle))
     message = (
-        f"The scales of {steep_name} and {gentle_name} are about {number(float(f'{apart:.2g}'))} times apart: "
+        f"The scales of {steep_name} and {gentle_name} are about {number(rounded)} times apart: "
         f"a rate small enough for {steep_name} barely moves {gentle_name}. Standardise the inputs (subtract "
         "each one's mean and divide by its spread), or leave the rate out to have that done."
     )

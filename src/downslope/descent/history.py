@@ -1,12 +1,11 @@
 """The path of a descent, in bounded memory."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from downslope.descent.point import Layout, Point, Vector
+from downslope.descent.point import Layout, Point, Vector, inner
 
 # Parameter values that a history keeps. More gives large models a finer path, and larger model files.
 NUMBERS_KEPT = 200_000
@@ -41,7 +40,7 @@ class History:
     def add(self, point: Point) -> None:
         epoch = len(self.loss)
         self.loss.append(float(point.loss))
-        self.slope_size.append(float(np.sqrt(point.slope @ point.slope)))
+        self.slope_size.append(math.sqrt(inner(point.slope, point.slope)))
         if point.validation_loss is not None:
             self.validation_loss.append(float(point.validation_loss))
         if (epoch - 1) % self.spacing:

@@ -73,7 +73,7 @@ def _first_change(
         if not 0 < length * np.abs(direction / sizes).max() < HORIZON:
             return length, 0.0
         length, level = 4 * length, length
-    # The last stride may have crossed a dip between the flat and the wall, so close in on where the flat ends.
+    # The last stride may have crossed a dip between the flat and the wall, so close in on the flat's end.
     if math.isnan(change) or (level and change > 1e3 * margin):
         for _ in range(30):
             middle = (level + length) / 2
@@ -94,7 +94,7 @@ def _ground(
     if not rise_ahead and not rise_behind:
         return "level"
     if rise_ahead + rise_behind == math.inf:
-        return "bottom" if rise_ahead and rise_behind else "level"
+        return "bottom" if rise_ahead and rise_behind else "level" if terrain.limits else "plateau"
     if not rise_ahead or not rise_behind:
         return "plateau"
     further = params + 2 * ahead * probe, params - 2 * behind * probe

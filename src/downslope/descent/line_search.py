@@ -2,7 +2,7 @@
 
 import math
 
-from downslope.descent.point import Objective, Point, Vector
+from downslope.descent.point import Objective, Point, Vector, inner
 
 ENOUGH_FALL = 1e-4  # The share of the promised fall that a step must deliver.
 FLAT_ENOUGH = 0.9  # The share of the slope that may remain at the end of a step.
@@ -18,13 +18,13 @@ def search_line(
     Failing that, the lowest point seen, or None if none was lower. `noise` is any doubt in the loss beyond
     its relative round-off. A loss that is not finite means the step was too long.
     """
-    tilt = float(here.slope @ direction)
+    tilt = inner(here.slope, direction)
     noise += ROUND_OFF * abs(here.loss)
     short, long = (0.0, here.loss, tilt), None
     best = None
     for _ in range(TRIES):
-        there = objective(here.params + length * direction)
-        new_tilt = float(there.slope @ direction)
+        there = objective(here.params + (direction if length == 1 else length * direction))
+        new_tilt = inner(there.slope, direction)
         fell = there.loss <= here.loss + ENOUGH_FALL * length * tilt + noise and math.isfinite(new_tilt)
         if fell and abs(new_tilt) <= -FLAT_ENOUGH * tilt:
             return there

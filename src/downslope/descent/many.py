@@ -10,7 +10,7 @@ from downslope.descent.bowl import Bend, bend_at, extreme_curvatures
 from downslope.descent.limits import Mask, clip, movable, open_slope
 from downslope.descent.line_search import search_line
 from downslope.descent.memory import StepMemory
-from downslope.descent.point import Objective, Point, Vector
+from downslope.descent.point import Objective, Point, Vector, inner
 from downslope.descent.terrain import Terrain, measure_noise
 from downslope.descent.units import measure_units
 
@@ -33,6 +33,7 @@ class ManyParameters:
         self.spreads: Vector | None = None
         self.factor, self.sharpest, self.epochs = 0.0, 0.0, 0
         self.random = np.random.default_rng(0)
+        self._precision = PRECISION * (10 if len(start.params) > 10_000 else 1)  # Long sums round off more.
         self._least_sizes, self._saddle = 1e-3 * np.abs(start.params), math.inf
 
     def walk(self, epochs: float = math.inf) -> Generator[Point, None, Ending]:
@@ -65,12 +66,12 @@ class ManyParameters:
 
     def _negligible(self, fall: float) -> float:
         """A fall too small to pursue: round-off of the loss or, where that nears zero, of the parameters."""
-        least = PRECISION * abs(self.here.loss) + self.terrain.noise
+        least = self._precision * abs(self.here.loss) + self.terrain.noise
         if fall > 1e-10 * (self.start.loss - self.here.loss) or not self.factor:
             return least
         sizes = self._sizes()
-        energy = sizes @ (sizes if self.spreads is None else sizes / self.spreads) / self.factor
-        return least + min(1e-19 * float(energy), 1e-16 * (self.start.loss - self.here.loss))
+        energy = inner(sizes, sizes if self.spreads is None else sizes / self.spreads) / self.factor
+        return least + min(1e-19 * energy, 1e-16 * (self.start.loss - self.here.loss))
 
     def _guess(self, slope: Vector) -> Vector:
         slope *= self.factor
@@ -83,7 +84,7 @@ class ManyParameters:
         here, limits = self.here, self.terrain.limits
         slope = open_slope(here, limits)
         if not self.factor:
-            steepness = float(slope @ (slope if self.spreads is None else slope * self.spreads))
+            steepness = inner(slope, slope if self.spreads is None else slope * self.spreads)
             if not 0 < steepness < math.inf:
                 return None
             size = float(np.abs(here.params).max()) if self.spreads is None else 0.0
@@ -93,7 +94,7 @@ class ManyParameters:
         direction = self.memory.direction(slope, self._guess)
         if limits is not None:
             direction *= movable(Point(here.params, here.loss, -direction), limits) & movable(here, limits)
-        promised = -float(slope @ direction) / 2
+        promised = -inner(slope, direction) / 2
         there = self._search(direction) if promised > 0 else None
         if there is None:
             if not len(self.memory):
@@ -103,11 +104,11 @@ class ManyParameters:
         step, change = there.params - here.params, there.slope - here.slope
         if limits is not None:
             change *= step != 0
-        bend = float(step @ change)
-        sharpness = float(change @ (change if self.spreads is None else change * self.spreads))
+        bend = inner(step, change)
+        sharpness = inner(change, change if self.spreads is None else change * self.spreads)
         if bend > 0 and 0 < sharpness < math.inf:
             self.factor = bend / sharpness
-            self.memory.add(step, change)
+            self.memory.add(step, change, bend)
         else:
             self.factor *= 10
         self.here, self.epochs = there, self.epochs + 1
@@ -128,7 +129,7 @@ class ManyParameters:
         return there and (whole if there.params is whole.params else self.objective(there.params))
 
     def _survey(self) -> tuple[bool, float]:
-        """Give each parameter its own unit if they differ. Returns whether they did, and the fall still left."""
+        """Give each parameter its own unit if they differ. Returns whether they did, and the fall left."""
         moving = movable(self.here, self.terrain.limits)
         found = measure_units(
             lambda units: self._bend(units, moving), self._units(), self.here.slope, moving, self.random
@@ -178,7 +179,7 @@ class ManyParameters:
         return True
 
     def _look_beyond(self) -> Literal["bottom", "plateau", "slope"]:
-        """Go as far again, the way the descent came. At a bottom that lifts the loss; if it falls, move there."""
+        """Go as far again, the way the descent came. That lifts a bottom's loss; if it falls, move there."""
         here, limits, doubt = self.here, self.terrain.limits, self.terrain.doubt(self.here.loss)
         if self.start.loss - here.loss <= 1e4 * doubt:
             is_flat = not self.sharpest and self.spreads is None and movable(here, limits).any()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Point, Vector, inner
 
 
 class StepMemory:
@@ -29,10 +29,11 @@ class StepMemory:
         return [(self._steps[slot], self._changes[slot], float(self._bends[slot])) for slot in slots]
 
     def remember(self, before: Point, after: Point) -> None:
-        self.add(after.params - before.params, after.slope - before.slope)
+        step, change = after.params - before.params, after.slope - before.slope
+        self.add(step, change, inner(step, change))
 
-    def add(self, step: Vector, change: Vector) -> None:
-        bend = float(step @ change)
+    def add(self, step: Vector, change: Vector, bend: float) -> None:
+        """`bend` is the product of the step and the change of slope."""
         if not 1e-300 < bend < np.inf or not len(self._bends):
             return
         if self._steps.shape[1] != len(step):

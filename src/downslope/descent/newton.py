@@ -53,16 +53,11 @@ class Newton:
         if not self.measure(surveys[0], self.here.params, self.here.loss):
             return None
         for _ in range(INSPECTIONS):
-            settled = False
-            for survey in surveys:
-                if survey is surveys[0] or not self._is_confirmed(survey):
-                    before = self.here.loss if settled else math.inf
-                    settled = yield from self._descend(
-                        survey, survey is not surveys[0], survey is not surveys[-1]
-                    )
-                    settled = settled or before - self.here.loss <= 100 * self.doubt
-                if self.cornered:
-                    return Inspection("corner", self.sizes, self.here.params, self.here.loss)
+            settled = yield from self._descend(surveys[0], hands_over=len(surveys) > 1)
+            for survey in surveys[1:] if not self.cornered else ():
+                settled = yield from self._take_over(survey, settled)
+            if self.cornered:
+                return Inspection("corner", self.sizes, self.here.params, self.here.loss)
             found = self._inspect()
             clear = settled and found.ground == "bottom" and not self.terrain.noise
             if clear or not (self._noise_changed() or found.ground == "slope"):
@@ -76,13 +71,18 @@ class Newton:
                 yield self.here
         return None
 
-    def _descend(self, survey: Survey, takes_over: bool, hands_over: bool) -> Generator[Point, None, bool]:
+    def _take_over(self, survey: Survey, settled: bool) -> Generator[Point, None, bool]:
+        """Go on by a surer survey. If it gains nothing, a descent that had settled stays so."""
+        if self._is_confirmed(survey):
+            return True
+        before, self.radius = self.here.loss, self.gait.radius
+        if self.measure(survey, self.here.params, before) and (yield from self._descend(survey, False)):
+            return True
+        return settled and before - self.here.loss <= 100 * self.doubt
+
+    def _descend(self, survey: Survey, hands_over: bool) -> Generator[Point, None, bool]:
         """Step until nothing is left to gain (True), or until no step works (False)."""
-        if takes_over:
-            self.radius = self.gait.radius
-            if not self.measure(survey, self.here.params, self.here.loss):
-                return False
-        losses, fresh = [self.here.loss], False
+        losses, failures = [self.here.loss], 0
         while not (hands_over and len(losses) > PATIENCE):
             model = self._open_model()
             if self._is_settled(model, sharp=survey is by_slopes) or (
@@ -96,12 +96,14 @@ class Newton:
                 if not self.measure(survey, *lower):
                     return False
                 losses.append(self.here.loss)
-                fresh = False
+                failures = 0
                 yield self.here
-            elif fresh or not self.measure(survey, self.here.params, self.here.loss):
-                return self._is_settled(model, slack=1e3)
-            else:  # The probes were laid along an older bowl, so one more try is fair.
-                fresh = True
+            elif failures and self._is_settled(model, slack=1e3):
+                return True
+            else:  # The probes were laid along an older bowl, or are too long for a valley that bends.
+                self.frame, failures = self.frame.scaled(0.25**failures), failures + 1
+                if failures > 3 or not self.measure(survey, self.here.params, self.here.loss):
+                    break
         return False
 
     def _open_model(self) -> Model:
@@ -120,7 +122,7 @@ class Newton:
         )
 
     def _is_settled(self, model: Model, slack: float = 1.0, sharp: bool = False) -> bool:
-        """`sharp` says that the slope is exact, and can still steer where the loss is too coarse to show it."""
+        """`sharp` says that the slope is exact, and can steer where the loss is too coarse to."""
         fall = model.promise()
         if fall <= slack * self.doubt:
             if not sharp or not fall or model.curvatures[0] < 1e-8 * model.curvatures[-1]:
@@ -128,7 +130,7 @@ class Newton:
             return bool((np.abs(model.step(1.0)[0]) <= 1e-6 * self.sizes).all())
         if fall > 1e-12 * (self.first_loss - self.here.loss):
             return False
-        allowed = 1e-11 * np.abs(self.here.params) + 1e-14 * self.first_sizes
+        allowed = 1e-13 * np.abs(self.here.params) + 1e-14 * self.first_sizes
         return bool((np.abs(model.step(1.0)[0]) <= slack * allowed).all())
 
     def _is_nothing(self, gain: float) -> bool:
@@ -146,7 +148,7 @@ class Newton:
         return self.cornered
 
     def runs_off(self, far: Mask) -> bool:
-        """Whether the loss is the same with the `far` parameters twice as large, once the rest have adjusted."""
+        """Whether the loss is the same with the `far` parameters doubled, once the rest adjust."""
         params, limits = self.here.params, self.terrain.limits
         place = clip(np.where(far, 2 * params, params), limits)
         low, high = (
@@ -257,7 +259,7 @@ class Newton:
         probes = model.frame(30 * margin, self.longest).probes
         found = inspect(self.terrain, params, loss, probes, self.sizes, margin)
         if found.ground in ("bottom", "shallow", "corner") and not self.terrain.noise:
-            # A level valley that bends looks like a bottom along any straight line, but its floor has no curvature.
+            # A level valley that bends is a bottom along any straight line, but its floor has no curvature.
             for probe in probes:
                 if probe.any() and abs(probe.dot(model.matrix).dot(probe)) < 30 * self.doubt:
                     return replace(found, ground="level", direction=probe)

@@ -27,6 +27,11 @@ Objective = Callable[[Vector], Point]
 Walk = Generator[Point, None, Stop]
 
 
+def inner(one: Vector, other: Vector) -> float:
+    """The dot product. BLAS wakes its threads for a long one, which takes longer than the sum itself."""
+    return float(one.dot(other) if len(one) <= 10_000 else np.einsum("i,i", one, other))
+
+
 class Layout(Protocol):
     """What a flat vector means to the user. It is plain data, so that a `Run` pickles."""
 

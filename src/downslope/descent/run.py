@@ -45,9 +45,9 @@ class Run:
     `point` is the result, reached after `kept_epoch` epochs. `settings` holds what was chosen for the user,
     as plain JSON values, and `story` the sentences that tell how the descent was done.
 
-    A run from `minimize` also has `objective`, which gives the loss and slope at any flat vector like those in
-    `history.points`, and `limits`, which says where each position may go (None: anywhere). A pickled run
-    leaves the user's function behind, and with it `objective`.
+    A run from `minimize` also has `objective`, which gives the loss and slope at any flat vector like those
+    in `history.points`, and `limits`, which says where each position may go (None: anywhere). `errors` holds
+    the standard errors, or the function that finds them. A pickled run leaves both functions behind.
     """
 
     history: History

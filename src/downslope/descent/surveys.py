@@ -80,7 +80,7 @@ def by_slopes(terrain: Terrain, params: Vector, loss: float, frame: Frame) -> Me
     base = slope if centre is params else terrain.exact(centre).slope
     changes = np.array([terrain.exact(place).slope - base for place in centre + frame.probes])
     framed = changes @ frame.probes.T
-    # Axes run from gentle to sharp. A sharp probe's slope along a gentle axis is the more accurate of each pair.
+    # Axes run from gentle to sharp. Of each pair, the sharper axis's probe gives the more accurate entry.
     framed = np.tril(framed) + np.tril(framed, -1).T
     return slope, frame.inverse @ framed @ frame.inverse.T
 

@@ -137,7 +137,7 @@ class Nudger:
         return slope
 
     def _differences(self, params: Vector, loss: float, at: int, nudge: float) -> tuple[float, float]:
-        """The slope and curvature of the parabola through three losses; one-sided beside a bound or an edge."""
+        """The slope and curvature of the parabola through three losses; one-sided by a bound or an edge."""
         value, (below, above) = float(params[at]), self.terrain.room(params, at)
         nudge = (value + nudge) - value
         if not nudge * nudge > 0:
@@ -151,7 +151,7 @@ class Nudger:
         return (4 * near - far) / (2 * nudge), (far - 2 * near) / (nudge * nudge)
 
     def _broadly(self, point: Point, at: int) -> tuple[float, float]:
-        """The slope and curvature along one parameter. On a corner, the steeper side's slope and no curvature."""
+        """The slope and curvature along one parameter. On a corner: the steeper slope, and no curvature."""
         slope, curvature, nudge = float(point.slope[at]), float(self.curvatures[at]), float(self.nudges[at])
         jump = abs(curvature) * nudge
         if jump > 0.01 * abs(slope) and 200 * nudge < max(self.terrain.room(point.params, at)):
@@ -179,7 +179,7 @@ class Nudger:
             if not sizes[at]:
                 sizes[at] = reach if 0 < reach < math.inf else 1.0
             elif sizes[at] < 1e-3 * reach < math.inf:
-                # On a plateau the reach is huge too, but a move of that size changes the loss wildly or not at all.
+                # On a plateau the reach is huge too, but such a move changes the loss wildly or not at all.
                 move = math.copysign(0.01 * reach, -slope)
                 change = self.terrain.loss_with(start.params, at, start.params[at] + move) - start.loss
                 if 1e-5 * scale < abs(change) < 0.03 * scale:

@@ -142,7 +142,7 @@ class _Course:
 
     def first_bowl(self) -> Bowl:
         """A parameter that starts against a bound may leave it, and needs a pace too."""
-        free = self.limits and self.limits.free
+        free = self.limits.free if self.limits else None
         return measure_bowl(self.objective, self.start, self.start, self.limits, self.probe, free)
 
     def is_bottom(self, here: Point, slack: float = 1.0) -> bool:

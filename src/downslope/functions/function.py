@@ -88,8 +88,8 @@ class Function:
             loss = self._read_loss(answer)
         if not math.isfinite(loss):
             raise InputError(
-                f"The loss is {'NaN' if math.isnan(loss) else loss} at the start. Look for a NaN or an infinity "
-                "in the data behind it, or start where it is defined."
+                f"The loss is {'NaN' if math.isnan(loss) else loss} at the start. Look for a NaN or an "
+                "infinity in the data behind it, or start where it is defined."
             )
         self.lowest = loss, params
         return loss
@@ -149,8 +149,8 @@ class Function:
         array = _real(answer, "The loss must be a number")
         if array.size != 1:
             raise InputError(
-                f"The loss must be one number, but has the shape {array.shape}. Add it up, or pass residuals=True "
-                "to minimise the sum of its squares."
+                f"The loss must be one number, but has the shape {array.shape}. Add it up, or pass "
+                "residuals=True to minimise the sum of its squares."
             )
         return float(array.item())
 

@@ -125,7 +125,7 @@ class Job:
         return recheck(self.function, terrain, slopes, start, self.function.narrow(run.point.params))
 
     def _judge_errors(self, run: Run) -> None:
-        """An error that kept the descent from a bottom is the user's to see, unless it is plainly arithmetic."""
+        """An error that kept the descent from a bottom is the user's to see, unless it is arithmetic's."""
         error = self.function.error
         if run.stop in ("stalled", "diverged") and error and not is_of_the_domain(error):
             raise error

@@ -14,7 +14,7 @@ from downslope.descent.point import Vector
 
 @dataclass(frozen=True)
 class Library:
-    """Whose arrays the function takes, of which type and on which device. Plain text, so that a run pickles."""
+    """Whose arrays the function takes, of which type and on which device. As text, so that it pickles."""
 
     name: str
     dtype: str

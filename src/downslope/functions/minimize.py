@@ -47,7 +47,7 @@ def minimize(
         start: A number, a sequence, an array, a dict of those, or a JAX or torch array.
         method: "auto" (descent corrected for curvature), "gd", "momentum" or "adam".
         learning_rate: None finds one. A number gives the textbook rule; with "auto" it selects "gd".
-        schedule: "constant", "cosine", "inverse", or a function of the step (from 0) that multiplies the rate.
+        schedule: "constant", "cosine", "inverse", or a function of the step (from 0). Multiplies the rate.
         epochs: The budget. With a `learning_rate` and no `tol`, exactly this many run.
         tol: Stop once every slope is smaller than this. None uses a test that is free of units.
         gradient: A function that returns the slope in the shape of `start`; or "autodiff" or "nudge".

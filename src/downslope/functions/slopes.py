@@ -52,7 +52,7 @@ def choose_slopes(
     nudge: float | None,
     settings: Settings,
 ) -> Slopes:
-    """A wrong formula is set aside, unless the rate was set by hand: the textbook rule follows what it is given."""
+    """A wrong formula is set aside, unless the rate was set by hand: the textbook rule follows it."""
     by_hand = settings.learning_rate is not None
     nudger = Nudger(terrain, start)
     if nudge is not None:
@@ -101,8 +101,8 @@ def _wrong_gradient(
         cause = "a term may be missing"
     message = (
         f"The gradient is wrong for {listing(map(function.name, mismatch.positions))}. {where} it gives "
-        f"{number(mismatch.claimed)} for {function.name(mismatch.positions[0])!r}, where the loss has a slope of "
-        f"{number(mismatch.measured)}: {cause}. "
+        f"{number(mismatch.claimed)} for {function.name(mismatch.positions[0])!r}, where the loss has "
+        f"a slope of {number(mismatch.measured)}: {cause}. "
     )
     advice = "It was set aside. Fix it, or leave it out." if replaced else "Fix it, or leave it out."
     return Finding("wrong_gradient", message + advice, fault=True)

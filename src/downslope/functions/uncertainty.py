@@ -16,7 +16,7 @@ MOST_PARAMETERS = 2_000
 
 
 def standard_errors(function: Function, terrain: Terrain, params: Vector, converged: bool) -> Vector:
-    """0 for a held parameter, NaN for one at a bound, and infinite for one that the loss does not pin down."""
+    """0 for a held parameter, NaN for one at a bound, and infinite for one that is not pinned down."""
     if len(params) > MOST_PARAMETERS:
         raise InputError(
             f"standard_errors() handles up to {MOST_PARAMETERS:,} parameters, not {len(params):,}."
@@ -50,7 +50,7 @@ def _curvature(terrain: Terrain, params: Vector) -> tuple[Point, Vector]:
 
 
 def _scatter(function: Function, here: Point, free: int) -> float:
-    """What turns the inverse curvature into variances: 1 for a likelihood, else twice the residuals' variance."""
+    """What turns the inverse curvature into variances: 1, or twice the residuals' variance."""
     if not function.squares:
         return 1.0
     if function.residual_count <= free:

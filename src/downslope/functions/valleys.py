@@ -64,8 +64,8 @@ def lowest_of(runs: list[Run], loss: Callable[[Vector], float]) -> Run:
             ", ..." if len(groups) > 5 else ""
         )
         message = (
-            f"The {len(runs):,} starts ended in {len(groups):,} valleys, with losses of {losses}. The result is the "
-            "lowest, and run.valleys holds them all. More starts may find a lower one."
+            f"The {len(runs):,} starts ended in {len(groups):,} valleys, with losses of {losses}. "
+            "The result is the lowest, and run.valleys holds them all. More starts may find a lower one."
         )
         best.findings.append(Finding("several_valleys", message))
     return best
