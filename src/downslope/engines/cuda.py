@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from downslope.engines.engine import Result
-from downslope.engines.memory import weighted_rows
+from downslope.engines.engine import Result, weighted_rows
 from downslope.errors import InputError
 from downslope.tables.block import Block
 from downslope.tables.devices import is_on_gpu, to_host

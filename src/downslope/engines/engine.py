@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
+from downslope.engines.threads import Threads
 from downslope.tables.block import Block
+from downslope.tables.parts import Part
 
 Result = TypeVar("Result")
 Sums = tuple[Any, ...]
 
 
 class Engine(Protocol):
-    """The blocks of one table. `work` must pickle, since it may run in another process."""
+    """The blocks of one table, less its rows of weight 0. `work` must pickle: it may run far away."""
 
     @property
     def rows(self) -> int: ...
@@ -23,6 +27,18 @@ class Engine(Protocol):
         """The result of `work` on each block, always in the same order."""
 
 
+class Source(Protocol):
+    """A table too large, or too far away, to hold here. Its parts are resolved, and none is empty."""
+
+    def map_parts(
+        self, work: Callable[[Part], Result], threads: Threads, text_only: bool = False
+    ) -> Iterable[Result]:
+        """The result of `work` on each part, in order. With `text_only`, columns of numbers may be blank."""
+
+    def engine(self, encode: Callable[[Part], Block], threads: Threads, rows: int, cells: int) -> Engine:
+        """The engine for the encoded parts, of whose rows `rows` have weight."""
+
+
 def add_up(parts: Iterable[Sums]) -> Sums:
     """Tuples added entry by entry. The order is fixed, so the number of threads never changes a digit."""
     remaining = iter(parts)
@@ -30,3 +46,14 @@ def add_up(parts: Iterable[Sums]) -> Sums:
     for part in remaining:
         total = tuple(so_far + more for so_far, more in zip(total, part, strict=True))
     return total
+
+
+def weighted_rows(block: Block) -> Block:
+    return block if block.weight is None or block.weight.all() else block[np.flatnonzero(block.weight)]
+
+
+def on_block(work: Callable[[Block], Result], block: Block) -> list[Result]:
+    """The result of `work` on the rows that have weight; none if there are no such rows."""
+    block = weighted_rows(block)
+    with np.errstate(all="ignore"):
+        return [work(block)] if len(block) else []

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from downslope.engines.engine import Result
+from downslope.engines.engine import Result, on_block, weighted_rows
 from downslope.engines.threads import Threads
 from downslope.tables.block import Block
 
@@ -21,8 +22,6 @@ COPIED_CELLS = 8_000_000
 
 @dataclass(frozen=True)
 class MemoryEngine:
-    """Hands out only rows whose weight is above 0."""
-
     blocks: list[Block]
     threads: Threads
     rows: int
@@ -41,8 +40,6 @@ class MemoryEngine:
             most = max(2, table.cells // (20 * (table.numbers.shape[1] + table.slots) + 1))
             parts = 2 ** int(math.log2(min(2 * math.sqrt(work / SPLIT_CELLS), most)))
             blocks = list(table.pieces(-(-len(table) // parts)))
-        if rows < len(table):
-            blocks = [block for block in blocks if block.weight.any()]
         return cls(blocks, threads, rows, table.cells * rows // len(table), rows < len(table))
 
     @classmethod
@@ -51,15 +48,7 @@ class MemoryEngine:
 
     def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
         if self.has_idle_rows:
-            work = partial(on_weighted_rows, work)
+            return chain.from_iterable(self.threads.map(partial(on_block, work), self.blocks))
         if len(self.blocks) == 1:
             return [work(self.blocks[0])]
         return self.threads.map(work, self.blocks)
-
-
-def weighted_rows(block: Block) -> Block:
-    return block if block.weight is None or block.weight.all() else block[np.flatnonzero(block.weight)]
-
-
-def on_weighted_rows(work: Callable[[Block], Result], block: Block) -> Result:
-    return work(weighted_rows(block))

@@ -10,9 +10,9 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from downslope.descent.run import Run
 from downslope.errors import check_choice
+from downslope.estimators.scoring import accuracy, r_squared
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
-from downslope.tables.targets import class_positions, read_weights
 
 
 class Estimator(BaseEstimator):
@@ -76,6 +76,10 @@ class Regressor(RegressorMixin, Estimator):
         """The expected target of each row."""
         return self._fitted().predict(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        return r_squared(self.predict(X), X, y, sample_weight)
+
     def _options(self) -> dict[str, Any]:
         check_choice("loss", self.loss, REGRESSION_LOSSES)
         return super()._options()
@@ -101,24 +105,17 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is right."""
-        return accuracy(y, self.predict(X), sample_weight)
+        return accuracy(self.predict(X), X, y, sample_weight)
 
     def _options(self) -> dict[str, Any]:
         return {"loss": "log", **super()._options()}
-
-
-def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
-    """Unlike scikit-learn's, this takes any labels that `fit` does, and counts an unseen class as a miss."""
-    classes, positions = np.unique(predicted, return_inverse=True)
-    right = class_positions(y, len(predicted), classes, allow_new=True) == positions
-    return float(np.average(right, weights=read_weights(sample_weight, len(predicted))))
 
 
 def flat_target(y: Any) -> Any:
     """scikit-learn's estimators warn of a target that is given as a one-column matrix."""
     if y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple | str):
         y = np.asarray(y)
-    if getattr(y, "shape", ())[1:] == (1,):
+    if getattr(y, "ndim", 2) == 2 and getattr(y, "shape", ())[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. It was flattened."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
     return y

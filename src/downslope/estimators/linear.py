@@ -3,18 +3,40 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import r2_score
 
-from downslope.estimators.face import Classifier, Estimator, Regressor, accuracy, flat_target
+from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
+from downslope.estimators.scoring import accuracy, r_squared
+from downslope.models.linear.arriving import Arrivals
 from downslope.models.linear.fitting import fit_linear
+from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
+from downslope.tables.parts import Part
 
 
 class _Linear(Estimator):
+    _state: LinearModel | Arrivals
+
+    @property
+    def model_(self) -> LinearModel:
+        """The plain fitted model."""
+        return self._state.model() if isinstance(self._state, Arrivals) else self._state
+
+    @model_.setter
+    def model_(self, model: LinearModel) -> None:
+        self._state = model
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction."""
         options = LinearOptions(**self._options())
         return self._adopt(fit_linear(options.pose(X, flat_target(y), sample_weight, offset), options))
+
+    def _take_in(self, part: Part, classes: Any = None) -> Self:
+        options, state = LinearOptions(**self._options()), getattr(self, "_state", None)
+        arrivals = state if isinstance(state, Arrivals) else Arrivals(options, state)
+        arrivals.options = options
+        arrivals.add(part, classes)
+        self._state = arrivals
+        return self
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target of each row, or its likeliest class."""
@@ -80,6 +102,10 @@ class LinearRegressor(_Linear, Regressor):
     ) -> None:
         self._keep(locals())
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Add rows to those that the model has seen."""
+        return self._take_in(Part(X, flat_target(y), sample_weight, offset))
+
     @property
     def coef_(self) -> np.ndarray:
         """The coefficients, in the units of the columns as they were given."""
@@ -91,7 +117,7 @@ class LinearRegressor(_Linear, Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R²."""
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return r_squared(self.predict(X, offset), X, y, sample_weight)
 
 
 class LinearClassifier(_Linear, Classifier):
@@ -122,6 +148,12 @@ class LinearClassifier(_Linear, Classifier):
     ) -> None:
         self._keep(locals())
 
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Add rows to those that the model has seen. The first call needs all the `classes`."""
+        return self._take_in(Part(X, flat_target(y), sample_weight, offset), classes)
+
     @property
     def coef_(self) -> np.ndarray:
         """One row of coefficients for two classes, and one for each class past that, in the user's units."""
@@ -133,9 +165,7 @@ class LinearClassifier(_Linear, Classifier):
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The log odds of the second class (rows,), or the logit of each class (rows, classes)."""
-        model = self._fitted()
-        raw = model.raw(model.encode(X, offset=offset))
-        return raw[0] if len(raw) == 1 else raw.T
+        return self._fitted().answer(_by_row, X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """The probability of each class (rows, classes), in the order of `classes_`."""
@@ -147,4 +177,8 @@ class LinearClassifier(_Linear, Classifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is right."""
-        return accuracy(y, self.predict(X, offset), sample_weight)
+        return accuracy(self.predict(X, offset), X, y, sample_weight)
+
+
+def _by_row(raw: np.ndarray) -> np.ndarray:
+    return raw[0] if len(raw) == 1 else raw.T

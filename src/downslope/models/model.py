@@ -2,20 +2,22 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from downslope.descent.point import Layout
 from downslope.descent.run import Run
+from downslope.engines.places import for_each_row
 from downslope.errors import InputError
+from downslope.models.encoder import Encoder
 from downslope.models.losses import Loss
-from downslope.models.problem import read_offset
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
-from downslope.tables.inputs import read_inputs
-from downslope.tables.targets import class_positions, read_numbers, read_weights
+from downslope.tables.parts import Part
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,36 +51,37 @@ class Model(ABC):
     ) -> tuple[dict[str, Any], Layout]:
         """From `parts`: the fields that this kind adds, and the layout of its run."""
 
-    def encode(
-        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, needs_target: bool = False
-    ) -> Block:
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.encoding, self.loss, self.classes)
+
+    def encode(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Block:
         """New rows, checked and encoded as the fitted ones were."""
-        if self.needs_offset and offset is None:
-            raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
-        block = self.encoding.encode(read_inputs(X))
-        if needs_target and (y is None or not len(block)):
-            raise InputError(
-                "This needs rows and their target, but " + ("y is None." if len(block) else "X has no rows.")
-            )
-        if y is None and offset is None:
-            return block
-        rows = len(block)
-        target, weight = None, read_weights(sample_weight, rows)
-        if y is not None and self.classes is not None:
-            target = class_positions(y, rows, self.classes)
-        elif y is not None:
-            target = read_numbers("The target", y, rows)
-            self.loss.check_target(target, weight)
-        return replace(block, target=target, weight=weight, offset=read_offset(offset, rows, self.loss))
+        return self.encoder(self._given(X, y, sample_weight, offset).resolved())
 
     def expect(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target (rows,); for classes, their probabilities (rows, classes)."""
-        return self.loss.mean(self.raw(self.encode(X, offset=offset)))
+        return self.answer(self.loss.mean, X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target, or the likeliest class."""
-        raw = self.raw(self.encode(X, offset=offset))
-        return self.loss.mean(raw) if self.classes is None else self.classes[likeliest(raw)]
+        return self.answer(self.loss.mean if self.classes is None else self._likeliest_class, X, offset)
+
+    def answer(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any = None) -> np.ndarray:
+        """`finish` of the raw predictions, a part at a time where X is on disk or on a cluster."""
+        work, whole = partial(self._answer_part, finish), self._given(X, None, None, offset)
+        return for_each_row(work, whole, lambda: finish(np.empty((self.loss.outputs, 0))))
+
+    def _answer_part(self, finish: Callable[[np.ndarray], np.ndarray], part: Part) -> np.ndarray:
+        return finish(self.raw(self.encoder(part)))
+
+    def _likeliest_class(self, raw: np.ndarray) -> np.ndarray:
+        return np.asarray(self.classes)[likeliest(raw)]
+
+    def _given(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Part:
+        if self.needs_offset and offset is None:
+            raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
+        return Part(X, y, sample_weight, offset)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         from downslope.models.storage import save_model

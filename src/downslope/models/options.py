@@ -1,18 +1,21 @@
 """The options that every kind of model takes."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from downslope.descent.settings import Settings
 from downslope.engines.threads import thread_count
 from downslope.errors import InputError, check_choice, nearest
 from downslope.models.losses import Loss, regression_loss
 from downslope.models.problem import Problem, pose
+from downslope.tables.parts import Part
 
 
 @dataclass(frozen=True)
 class ModelOptions(Settings):
     """The estimators' parameters, under the same names, checked once. `loss="log"` means classes."""
+
+    takes_gpu_arrays: ClassVar[bool] = False
 
     loss: str = "squared"
     power: float | None = None
@@ -42,13 +45,5 @@ class ModelOptions(Settings):
         return None if self.loss == "log" else regression_loss(self.loss, self.power)
 
     def pose(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Problem:
-        return pose(
-            X,
-            y,
-            self.regression_loss(),
-            sample_weight=sample_weight,
-            offset=offset,
-            categories=self.categories,
-            class_weight=self.class_weight,
-            n_jobs=self.n_jobs,
-        )
+        whole, on_gpu = Part(X, y, sample_weight, offset), self.takes_gpu_arrays and self.categories is None
+        return pose(whole, self.regression_loss(), self.categories, self.class_weight, self.n_jobs, on_gpu)

@@ -1,31 +1,56 @@
 """The arguments of `fit`, checked and encoded once. Everything past this point trusts them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.descent.run import Finding
-from downslope.engines.engine import Engine
+from downslope.engines.engine import Engine, Source
 from downslope.engines.memory import MemoryEngine
+from downslope.engines.places import locate
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
+from downslope.models.encoder import Encoder, read_offset
 from downslope.models.losses import Loss, log_loss
 from downslope.tables.block import Block
-from downslope.tables.encoding import Encoding, learn_encoding
+from downslope.tables.census import Census
+from downslope.tables.devices import is_on_gpu
+from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import Inputs, read_inputs
-from downslope.tables.targets import class_factors, read_classes, read_numbers, read_weights
+from downslope.tables.parts import Part
+from downslope.tables.targets import (
+    class_factors,
+    class_weights,
+    counting_from,
+    read_classes,
+    read_numbers,
+    read_weights,
+)
+
+
+@dataclass(frozen=True)
+class Elsewhere:
+    """Rows on disk or on a cluster, of which `rows` have weight."""
+
+    source: Source
+    encoder: Encoder
+    rows: int
+    cells: int
+    has_offset: bool
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows to fit. `totals` is `Loss.totals` over all of them, with the class weights in `block.weight`.
+    """Rows to fit. `totals` is `Loss.totals` over all of them, with the class weights in the rows' weights.
 
-    Rows of weight 0 are still in `block`, and may hold anything finite. Infinite cells have not been looked
-    for, since a model can do that in its own first pass (see `Encoding.refuse_infinite`).
+    Rows of weight 0 are still in `table`, and may hold anything finite. Infinite cells have not been looked
+    for, since a model can do that in its own first pass (see `refuse_infinite`).
     """
 
-    block: Block
+    table: Block | Elsewhere
     encoding: Encoding
     loss: Loss
     classes: np.ndarray | None
@@ -33,63 +58,131 @@ class Problem:
     findings: list[Finding]
 
     @property
+    def block(self) -> Block:
+        """All the rows at once, for the methods that cannot work a block at a time."""
+        if isinstance(self.table, Elsewhere):
+            raise InputError(
+                "These options need the whole table in memory, but it is on disk or on a cluster. "
+                "Leave batch_size out, since the default method needs only a few passes; or collect the table."
+            )
+        return self.table
+
+    @property
     def has_offset(self) -> bool:
-        return self.block.offset is not None
+        return self.table.has_offset if isinstance(self.table, Elsewhere) else self.table.offset is not None
 
-    def engine(self, threads: Threads) -> Engine:
-        return MemoryEngine.split(self.block, threads, self.loss.outputs)
+    def engine(self, threads: Threads, device: str = "cpu") -> Engine:
+        table = self.table
+        if isinstance(table, Elsewhere):
+            if device != "cpu":
+                raise InputError("A table on disk or on a cluster is fitted on the CPU. Leave device out.")
+            return table.source.engine(table.encoder, threads, table.rows, table.cells)
+        if device == "cuda" or is_on_gpu(table.numbers):
+            from downslope.engines.cuda import CudaEngine
 
-    def refuse_infinite(self) -> None:
-        self.encoding.refuse_infinite(self.block)
+            return CudaEngine.upload(table)
+        return MemoryEngine.split(table, threads, self.loss.outputs)
+
+    def refuse_infinite(self, threads: Threads) -> None:
+        if isinstance(self.table, Elsewhere):
+            list(self.table.source.map_parts(self.table.encoder.refuse_infinite, threads))
+        else:
+            self.encoding.refuse_infinite(self.table)
 
 
 def pose(
-    X: Any,
-    y: Any,
+    whole: Part,
     loss: Loss | None,
-    *,
-    sample_weight: Any = None,
-    offset: Any = None,
     categories: Any = None,
     class_weight: Any = None,
     n_jobs: int | None = None,
+    may_stay_on_gpu: bool = False,
 ) -> Problem:
     """`loss` is None when the target holds classes."""
-    inputs = read_inputs(X)
-    _refuse_empty(inputs)
-    weight, classes = read_weights(sample_weight, inputs.rows), None
+    part = locate(whole, categories is not None)
+    if not isinstance(part, Part):
+        with Threads(n_jobs) as threads:
+            tallies = part.map_parts(partial(_tally, loss, categories), threads, text_only=True)
+            return _pose_parts(part, tallies, loss, class_weight, whole.offset is not None)
+    inputs = read_rows(part.X, may_stay_on_gpu)
+    weight, classes = read_weights(part.weight, inputs.rows), None
     if loss is None:
-        classes, target = read_classes(y, inputs.rows, weight)
+        classes, target = read_classes(part.y, inputs.rows, weight)
         loss = log_loss(len(classes))
         if class_weight is not None:
             factors = class_factors(class_weight, classes, loss.totals(target, weight))
             weight = factors[target.astype(np.intp)] * (1.0 if weight is None else weight)
     else:
-        target = read_numbers("The target", y, inputs.rows)
+        target = read_numbers("The target", part.y, inputs.rows)
         loss.check_target(target, weight)
     if inputs.readers:
         with Threads(n_jobs) as threads:
             inputs.read_ahead(threads.map)
-    encoding, findings = learn_encoding(inputs, categories, weight)
-    offsets = read_offset(offset, inputs.rows, loss)
-    block = replace(encoding.encode(inputs, quiet=True), target=target, weight=weight, offset=offsets)
+    encoding, findings = Census.take(inputs, categories, weight).encoding()
+    offset, rows = read_offset(part.offset, inputs.rows, loss), encoding.encode(inputs, quiet=True, order="C")
     totals = loss.totals(target, weight)
     loss.check_totals(totals)
+    block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset)
     return Problem(block, encoding, loss, classes, totals, findings)
 
 
-def read_offset(offset: Any, rows: int, loss: Loss) -> np.ndarray | None:
-    if offset is None:
-        return None
-    if loss.outputs > 1:
-        raise InputError(f"offset adds to one logit, so it needs two classes, not {loss.outputs}.")
-    return read_numbers("offset", np.full(rows, offset) if np.isscalar(offset) else offset, rows)
-
-
-def _refuse_empty(inputs: Inputs) -> None:
+def read_rows(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
+    """Inputs that have rows and columns."""
+    inputs = read_inputs(X, may_stay_on_gpu)
     if not inputs.names:
         raise InputError(
             f"X has no columns: 0 feature(s) (shape=({inputs.rows}, 0)) while a minimum of 1 is required."
         )
     if not inputs.rows:
         raise InputError("X has no rows, so there is nothing to fit.")
+    return inputs
+
+
+def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[Census, int, Any]:
+    """A part's census and cells; and its `Loss.totals`, or for classes the weight of each."""
+    inputs = read_rows(part.X)
+    with counting_from(part.first_row):
+        weight = read_weights(part.weight, inputs.rows, may_be_idle=True)
+        if loss is None:
+            totals: Any = class_weights(part.y, inputs.rows, weight)
+        else:
+            target = read_numbers("The target", part.y, inputs.rows)
+            loss.check_target(target, weight)
+            totals = loss.totals(target, weight)
+    census = Census.take(inputs, categories, weight)
+    stored = len(inputs.names) if inputs.matrix is None else inputs.matrix.size / inputs.rows
+    return census, int(census.rows * (1 + stored)), totals
+
+
+def _pose_parts(
+    source: Source,
+    tallies: Iterable[tuple[Census, int, Any]],
+    loss: Loss | None,
+    class_weight: Any,
+    has_offset: bool,
+) -> Problem:
+    census, cells, each_totals = None, 0, []
+    for one, more, part_totals in tallies:
+        census, cells = census.merge(one) if census else one, cells + more
+        each_totals.append(part_totals)
+    if census is None or not census.rows:
+        raise InputError("X has no rows with a weight above zero, so there is nothing to fit.")
+    classes = factors = None
+    if loss is None:
+        labels = [label for weights in each_totals for label in weights]
+        weight = np.array([total for weights in each_totals for total in weights.values()])
+        classes, positions = read_classes(
+            np.array(labels, object if isinstance(labels[0], str) else None), len(labels)
+        )
+        loss = log_loss(len(classes))
+        totals = loss.totals(positions, weight)
+        if class_weight is not None:
+            factors = class_factors(class_weight, classes, totals)
+            totals = totals * factors
+    else:
+        totals = np.sum(each_totals, axis=0)
+        loss.check_totals(totals)
+    encoding, findings = census.encoding()
+    encoder = Encoder(encoding, loss, classes, factors, for_fit=True)
+    table = Elsewhere(source, encoder, census.rows, cells, has_offset)
+    return Problem(table, encoding, loss, classes, totals, findings)

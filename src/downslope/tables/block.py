@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.tables.devices import module_of
 from downslope.tables.sparse import SparseRows
 
 
@@ -68,7 +69,7 @@ class Block:
     @cached_property
     def weights(self) -> np.ndarray:
         """`weight`, with the ones spelt out."""
-        return np.ones(len(self)) if self.weight is None else self.weight
+        return module_of(self.numbers).ones(len(self)) if self.weight is None else self.weight
 
     def pieces(self, rows: int) -> Iterator["Block"]:
         """Views of at most `rows` rows each."""

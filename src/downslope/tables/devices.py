@@ -18,6 +18,11 @@ def module_of(array: Any) -> Any:
     return sys.modules["cupy"] if is_on_gpu(array) else np
 
 
+def beside(array: Any, other: Any) -> Any:
+    """`array` on the device that `other` is on."""
+    return array if isinstance(other, np.ndarray) else module_of(other).asarray(array)
+
+
 def to_host(array: Any) -> Any:
     """A CuPy array or CUDA tensor as a NumPy array; anything else as it is."""
     if not is_on_gpu(array):

@@ -1,27 +1,19 @@
 """What each column is, learnt at `fit`, and the turning of any later table into the same numbers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from downslope.descent.run import Finding, warn
+from downslope.descent.run import warn
 from downslope.errors import InputError, nearest
 from downslope.tables.block import Block
 from downslope.tables.cells import Labels, Numbers, as_labels, label_text
 from downslope.tables.inputs import Inputs, PositionNames
 from downslope.tables.sparse import SparseRows
 from downslope.words import count, listing
-
-MOST_LEVELS = 1_000_000
-MOST_COLUMNS = 20_000_000
-# A text column with more than this many labels for each filled cell only identifies rows.
-ID_SHARE = 0.9
-# With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
-ID_CELLS = 20
 
 Level = str | None  # None is the level of missing cells.
 
@@ -62,15 +54,18 @@ class Encoding:
         special = {position: kind for kind, group in groups for position in group}
         return {name: special.get(position, "number") for position, name in enumerate(self.names)}
 
-    def encode(self, inputs: Inputs, *, quiet: bool = False) -> Block:
-        """The rows as numbers and codes. Unless `quiet`, levels that `fit` never saw get a warning."""
-        where = self._locate(inputs)
+    def encode(self, inputs: Inputs, *, quiet: bool = False, order: str = "F") -> Block:
+        """The rows as numbers and codes. Unless `quiet`, levels that `fit` never saw get a warning.
+
+        A table's numbers are quickest to copy in column-major `order`, and to read often in row-major.
+        """
+        where = self.locate(inputs)
         codes = np.empty((inputs.rows, len(self.levels)), np.int32)
         for category, position in enumerate(self.levels):
             codes[:, category] = self._slots(
                 category, position, as_labels(inputs.cells(where[position])), quiet
             )
-        return Block(self._numbers(inputs, where), codes, self.slot_starts[-1])
+        return Block(self._numbers(inputs, where, order), codes, self.slot_starts[-1])
 
     def refuse_infinite(self, block: Block) -> None:
         """Raise the error that names the first infinite cell, if there is one."""
@@ -83,8 +78,8 @@ class Encoding:
                 cells = zip(*np.isinf(numbers).nonzero(), strict=True)
             for row, column in cells:
                 raise InputError(
-                    f"Column {self.number_name(column)!r} has an infinite value in row "
-                    f"{piece.first_row + row:,} (counting from 0). Drop the row, or make the cell missing."
+                    f"Column {self.number_name(int(column))!r} has an infinite value in row "
+                    f"{piece.first_row + int(row):,} (counting from 0). Drop the row, or make the cell missing."
                 )
 
     def to_json(self) -> dict[str, Any]:
@@ -104,13 +99,13 @@ class Encoding:
         )
 
     @cached_property
-    def _level_slots(self) -> list[dict[Level, int]]:
+    def level_slots(self) -> list[dict[Level, int]]:
         return [
             dict(zip(levels, range(start, start + len(levels)), strict=True))
             for levels, start in zip(self.levels.values(), self.slot_starts, strict=False)
         ]
 
-    def _locate(self, inputs: Inputs) -> Sequence[int]:
+    def locate(self, inputs: Inputs) -> Sequence[int]:
         """Where each column is in `inputs`: by name when both have names, and otherwise by position."""
         if not (self.named and inputs.named):
             if len(inputs.names) != len(self.names):
@@ -127,7 +122,7 @@ class Encoding:
         return [given.get(name, -1) for name in self.names]
 
     def _slots(self, category: int, position: int, labels: Labels, quiet: bool) -> np.ndarray:
-        known, unseen = self._level_slots[category], self.slot_starts[category + 1] - 1
+        known, unseen = self.level_slots[category], self.slot_starts[category + 1] - 1
         texts = [*map(label_text, labels.distinct), None]
         lookup = np.array([known.get(text, unseen) for text in texts], np.int32)
         if not quiet and (lookup[:-1] == unseen).any():
@@ -140,7 +135,7 @@ class Encoding:
                 )
         return lookup.take(labels.codes)
 
-    def _numbers(self, inputs: Inputs, where: Sequence[int]) -> np.ndarray | SparseRows:
+    def _numbers(self, inputs: Inputs, where: Sequence[int], order: str) -> np.ndarray | SparseRows:
         matrix, wanted = inputs.matrix, self.number_positions
         if matrix is not None and len(wanted) == len(self.names):
             return matrix
@@ -150,7 +145,7 @@ class Encoding:
             return matrix.take(wanted, axis=1)
         columns = [self._number_cells(inputs, position, where[position]) for position in wanted]
         all_single = bool(columns) and all(column.dtype == np.float32 for column in columns)
-        return _side_by_side(columns, inputs.rows, np.float32 if all_single else np.float64)
+        return _side_by_side(columns, inputs.rows, np.float32 if all_single else np.float64, order)
 
     def _number_cells(self, inputs: Inputs, position: int, at: int) -> np.ndarray:
         cells, had = inputs.cells(at), "dates" if position in self.dates else "numbers"
@@ -165,77 +160,12 @@ class Encoding:
         raise InputError(f"Column {self.names[position]!r} held {had} at the fit, but now holds {has}.")
 
 
-def learn_encoding(
-    inputs: Inputs, categories: Iterable[Any] | None = None, weight: np.ndarray | None = None
-) -> tuple[Encoding, list[Finding]]:
-    """Decide each column's kind. Rows of weight 0 have no say."""
-    if len(inputs.names) > MOST_COLUMNS:
-        raise InputError(f"X has {len(inputs.names):,} columns; the limit is {MOST_COLUMNS:,}.")
-    codes = category_positions(inputs.names, categories)
-    counted = slice(None) if weight is None or weight.all() else weight > 0
-    levels, dates, ignored, findings = {}, set(), set(), []
-    for position in sorted(codes) if inputs.matrix is not None else range(len(inputs.names)):
-        cells, name = inputs.cells(position), inputs.names[position]
-        if isinstance(cells, Numbers) and position not in codes:
-            if cells.are_dates:
-                dates.add(position)
-            continue
-        labels = as_labels(cells)
-        missing, *tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp)).tolist()
-        present = [label for label, rows in zip(labels.distinct, tally, strict=False) if rows]
-        if position not in codes and (finding := id_finding(name, len(present), sum(tally), missing)):
-            ignored.add(position)
-            findings.append(finding)
-        else:
-            levels[position] = ordered_levels(name, present, missing > 0)
-    return Encoding(inputs.names, inputs.named, levels, frozenset(dates), frozenset(ignored)), findings
-
-
-def category_positions(names: Sequence[str], categories: Iterable[Any] | None) -> set[int]:
-    if categories is None:
-        return set()
-    positions = set()
-    for column in [categories] if isinstance(categories, str | Integral) else categories:
-        if (
-            isinstance(column, Integral)
-            and not isinstance(column, bool)
-            and abs(int(column) + 0.5) < len(names)
-        ):
-            positions.add(int(column) % len(names))
-        elif isinstance(column, str) and column in names:
-            positions.add(names.index(column))
-        else:
-            raise InputError(f"categories names {column!r}, which is no column of X.{nearest(column, names)}")
-    return positions
-
-
-def id_finding(name: str, labels: int, filled: int, missing: int) -> Finding | None:
-    """The finding for a text column that only identifies rows, if this is one."""
-    if labels < 3 or labels <= ID_SHARE * (filled if filled >= ID_CELLS else filled + missing):
-        return None
-    message = (
-        f"Column {name!r} has {labels:,} different labels in {count(filled, 'row')}, "
-        "so it only identifies them. It was ignored."
-    )
-    return Finding("id_column", message)
-
-
-def ordered_levels(name: str, labels: Sequence[Any], has_missing: bool) -> list[Level]:
-    """Levels in an order that the order of the rows cannot change."""
-    if len(labels) > MOST_LEVELS:
-        raise InputError(
-            f"Column {name!r} has {len(labels):,} levels; the limit is {MOST_LEVELS:,}. Drop or group them."
-        )
-    texts = sorted(set(map(label_text, labels)))
-    if all(text.isdecimal() for text in texts):
-        texts.sort(key=len)
-    return [*texts, None] if has_missing else [*texts]
-
-
-def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
-    """Columns as a row-major array, written a cache-sized band of rows at a time."""
+def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type, order: Any) -> np.ndarray:
+    """Columns as one array; a row-major one is written a cache-sized band of rows at a time."""
+    if order == "F":
+        return np.array(columns, dtype).reshape(len(columns), rows).T
     matrix: np.ndarray = np.empty((rows, len(columns)), dtype)
-    band = max(2048, 100_000 // max(1, len(columns)))
+    band = max(2000, 100_000 // max(1, len(columns)))
     for first in range(0, rows if columns else 0, band):
         matrix[first : first + band] = np.array([column[first : first + band] for column in columns], dtype).T
     return matrix

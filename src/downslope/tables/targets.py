@@ -1,15 +1,19 @@
 """The values that come with each row: the target, the weight and the offset."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from downslope.errors import InputError, nearest
 from downslope.tables.cells import Cells, Labels, Numbers, as_labels, column_cells, label_text
+from downslope.tables.devices import to_host
 from downslope.words import count, listing
 
 MOST_CLASSES = 1000
+_first_row: ContextVar[int | None] = ContextVar("first_row", default=None)
 
 
 def read_numbers(name: str, values: Any, rows: int) -> np.ndarray:
@@ -30,12 +34,12 @@ def read_numbers(name: str, values: Any, rows: int) -> np.ndarray:
     return numbers
 
 
-def read_weights(values: Any, rows: int) -> np.ndarray | None:
+def read_weights(values: Any, rows: int, may_be_idle: bool = False) -> np.ndarray | None:
     if values is None:
         return None
     weight = read_numbers("sample_weight", np.full(rows, values) if np.isscalar(values) else values, rows)
     refuse_rows(weight < 0, "sample_weight is negative")
-    if not weight.any():
+    if not (may_be_idle or weight.any()):
         raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
     return weight
 
@@ -44,18 +48,8 @@ def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tu
     """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
     labels = _labels(values, rows)
     distinct: Any = labels.distinct
-    is_float = isinstance(distinct, np.ndarray) and distinct.dtype.kind == "f"
-    if is_float and len(distinct) > 2 and len(fractions := distinct[distinct % 1 > 0]):
-        raise InputError(
-            f"Unknown label type: the target is continuous, with values such as {fractions[0]:g}. "
-            "Fit a regression instead."
-        )
     present = np.flatnonzero(np.bincount(labels.codes, weight))
-    if len(present) > MOST_CLASSES:
-        raise InputError(
-            f"The target has {len(present):,} classes; the limit is {MOST_CLASSES:,}. "
-            "If it is a quantity, such as a price, fit a regression instead."
-        )
+    _check_classes(labels, len(present))
     classes = _class_array([distinct[code] for code in present], values)
     if len(classes) < 2:
         raise InputError(
@@ -65,6 +59,14 @@ def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tu
     positions = np.zeros(len(distinct))
     positions[present[order]] = np.arange(len(order))
     return classes[order], positions[labels.codes]
+
+
+def class_weights(values: Any, rows: int, weight: np.ndarray | None) -> dict[Any, float]:
+    """The total weight of each class in one part of a table."""
+    labels = _labels(values, rows)
+    totals = np.bincount(labels.codes, weight)
+    _check_classes(labels, np.count_nonzero(totals))
+    return {labels.distinct[code]: float(totals[code]) for code in np.flatnonzero(totals).tolist()}
 
 
 def class_positions(values: Any, rows: int, classes: np.ndarray, allow_new: bool = False) -> np.ndarray:
@@ -97,13 +99,25 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
 
 def refuse_rows(wrong: np.ndarray, what: str, advice: str = "") -> None:
     if wrong.any():
-        rows, first = count(int(wrong.sum()), "row"), int(wrong.argmax())
+        start, rows = _first_row.get(), count(int(wrong.sum()), "row")
+        rows, first = rows if start is None else f"at least {rows}", (start or 0) + int(wrong.argmax())
         raise InputError(f"{what} in {rows}, first in row {first:,} (counting from 0).{advice}")
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """Within this block, errors name a row by its place in the table of which it is a part."""
+    token = _first_row.set(first_row)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
 
 
 def _cells(name: str, values: Any, rows: int) -> Cells:
     if values is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
+    values = to_host(values)
     if not hasattr(values, "shape"):
         array = np.asarray(values)
         values = (
@@ -125,6 +139,21 @@ def _labels(values: Any, rows: int) -> Labels:
     labels = as_labels(cells)
     refuse_rows(labels.codes < 0, "The target is missing (NaN)")
     return labels
+
+
+def _check_classes(labels: Labels, present: int) -> None:
+    distinct: Any = labels.distinct
+    is_float = isinstance(distinct, np.ndarray) and distinct.dtype.kind == "f"
+    if is_float and len(distinct) > 2 and len(fractions := distinct[distinct % 1 > 0]):
+        raise InputError(
+            f"Unknown label type: the target is continuous, with values such as {fractions[0]:g}. "
+            "Fit a regression instead."
+        )
+    if present > MOST_CLASSES:
+        raise InputError(
+            f"The target has {present:,} classes; the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity, such as a price, fit a regression instead."
+        )
 
 
 def _class_array(labels: list[Any], values: Any) -> np.ndarray:

@@ -16,10 +16,12 @@ import numpy as np
 from downslope.models.compiling import frozen
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
+from downslope.tables.devices import beside, is_on_gpu, module_of
 from downslope.tables.sparse import SparseRows
 
 # Array code works on pieces of about this many cells: enough to hide Python, few enough to stay in cache.
 PIECE_CELLS = 100_000
+GPU_PIECE_CELLS = 50_000_000  # On a GPU each call costs more, and the pieces only bound the memory.
 NOTHING = frozen(np.empty(0))
 
 
@@ -50,20 +52,23 @@ class Design:
         kept = block.__dict__.get("dense_columns")
         if kept and kept[0] is self:
             return kept[1]
-        numbers, columns = len(self.centre), np.empty((len(block), self.dense_width), order="F")
+        numbers, columns = (
+            len(self.centre),
+            module_of(block.dense).empty((len(block), self.dense_width), order="F"),
+        )
         columns[:, 0] = 1.0
-        np.subtract(block.dense, self.centre, out=columns[:, 1 : 1 + numbers])
+        np.subtract(block.dense, beside(self.centre, columns), out=columns[:, 1 : 1 + numbers])
         if len(self.gappy) or np.isnan(columns.sum()):
             missing = np.isnan(columns[:, 1 : 1 + numbers])
             columns[:, 1 + numbers :] = missing[:, self.gappy]
-            np.copyto(columns[:, 1 : 1 + numbers], self.gap, where=missing)
+            np.copyto(columns[:, 1 : 1 + numbers], beside(self.gap, columns), where=missing)
         if block.cells <= PIECE_CELLS:
             block.__dict__["dense_columns"] = self, columns
         return columns
 
     def raw(self, block: Block, columns: np.ndarray, coef: np.ndarray, offset: bool = True) -> np.ndarray:
         """Raw predictions (outputs, rows) for `coef` (outputs, width), given the block's `dense_columns`."""
-        raw = coef[:, : self.dense_width].astype(columns.dtype, copy=False) @ columns.T
+        raw = beside(coef[:, : self.dense_width].astype(columns.dtype, copy=False), columns) @ columns.T
         raw = raw.astype(np.float64, copy=False)
         if self.sparse_width and self.compiled:
             sparse_coef = np.ascontiguousarray(coef[:, self.dense_width :].T)
@@ -78,7 +83,7 @@ class Design:
         """Weighted sums of the rows' losses, their slopes by `coef`, and (for Huber) their squared slopes."""
         if self.compiled:
             return self._sweep(loss, coef, block)
-        total, slope, squares = 0.0, np.zeros(coef.shape), 0.0
+        total, slope, squares = 0.0, module_of(block.dense).zeros(coef.shape), 0.0
         for piece in pieces(block, len(coef)):
             columns = self.dense_columns(piece)
             losses, tilt = loss.on_rows(self.raw(piece, columns, coef), piece.target)
@@ -125,7 +130,9 @@ def kernels() -> Any:
 
 def pieces(block: Block, growth: float = 1.0, least: int = 64) -> Iterator[Block]:
     """Cache-sized pieces of a block. `growth` is how many cells the work makes of each one it reads."""
-    cells = PIECE_CELLS + 4 * (block.numbers.shape[1] + block.slots)
+    cells = (GPU_PIECE_CELLS if is_on_gpu(block.numbers) else PIECE_CELLS) + 4 * (
+        block.numbers.shape[1] + block.slots
+    )
     return block.pieces(max(least, int(cells * len(block) / (block.cells * growth))))
 
 

@@ -19,7 +19,7 @@ from downslope.words import count, number
 def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
     """The fitted model. Faults are among its run's findings; the caller issues the warnings."""
     with Threads(options.n_jobs) as threads, np.errstate(all="ignore"):
-        setup = Setup.prepare(problem, options, problem.engine(threads), threads)
+        setup = Setup.prepare(problem, options, problem.engine(threads, options.device), threads)
         penalty = choose_penalty(
             setup.engine, problem.loss, problem.totals, setup.columns, setup.units, options
         )
@@ -31,7 +31,12 @@ def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
         *penalty.findings,
     ]
     run.story.insert(0, _opening(setup, penalty))
-    run.settings.update(loss=problem.loss.name, rows=setup.engine.rows, standardize=bool(options.standardize))
+    run.settings.update(
+        loss=problem.loss.name,
+        rows=setup.engine.rows,
+        weight=setup.total_weight,
+        standardize=bool(options.standardize),
+    )
     return LinearModel.from_fit(setup, penalty, run, surface)
 
 

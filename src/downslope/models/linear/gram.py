@@ -18,6 +18,7 @@ from downslope.models.linear.design import Design, kernels, pieces, sparse_parts
 from downslope.models.linear.units import Units
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
+from downslope.tables.devices import beside
 
 # The limits on the core trade steps of the descent against the core's square in memory and cube in time.
 DENSE_CORE = 4096
@@ -119,7 +120,7 @@ class Gram:
         bends = bends if block.weight is None else bends * block.weight
         if len(bends) == 1:
             return tuple(part[None] for part in self._bent(block, columns, bends[0]))
-        return tuple(map(np.array, zip(*(self._bent(block, columns, bend) for bend in bends), strict=True)))
+        return tuple(map(np.stack, zip(*(self._bent(block, columns, bend) for bend in bends), strict=True)))
 
     def _joint(self, block: Block, columns: np.ndarray, chance: np.ndarray) -> Sums:
         """Between classes k and l a row bends by chance[k] * ((k is l) - chance[l])."""
@@ -128,7 +129,7 @@ class Gram:
             core = np.hstack([core, self._extra_columns(block, columns)])
         core = core * np.sqrt(block.weights).astype(core.dtype)[:, None]
         classes, width = chance.shape[1], core.shape[1]
-        spread = np.einsum("ik,ij->ikj", chance.astype(core.dtype), core, order="C").reshape(len(core), -1)
+        spread = np.einsum("ik,ij->ikj", chance.astype(core.dtype, order="C"), core).reshape(len(core), -1)
         gram = -(spread.T @ spread).astype(np.float64).reshape(classes, width, classes, width)
         for k in range(
             classes
@@ -144,7 +145,9 @@ class Gram:
         else:
             core, tail, moments = self._with_arrays(block, columns, bend)
         if len(partition.rest) and partition.rest[0] < design.dense_width:
-            moments = np.vstack([np.stack([bend @ columns, bend @ columns**2], axis=1), moments])
+            moments = np.vstack(
+                [np.stack([bend @ columns, bend @ columns**2], axis=1), beside(moments, bend)]
+            )
             return core, tail, moments[partition.rest]
         return (
             core,

@@ -86,7 +86,7 @@ def _surface(model: LinearModel, engine: Engine, moving: np.ndarray) -> tuple[Su
     scale[scale == 0] = 1.0
     unit = 1.0 if model.options.get("standardize", True) else scale
     ridge = model.alpha * names.spread_out(model.penalised) / unit**2
-    dense = max(engine.map(_dense_numbers))
+    dense = next(iter(engine.map(_dense_numbers)))
     centre = np.where((np.arange(width) > 0) & (np.arange(width) <= dense) & free[0], mean, 0.0)
     middle = centre[1 : 1 + dense]
     gappy = names.gappy if dense else names.gappy[:0]

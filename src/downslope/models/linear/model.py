@@ -9,13 +9,16 @@ import numpy as np
 from downslope.descent.point import Layout, Vector
 from downslope.descent.run import Run
 from downslope.engines.memory import MemoryEngine
+from downslope.engines.places import locate
 from downslope.engines.threads import Threads
+from downslope.errors import InputError
 from downslope.models.linear.names import Coefficients
 from downslope.models.linear.pins import column_bounds
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
+from downslope.tables.parts import Part
 from downslope.tables.sparse import SparseRows
 
 if TYPE_CHECKING:
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from downslope.models.linear.setup import Setup
     from downslope.models.linear.surface import Surface
 
+LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
 
 
@@ -94,16 +98,24 @@ class LinearModel(Model):
         """Standard errors, intervals and p-values. `choices` are those of `summarise`."""
         from downslope.models.linear.summary import summarise
 
-        block = self.encode(X, y, sample_weight, offset, needs_target=True)
-        self.encoding.refuse_infinite(block)
+        if y is None:
+            raise InputError("summary needs the target too, but y is None.")
+        rows = locate(self._given(X, y, sample_weight, offset))
         with Threads(self.options.get("n_jobs")) as threads:
+            if not isinstance(rows, Part):
+                return summarise(self, rows.engine(self.encoder, threads, LARGE, LARGE), **choices)
+            block = self.encoder(rows)
+            self.encoding.refuse_infinite(block)
+            if not block.weights.any():
+                raise InputError("X has no rows with a weight above zero, so there is nothing to summarise.")
             return summarise(self, MemoryEngine.split(block, threads, self.loss.outputs), **choices)
 
     def design_table(self) -> np.ndarray:
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""
         coef, mean = self.names.spread_out(self.table), self.names.spread_out(self.mean)
         for span in self.names.categories.values():
-            coef[:, span.stop] = coef[:, span] @ mean[span]
+            unseen = span.start + np.flatnonzero(mean[span.start : span.stop + 1] == 0)
+            coef[:, unseen] = coef[:, span] @ mean[span, None]
         return coef
 
     def at_bounds(self) -> np.ndarray:

@@ -15,6 +15,8 @@ class LinearOptions(ModelOptions):
     They are several times as fast, but take half a second to load, so a process that fits once wants it high.
     """
 
+    takes_gpu_arrays = True
+
     alpha: Any = None
     l1_ratio: float = 0.0
     standardize: bool = True

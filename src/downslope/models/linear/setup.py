@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from downslope.descent.point import Vector
+from downslope.engines.cuda import CudaEngine
 from downslope.engines.engine import Engine
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
@@ -44,13 +45,13 @@ class Setup:
                 f"The model would have {coefficients:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
                 "Drop a column with many levels, or group the classes."
             )
-        compiled = engine.cells * loss.outputs >= options.compile_from
+        compiled = engine.cells * loss.outputs >= options.compile_from and not isinstance(engine, CudaEngine)
         share = _sample_rows(engine.rows, coefficients) / engine.rows
         mean_weight = loss.total_weight(problem.totals) / engine.rows
         survey = Surveyor(loss, problem.totals, compiled, share, mean_weight).survey(engine)
         facts = survey.facts
         if not np.isfinite(facts.scatter + facts.mean).all():
-            problem.refuse_infinite()
+            problem.refuse_infinite(threads)
         names = Coefficients.of(encoding, np.flatnonzero(facts.missing), problem.classes)
         columns = Columns.from_facts(facts, names)
         units = choose_units(columns, names, survey.dense_numbers, options, compiled)

@@ -15,6 +15,7 @@ from downslope.models.compiling import frozen
 from downslope.models.linear.design import NOTHING, kernels, pieces, sparse_parts
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
+from downslope.tables.devices import beside, is_on_gpu, module_of, to_host
 
 PILOT_ROWS = 64  # Rows of each block that give a first, rough idea of its columns.
 DRAWS = 2**16  # Chances are counted out of this many, since 16 random bits a row are the cheapest to make.
@@ -81,6 +82,11 @@ class Surveyor:
 
     def __call__(self, block: Block) -> Survey:
         facts, norms = self._dense_facts(block)
+        if is_on_gpu(block.numbers):
+            block = replace(
+                block, **{name: to_host(getattr(block, name)) for name in ("target", "weight", "offset")}
+            )
+            block.__dict__["weights"] = to_host(block.weights)
         if block.slots or block.dense is not block.numbers:
             sparse = self._sparse_facts(block)
             facts = Facts(*map(np.concatenate, zip(facts, sparse, strict=True)))
@@ -112,13 +118,13 @@ class Surveyor:
             padded[:, : len(shift)] = shift, shift * np.nan, precision
             kernels().survey_dense_kernel()(frozen(dense), weight, frozen(padded), found, norms)
         else:
-            parts = np.array([_dense_sums(piece, shift) for piece in pieces(block)])
+            parts = np.array([to_host(_dense_sums(piece, shift)) for piece in pieces(block)])
             found = parts[0]
             if len(parts) > 1:
                 found = np.vstack([parts[:, :3].sum(0), parts[:, 3].min(0), parts[:, 4].max(0)])
             norms += np.inf
         sums, squares, missing, low, high = found
-        total = len(block) if block.weight is None else block.weight.sum()
+        total = len(block) if block.weight is None else float(block.weight.sum())
         weight = np.where(low <= high, total - missing, 0.0)
         return _facts(weight, shift, sums, squares, low + shift, high + shift, missing), norms
 
@@ -149,11 +155,13 @@ class Surveyor:
         precision = np.where(facts.scatter > 0, facts.weight / facts.scatter, 0.0)
         # The pilot may have missed a rare value, so the rows that look far out are measured again.
         far = np.flatnonzero(norms > 8 * numbers + 20)
-        for rows in np.array_split(far, 1 + len(far) * numbers // 500_000) if len(far) else ():
-            away = block.dense[rows] - facts.mean[:numbers]
-            norms[rows] = np.fmax(away * away, 0.0) @ precision[:numbers]
+        for rows in np.array_split(far, 1 + len(far) * numbers // 2_000_000) if len(far) else ():
+            away = block.dense[rows] - beside(facts.mean[:numbers], block.dense)
+            norms[rows] = to_host(np.fmax(away * away, 0.0) @ beside(precision[:numbers], away))
         for column in np.flatnonzero(facts.missing):
-            norms += np.isnan(block.dense[:, column]) * (facts.weight[column] / facts.missing[column])
+            norms += to_host(np.isnan(block.dense[:, column])) * (
+                facts.weight[column] / facts.missing[column]
+            )
         if len(precision) > numbers:
             squares = replace(block.sparse, values=block.sparse.values.astype(np.float64) ** 2)
             second = facts.scatter[numbers:] / facts.weight[numbers:] + facts.mean[numbers:] ** 2
@@ -171,6 +179,7 @@ class Surveyor:
             sample = replace(replace(block, numbers=block.dense[:, :0])[rows], numbers=narrow)
         else:
             sample = block[rows]
+            sample = replace(sample, numbers=to_host(sample.numbers))
         return replace(sample, weight=sample.weights * weight)
 
     def _rarity(self, target: np.ndarray, mean: float) -> np.ndarray | float:
@@ -190,15 +199,15 @@ def _fits_single(facts: Facts) -> bool:
 
 
 def _first_values(dense: np.ndarray) -> np.ndarray:
-    values = dense[0].astype(np.float64)
+    values = to_host(dense[0]).astype(np.float64)
     for column in np.flatnonzero(values != values):
-        values[column] = np.nan_to_num(dense[np.isnan(dense[:, column]).argmin(), column])
+        values[column] = np.nan_to_num(float(dense[int(np.isnan(dense[:, column]).argmin()), column]))
     return values
 
 
 def _pilot(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A middling value of each column, and one over its variance, from a few rows."""
-    rows = np.sort(dense[:: -(-len(dense) // PILOT_ROWS)].T.astype(np.float64, order="C"))
+    rows = np.sort(to_host(dense[:: -(-len(dense) // PILOT_ROWS)]).T.astype(np.float64, order="C"))
     middle = rows[:, len(rows.T) // 2].copy()
     if (middle != middle).any():
         middle = np.where(middle == middle, middle, _first_values(dense))
@@ -206,15 +215,18 @@ def _pilot(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return middle, 1 / (away.mean(axis=1) + 1e-300)
 
 
-def _dense_sums(block: Block, shift: np.ndarray) -> tuple[np.ndarray, ...]:
-    away, weights = np.subtract(block.dense.T, shift[:, None], order="C"), block.weights
-    low, high = np.fmin.reduce(away, 1, initial=np.inf), np.fmax.reduce(away, 1, initial=-np.inf)
-    sums, missing = away @ weights, np.zeros(len(shift))
-    if np.isnan(sums).any():
+def _dense_sums(block: Block, shift: np.ndarray) -> np.ndarray:
+    """What `tiles.survey_rows` finds."""
+    away, weights = module_of(block.dense).empty(block.dense.shape[::-1]), block.weights
+    np.subtract(block.dense.T, beside(shift[:, None], away), out=away)
+    low, high, sums = away.min(axis=1), away.max(axis=1), away @ weights
+    missing = np.zeros_like(sums)
+    if np.isnan(low).any():
         holes = np.isnan(away)
-        away[holes] = 0.0
-        sums, missing = away @ weights, holes @ weights
-    return sums, np.square(away, out=away) @ weights, missing, low, high
+        low, high = np.where(holes, np.inf, away).min(axis=1), np.where(holes, -np.inf, away).max(axis=1)
+        np.copyto(away, 0.0, where=holes)
+        sums, missing = away @ weights, holes.astype(np.float64) @ weights
+    return np.concatenate([sums, np.square(away, out=away) @ weights, missing, low, high]).reshape(5, -1)
 
 
 def _facts(

@@ -13,8 +13,11 @@ from downslope.descent.point import Vector
 from downslope.descent.rules import RULES
 from downslope.descent.run import Run
 from downslope.descent.textbook import descend_textbook
-from downslope.engines.memory import MemoryEngine, weighted_rows
+from downslope.engines.cuda import CudaEngine
+from downslope.engines.engine import weighted_rows
+from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
+from downslope.errors import InputError
 from downslope.models.compiling import compiled
 from downslope.models.linear.kernels import ROW_PARTS, add_rows, many_outputs, new_scratch, one_output
 from downslope.models.linear.setup import Setup
@@ -29,6 +32,8 @@ def descend_by_rule(setup: Setup, surface: Surface) -> Run:
     options, units = setup.options, setup.units
     limits, batches = units.limits(surface.size), None
     if options.batch_size:
+        if isinstance(setup.engine, CudaEngine):
+            raise InputError("Mini-batches of a linear model are too small for a GPU. Leave batch_size out.")
         table = weighted_rows(setup.problem.block)
         batches = Batches(len(table), partial(_batch_slope, surface, table))
         if (

@@ -1,0 +1,89 @@
+"""Rows that are read from disk anew for each pass."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from downslope.engines.engine import Result, on_block
+from downslope.engines.threads import Threads
+from downslope.errors import InputError
+from downslope.tables.block import Block
+from downslope.tables.parts import PER_ROW, Part
+from downslope.tables.streaming import Spool, can_seek, frames
+
+HELD_CELLS = 30_000_000  # A table up to this size is simply read into memory.
+PART_CELLS = 3_000_000  # What one thread takes at a time.
+
+
+def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
+    """For a part whose X is a LazyFrame. `codes` says that some columns of numbers are categories."""
+    lazy = whole.X
+    names = lazy.collect_schema().names()
+    whole.check_names(names)
+    most = HELD_CELLS // max(1, len(names))
+    spool = None if can_seek(lazy) else Spool(lazy)
+    lazy = spool.lazy if spool else lazy
+    rows = lazy.select(pl.len()).collect().item()
+    if rows <= most:
+        return replace(whole, X=lazy.collect())
+    for field, option in PER_ROW.items():
+        given = getattr(whole, field)
+        if not (given is None or np.isscalar(given) or len(given) == rows):
+            raise InputError(
+                f"{option} must be a column's name, or have a value for each of the {rows:,} rows."
+            )
+    return DiskSource(replace(whole, X=lazy), codes, spool)
+
+
+@dataclass(frozen=True)
+class DiskSource:
+    whole: Part
+    codes: bool
+    spool: Spool | None
+
+    def map_parts(
+        self, work: Callable[[Part], Result], threads: Threads, text_only: bool = False
+    ) -> Iterator[Result]:
+        lazy, first = self.whole.X, 0
+        schema, named = lazy.collect_schema(), self.whole.column_names().values()
+        skipped = [name for name, kind in schema.items() if kind.is_numeric() and name not in named]
+        skipped = skipped if text_only and not self.codes and named else []
+        size = max(1, PART_CELLS // len(schema))
+        for frame in frames(lazy.drop(skipped), len(schema)):
+            if skipped:
+                frame = frame.select(pl.lit(0.0).alias(name) if name in skipped else name for name in schema)
+            parts = [self._part(frame.slice(at, size), first + at) for at in range(0, len(frame), size)]
+            yield from threads.map(work, parts)
+            first += len(frame)
+            del frame, parts
+
+    def engine(
+        self, encode: Callable[[Part], Block], threads: Threads, rows: int, cells: int
+    ) -> "DiskEngine":
+        return DiskEngine(self, encode, threads, rows, cells)
+
+    def _part(self, frame: pl.DataFrame, first: int) -> Part:
+        def stretch(given: Any) -> Any:
+            return given if given is None or np.isscalar(given) else given[first : first + len(frame)]
+
+        return Part(frame, *(stretch(getattr(self.whole, field)) for field in PER_ROW), first).resolved()
+
+
+@dataclass(frozen=True)
+class DiskEngine:
+    source: DiskSource
+    encode: Callable[[Part], Block]
+    threads: Threads
+    rows: int
+    cells: int
+
+    def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
+        for results in self.source.map_parts(partial(self._on_part, work), self.threads):
+            yield from results
+
+    def _on_part(self, work: Callable[[Block], Result], part: Part) -> list[Result]:
+        return on_block(work, self.encode(part))

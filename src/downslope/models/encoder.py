@@ -1,0 +1,53 @@
+"""Turning further rows, with their target, weight and offset, into a block."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.models.losses import Loss
+from downslope.tables.block import Block
+from downslope.tables.encoding import Encoding
+from downslope.tables.inputs import read_inputs
+from downslope.tables.parts import Part
+from downslope.tables.targets import class_positions, counting_from, read_numbers, read_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """`factors` are the classes' weights. Rows `for_fit` have been counted: what is new in them has weight 0."""
+
+    encoding: Encoding
+    loss: Loss
+    classes: np.ndarray | None
+    factors: np.ndarray | None = None
+    for_fit: bool = False
+
+    def __call__(self, part: Part) -> Block:
+        found = self.encoding.encode(read_inputs(part.X), quiet=self.for_fit)
+        if part.y is None and part.offset is None and not part.first_row:
+            return found
+        rows, target = len(found), None
+        with counting_from(part.first_row):
+            weight = read_weights(part.weight, rows, may_be_idle=True)
+            offset = read_offset(part.offset, rows, self.loss)
+            if part.y is not None and self.classes is not None:
+                target = np.maximum(class_positions(part.y, rows, self.classes, allow_new=self.for_fit), 0.0)
+                if self.factors is not None:
+                    weight = self.factors[target.astype(np.intp)] * (1.0 if weight is None else weight)
+            elif part.y is not None:
+                target = read_numbers("The target", part.y, rows)
+                self.loss.check_target(target, weight)
+        return Block(found.numbers, found.codes, found.slots, target, weight, offset, part.first_row)
+
+    def refuse_infinite(self, part: Part) -> None:
+        self.encoding.refuse_infinite(self(part))
+
+
+def read_offset(offset: Any, rows: int, loss: Loss) -> np.ndarray | None:
+    if offset is None:
+        return None
+    if loss.outputs > 1:
+        raise InputError(f"offset adds to one logit, so it needs two classes, not {loss.outputs}.")
+    return read_numbers("offset", np.full(rows, offset) if np.isscalar(offset) else offset, rows)

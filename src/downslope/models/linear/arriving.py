@@ -1,0 +1,153 @@
+"""`partial_fit`: a linear model of rows that keep arriving, in bounded memory.
+
+The rows so far are kept whole while they are few, and then as a weighted sample that stands for all of them.
+The model is an ordinary fit to that sample, so the order in which rows arrive does not matter.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.run import Finding
+from downslope.engines.engine import weighted_rows
+from downslope.errors import InputError
+from downslope.models.encoder import Encoder
+from downslope.models.linear.blending import blend
+from downslope.models.linear.fitting import fit_linear
+from downslope.models.linear.model import LinearModel
+from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.survey import Surveyor
+from downslope.models.losses import Loss, log_loss
+from downslope.models.problem import Problem, read_rows
+from downslope.tables.block import Block, join_blocks
+from downslope.tables.encoding import Encoding
+from downslope.tables.parts import Part
+from downslope.tables.recoding import census_of, recode, widen
+from downslope.tables.targets import class_factors, read_classes
+from downslope.words import count
+
+# A sample of m rows for each coefficient leaves the loss about 1 / m above that of a fit to every row.
+ROWS_EACH, LEAST_ROWS, MOST_CELLS = 2000, 200_000, 50_000_000
+MOST_BLOCKS = 200
+
+
+@dataclass(eq=False)
+class Arrivals:
+    """`earlier` is a model that was fitted or loaded before these rows came."""
+
+    options: LinearOptions
+    earlier: LinearModel | None = None
+    classes: np.ndarray | None = None
+    encoding: Encoding | None = None
+    blocks: list[Block] = field(default_factory=list)
+    seen: int = 0
+    held: int = 0
+    _model: LinearModel | None = None
+
+    def __post_init__(self) -> None:
+        if self.earlier is not None:
+            self.encoding, self.classes = self.earlier.encoding, self.earlier.classes
+
+    def add(self, part: Part, classes: Any = None) -> None:
+        """Take in some rows. If they are refused, nothing changes."""
+        part, known = part.resolved(), self._known_classes(classes)
+        inputs = read_rows(part.X)
+        if part.y is None:
+            raise InputError("partial_fit requires y to be passed, but the target y is None.")
+        self._check_offset(part.offset is not None)
+        encoding = widen(self.encoding, inputs, self.options.categories)
+        loss = self.options.regression_loss() or log_loss(len(known))
+        block = Encoder(encoding, loss, known)(replace(part, X=inputs))
+        encoding.refuse_infinite(block)
+        # Taking the rows copies them, since callers often fill the same buffer again.
+        block = block[np.flatnonzero(block.weights)]
+        block = replace(block, weight=block.weights)
+        if self.blocks and type(block.numbers) is not type(self.blocks[0].numbers):
+            raise InputError("The chunks given to partial_fit must be all dense, or all sparse with no NaN.")
+        if self.encoding is not None and encoding is not self.encoding:
+            self.blocks = [recode(each, self.encoding, encoding) for each in self.blocks]
+        self.encoding, self.classes, self._model = encoding, known, None
+        self.blocks.append(block)
+        self.seen, self.held = self.seen + len(block), self.held + len(block)
+        self._make_room(loss)
+
+    def model(self) -> LinearModel:
+        """The fit to the rows so far. It is made when first asked for, so chunks cost little until then."""
+        if self._model is None:
+            model = fit_linear(self._problem(), self.options)
+            if self.held < self.seen:
+                model.run.story.append(
+                    f"Those rows are a weighted sample of the {count(self.seen, 'row')} that arrived."
+                )
+            model.run.warn_of_faults()
+            self._model = model if self.earlier is None else blend(self.earlier, model)
+        return self._model
+
+    def _known_classes(self, classes: Any) -> Any:
+        if self.options.loss != "log":
+            return None
+        if classes is None and self.classes is None:
+            raise InputError("The first call of partial_fit needs classes=, with every class that may come.")
+        given = self.classes if classes is None else read_classes(classes, len(classes))[0]
+        if self.classes is not None and not np.array_equal(given, self.classes):  # type: ignore[arg-type]
+            raise InputError(f"classes is {classes!r}, which is not the same as before: {self.classes!r}.")
+        return given
+
+    def _check_offset(self, is_given: bool) -> None:
+        before = [block.offset is not None for block in self.blocks[:1]] or (
+            [self.earlier.needs_offset] if self.earlier else []
+        )
+        if before and before[0] != is_given:
+            raise InputError("Give an offset with every chunk, or with none.")
+
+    def _make_room(self, loss: Loss) -> None:
+        last = self.blocks[-1]
+        coefficients = loss.outputs * (1 + last.numbers.shape[1] + last.slots)
+        room = min(
+            max(LEAST_ROWS, ROWS_EACH * coefficients), MOST_CELLS * (1 + len(last)) // (1 + last.cells)
+        )
+        if self.held > 1.5 * room:
+            totals = sum(loss.totals(block.target, block.weight) for block in self.blocks)
+            mean_weight = loss.total_weight(totals) / self.held
+            surveyor = Surveyor(
+                loss, np.maximum(totals, 1e-300), False, room / self.held, mean_weight, self.seen
+            )
+            with np.errstate(all="ignore"):
+                self.blocks = surveyor(join_blocks(self.blocks)).sample
+            self.held = len(self.blocks[0])
+        elif len(self.blocks) > MOST_BLOCKS:
+            self.blocks[1:] = [join_blocks(self.blocks[1:])]
+
+    def _problem(self) -> Problem:
+        if self.encoding is None or not self.held:
+            raise InputError("No rows with a weight above zero have arrived, so there is nothing to fit.")
+        self.blocks = [block := join_blocks(self.blocks)]
+        loss = self.options.regression_loss() or log_loss(len(self.classes))  # type: ignore[arg-type]
+        findings: list[Finding] = []
+        encoding = self.encoding
+        if encoding.levels and self.earlier is None:
+            census = census_of(block, encoding, self.options.categories)
+            encoding, findings = census.encoding()
+            block = recode(block, self.encoding, encoding)
+        if self.classes is not None:
+            block = _with_every_class(block, loss)
+            if self.options.class_weight is not None:
+                factors = class_factors(
+                    self.options.class_weight, self.classes, loss.totals(block.target, block.weight)
+                )
+                block = weighted_rows(
+                    replace(block, weight=block.weight * factors[block.target.astype(np.intp)])
+                )
+        totals = loss.totals(block.target, block.weight)
+        loss.check_totals(totals)
+        return Problem(block, encoding, loss, self.classes, totals, findings)
+
+
+def _with_every_class(block: Block, loss: Loss) -> Block:
+    """A class that has not come yet gets a sliver of one row, which keeps its intercept finite."""
+    absent = np.flatnonzero(loss.totals(block.target, block.weight) == 0)
+    if not len(absent):
+        return block
+    slivers = block[np.zeros(len(absent), np.intp)]
+    return join_blocks([block, replace(slivers, target=absent.astype(float), weight=slivers.weight / 1000)])

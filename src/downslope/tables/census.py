@@ -1,0 +1,131 @@
+"""Deciding each column's kind and levels, from a table or from all its parts."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.descent.run import Finding
+from downslope.errors import InputError, nearest
+from downslope.tables.cells import Numbers, as_labels, label_text
+from downslope.tables.encoding import Encoding, Level
+from downslope.tables.inputs import Inputs
+from downslope.words import count
+
+MOST_LEVELS = 1_000_000
+MOST_COLUMNS = 20_000_000
+# A text column with more than this many labels for each filled cell only identifies rows.
+ID_SHARE = 0.9
+# With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
+ID_CELLS = 20
+
+
+@dataclass
+class Census:
+    """`tallies` counts the rows of each level, for the columns of text and the `codes`, by position."""
+
+    names: Sequence[str]
+    named: bool
+    codes: set[int]
+    rows: int
+    tallies: dict[int, Counter[Level]] = field(default_factory=dict)
+    dates: set[int] = field(default_factory=set)
+    ignored: dict[int, Finding] = field(default_factory=dict)
+
+    @classmethod
+    def take(
+        cls, inputs: Inputs, categories: Iterable[Any] | None = None, weight: np.ndarray | None = None
+    ) -> Self:
+        """Rows of weight 0 have no say."""
+        if len(inputs.names) > MOST_COLUMNS:
+            raise InputError(f"X has {len(inputs.names):,} columns; the limit is {MOST_COLUMNS:,}.")
+        counted = slice(None) if weight is None or weight.all() else weight > 0
+        rows = inputs.rows if weight is None else int(np.count_nonzero(weight))
+        census = cls(inputs.names, inputs.named, category_positions(inputs.names, categories), rows)
+        for position in sorted(census.codes) if inputs.matrix is not None else range(len(inputs.names)):
+            cells = inputs.cells(position)
+            if not isinstance(cells, Numbers) or position in census.codes:
+                labels = as_labels(cells)
+                tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp))[1:].tolist()
+                census.tallies[position] = found = Counter()
+                for label, times in zip(labels.distinct, tally, strict=False):
+                    if times:
+                        found[label_text(label)] += times
+            elif cells.are_dates:
+                census.dates.add(position)
+        return census
+
+    def merge(self, other: "Census") -> "Census":
+        """Count the rows of another part too."""
+        if other.names != self.names:
+            raise InputError("The parts of the table do not all have the same columns.")
+        self.rows += other.rows
+        self.dates |= other.dates
+        for position in other.tallies.keys() - self.ignored.keys():
+            self.tallies.setdefault(position, Counter()).update(other.tallies[position])
+            if len(self.tallies[position]) > MOST_LEVELS:  # Settle it now, before it fills the memory.
+                self._settle(position)
+        return self
+
+    def encoding(self) -> tuple[Encoding, list[Finding]]:
+        levels = {}
+        for position in sorted(self.tallies):
+            self._settle(position)
+            if position in self.tallies:
+                tally = self.tallies[position]
+                levels[position] = ordered_levels([*tally, None] if tally.total() < self.rows else tally)
+        dates, ignored = frozenset(self.dates - levels.keys()), frozenset(self.ignored)
+        return Encoding(self.names, self.named, levels, dates, ignored), [
+            self.ignored[at] for at in sorted(ignored)
+        ]
+
+    def _settle(self, position: int) -> None:
+        """Ignore the column if it only identifies rows, and refuse it if it has too many levels."""
+        name, labels, filled = (
+            self.names[position],
+            len(self.tallies[position]),
+            self.tallies[position].total(),
+        )
+        if position not in self.codes and labels > max(
+            2, ID_SHARE * (filled if filled >= ID_CELLS else self.rows)
+        ):
+            message = (
+                f"Column {name!r} has {labels:,} different labels in {count(filled, 'row')}, "
+                "so it only identifies them. It was ignored."
+            )
+            self.ignored[position] = Finding("id_column", message)
+            del self.tallies[position]
+        elif labels > MOST_LEVELS:
+            raise InputError(
+                f"Column {name!r} has {labels:,} levels; the limit is {MOST_LEVELS:,}. Drop or group them."
+            )
+
+
+def ordered_levels(levels: Iterable[Level]) -> list[Level]:
+    """An order that the order of the rows cannot change."""
+    every = set(levels)
+    texts = sorted(level for level in every if level is not None)
+    if all(text.isdecimal() for text in texts):
+        texts.sort(key=len)
+    return [*texts, None] if None in every else [*texts]
+
+
+def category_positions(names: Sequence[str], categories: Iterable[Any] | None) -> set[int]:
+    if categories is None:
+        return set()
+    positions = set()
+    for column in [categories] if isinstance(categories, str | Integral) else categories:
+        if (
+            isinstance(column, Integral)
+            and not isinstance(column, bool)
+            and -len(names) <= int(column) < len(names)
+        ):
+            positions.add(int(column) % len(names))
+        elif isinstance(column, str) and column in names:
+            positions.add(names.index(column))
+        else:
+            raise InputError(f"categories names {column!r}, which is no column of X.{nearest(column, names)}")
+    return positions

@@ -1,0 +1,64 @@
+"""Keeping encoded rows in step with an encoding that changes, as it does when new levels arrive."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from downslope.tables.block import Block
+from downslope.tables.cells import as_labels, label_text
+from downslope.tables.census import Census, category_positions, ordered_levels
+from downslope.tables.encoding import Encoding, Level
+from downslope.tables.inputs import Inputs
+
+
+def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] | None) -> Encoding:
+    """An encoding that also knows the levels in `inputs`; the same one if it already does.
+
+    No column is newly ignored: in a few rows, one with many levels looks just like an identifier.
+    """
+    if encoding is None:
+        census = Census.take(inputs, categories)
+        census.codes = set(census.tallies)
+        return census.encoding()[0]
+    where, levels = encoding.locate(inputs), dict(encoding.levels)
+    for position, known in encoding.levels.items():
+        labels = as_labels(inputs.cells(where[position]))
+        found: set[Level] = {
+            None if code < 0 else label_text(labels.distinct[code]) for code in np.unique(labels.codes)
+        }
+        if not found.issubset(known):
+            levels[position] = ordered_levels(found.union(known))
+    return encoding if levels == encoding.levels else replace(encoding, levels=levels)
+
+
+def slot_map(old: Encoding, new: Encoding) -> np.ndarray:
+    """The slot in `new` of each slot in `old`; that of unseen levels where `new` lacks the level."""
+    slots = np.zeros(old.slot_starts[-1], np.int32)
+    tables = dict(zip(new.levels, zip(new.level_slots, new.slot_starts[1:], strict=True), strict=True))
+    for (position, levels), start in zip(old.levels.items(), old.slot_starts, strict=False):
+        known, end = tables.get(position, ({}, 1))
+        slots[start : start + len(levels) + 1] = [*(known.get(level, end - 1) for level in levels), end - 1]
+    return slots
+
+
+def recode(block: Block, old: Encoding, new: Encoding) -> Block:
+    """The same rows under `new`, which may have other levels, or ignore some of the categories."""
+    kept = [at for at, position in enumerate(old.levels) if position in new.levels]
+    codes = np.ascontiguousarray(slot_map(old, new)[block.codes[:, kept]])
+    return replace(block, codes=codes, slots=new.slot_starts[-1])
+
+
+def census_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None) -> Census:
+    """The census of rows that are already encoded."""
+    rows = np.bincount(block.codes.ravel(), minlength=block.slots).tolist()
+    tallies: dict[int, Counter[Level]] = {
+        position: Counter(
+            {level: rows[slot] for level, slot in slots.items() if level is not None and rows[slot]}
+        )
+        for position, slots in zip(encoding.levels, encoding.level_slots, strict=True)
+    }
+    codes = category_positions(encoding.names, categories)
+    return Census(encoding.names, encoding.named, codes, len(block), tallies, set(encoding.dates))

@@ -1,0 +1,54 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from downslope import InputError, LinearClassifier, LinearRegressor, load
+
+
+def draw(loss, raw, r):
+    if loss == "softmax":
+        return np.digitize(raw + r.logistic(size=len(raw)), [-1, 1])
+    return r.poisson(np.exp(raw)) if loss == "poisson" else raw + r.logistic(size=len(raw)) > 0
+
+
+@pytest.mark.parametrize("rows", [500, 70_000])
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "log", "softmax"])
+def test_the_same_model_as_on_the_cpu(loss, rows, cupy, r, tmp_path):
+    X = np.c_[r.normal(50, 2, (rows, 3)), r.random(rows) < 0.3].astype(np.float32)
+    y, weight = draw(loss, (X[:, 0] - 50) / 3, r), r.integers(0, 2, rows) + (rows > 500)
+    y = y + r.normal(size=rows) if loss == "huber" else y
+    offset = None if loss == "softmax" else r.normal(size=rows) / 9
+    X[::11, 1], X[:, 2] = np.nan, X[:, 3]
+    model = LinearClassifier() if loss in ("log", "softmax") else LinearRegressor(loss)
+    on_cpu = model.fit(X, y, weight, offset).coef_
+    assert_allclose(model.fit(*map(cupy.asarray, (X, y, weight)), offset).coef_, on_cpu, atol=1e-6)
+    model.set_params(device="cuda").fit(X, y, weight, offset).save(tmp_path / "m")
+    assert_allclose(model.coef_, on_cpu, atol=1e-6)
+    assert_allclose(load(tmp_path / "m").predict(X, offset), model.predict(cupy.asarray(X), offset))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"alpha": 0.01, "l1_ratio": 1}, {"alpha": "cv"}, {"method": "adam", "epochs": 3}],
+    ids=str,
+)
+def test_separable_classes_with_other_options(options, cupy, r):
+    X = r.normal(size=(300, 3))
+    on_cpu = LinearClassifier(**options).fit(X, X[:, 0] > 0).coef_
+    assert_allclose(LinearClassifier(**options).fit(cupy.asarray(X), X[:, 0] > 0).coef_, on_cpu, atol=1e-6)
+
+
+def test_refusals(cupy):
+    with pytest.raises(InputError, match="only dense numbers"):
+        LinearRegressor(device="cuda").fit(pd.DataFrame({"k": [*"aabb"]}), range(4))
+    with pytest.raises(InputError, match="'x0' has an infinite value in row 1"):
+        LinearRegressor().fit(cupy.asarray([[0], [np.inf]]), [1, 2])
+
+
+def test_without_cupy_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(InputError, match="cuda extra"):
+        LinearRegressor(device="cuda").fit([[0], [1]], [1, 2])

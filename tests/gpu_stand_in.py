@@ -1,0 +1,105 @@
+"""The `cupy` fixture: CuPy where there is a GPU, and elsewhere a stand-in for it that is backed by NumPy.
+
+Like CuPy, the stand-in refuses to mix its arrays with NumPy's or to become one unasked, which is the usual
+way for array code to fail on a GPU. It says nothing of speed, or of functions that CuPy lacks.
+"""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+
+def _unwrap(value, strict=True):
+    if isinstance(value, list | tuple):
+        return type(value)(_unwrap(each, strict) for each in value)
+    if strict and isinstance(value, np.ndarray) and value.ndim:
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    return value.cells if isinstance(value, DeviceArray) else value
+
+
+def _wrap(value):
+    if isinstance(value, list | tuple):
+        return type(value)(map(_wrap, value))
+    return DeviceArray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _on_device(function, strict=True):
+    def call(*arguments, **options):
+        options = {name: _unwrap(value, strict) for name, value in options.items()}
+        return _wrap(function(*_unwrap(arguments, strict), **options))
+
+    return call
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    __cuda_array_interface__ = None
+
+    def __init__(self, cells):
+        self.cells = cells
+
+    def get(self):
+        return self.cells.copy()
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return _on_device(getattr(ufunc, method))(*inputs, **options)
+
+    def __array_function__(self, function, _, arguments, options):
+        return _on_device(function)(*arguments, **options)
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(self.cells, name)
+        return _on_device(found) if callable(found) else _wrap(found)
+
+    def __getitem__(self, index):
+        return _wrap(self.cells[_unwrap(index, strict=False)])
+
+    def __setitem__(self, index, value):
+        self.cells[_unwrap(index, strict=False)] = _unwrap(value)
+
+    def __len__(self):
+        return len(self.cells)
+
+    def __iter__(self):
+        return map(_wrap, self.cells)
+
+    def __bool__(self):
+        return bool(self.cells)
+
+    def __float__(self):
+        return float(self.cells)
+
+    def __int__(self):
+        return int(self.cells)
+
+
+class StandIn:
+    __name__ = "cupy"
+    ndarray = DeviceArray
+    cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1))
+    asarray = staticmethod(_on_device(np.asarray, strict=False))
+    asnumpy = staticmethod(DeviceArray.get)
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(np, name)
+        return _on_device(found) if callable(found) and not isinstance(found, type | np.ufunc) else found
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except (ImportError, RuntimeError):
+        monkeypatch.setitem(sys.modules, "cupy", StandIn())
+    return sys.modules["cupy"]

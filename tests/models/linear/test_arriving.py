@@ -1,0 +1,70 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+from downslope import InputError, LinearClassifier, LinearRegressor, load
+from downslope.models.linear import arriving
+
+
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_hundred_chunks_end_near_the_full_fit(is_sorted, store, r, draw, monkeypatch):
+    monkeypatch.setattr(arriving, "LEAST_ROWS", 0)
+    X = r.normal(100, [1, 1000, 0.01], (60_000, 3))
+    y = draw("log", (X - 100) @ [1, 1e-3, 50] - 1)
+    order, model = np.argsort(y) if is_sorted else np.arange(len(y)), LinearClassifier()
+    for rows in np.array_split(order, 100):
+        model.partial_fit(store(X[rows]), y[rows], classes=[0, 1])
+    assert log_loss(y, model.predict_proba(X)) < 1.002 * LinearClassifier().fit(X, y).run_.loss
+    assert len(pickle.dumps(model)) < X.nbytes / 2
+
+
+@pytest.fixture
+def frame(r):
+    frame = pd.DataFrame({"x": r.normal(size=900), "k": np.sort(r.choice([*"dbca"], 900))[::-1]})
+    frame.loc[850:, "x"] = np.nan
+    return frame.assign(y=frame["x"].fillna(3) + frame["k"].map(ord) + r.normal(size=900) / 10)
+
+
+def test_levels_and_gaps_that_come_late(frame):
+    frame, model = frame.assign(id=[f"r{row}" for row in range(900)]), LinearRegressor()
+    for first in range(0, 900, 300):
+        model = pickle.loads(pickle.dumps(model.partial_fit(frame[first : first + 300], "y")))
+        assert model.run_.converged
+    whole = LinearRegressor().fit(frame, "y")
+    assert model.coefficient_names_.tolist() == whole.coefficient_names_.tolist()
+    assert_allclose(model.coef_, whole.coef_)
+
+
+@pytest.mark.filterwarnings("ignore:.*never saw")
+def test_a_saved_model_carries_on(frame, tmp_path):
+    shuffled = frame[:850].sample(frac=1, random_state=0)
+    first, later = shuffled[:600], pd.concat([shuffled[600:], frame[850:]]).replace({"k": {"d": "new"}})
+    LinearRegressor().fit(first, "y").save(tmp_path / "m")
+    model = load(tmp_path / "m").partial_fit(later, "y")
+    apart = [LinearRegressor().fit(part, "y").predict(frame) for part in (first, later)]
+    assert_allclose(model.predict(frame), np.average(apart, axis=0, weights=[600, 300]))
+    assert 0 in model.coef_
+
+
+def test_a_reused_buffer_and_a_refused_chunk_lose_nothing():
+    X, y, model = np.array([[0.0], [1.0]]), np.array([0.0, 2.0]), LinearRegressor()
+    model.partial_fit(X, y)
+    X[:], y[:] = 2.0, 4.0
+    with pytest.raises(InputError, match="infinite"):
+        model.partial_fit(X * np.inf, y)
+    assert model.partial_fit(X, y).coef_ == pytest.approx(2)
+
+
+def test_one_class_so_far_and_classes_that_change():
+    with pytest.raises(InputError, match="needs classes="):
+        LinearClassifier().partial_fit([[0]], ["a"])
+    model = LinearClassifier().partial_fit([[0], [1]], ["a", "a"], classes=["b", "a"])
+    assert model.predict([[0], [1]]).tolist() == ["a", "a"]
+    with pytest.raises(InputError, match="never saw, such as 'c'"):
+        model.partial_fit([[0]], ["c"])
