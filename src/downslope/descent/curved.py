@@ -7,6 +7,7 @@ and L-BFGS learns from the steps what it gets wrong.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
@@ -44,22 +45,54 @@ class Terrain(Protocol):
         """Whether the loss only levels off for ever: as seen at `here`, or by a `step` that gains nothing."""
 
 
-def walk_curved(terrain: Terrain, here: Point, precision: float, tol: float | None = None) -> Walk:
+class Guide(Protocol):
+    """Turns the terrain's curvature into steps, and learns from them."""
+
+    def aim(self, here: Point) -> tuple[Vector, float]:
+        """The step to the bottom of the bowl, and how much lower that bottom is."""
+
+    def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
+        """A lower point along the step that it has just aimed, if there is one."""
+
+    def forget(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class SmoothGuide:
+    terrain: Terrain
+    memory: StepMemory = field(default_factory=partial(StepMemory, REMEMBERED_STEPS))
+
+    def aim(self, here: Point) -> tuple[Vector, float]:
+        return _aim(self.terrain, self.memory, here)
+
+    def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
+        there = search_line(self.terrain, here, step, noise=noise)
+        if there is not None:
+            self.memory.remember(here, there)
+        return there
+
+    def forget(self) -> None:
+        self.memory.forget()
+
+
+def walk_curved(
+    terrain: Terrain, guide: Guide, here: Point, precision: float, tol: float | None = None
+) -> Walk:
     """Stop when the next step could gain no more than `precision` times the loss, or by `tol` if given."""
-    memory, age, last_gain = StepMemory(REMEMBERED_STEPS), 0, math.inf
+    age, last_gain = 0, math.inf
     while True:
         yield here
         if is_flat(here, None, tol):
             return "converged"
         if terrain.is_bottomless(here, None):
             return "unbounded"
-        direction, gain = _aim(terrain, memory, here)
+        direction, gain = guide.aim(here)
         rate, noise = gain / last_gain, terrain.noise(here)
         goal = 0.0 if tol is not None else precision * abs(here.loss) / (1.0 if rate < FAST else DOUBT)
         if gain > goal and age and terrain.measure(here, age, _steps_left(gain, goal + 1e-6 * noise, rate)):
             if terrain.is_exact:
-                memory.forget()
-            direction, gain = _aim(terrain, memory, here)
+                guide.forget()
+            direction, gain = guide.aim(here)
             rate, age = gain / last_gain, 0
         is_level = gain <= goal or (gain <= noise and rate > 0.5)
         if is_level or (gain <= FLAT * abs(here.loss) and rate > FAST):
@@ -68,10 +101,9 @@ def walk_curved(terrain: Terrain, here: Point, precision: float, tol: float | No
                     return "unbounded"
             elif is_level:
                 return "converged"
-        there = search_line(terrain, here, direction, noise=noise) if gain < math.inf else None
+        there = guide.follow(here, direction, noise) if gain < math.inf else None
         if there is None:
             return "converged" if gain <= STALLED * abs(here.loss) + noise else "stalled"
-        memory.remember(here, there)
         here, age, last_gain = there, age + 1, gain
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
 from downslope.estimators.scoring import accuracy, r_squared
 from downslope.models.linear.arriving import Arrivals
-from downslope.models.linear.fitting import fit_linear
+from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.path import CoefficientPath
 from downslope.tables.parts import Part
 
 
@@ -37,6 +38,11 @@ class _Linear(Estimator):
         arrivals.add(part, classes)
         self._state = arrivals
         return self
+
+    def path(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:
+        """The coefficients at each of `alphas`, or along the default path. The estimator itself is not fitted."""
+        options = LinearOptions(**self._options() | {"alpha": "cv"})
+        return fit_path(options.pose(X, flat_target(y), sample_weight, offset), options)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target of each row, or its likeliest class."""
@@ -72,6 +78,21 @@ class _Linear(Estimator):
         model = self._fitted()
         return model.alpha if model.penalised.any() else 0.0
 
+    @property
+    def alphas_(self) -> np.ndarray:
+        """The values that `alpha="cv"` tried, from strong to weak."""
+        return self._from_cross_validation("alphas")
+
+    @property
+    def cv_loss_(self) -> np.ndarray:
+        """The mean loss on the held-out rows at each of `alphas_`, without the penalty."""
+        return self._from_cross_validation("cv_loss")
+
+    def _from_cross_validation(self, name: str) -> np.ndarray:
+        if name not in self.run_.settings:
+            raise AttributeError(f'{name}_ needs a fit with alpha="cv".')
+        return np.array([np.inf if value is None else value for value in self.run_.settings[name]])
+
 
 class LinearRegressor(_Linear, Regressor):
     """A line, or a generalised linear model, fitted with no tuning. docs/models.md has the options."""
@@ -83,6 +104,8 @@ class LinearRegressor(_Linear, Regressor):
         power: float | None = None,
         alpha: float | str | None = None,
         l1_ratio: float = 0.0,
+        alphas: Any = None,
+        cv: Any = None,
         standardize: bool = True,
         categories: Any = None,
         fit_intercept: bool = True,
@@ -128,6 +151,8 @@ class LinearClassifier(_Linear, Classifier):
         *,
         alpha: float | str | None = None,
         l1_ratio: float = 0.0,
+        alphas: Any = None,
+        cv: Any = None,
         standardize: bool = True,
         categories: Any = None,
         class_weight: Any = None,

@@ -5,11 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from downslope.descent.curved import walk_curved
 from downslope.descent.loop import descend
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run
-from downslope.errors import InputError
+from downslope.models.linear.cornered import CorneredTerrain
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import LinearTerrain
@@ -20,21 +19,19 @@ SAMPLE_EPOCHS = 60
 # The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, so every digit is sought.
 EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
 EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
+RIDGE_BOWL = 1000  # Coefficients past which one dense curvature for a whole path of ridges saves no time.
 
 
 def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> tuple[Run, Vector | None]:
     """The run; and, if the loss has no bottom, the direction in which the vector runs off."""
-    options, survey = setup.options, setup.survey
-    round_off = float(np.finfo(np.float32 if survey.is_single else np.float64).eps)
-    terrain = LinearTerrain(surface, setup.columns, setup.sample, survey.least_weight, round_off, can_run_off)
-    start = setup.flat_start()
+    options, terrain, start = setup.options, make_terrain(setup, surface, can_run_off), setup.flat_start()
     terrain.begin(start)
     if setup.sample:
         start = _fit_sample(setup, terrain, start)
     precision = EXACT_SQUARED if surface.loss.name == "squared" else EXACT
     precision = precision if setup.engine.rows <= EXACT_ROWS else CLOSE
     run = descend(
-        walk_curved(terrain, _first_point(terrain, start), precision, options.tol),
+        terrain.walk(start, precision, options.tol),
         setup.units.names,
         epochs=EPOCHS if options.epochs is None else options.epochs,
         keep="last",
@@ -47,13 +44,16 @@ def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> 
     return run, terrain.runaway if run.stop == "unbounded" else None
 
 
-def _first_point(terrain: LinearTerrain, start: Vector) -> Point:
-    point = terrain(start)
-    if not np.isfinite(point.loss):
-        raise InputError(
-            "The loss overflows at the start. Check the size of the target, offset and fixed values."
-        )
-    return point
+def make_terrain(
+    setup: Setup, surface: Surface, can_run_off: bool = False, is_path: bool = False
+) -> LinearTerrain:
+    """A path of ridges is a bowl with no corners, unless it is too wide for that."""
+    survey, units = setup.survey, surface.units
+    round_off = float(np.finfo(np.float32 if survey.is_single else np.float64).eps)
+    facts = surface, setup.columns, setup.sample, survey.least_weight, round_off, can_run_off
+    if surface.lasso is None and units.bounds is None and not (is_path and units.size <= RIDGE_BOWL):
+        return LinearTerrain(*facts)
+    return CorneredTerrain(*facts, is_path=is_path)
 
 
 def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
@@ -64,8 +64,7 @@ def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
     sample = replace(setup.on_sample(whole), ridge=ridge)
     terrain.can_run_off = False
     terrain.move_to(sample, start)
-    walk = walk_curved(terrain, _first_point(terrain, start), whole.size / sample.engine.rows)
-    *_, last = islice(walk, SAMPLE_EPOCHS)
+    *_, last = islice(terrain.walk(start, whole.size / sample.engine.rows), SAMPLE_EPOCHS)
     terrain.can_run_off = can_run_off
     terrain.move_to(whole, last.params)
     return last.params
@@ -80,8 +79,7 @@ def _tell(run: Run, setup: Setup, terrain: LinearTerrain) -> None:
         f"That took {count(run.evaluations, 'pass', 'passes')} over the rows for slopes, and "
         f"{count(terrain.measures, 'measure')} of the curvature."
     )
-    if terrain.basis is not None and terrain.basis.null.size:
-        columns = terrain.partition.core[terrain.basis.repeated() & (terrain.partition.core > 0)]
+    if len(columns := terrain.repeated_columns()):
         message = (
             f"{listing(setup.units.names.column_names(columns[:12]), 12, len(columns))} repeat each other: "
             "some are exact sums of multiples of others. Predictions are not affected, but the data cannot "

@@ -1,8 +1,11 @@
 """The options of the linear models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from downslope.errors import InputError, check_number
 from downslope.models.options import ModelOptions
@@ -19,6 +22,8 @@ class LinearOptions(ModelOptions):
 
     alpha: Any = None
     l1_ratio: float = 0.0
+    alphas: Any = None
+    cv: Any = None
     standardize: bool = True
     fit_intercept: bool = True
     fixed: Any = None
@@ -27,10 +32,40 @@ class LinearOptions(ModelOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("alpha", self.alpha, least=0)
-        check_number("l1_ratio", self.l1_ratio, least=0, most=1)
+        if self.alpha is not None or self.l1_ratio != 0 or self.alphas is not None or self.cv is not None:
+            self._check_penalty()
         for name in ("standardize", "fit_intercept"):
             if getattr(self, name) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.bounds, Mapping | None):
             raise InputError(f"bounds must be a dict such as {{'km': (0, None)}}, not {self.bounds!r}.")
+
+    def _check_penalty(self) -> None:
+        is_chosen = isinstance(self.alpha, str)
+        if is_chosen and self.alpha != "cv":
+            raise InputError(f'alpha must be a number of at least 0, or "cv", not {self.alpha!r}.')
+        check_number("alpha", None if is_chosen else self.alpha, least=0)
+        check_number("l1_ratio", "None" if self.l1_ratio is None else self.l1_ratio, least=0, most=1)
+        if self.l1_ratio and self.alpha is None:
+            raise InputError(
+                'l1_ratio shares out a penalty, but alpha gives none. Add alpha="cv" to have one chosen, or '
+                "give a number."
+            )
+        if self.textbook and (is_chosen or (self.l1_ratio and self.alpha)):
+            what = 'alpha="cv"' if is_chosen else "A lasso's exact zeros"
+            raise InputError(
+                f"{what} can only be had from the default method. Leave out method, learning_rate, schedule "
+                "and batch_size."
+            )
+        for name in ("alphas", "cv"):
+            if getattr(self, name) is not None and not is_chosen:
+                raise InputError(f'{name} belongs to alpha="cv", but alpha is {self.alpha!r}.')
+        if isinstance(self.cv, Real | str) or not (
+            isinstance(self.cv, Iterable) or hasattr(self.cv, "split")
+        ):
+            check_number("cv", self.cv, least=2, whole=True)
+        if self.alphas is not None:
+            if np.ndim(np.array(self.alphas, object)) != 1 or not len(self.alphas):
+                raise InputError(f"alphas must be a list of numbers above 0, not {self.alphas!r}.")
+            for alpha in self.alphas:
+                check_number("Each of alphas", "None" if alpha is None else alpha, above=0)

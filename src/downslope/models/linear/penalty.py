@@ -25,16 +25,20 @@ SUGGESTION = 'alpha="cv" chooses a better one.'
 
 @dataclass(frozen=True, eq=False)
 class Penalty:
-    """Adds `alpha / 2 * sum((unit * coefficient)**2)` over the design's `penalised` columns."""
+    """Adds `alpha * (l1_ratio * abs(b) + (1 - l1_ratio) / 2 * b**2)` for each of the design's `penalised`
+    columns, where `b` is `unit * coefficient`.
+    """
 
     alpha: float
     unit: np.ndarray
     penalised: np.ndarray
     findings: list[Finding] = field(default_factory=list)
+    l1_ratio: float = 0.0
 
-    def ridge(self, units: Units) -> np.ndarray:
-        """The penalty's curvature by each free column's entry in the descended vector."""
-        return (self.alpha * self.penalised * (self.unit / units.scale) ** 2)[units.chosen]
+    def strengths(self, units: Units) -> tuple[np.ndarray, np.ndarray | None]:
+        """The ridge's curvature and the lasso's charge, by each free column's entry in the descended vector."""
+        unit, ratio = (self.penalised * self.unit / units.scale)[units.chosen], self.l1_ratio
+        return self.alpha * (1 - ratio) * unit**2, self.alpha * ratio * unit if ratio and self.alpha else None
 
     def covers(self, units: Units) -> bool:
         return bool(self.alpha and self.penalised[1:][units.free[1:]].all())
@@ -49,7 +53,8 @@ def choose_penalty(
     width, weight = len(columns.scale), loss.total_weight(totals)
     unit = columns.scale if options.standardize else np.ones(width)
     if options.alpha is not None:
-        return Penalty(options.alpha, unit, np.arange(width) > 0 if options.alpha else np.zeros(width, bool))
+        alpha = 1.0 if options.alpha == "cv" else options.alpha  # Until one is chosen.
+        return Penalty(alpha, unit, (np.arange(width) > 0) & bool(alpha), l1_ratio=options.l1_ratio)
     penalty = Penalty(1 / weight, unit, np.zeros(width, bool))
     coefficients = len(units.chosen) - int(units.free[0])
     if len(units.chosen) > max(engine.rows, weight):

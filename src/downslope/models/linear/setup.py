@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from downslope.descent.limits import clip
 from downslope.descent.point import Vector
 from downslope.engines.cuda import CudaEngine
 from downslope.engines.engine import Engine
@@ -68,7 +69,8 @@ class Setup:
         size = self.problem.totals[1] / weight
         if loss.has_scale:
             loss = loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
-        return Surface(self.engine, loss, self.units, penalty.ridge(self.units), weight, constant, size)
+        ridge, lasso = penalty.strengths(self.units)
+        return Surface(self.engine, loss, self.units, ridge, weight, constant, size, lasso)
 
     def on_sample(self, surface: Surface) -> Surface:
         """The same objective, estimated from the sample."""
@@ -78,7 +80,7 @@ class Setup:
         return replace(surface, engine=self.sample or self.engine, total_weight=weight, constant=constant)
 
     def flat_start(self) -> Vector:
-        """No effects, and the intercept that is best then."""
+        """No effects, and the intercept that is best then; or as near to that as the bounds allow."""
         loss, units = self.problem.loss, self.units
         start = np.zeros(units.size + loss.has_scale)
         if units.free[0]:
@@ -89,7 +91,7 @@ class Setup:
             start[: units.size : len(units.chosen)] = intercept - units.held @ (
                 self.columns.mean - units.centre
             )
-        return start
+        return clip(start, units.limits(len(start)))
 
 
 def _sample_rows(rows: int, coefficients: int) -> int:

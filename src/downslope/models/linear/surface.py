@@ -19,7 +19,8 @@ LEAST_SCALE = 1e-12  # Of Huber's first scale. An exact fit would drive the scal
 class Surface:
     """loss = shown * (sum(weight * row loss) / total weight + constant + sum(ridge * vector**2) / 2).
 
-    For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`.
+    For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`. `lasso` is the charge
+    for each entry's size, which has corners and so is left to `CorneredTerrain` to add.
     """
 
     engine: Engine
@@ -29,6 +30,7 @@ class Surface:
     total_weight: float
     constant: float
     target_size: float
+    lasso: np.ndarray | None = None
     evaluations: int = 0
     _scales: dict[float, Loss] = field(default_factory=dict)
 
@@ -38,9 +40,12 @@ class Surface:
 
     @cached_property
     def _vector_ridge(self) -> np.ndarray | None:
-        if not self.ridge.any():
-            return None
-        return np.append(np.tile(self.ridge, self.loss.outputs), np.zeros(int(self.loss.has_scale)))
+        return self.by_entry(self.ridge) if self.ridge.any() else None
+
+    def by_entry(self, strengths: np.ndarray) -> Vector:
+        """A penalty's strength on each free column, as one on each entry of the vector, in the shown loss."""
+        each = np.tile(self.loss.shown * strengths, self.loss.outputs)
+        return np.append(each, np.zeros(int(self.loss.has_scale)))
 
     def loss_at(self, params: Vector) -> Loss:
         if not self.loss.has_scale:
@@ -48,6 +53,16 @@ class Surface:
         return self.loss.with_shape(float(self.loss.shape * (np.exp(params[-1]) + LEAST_SCALE)))
 
     def __call__(self, params: Vector) -> Point:
+        return self.add_ridge(self.bare(params))
+
+    def add_ridge(self, bare: Point) -> Point:
+        if self._vector_ridge is None:
+            return bare
+        pull = self._vector_ridge * bare.params
+        return Point(bare.params, bare.loss + 0.5 * float(pull @ bare.params), bare.slope + pull)
+
+    def bare(self, params: Vector) -> Point:
+        """One pass, for the loss without any penalty."""
         self.evaluations += 1
         units, loss = self.units, self.loss_at(params)
         work = partial(units.design.loss_and_slope, loss, units.design_coef(params))
@@ -57,9 +72,6 @@ class Surface:
         if loss.has_scale:
             growth = self.loss.shape * np.exp(params[-1])
             slope = np.append(slope, 0.5 * (1 - squares / self.total_weight) * growth)
-        if self._vector_ridge is not None:
-            pull = self._vector_ridge * params
-            value, slope = value + 0.5 * float(pull @ params), slope + pull
         return (
             Point(params, value, slope)
             if loss.shown == 1

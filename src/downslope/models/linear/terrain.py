@@ -5,8 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from downslope.descent.point import Point, Vector
+from downslope.descent.curved import Guide, SmoothGuide, walk_curved
+from downslope.descent.point import Point, Vector, Walk
 from downslope.engines.engine import Engine
+from downslope.errors import InputError
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.curvature import WEAK, Basis
 from downslope.models.linear.design import Design, pieces
@@ -66,6 +68,14 @@ class LinearTerrain:
         is_last = len(self.efforts) == 1 and self._whole
         return is_last and not self.surface.loss.has_scale
 
+    def walk(self, start: Vector, precision: float, tol: float | None = None) -> Walk:
+        point = self(start)
+        if not np.isfinite(point.loss):
+            raise InputError(
+                "The loss overflows at the start. Check the size of the target, offset and fixed values."
+            )
+        return walk_curved(self, self._guide(), point, precision, tol)
+
     def begin(self, start: Vector) -> None:
         """Take the first measure, and see by it whether the columns depend on each other."""
         self._take(start)
@@ -93,6 +103,15 @@ class LinearTerrain:
             del self.efforts[0]
         if is_new:
             self._take(params)
+
+    def change_penalty(self, surface: Surface, params: Vector) -> None:
+        self.surface = surface
+        self._take(params)
+
+    def repeated_columns(self) -> np.ndarray:
+        """The design's columns that are exact sums of multiples of others, as far as `begin` could see."""
+        core = self.partition.core
+        return core[self.basis.repeated() & (core > 0)] if self.basis and self.basis.null.size else core[:0]
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         for at in range(len(self.efforts) - 1, 0, -1):
@@ -136,6 +155,9 @@ class LinearTerrain:
         if (np.abs(move) @ reach).max() < 0.5:
             return False
         return max(surface.engine.map(partial(_longest_move, units.design, move))) >= 0.5
+
+    def _guide(self) -> Guide:
+        return SmoothGuide(self)
 
     def _take(self, params: Vector) -> None:
         weak = None if self.basis is None else self.basis.weak

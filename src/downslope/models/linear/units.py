@@ -92,6 +92,8 @@ class Units:
         for base, span in self.loose_bases:
             coef[:, 0] += coef[:, base]
             coef[:, span] -= coef[:, base, None].copy()
+        for side in self.bounds or ():  # The way into the vector and back may cost a bound its last digit.
+            coef = np.where(self.free & (coef == side * self.scale / self.scale), side, coef)
         return coef if self.bounds is None else np.clip(coef, *self.bounds)
 
     def show(self, point: Point) -> Point:

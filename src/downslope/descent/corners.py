@@ -1,0 +1,103 @@
+"""Where a loss is not smooth: at the bounds, and at the zero of each parameter whose size is charged for.
+
+A parameter rests in a corner, exactly, until the slope of the smooth part is steep enough to pull it out.
+Between corners lies a *face*, on which the loss is smooth again.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from downslope.descent.limits import Limits, Mask, clip
+from downslope.descent.line_search import ENOUGH_FALL, ROUND_OFF, TRIES
+from downslope.descent.point import Objective, Point, Vector
+
+# A slope must beat the charge by this share to leave zero. The twin of a column in use ties, up to round-off.
+TIE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Corners:
+    """Adds `charge @ abs(params)` to a smooth loss, within `limits`."""
+
+    charge: Vector
+    limits: Limits
+
+    @cached_property
+    def present(self) -> Mask:
+        """The positions that have any corner."""
+        return (self.charge > 0) | np.isfinite(self.limits.low) | np.isfinite(self.limits.high)
+
+    def part(self, positions: np.ndarray) -> "Corners":
+        return Corners(
+            self.charge[positions], Limits(self.limits.low[positions], self.limits.high[positions])
+        )
+
+    def hold(self, params: Vector) -> Mask:
+        """The positions that are in a corner."""
+        return (params == 0) & (self.charge > 0) | (params <= self.limits.low) | (params >= self.limits.high)
+
+    def falls(self, params: Vector, slope: Vector) -> tuple[Vector, Vector]:
+        """How fast the whole loss falls as each parameter grows, and as it shrinks, given the smooth slope."""
+        pull = slope + self.charge * np.sign(params)
+        toll = self.charge * (params == 0) * (1 + TIE)
+        return (
+            np.where(params < self.limits.high, -pull - toll, -np.inf),
+            np.where(params > self.limits.low, pull - toll, -np.inf),
+        )
+
+    def steepest(self, params: Vector, slope: Vector) -> Vector:
+        """The whole loss's slope on the side where it falls; zero where it falls on neither."""
+        up, down = self.falls(params, slope)
+        return np.maximum(down, 0.0) - np.maximum(up, 0.0)
+
+    def add_to(self, smooth: Point) -> Point:
+        loss = smooth.loss + float(self.charge @ np.abs(smooth.params))
+        return Point(smooth.params, loss, self.steepest(smooth.params, smooth.slope))
+
+    def face(self, params: Vector, steepest: Vector) -> Limits:
+        """How far each parameter can go on its present side of zero, or on the side that it is pulled to."""
+        side = np.where(params == 0, -steepest, params)
+        is_charged, (low, high) = self.charge > 0, (self.limits.low, self.limits.high)
+        return Limits(
+            np.where(is_charged & (side >= 0), np.maximum(low, 0.0), low),
+            np.where(is_charged & (side <= 0), np.minimum(high, 0.0), high),
+        )
+
+    def promise(self, params: Vector, slope: Vector, target: Vector) -> float:
+        """How far the whole loss would fall on the way to `target`, if its smooth part did not bend."""
+        return float(slope @ (params - target) + self.charge @ (np.abs(params) - np.abs(target)))
+
+    def aim_on_face(self, here: Point, direction: Callable[[Vector, Mask], Vector]) -> tuple[Vector, float]:
+        """A target and its gain, from a smooth method's `direction` for a slope and the movable positions.
+
+        Whatever would cross a corner stops in it (Andrew and Gao, 2007).
+        """
+        movable = (here.slope != 0) | ~self.hold(here.params)
+        step, face = direction(here.slope, movable) * movable, self.face(here.params, here.slope)
+        gain = -0.5 * float(here.slope @ step)
+        for _ in range(TRIES):
+            target = clip(here.params + step, face)
+            if here.slope @ (target - here.params) < 0:
+                break
+            step = step / 2
+        return target, gain
+
+
+def approach(objective: Objective, here: Point, target: Vector, gain: float, noise: float) -> Point | None:
+    """`target` itself, with its corners exact, if the loss falls there; or else a lower point on the way."""
+    noise, share, params = noise + ROUND_OFF * abs(here.loss), 1.0, target
+    for _ in range(TRIES):
+        there = objective(params)
+        rise = there.loss - here.loss
+        if rise <= noise - ENOUGH_FALL * share * gain and np.isfinite(there.slope).all():
+            return there
+        if share * gain < 1e-3 * noise:
+            break
+        # The bottom of the parabola that starts down at twice the gain, and passes through this trial.
+        best = share * gain / (rise + 2 * share * gain)
+        share *= min(best, 0.5) if best > 0.1 else 0.1
+        params = here.params + share * (target - here.params)
+    return None

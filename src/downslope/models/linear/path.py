@@ -1,0 +1,140 @@
+"""Fits along a path of penalties, from strong to weak, each starting where the one before ended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.descent.point import Point, Stop, Vector
+from downslope.descent.run import warn
+from downslope.models.linear.automatic import CLOSE, EPOCHS, make_terrain
+from downslope.models.linear.gram import Gram, Partition
+from downslope.models.linear.penalty import Penalty
+from downslope.models.linear.setup import Setup
+from downslope.models.linear.surface import Surface
+from downslope.models.linear.terrain import LinearTerrain
+from downslope.words import number
+
+ALPHAS = 50
+SMALL_ROWS, SMALL_PRECISION = 10_000, 1e-12  # The share of the loss that may be left where passes are cheap.
+# Where a path ends: as a share of the lasso that zeroes everything, and of the ridge that halves a coefficient.
+# Weaker penalties are slow to fit when columns outnumber rows, and only learn the noise.
+LASSO_END, WIDE_LASSO_END = 1e-4, 1e-3
+RIDGE_START, RIDGE_END, WIDE_RIDGE_END = 300.0, 1e-6, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """`penalty` at each of `alphas`, which fall. The first fit begins at `start`."""
+
+    penalty: Penalty
+    alphas: np.ndarray
+    start: Vector
+
+    def follow(self, setup: Setup, surface: Surface, precision: float) -> Iterator[tuple[Point, bool]]:
+        """Each bottom, and whether it was reached. `surface` gives the rows, and `setup` their sample."""
+        terrain, params = None, self.start
+        for alpha in self.alphas.tolist():
+            ridge, lasso = replace(self.penalty, alpha=alpha).strengths(setup.units)
+            surface = replace(surface, ridge=ridge, lasso=lasso)
+            if terrain is None:
+                terrain = make_terrain(setup, surface, is_path=True)
+                terrain.begin(params)
+            else:
+                terrain.change_penalty(surface, params)
+            point, stop = _settle(terrain, params, precision)
+            params = point.params
+            yield point, stop == "converged"
+
+
+@dataclass(frozen=True, eq=False)
+class CoefficientPath:
+    """One fit for each of `alphas`, which fall. Entry `i` of `coef` and `intercept` is shaped as on the estimator.
+
+    `loss` includes the penalty, and `names` labels the last axis of `coef`.
+    """
+
+    alphas: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+    loss: np.ndarray
+    converged: np.ndarray
+    names: list[str]
+
+
+def trace_path(setup: Setup, penalty: Penalty) -> CoefficientPath:
+    path, units = choose_path(setup, penalty), setup.units
+    precision = SMALL_PRECISION if setup.engine.rows <= SMALL_ROWS else CLOSE
+    fits = [
+        (units.user_coef(point.params)[:, units.names.columns], point.loss, is_bottom)
+        for point, is_bottom in path.follow(setup, setup.surface(penalty), precision)
+    ]
+    table, loss, converged = map(np.array, zip(*fits, strict=True))
+    table = table if setup.problem.loss.has_classes else table[:, 0]
+    if not converged.all():
+        warn(
+            f"The fit at alpha = {number(path.alphas[~converged][0])} did not reach a bottom. Give larger alphas."
+        )
+    return CoefficientPath(
+        path.alphas, table[..., 1:], table[..., 0], loss, converged, list(units.names.names)
+    )
+
+
+def choose_path(setup: Setup, penalty: Penalty) -> Path:
+    """The user's alphas; or from one that leaves almost no effects down to one that has almost no effect."""
+    surface, start = setup.surface(penalty), setup.flat_start()
+    if setup.options.alphas is not None:
+        return Path(penalty, np.sort(np.array(setup.options.alphas, float))[::-1], start)
+    units, ratio = setup.units, penalty.l1_ratio
+    is_penalised = penalty.penalised[units.chosen]
+    if not is_penalised.any():
+        return Path(penalty, np.ones(1), start)
+    start, slope = _without_effects(setup, surface)
+    unit = (penalty.unit / units.scale)[units.chosen][is_penalised]
+    wideness = len(unit) / setup.engine.rows
+    ends = []
+    if ratio < 1:
+        bends = _mean_bend(setup, surface, start) / unit**2 / (1 - ratio)
+        end = WIDE_RIDGE_END if wideness >= 1 else min(RIDGE_END, 0.1 / setup.engine.rows)
+        ends.append((RIDGE_START * max(1.0, wideness) * bends.max(), end * bends.min()))
+    slopes = np.abs(slope[: units.size].reshape(units.outputs, -1))[:, is_penalised] / surface.loss.shown
+    if ratio and slopes.any():
+        end = (WIDE_LASSO_END if wideness >= 1 else LASSO_END) * slopes.max() / unit.max()
+        ends.append(((slopes / unit).max() / ratio * (1 + 1e-6), end / ratio))
+    first, last = np.min(ends, axis=0) if ends else (1.0, LASSO_END)
+    return Path(penalty, np.geomspace(first, last, ALPHAS), start)
+
+
+def _without_effects(setup: Setup, surface: Surface) -> tuple[Vector, Vector]:
+    """The bottom under an endless penalty, and the slope of the loss alone there."""
+    units, params = setup.units, setup.flat_start()
+    is_kept = surface.by_entry(units.chosen > 0) == 0
+    if is_kept.any():
+        held = np.where(units.free, units.design_coef(params)[0], units.held)
+        held[0], free = units.held[0], units.free & (np.arange(len(held)) == 0)
+        alone = replace(
+            surface, units=replace(units, free=free, held=held), ridge=np.zeros(free.sum()), lasso=None
+        )
+        terrain = make_terrain(setup, alone)
+        terrain.begin(params[is_kept])
+        params[is_kept] = _settle(terrain, params[is_kept], 1e-16)[0].params
+    return params, surface.bare(params).slope
+
+
+def _mean_bend(setup: Setup, surface: Surface, params: Vector) -> float:
+    """The curvature by a column of unit spread."""
+    units, ones = setup.units, np.zeros(1, int)
+    gram = Gram(
+        units.design, Partition(ones, ones[:0], ones[:0]), surface.loss_at(params), units.design_coef(params)
+    )
+    return float(gram.add_up(setup.sample or setup.engine)[0].mean()) / surface.total_weight
+
+
+def _settle(terrain: LinearTerrain, start: Vector, precision: float) -> tuple[Point, Stop]:
+    walk = terrain.walk(start, precision)
+    try:
+        for _ in range(EPOCHS):
+            point = next(walk)
+    except StopIteration as end:
+        return point, end.value
+    return point, "budget"
