@@ -1,5 +1,6 @@
 """What a descent leaves behind: where it ended, what it cost, and what it noticed."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -84,6 +85,13 @@ class Run:
         """The descent in words."""
         return explain(self)
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the descent as one HTML file that works offline. It calls the function for a second or so."""
+        _reports().write_report(self, path)
+
+    def _repr_html_(self) -> str:
+        return _reports().notebook_report(self)
+
     def standard_errors(self) -> Any:
         """Each parameter's standard error, in the shape of `params`.
 
@@ -108,6 +116,13 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run(stop={self.stop!r}, loss={self.loss:.6g}, epochs={self.epochs})"
+
+
+def _reports() -> Any:
+    """The one import that points away from the descent, made only when a page is asked for."""
+    from downslope.report import runs
+
+    return runs
 
 
 def warn(message: str) -> None:

@@ -40,6 +40,17 @@ class Estimator(BaseEstimator):
         """Write the model as one data-only file, which `downslope.load` opens."""
         self._fitted().save(path)
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> None:
+        """Write the fit as one HTML file that works offline. Given rows, it draws them and their loss too."""
+        self._fitted().report(path, X, y, sample_weight, offset)
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the arguments of `__init__` untouched, as scikit-learn asks."""
         self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)

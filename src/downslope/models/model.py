@@ -88,6 +88,19 @@ class Model(ABC):
 
         save_model(self, path)
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> None:
+        """Write the fit as one HTML file. With a Polars LazyFrame as `X`, the others may be column names."""
+        from downslope.report.model.writing import write_report
+
+        write_report(self, path, X, y, sample_weight, offset)
+
 
 def likeliest(raw: np.ndarray) -> np.ndarray:
     """The position of each row's likeliest class."""
