@@ -1,0 +1,179 @@
+"""The ball on the loss: a curve for one parameter, contours for two, and a slice for more."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from downslope.report.ground import Ground
+from downslope.report.marks import BLUE, RED, Look, Span, Window, label, line
+from downslope.report.plane import Plane, in_view, spans
+from downslope.report.scene import Panel, Trace, moving
+from downslope.report.track import Track
+from downslope.words import number
+
+# The most points along a curve and along a side of the contours. More are smoother, and cost their calls.
+CURVE_POINTS, SIDE_POINTS = 161, 55
+LEVELS = 12
+SHADES = [[0, "#ffffff"], [0.35, "#e3edf6"], [1, "#9db9d5"]]
+
+
+def look_of(track: Track) -> Look:
+    return RED if track.run.stop == "diverged" else BLUE
+
+
+def landscape(
+    track: Track, plane: Plane, ground: Ground | None, missing: str = "", curves: bool = True
+) -> list[Panel]:
+    """`missing` says why there is no `ground`. `curves` adds to two parameters' contours a curve for each."""
+    calls = ground.calls_allowed(track.params[np.argmin(track.losses)]) if ground else 0
+    if ground is not None and calls:
+        panels = _Survey(track, plane, ground, spans(plane, track.losses, ground)).panels(calls, curves)
+        if not ground.is_exhausted:
+            return panels
+    if ground is not None:
+        missing = "The loss is too slow to measure all around the path, so only the path is drawn."
+    return [_bare_path(track, plane, missing)] if track.has_path else []
+
+
+def height_span(curves: np.ndarray, balls: np.ndarray) -> Span:
+    """Room for the balls and for the floor of the valley, but not for a pole or a cliff."""
+    known = np.append(curves[np.isfinite(curves)], balls[np.isfinite(balls)])
+    if not known.size:
+        return Span(0, 1)
+    floor, usual = np.quantile(known, [0.05, 0.7])
+    top = np.max(balls, where=np.isfinite(balls), initial=usual)
+    low = np.min(balls, where=np.isfinite(balls), initial=max(known.min(), 2 * floor - top))
+    return Span.around([low, top + 0.12 * (top - low)])
+
+
+def contours(x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> list[Trace]:
+    """Lines of equal loss, closer together near the bottom. `losses` is (len(y), len(x))."""
+    known = losses[np.isfinite(losses)]
+    if known.size < 4 or known.min() == known.max():
+        return []
+    low, (usual, high) = known.min(), np.quantile(known - known.min(), [0.5, 0.98])
+    high = high or np.ptp(known)
+    unit = max(usual / 6, high * 1e-12)
+    gap = np.arcsinh(high / unit) / LEVELS
+    marked = np.arange(0.5, LEVELS, 2.75)
+    values = low + unit * np.sinh(marked * gap)
+    digits = 3 + max(0, math.ceil(math.log10(max(1.0, abs(low) / unit / 10))))
+    bar = {"tickvals": marked, "ticktext": [number(each, min(digits, 12)) for each in values]}
+    trace = {
+        "type": "contour",
+        "x": x,
+        "y": y,
+        "z": np.minimum(np.arcsinh((losses - low) / unit) / gap, 2 * LEVELS),
+        "contours": {"start": 0.5, "end": LEVELS, "size": 1},
+        "connectgaps": False,
+        "colorscale": SHADES,
+        "line": {"color": "#7f9bb8", "width": 0.7},
+        "colorbar": bar | {"title": {"text": "loss"}, "thickness": 9, "outlinewidth": 0, "xpad": 4},
+    }
+    return [trace]
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """The real loss, measured over the `spans` of a plane."""
+
+    track: Track
+    plane: Plane
+    ground: Ground
+    spans: list[Span]
+
+    def panels(self, calls: int, curves: bool) -> list[Panel]:
+        if len(self.spans) == 1:
+            return [self.curve(0, calls // 2)]
+        if self.plane.is_slice or not curves:
+            return [self.map(calls)]
+        return [self.map(calls // 2), self.curve(0, calls // 4), self.curve(1, calls // 4)]
+
+    def loss(self, coordinates: np.ndarray) -> float:
+        return self.ground.loss(self.plane.place(coordinates))
+
+    def map(self, calls: int) -> Panel:
+        plane, window, look = self.plane, Window(*self.spans), look_of(self.track)
+        x, y = (span.grid(min(SIDE_POINTS, math.isqrt(calls))) for span in self.spans)
+        losses = np.array([[self.loss(np.array([across, up])) for across in x] for up in y])
+        traces = [
+            *contours(x, y, losses),
+            *window.trail(*plane.path.T, look),
+            window.ball(*plane.path.T, look),
+        ]
+        title, caption = "The loss from above", "Each line joins places of equal loss. Paler is lower."
+        if plane.is_slice:
+            title = "A slice of the loss"
+            caption = "The real loss on one flat slice through all the parameters. Paler is lower. " + (
+                "The ball is the path's shadow on the slice."
+                if self.track.has_path
+                else "The run was too large to keep its path, so the ball marks the result."
+            )
+        if np.isnan(losses).any():
+            caption += " Blank parts are out of bounds or have no finite loss."
+        axes = window.axes(*(name if plane.is_slice else label(name) for name in plane.names))
+        name = "slice" if plane.is_slice else "contours"
+        return Panel(name, title, traces, axes, f"{caption} {self.ground.note}".strip())
+
+    def curve(self, axis: int, calls: int) -> Panel:
+        plane, span, look = self.plane, self.spans[axis], look_of(self.track)
+        x, seen, alone = plane.path[:, axis], in_view(plane.path, self.track.losses), len(self.spans) == 1
+        grid, curves = self._curves(axis, calls, seen)
+        heights, slopes = self._heights_and_slopes(axis, seen)
+        window = Window(span, height_span(curves, heights[seen]))
+        curves = window.up.near(curves)
+        curve = line(grid, curves[0] if alone else moving(curves))
+        curve["line"]["shape"] = "spline" if len(grid) < 40 else "linear"
+        trail = window.trail(x, heights, look) if alone else []
+        traces = [curve, *trail, window.tangent(x, heights, slopes), window.ball(x, heights, look)]
+        if alone:
+            caption = f"The real loss at every value. The ball rolls against its slope. {self.ground.note}"
+        else:
+            caption = f"With {plane.names[1 - axis]} held where it is now."
+        axes = window.axes(label(plane.names[axis]), "loss")
+        return Panel("curve", f"The loss over {plane.names[axis]}", traces, axes, caption.strip())
+
+    def _curves(self, axis: int, calls: int, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A grid, and each frame's losses along it. Frames that no eye could tell apart share a curve."""
+        path = self.plane.path
+        cell = np.array([span.width / 2000 for span in self.spans])
+        keys = [tuple(np.delete(np.round(place / cell), axis)) for place in path]
+        places = {key: place for key, place, shown in zip(keys, path, seen, strict=True) if shown}
+        points = min(CURVE_POINTS if len(self.spans) == 1 else 41, max(9, calls // len(places)))
+        grid = self.spans[axis].grid(points)
+
+        @cache
+        def losses(key: tuple[float, ...]) -> list[float]:
+            if key not in places:
+                return [math.nan] * points
+            return [self.loss(np.where(np.arange(len(cell)) == axis, each, places[key])) for each in grid]
+
+        return grid, np.array([losses(key) for key in keys])
+
+    def _heights_and_slopes(self, axis: int, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The run's own, unless the curve is of other rows: the ball must sit on the curve that is drawn."""
+        heights, slopes = self.track.losses, self.track.slopes @ self.plane.directions[axis]
+        nudge = 1e-4 * self.spans[axis].width * np.eye(len(self.spans))[axis]
+        for frame in () if self.ground.is_own else np.flatnonzero(seen):
+            place = self.plane.path[frame]
+            heights[frame] = self.loss(place)
+            slopes[frame] = (self.loss(place + nudge) - heights[frame]) / nudge[axis]
+        return heights, slopes
+
+
+def _bare_path(track: Track, plane: Plane, missing: str) -> Panel:
+    """What the run itself recorded: the places that it visited."""
+    look, seen = look_of(track), in_view(plane.path, track.losses)
+    x, across = plane.path[:, 0], spans(plane, track.losses, None)[0]
+    if len(plane.names) == 2 and not plane.is_slice:
+        y, up, title = plane.path[:, 1], label(plane.names[1]), "The path from above"
+    else:
+        y, up, title = track.losses, "loss", "The loss along the path"
+    window = Window(across, Span.around(y[seen], 0.15))
+    traces = [*window.trail(x, y, look), window.ball(x, y, look)]
+    if len(plane.names) == 1:
+        traces.insert(-1, window.tangent(x, y, track.slopes @ plane.directions[0]))
+    axes = window.axes(plane.names[0] if plane.is_slice else label(plane.names[0]), up)
+    return Panel("path", title, traces, axes, missing)

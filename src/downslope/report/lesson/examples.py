@@ -1,0 +1,82 @@
+"""The later parts' runs. The page prints each function's body, so what a reader sees is what ran."""
+
+# The examples are written for a beginner to read.
+# mypy: allow-untyped-defs
+# ruff: noqa: C408
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from downslope import minimize
+
+
+def source(example: Callable[[], Any]) -> str:
+    """The body, without its last line, which hands the results to the pictures."""
+    return textwrap.dedent("".join(inspect.getsourcelines(example)[0][1:-1])).strip()
+
+
+def valleys() -> tuple[Any, ...]:
+    def hills(w):
+        return 2 + np.sin(2 * w) + 0.08 * (w - 1) ** 2
+
+    starts = [-5.0, -2.0, 3.6]
+    runs = [minimize(hills, start, learning_rate=0.1, epochs=25) for start in starts]
+    best = minimize(hills, starts=starts)  # keeps the lowest; best.valleys has them all
+    return hills, runs, best
+
+
+def race() -> tuple[Any, ...]:
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 5, 400)
+    y = 2 * x + 8 + random.normal(0, 1.5, 400)
+
+    def error(p, x, y):
+        return np.mean((p["w"] * x + p["b"] - y) ** 2)
+
+    runners = {
+        "all rows": dict(method="gd", learning_rate=0.02),
+        "mini-batches": dict(method="gd", learning_rate=0.02, batch_size=40),
+        "momentum": dict(method="momentum", learning_rate=0.01, batch_size=40),
+        "Adam": dict(method="adam", learning_rate=0.2, batch_size=40),
+    }
+    start = {"w": 0, "b": 0}
+    runs = {name: minimize(error, start, data=(x, y), epochs=25, **how) for name, how in runners.items()}
+    return lambda w, b: error({"w": w, "b": b}, x, y), runs
+
+
+def net() -> tuple[Any, ...]:
+    random = np.random.default_rng(1)
+    points = random.uniform(-2, 2, (200, 2))
+    inside = np.hypot(*points.T) < 1.4
+
+    def logit(p, points):  # 6 hidden units, each a soft step across a line
+        return np.tanh(points @ p["first"] + p["shift"]) @ p["second"] + p["last"]
+
+    def log_loss(p):
+        return np.mean(np.logaddexp(0, np.where(inside, -1, 1) * logit(p, points)))
+
+    start = {"first": random.normal(size=(2, 6)), "shift": np.zeros(6), "second": np.zeros(6), "last": 0}
+    run = minimize(log_loss, start, method="adam", learning_rate=0.05, epochs=150)
+    return points, inside, logit, run
+
+
+def held_out() -> tuple[Any, ...]:
+    random = np.random.default_rng(3)
+    x = random.uniform(0, 6, 60)
+    y = np.sin(x) + random.normal(0, 0.3, 60)
+    seen, unseen = slice(0, 15), slice(15, 60)
+
+    def curve(heights, x):  # a sum of 25 bumps: more parameters than rows to learn from
+        return np.exp(-((x[:, None] - np.linspace(0, 6, 25)) ** 2) / 0.5) @ heights
+
+    def error(heights, rows):
+        return np.mean((curve(heights, x[rows]) - y[rows]) ** 2)
+
+    run = minimize(lambda p: error(p, seen), np.zeros(25), method="adam", learning_rate=0.02, epochs=600)
+    scores = [error(heights, unseen) for heights in run.history.params]
+    keep = int(np.argmin(scores))
+    return (x[seen], y[seen]), (x[unseen], y[unseen]), curve, run, scores, keep

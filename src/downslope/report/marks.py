@@ -1,0 +1,167 @@
+"""The colours, axes and marks that all charts share."""
+
+import html
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.report.scene import Trace, growing, moving
+
+INK, FAINT, SLOPE = "#1c2733", "#aab4c0", "#b45309"
+LONGEST_LABEL = 36
+OVERHANG = 200  # How many chart widths away a far point is drawn. Browsers drop lines that are far longer.
+
+
+@dataclass(frozen=True)
+class Look:
+    """Things that differ in colour also differ in shape and dash."""
+
+    colour: str
+    symbol: str
+    dash: str
+
+
+BLUE = Look("#0b63b6", "circle", "solid")
+RED = Look("#c62f1e", "diamond", "dash")
+GREY = Look("#66707c", "square", "dot")
+LOOKS = (
+    BLUE,
+    Look("#d9730d", "triangle-up", "dash"),
+    Look("#00805e", "square", "dot"),
+    Look("#a03fa0", "diamond", "dashdot"),
+    Look("#6b4f2a", "cross", "longdash"),
+    Look(INK, "x", "longdashdot"),
+)
+
+
+def label(text: object, longest: int = LONGEST_LABEL) -> str:
+    """A user's words for Plotly, which would otherwise read tags in them."""
+    words = str(text)
+    if len(words) > longest:
+        words = f"{words[: longest // 2]}…{words[1 - longest // 2 :]}"
+    return html.escape(words, quote=False)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The stretch that an axis shows."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: Any, margin: float = 0.08) -> Self:
+        finite = np.asarray(values, float)
+        finite = finite[np.abs(finite) < 1e300]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+        size = max(-low, high)
+        room = margin * (high - low) if high - low > 1e-12 * size else 0.1 * size or 1.0
+        return cls(low - room, high + room)
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def middle(self) -> float:
+        return self.low + self.width / 2
+
+    def grid(self, size: int) -> np.ndarray:
+        return np.linspace(self.low, self.high, size)
+
+    def near(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, self.low - OVERHANG * self.width, self.high + OVERHANG * self.width)
+
+    def axis(self, title: str, **more: Any) -> dict[str, Any]:
+        is_everyday = 1e-4 < max(-self.low, self.high) < 1e7
+        form = "none" if is_everyday else "power"
+        return {"title": {"text": title}, "range": [self.low, self.high], "exponentformat": form, **more}
+
+
+def size_axis(values: np.ndarray, title: str) -> dict[str, Any]:
+    """An axis for losses or slopes: on a log scale if they are positive and span more than thirtyfold."""
+    finite = values[np.isfinite(values)]
+    positive = finite[finite > 0]
+    if not positive.size or finite.min() < 0 or positive.max() / 30 < positive.min():
+        return Span.around(finite).axis(title)
+    powers = Span.around(np.log10(positive), 0.06)
+    axis = Span(powers.low, min(powers.high, 308)).axis(f"{title} (log scale)", type="log")
+    is_everyday = powers.low > -5 and powers.high < 6
+    return axis | {"dtick": math.ceil(powers.width / 7), "exponentformat": "none" if is_everyday else "power"}
+
+
+def line(x: Any, y: Any, colour: str = INK, width: float = 2, dash: str = "solid", name: str = "") -> Trace:
+    style = {"color": colour, "width": width, "dash": dash, "simplify": False}
+    return {"x": x, "y": y, "mode": "lines", "line": style, "name": name, "showlegend": bool(name)}
+
+
+def dots(x: Any, y: Any, look: Look, size: float = 7, name: str = "", opacity: float = 1.0) -> Trace:
+    marker = {"color": look.colour, "symbol": look.symbol, "size": size, "opacity": opacity}
+    return {"x": x, "y": y, "mode": "markers", "marker": marker, "name": name, "showlegend": bool(name)}
+
+
+def ball(x: Any, y: Any, look: Look, name: str = "") -> Trace:
+    """A ball with a place for each frame."""
+    trace = dots(moving(np.asarray(x)[:, None]), moving(np.asarray(y)[:, None]), look, 15, name)
+    trace["marker"]["line"] = {"color": "white", "width": 2}
+    return trace | {"meta": "ball", "cliponaxis": False}
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of the plane that a chart shows. A ball that leaves it waits at the edge, and says so."""
+
+    across: Span
+    up: Span
+
+    def axes(self, across: str, up: str) -> dict[str, Any]:
+        return {"xaxis": self.across.axis(across), "yaxis": self.up.axis(up)}
+
+    def ball(self, x: np.ndarray, y: np.ndarray, look: Look, name: str = "") -> Trace:
+        away = self._distance(x, y) > 1 + 1e-9
+        x, y = self._within(x, y, 1)
+        trace = ball(x, y, look, name)
+        if away.any():
+            rows, sides = np.where(y > self.up.middle, "bottom", "top"), x > self.across.middle
+            places = [f"{row} {'left' if side else 'right'}" for row, side in zip(rows, sides, strict=True)]
+            trace["marker"]["opacity"] = moving(np.where(away, 0.45, 1.0), glides=False)
+            trace |= {
+                "mode": "markers+text",
+                "text": moving([["off the chart" if each else ""] for each in away], glides=False),
+                "textposition": moving(places, glides=False),
+                "textfont": {"color": look.colour},
+            }
+        return trace
+
+    def trail(self, x: np.ndarray, y: np.ndarray, look: Look) -> list[Trace]:
+        """Faint dots where the ball will land, and a line through where it has been."""
+        x, y = self._within(x, y, OVERHANG)
+        behind = line(growing(x), growing(y), look.colour, 1.5, look.dash)
+        return [
+            dots(x, y, look, 5, opacity=0.25),
+            dots(behind["x"], behind["y"], look, 6) | behind | {"mode": "lines+markers"},
+        ]
+
+    def tangent(self, x: np.ndarray, y: np.ndarray, slope: np.ndarray) -> Trace:
+        """The slope at the ball, as a stroke of the same length whatever its tilt."""
+        half = 0.16 / np.hypot(1 / self.across.width, slope / self.up.width)
+        half = np.where(self._distance(x, y) > 1 + 1e-9, np.nan, half)[:, None] * [-1, 1]
+        return line(
+            moving(x[:, None] + half), moving(y[:, None] + half * slope[:, None]), SLOPE, 3, name="slope"
+        )
+
+    def _distance(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """From the middle, with 1 at the edge."""
+        pairs = ((x, self.across), (y, self.up))
+        return np.maximum(*(np.abs(values - span.middle) / (span.width / 2) for values, span in pairs))
+
+    def _within(self, x: np.ndarray, y: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
+        """Far points, pulled straight towards the middle."""
+        share = np.minimum(1, most / self._distance(x, y))
+        x, y = (
+            np.where(share < 1, span.middle + (values - span.middle) * share, values)
+            for values, span in ((x, self.across), (y, self.up))
+        )
+        return x, y

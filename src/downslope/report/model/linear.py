@@ -1,0 +1,108 @@
+"""What only a linear model has: a penalty, natural units, and coefficients that mean something."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.descent.point import Vector
+from downslope.models.linear.model import LinearModel
+from downslope.report.fits import effects_panel
+from downslope.report.plane import Plane, along, through
+from downslope.report.runs import MOST_LISTED, Table
+from downslope.report.scene import Panel
+from downslope.report.track import Track
+
+MOST_EFFECTS = 10
+OFF_CENTRE = 3  # Spreads between a column's mean and zero, past which its valley is too narrow to draw.
+
+
+def free_positions(model: LinearModel) -> np.ndarray:
+    """With the intercept last, as in `w * x + b`."""
+    return np.roll(np.flatnonzero(np.tile(model.free, len(model.table))), -int(model.free[0]))
+
+
+def penalty(model: LinearModel) -> Callable[[Vector], float]:
+    """What the fit added to the mean loss."""
+    if not (model.alpha and model.penalised.any()):
+        return lambda params: 0.0
+    unit = model.penalised * (model.scale if model.options.get("standardize", True) else 1.0)
+    lasso = model.options.get("l1_ratio", 0.0) if model.options.get("alpha") is not None else 0.0
+    # A category whose base is free was shrunk towards its mean, and its base moved to 0 afterwards.
+    columns, spans = model.names.columns, model.names.categories.values()
+    levels = [np.flatnonzero((span.start <= columns) & (columns < span.stop)) for span in spans]
+    loose = [each for each in levels if model.penalised[each].all()]
+
+    def added(params: Vector) -> float:
+        sizes = params.reshape(model.table.shape) * unit
+        for each in loose:
+            sizes[:, each] -= sizes[:, each].mean(axis=1, keepdims=True)
+        ridge = float(np.vdot(sizes, sizes)) / 2
+        return (
+            model.loss.shown * model.alpha * ((1 - lasso) * ridge + (lasso and lasso * np.abs(sizes).sum()))
+        )
+
+    return added
+
+
+def plane_of(model: LinearModel, track: Track, free: np.ndarray) -> Plane:
+    centre = np.append(0, model.mean[1:] * model.free[1:] * model.free[0])
+    if len(free) > 2:
+        return through(track, free, *_standard_units(model, centre))
+    plane = along(track, free)
+    if len(free) < 2 or not (np.abs(centre) > OFF_CENTRE * model.scale).any():
+        return plane
+    shear = np.array([[1, centre[free[0]]], [0, 1]])
+    names = [plane.names[0], f"intercept at the mean {plane.names[0]}"]
+    return replace(
+        plane, names=names, path=plane.path @ shear, directions=np.linalg.inv(shear) @ plane.directions
+    )
+
+
+def effects(model: LinearModel, track: Track, target: str) -> list[Panel]:
+    largest = _largest(model, MOST_EFFECTS)
+    if len(largest) < 2:
+        return []
+    sizes = track.params[:, largest] * model.scale[largest % len(model.scale)]
+    changed = {"identity": "the prediction", "log": "the log of the prediction", "logit": "the log odds"}
+    caption = "For one standard deviation more of a number, or for a level against its column's base."
+    if model.classes is not None and len(model.classes) == 2:
+        caption += f" The odds are those of {target} = {model.classes[1]}."
+    axis, kept = f"change in {changed[model.loss.link]}", min(track.kept, len(sizes) - 1)
+    return [effects_panel([track.name(at) for at in largest], sizes, kept, axis, caption)]
+
+
+def coefficients(model: LinearModel) -> Table:
+    flat, listed = model.table.ravel(), np.arange(model.table.size)
+    note = "In the units of the columns as they were given."
+    if len(flat) > MOST_LISTED:
+        listed = np.append(listed[: int(len(model.table) == 1)], _largest(model, MOST_LISTED))
+        note = f"Those with the largest effects, of {len(flat):,}. {note}"
+    return Table("Coefficients", [(model.names.name(int(at)), f"{flat[at]:,.7g}") for at in listed], note)
+
+
+def _largest(model: LinearModel, most: int) -> np.ndarray:
+    """The flat positions of the coefficients that move the prediction most."""
+    sizes = np.abs(model.table * model.scale)
+    sizes[:, 0] = 0
+    some = np.argpartition(-sizes.ravel(), min(most, sizes.size - 1))[:most]
+    some = some[np.argsort(-sizes.flat[some], kind="stable")]
+    return some[sizes.flat[some] > 0]
+
+
+def _standard_units(model: LinearModel, centre: np.ndarray) -> tuple[Callable[..., np.ndarray], ...]:
+    """To the coefficients of centred, unit-spread columns, and back."""
+    scale = np.where(model.scale > 0, model.scale, 1.0)
+
+    def forth(rows: np.ndarray) -> np.ndarray:
+        tables = rows.reshape(len(rows), *model.table.shape)
+        standard = tables * scale
+        standard[..., 0] += tables @ centre
+        return standard.reshape(rows.shape)
+
+    def back(rows: np.ndarray) -> np.ndarray:
+        tables = rows.reshape(len(rows), *model.table.shape) / scale
+        tables[..., 0] -= tables @ centre
+        return tables.reshape(rows.shape)
+
+    return forth, back

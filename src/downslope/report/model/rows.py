@@ -1,0 +1,122 @@
+"""A bounded sample of the user's rows, and the model's loss on it."""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.point import Vector
+from downslope.engines.places import locate
+from downslope.engines.threads import Threads
+from downslope.errors import InputError
+from downslope.models.encoder import Encoder
+from downslope.models.model import Model
+from downslope.tables.block import Block, join_blocks
+from downslope.tables.devices import to_host
+from downslope.tables.parts import Part
+from downslope.tables.targets import class_factors
+
+MOST_ROWS, FEWEST_ROWS = 5000, 200
+# Multiplications in one measure of the loss. More rows make a truer landscape, but leave time for fewer places.
+WORK = 600_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`block` holds some of the `total` rows that were given."""
+
+    block: Block
+    total: int
+    target: str
+
+    def at_most(self, most: int) -> Block:
+        """The same random rows every time."""
+        if len(self.block) <= most:
+            return self.block
+        return self.block[np.sort(np.random.default_rng(0).choice(len(self.block), most, replace=False))]
+
+    def note(self, used: Block, doing: str) -> str:
+        """Ends the caption of a picture that leaves rows out."""
+        return (
+            f"{doing} a sample of {len(used):,} of the {self.total:,} rows." if len(used) < self.total else ""
+        )
+
+
+def read_rows(model: Model, whole: Part) -> Rows:
+    """One pass over rows that may be in memory, on disk or on a cluster."""
+    if whole.y is None:
+        raise InputError("The report needs y along with X. Give both, or neither.")
+    if model.needs_offset and whole.offset is None:
+        raise InputError("The model was fitted with an offset, so its report needs one too. Pass offset=.")
+    found, draw = locate(whole), partial(_draw, model.encoder)
+    with Threads(model.options.get("n_jobs")) as threads:
+        drawn = draw(found) if isinstance(found, Part) else reduce(_merged, found.map_parts(draw, threads))
+    block = drawn.block
+    if not len(block):
+        raise InputError("X has no rows that count. Give the report some, or leave X and y out.")
+    if model.classes is not None and (class_weight := model.options.get("class_weight")) is not None:
+        totals = np.where(drawn.totals > 0, drawn.totals, 1.0)
+        factors = class_factors(class_weight, model.classes, totals)
+        block = replace(block, weight=factors[block.target.astype(np.intp)] * block.weights)
+    name = whole.y if isinstance(whole.y, str) else getattr(whole.y, "name", None)
+    name = None if hasattr(whole.y, "numblocks") else name  # A Dask array's name is only a hash.
+    return Rows(block, drawn.rows, target_name(model, name))
+
+
+def target_name(model: Model, given: object = None) -> str:
+    return str(model.origin.get("target") or given or "target")
+
+
+def rows_to_measure(model: Model, rows: Rows) -> Block:
+    block, outputs = rows.block, model.loss.outputs
+    # A net multiplies whole matrices, about sixty times as fast for each number as a loss is taken.
+    each = (
+        outputs * (10 + block.cells / len(block))
+        if model.kind == "linear"
+        else model.run.point.params.size / 60
+    )
+    return rows.at_most(max(FEWEST_ROWS, int(WORK / each)))
+
+
+def mean_loss(model: Any, block: Block, params: Vector) -> float:
+    """The loss as a run shows it, without any penalty."""
+    loss = model.loss
+    each = loss.on_rows(model.at(params).raw(block), block.target)[0] + loss.constant(block.target)
+    return loss.shown * float(
+        each.mean() if block.weight is None else each @ block.weight / block.weight.sum()
+    )
+
+
+@dataclass(frozen=True)
+class _Draw:
+    """Of some `rows`, each of which drew a random ticket, those with the lowest. `totals` are of them all."""
+
+    block: Block
+    tickets: np.ndarray
+    rows: int
+    totals: np.ndarray
+
+
+def _draw(encoder: Encoder, part: Part) -> _Draw:
+    block = encoder(part)
+    counted = np.arange(len(block)) if block.weight is None else np.flatnonzero(block.weight)
+    tickets = np.random.default_rng([part.first_row, len(block)]).random(len(counted))
+    lowest = _lowest(tickets)
+    sample = block[counted[lowest]]
+    sample = replace(sample, numbers=to_host(sample.numbers))
+    if np.isinf(sample.dense).any() or np.isinf(sample.sparse.values).any():
+        encoder.encoding.refuse_infinite(block)
+    return _Draw(sample, tickets[lowest], len(counted), encoder.loss.totals(block.target, block.weight))
+
+
+def _merged(one: _Draw, other: _Draw) -> _Draw:
+    tickets = np.concatenate([one.tickets, other.tickets])
+    lowest, block = _lowest(tickets), join_blocks([one.block, other.block])
+    return _Draw(block[lowest], tickets[lowest], one.rows + other.rows, one.totals + other.totals)
+
+
+def _lowest(tickets: np.ndarray) -> np.ndarray:
+    if len(tickets) <= MOST_ROWS:
+        return np.arange(len(tickets))
+    return np.sort(np.argpartition(tickets, MOST_ROWS)[:MOST_ROWS])

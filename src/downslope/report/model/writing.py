@@ -1,0 +1,104 @@
+"""Putting a model's page together."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.models.linear.model import LinearModel
+from downslope.models.model import Model
+from downslope.models.scores import scores
+from downslope.report.ground import Ground
+from downslope.report.landscape import landscape
+from downslope.report.model import linear
+from downslope.report.model.pictures import fit_panel, shuffled_effects
+from downslope.report.model.rows import Rows, mean_loss, read_rows, rows_to_measure, target_name
+from downslope.report.page import write_page
+from downslope.report.plane import through
+from downslope.report.runs import MOST_LISTED, Table, report_page, scene_of
+from downslope.report.track import Track
+from downslope.tables.parts import Part
+from downslope.words import count, listing, number
+
+NO_ROWS = "A model holds no rows, so only its path is drawn. Give the report data to see the loss around it."
+
+
+def write_report(
+    model: Model, path: str | os.PathLike[str], X: Any, y: Any, sample_weight: Any, offset: Any
+) -> None:
+    if X is None and any(each is not None for each in (y, sample_weight, offset)):
+        raise InputError("The report needs X too. Give both X and y, or neither.")
+    rows = None if X is None else read_rows(model, Part(X, y, sample_weight, offset))
+    with np.errstate(all="ignore"):
+        page = _page(model, rows)
+    write_page(path, page)
+
+
+def _page(model: Model, rows: Rows | None) -> str:
+    track, target = Track.of(model.run), rows.target if rows else target_name(model)
+    if isinstance(model, LinearModel):
+        free, tables = linear.free_positions(model), [linear.coefficients(model)]
+        plane = linear.plane_of(model, track, free) if len(free) else None
+        effects = linear.effects(model, track, target)
+    else:
+        free, tables = np.arange(track.params.shape[1]), []
+        plane = through(track, free, np.asarray, np.asarray)
+        effects = shuffled_effects(model, rows) if rows else []
+    panels = [fit_panel(model, track, rows)] if rows else []
+    if plane is not None:
+        panels += landscape(track, plane, rows and _ground(model, rows), NO_ROWS)
+    if len(panels) < 4:
+        panels += effects
+    tables += [_columns(model), *([_scores(model, rows)] if rows else [])]
+    return report_page(model.run, _subject(model, target), scene_of(track, free, panels), tables)
+
+
+def _ground(model: Model, rows: Rows) -> Ground:
+    block, run = rows_to_measure(model, rows), model.run
+    added = linear.penalty(model) if isinstance(model, LinearModel) else lambda params: 0.0
+
+    def loss(params: np.ndarray) -> float:
+        return mean_loss(model, block, params) + added(params)
+
+    here, notes = loss(run.point.params), [rows.note(block, "Measured on")]
+    if added(run.point.params):
+        notes.append("The loss includes the penalty.")
+    if model.loss.has_scale:
+        notes.append("Huber's scale is held at its final value.")
+    if math.isfinite(here) and not math.isclose(
+        here, run.loss, rel_tol=1e-3, abs_tol=1e-9 * run.history.loss[0]
+    ):
+        notes.append(
+            f"On these rows the result's loss is {number(here)}; the run recorded {number(run.loss)}."
+        )
+    # A sample's bottom lies a little off the table's, so a picture must be wide enough to dwarf the gap.
+    least_rise = 0.25 * min(run.history.loss) if len(block) < rows.total else 0.0
+    return Ground(loss, is_own=False, least_rise=least_rise, note=" ".join(filter(None, notes)))
+
+
+def _subject(model: Model, target: str) -> str:
+    kind = "A linear model" if model.kind == "linear" else "A neural net"
+    what = "" if target == "target" else f" of {target}"
+    classes = "" if model.classes is None else f", for {len(model.classes):,} classes"
+    return f"{kind}{what} from {count(len(model.encoding.names), 'column')}{classes}"
+
+
+def _columns(model: Model) -> Table:
+    encoding = model.encoding
+    kinds = {at: "date" for at in encoding.dates} | {at: "ignored" for at in encoding.ignored}
+    kinds |= {at: f"category, {count(len(levels), 'level')}" for at, levels in encoding.levels.items()}
+    rows = [(name, kinds.get(at, "number")) for at, name in enumerate(encoding.names[:MOST_LISTED])]
+    notes = [f"The first {MOST_LISTED} of {len(encoding.names):,}."] * (len(encoding.names) > MOST_LISTED)
+    if model.classes is not None:
+        notes.append(f"The classes are {listing(model.classes, 12)}.")
+    return Table("Columns", rows, " ".join(notes))
+
+
+def _scores(model: Model, rows: Rows) -> Table:
+    block = rows.block
+    found = scores(model.loss, model.raw(block), block.target, block.weight)
+    where = rows.note(block, "On") or f"On the {count(len(block), 'row')} given."
+    note = f"{where} Rows that the model was fitted to flatter it."
+    return Table("Scores", [(name, number(value)) for name, value in found.items() if value == value], note)

@@ -1,0 +1,92 @@
+"""Each step of a run in words, with its own numbers."""
+
+import numpy as np
+
+from downslope.report.track import Track
+
+MOST_NAMED = 3
+
+
+def figure(value: float) -> str:
+    """Two decimals, as a textbook prints them; four digits where those would say too little or too much."""
+    return f"{value:.2f}" if 1 <= abs(value) < 1e11 else f"{value + 0.0:.4g}"
+
+
+def operand(value: float) -> str:
+    return f"({figure(value)})" if value < 0 else figure(value)
+
+
+def epoch_labels(epochs: list[int]) -> list[str]:
+    return [f"Epoch {epoch:,}" if epoch else "Start" for epoch in epochs]
+
+
+def sentences(track: Track, free: np.ndarray) -> list[str]:
+    """One for each frame."""
+    run, told = track.run, [_start(track, free)]
+    for frame in range(1, len(track.epochs)):
+        before, epoch = track.epochs[frame - 1 : frame + 1]
+        moves = _moves(track, free, frame) if track.has_path and len(free) else ""
+        words = f"{moves} {_change(run.history.loss[before], run.history.loss[epoch])}".strip()
+        if run.history.validation_loss:
+            words += f" On the validation rows it is {figure(run.history.validation_loss[epoch])}."
+        told.append(words)
+    if run.kept_epoch != run.epochs:
+        told[track.epochs.index(run.kept_epoch)] += " This is the point that was kept."
+    return told
+
+
+def _start(track: Track, free: np.ndarray) -> str:
+    loss, slopes = f"The loss is {figure(track.run.history.loss[0])}.", track.slopes[0]
+    if track.run.settings.get("sample_rows"):
+        loss = f"A fit to a sample of the rows came first, so the ball starts near the bottom. {loss}"
+    if not track.has_path or not 0 < len(free) <= MOST_NAMED:
+        return loss
+    places = ", ".join(f"{track.name(at)} = {figure(track.params[0, at])}" for at in free)
+    if not np.isfinite(slopes[free]).all():
+        return f"Begin at {places}. {loss}"
+    if len(free) > 1:
+        return f"Begin at {places}. {loss} The slopes are {' and '.join(map(figure, slopes[free]))}."
+    slope = slopes[free[0]]
+    way = f"downhill is to the {'right' if slope < 0 else 'left'}" if slope else "the ground is level"
+    return f"Begin at {places}. {loss} The slope is {figure(slope)}, so {way}."
+
+
+def _moves(track: Track, free: np.ndarray, frame: int) -> str:
+    old, new, slope = track.params[frame - 1], track.params[frame], track.slopes[frame - 1]
+    gap, rate = track.epochs[frame] - track.epochs[frame - 1], track.run.settings.get("learning_rate")
+    opening = f"Over {gap:,} epochs, " if gap > 1 else ""
+    if len(free) > MOST_NAMED:
+        # A move times its slope is its share of the fall, whatever the parameter's units.
+        at = free[np.argmax(np.nan_to_num(np.abs((new - old) * slope)[free]))]
+        return (
+            f"{opening}{'the' if opening else 'The'} {len(free):,} parameters move together. "
+            f"Most of all, {_move(track.name(at), old[at], new[at])}."
+        )
+    # The sum is shown only if it is what happened: not under a schedule, a bound, batches or other units.
+    if gap == 1 and rate and np.allclose((old - rate * slope)[free], new[free], rtol=1e-9, atol=0):
+        sums = (
+            f"{track.name(at)} = {figure(old[at])} − {rate:.4g} × {operand(slope[at])} = {figure(new[at])}"
+            for at in free
+        )
+        return f"Subtract rate × slope: {'; '.join(sums)}."
+    moves = "; ".join(_move(track.name(at), old[at], new[at]) for at in free)
+    if len(free) == 1 and gap == 1:
+        return f"The slope is {figure(slope[free[0]])}, and {moves}."
+    return f"{opening}{moves}."
+
+
+def _move(name: str, old: float, new: float) -> str:
+    if figure(old) != figure(new):
+        return f"{name} goes from {figure(old)} to {figure(new)}"
+    if old == new:
+        return f"{name} stays at {figure(new)}"
+    return f"{name} goes {'down' if new < old else 'up'} by {abs(new - old):.2g}, to {figure(new)}"
+
+
+def _change(old: float, new: float) -> str:
+    if old == new:
+        return f"The loss stays at {figure(new)}."
+    way = "falls" if new < old else "rises"
+    if figure(old) == figure(new):
+        return f"The loss {way} by only {abs(new - old):.2g}, to {figure(new)}."
+    return f"The loss {way} from {figure(old)} to {figure(new)}."

@@ -1,0 +1,66 @@
+"""The epochs of a run that a picture steps through."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from downslope.descent.run import Run
+
+# More frames make a smoother film and a larger file. The first epochs, where most happens, are never skipped.
+MOST_FRAMES, FIRST_FRAMES = 48, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """`params` and `slopes` are (frames, size). A run that kept no path has one row there: its result.
+
+    `kept` is the frame of the result.
+    """
+
+    run: Run
+    epochs: list[int]
+    params: np.ndarray
+    slopes: np.ndarray
+    kept: int
+
+    @classmethod
+    def of(cls, run: Run, kept_epoch: int | None = None) -> Self:
+        result = run.kept_epoch if kept_epoch is None else kept_epoch
+        points = {run.kept_epoch: run.point} | run.history.points
+        epochs = spread_out(sorted(points) if run.history.points else list(range(run.epochs + 1)), result)
+        shown = [points[epoch] for epoch in epochs] if run.history.points else [run.point]
+        params, slopes = (
+            np.array([getattr(each, part) for each in shown], float) for part in ("params", "slope")
+        )
+        return cls(run, epochs, params, slopes, epochs.index(result))
+
+    @property
+    def has_path(self) -> bool:
+        return len(self.params) == len(self.epochs)
+
+    @property
+    def losses(self) -> np.ndarray:
+        """The loss at each row of `params`."""
+        history = self.run.history
+        return np.array([history.loss[epoch] for epoch in self.epochs] if self.has_path else [self.run.loss])
+
+    @property
+    def free(self) -> np.ndarray:
+        """The positions that were descended, as far as the run itself can tell."""
+        if self.run.limits is not None:
+            return np.flatnonzero(self.run.limits.free)
+        if self.run.objective is not None:
+            return np.arange(self.params.shape[1])
+        return np.flatnonzero(((self.params != self.params[0]) | (self.slopes != 0)).any(axis=0))
+
+    def name(self, position: int) -> str:
+        return self.run.history.layout.name(int(position))
+
+
+def spread_out(epochs: list[int], kept: int) -> list[int]:
+    """At most about `MOST_FRAMES` of `epochs`, with ever wider gaps."""
+    if len(epochs) <= MOST_FRAMES:
+        return epochs
+    later = np.geomspace(FIRST_FRAMES, len(epochs) - 1, MOST_FRAMES - FIRST_FRAMES).round().astype(int)
+    return sorted({*epochs[:FIRST_FRAMES], *(epochs[at] for at in later), kept})
