@@ -120,9 +120,31 @@ def test_parameters_that_the_loss_cannot_tell_apart():
     assert "'a' and 'b':" in run.explain()
 
 
-def test_a_hinge_reaches_zero():
-    run = minimize(lambda p: np.sum(np.maximum(1 - p, 0)), [0, 0])
-    assert (run.converged, run.loss) == (True, 0)
+def test_softmax_with_a_weight_too_many_stays_near_the_start(r):
+    x, classes = r.normal(size=(300, 4)), r.integers(0, 3, 300)
+
+    def loss(weights):
+        scores = x @ weights
+        return np.mean(np.log(np.exp(scores).sum(axis=1)) - scores[np.arange(300), classes])
+
+    run = minimize(loss, np.zeros((4, 3)))
+    peer = optimize.minimize(lambda flat: loss(flat.reshape(4, 3)), np.zeros(12), tol=1e-8)
+    assert (run.converged, run.loss) == (True, pytest.approx(peer.fun, rel=1e-10))
+    assert np.abs(run.params).max() < 1
+
+
+def test_many_columns_far_from_zero(r):
+    x = np.c_[np.ones(300), 100 + r.normal(size=(300, 160)) * 10 ** r.uniform(-2, 2, 160)]
+    y = r.normal(size=300)
+    run = minimize(lambda p: np.sum((x @ p - y) ** 2), np.zeros(161), gradient=lambda p: 2 * (x @ p - y) @ x)
+    assert (run.converged, run.loss) == (True, pytest.approx(np.linalg.lstsq(x, y)[1][0], rel=1e-8))
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("start", [[3], [0.7, 5]])
+def test_a_hinge_reaches_zero(power, start):
+    run = minimize(lambda p: np.sum(np.maximum(p, 0) ** power), start)
+    assert (run.converged, run.loss) == (True, pytest.approx(0, abs=1e-20))
 
 
 def test_least_absolute_errors_match_a_linear_programme(r):

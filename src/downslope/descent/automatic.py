@@ -13,7 +13,7 @@ from downslope.descent.inspection import Ground, Inspection
 from downslope.descent.limits import clip, is_flat, movable
 from downslope.descent.loop import descend
 from downslope.descent.many import ManyParameters
-from downslope.descent.newton import Gait, Newton
+from downslope.descent.newton import CRAWL, PATIENCE, Gait, Newton
 from downslope.descent.point import FAR_AWAY, Layout, Point, Stop, Vector, Walk, inner
 from downslope.descent.rough import descend_rough
 from downslope.descent.run import Run
@@ -27,11 +27,13 @@ from downslope.words import number
 CHEAPER_BY_LOSSES = 6  # Up to here the losses cost less than autograd's slopes.
 NEWTON_MOST = 16  # Up to here the bowl is measured in every epoch,
 DOUBLE_CHECK_MOST = 50  # to here at the end of any long descent,
-RESCUE_MOST = 150  # and to here when L-BFGS fails, or in every epoch if there are residuals.
+RESCUE_MOST = 150  # to here when L-BFGS fails, or in every epoch if there are residuals,
+RESCUE_EXACT_MOST = 1_000  # and to here when L-BFGS is slow and slopes are exact.
 ROUGH_MOST = 500  # Up to here corners are followed, with a matrix of n² numbers.
 
 EPOCHS = 20_000
 ATTEMPT_EPOCHS = 2_500
+RESCUE_SLOPES = 4_000  # About what a rescue may spend before L-BFGS goes on.
 # Tried in turn from the start, until one ends at a clear bottom: they tend to fail on different problems.
 GAITS = (Gait(), Gait(radius=0.1, stride=0.2), Gait(stride=1e3))
 
@@ -81,25 +83,39 @@ class _Descent:
     def _fades(self, point: Point) -> bool:
         """Whether a loss that is all but zero is smaller still further out, and so only tends to zero."""
         further = clip(2 * point.params - self.start.params, self.terrain.limits)
-        return 0 <= self.terrain.loss(further) < point.loss * (1e-6 if point.loss > 1e-60 else 1)
+        loss = self.terrain.loss(further)
+        # A hinge is exactly zero further out; a fading loss is so only once it underflows.
+        return 0 <= loss < point.loss * (1e-6 if point.loss > 1e-60 else 1) and (
+            loss > 0 or point.loss < 1e-150
+        )
 
     def _stages(self) -> Stage:
         size = len(self.start.params)
         if size <= (RESCUE_MOST if self.terrain.residuals else NEWTON_MOST):
             self.story.append("Each step was corrected for the curvature where it began (Newton's method).")
-            yield from self._by_bowls(self.start)
+            yield from self._by_bowls(self.start, ATTEMPT_EPOCHS)
             return
         self.story.append("Each step was corrected for the curvature met by the steps before it (L-BFGS).")
-        many = ManyParameters(self.terrain, self.objective, self.start, self.tol)
-        ground = yield from many.walk(12 * size if size <= RESCUE_MOST else math.inf)
-        self.end, self.sharpest = _End(many.here, ground), many.sharpest
-        if size <= RESCUE_MOST and (ground != "bottom" or size <= min(many.epochs, DOUBLE_CHECK_MOST)):
-            yield from self._by_bowls(many.here)
-        elif size <= ROUGH_MOST and ground == "stalled" and not self.terrain.noise:
-            sizes = np.abs(many.here.params)
+        can_measure = size <= (RESCUE_EXACT_MOST if self.terrain.exact else RESCUE_MOST)
+        epochs = yield from self._by_memory(self.start, 12 * size if can_measure else math.inf)
+        ground = self.end.ground
+        doubtful = ground != "bottom" or size <= min(epochs, DOUBLE_CHECK_MOST)
+        if ground == "budget" or (doubtful and size <= RESCUE_MOST):
+            yield from self._by_bowls(self.end.point, max(RESCUE_SLOPES // size, 2 * CRAWL))
+            if self.end.ground == "budget":
+                yield from self._by_memory(self.end.point, math.inf)
+        elif size <= ROUGH_MOST and ground == "stalled" and self.terrain.noise <= 1e-9 * abs(self.start.loss):
+            sizes = np.abs(self.end.point.params)
             yield from self._rough(np.maximum(sizes, sizes.mean() or 1.0))
 
-    def _by_bowls(self, here: Point) -> Stage:
+    def _by_memory(self, here: Point, epochs: float) -> Generator[Point, None, int]:
+        many = ManyParameters(self.terrain, self.objective, self.start, self.tol)
+        many.here = here
+        ground = yield from many.walk(epochs)
+        self.end, self.sharpest = _End(many.here, ground), many.sharpest
+        return many.epochs
+
+    def _by_bowls(self, here: Point, epochs: int) -> Stage:
         nudger, best = self.nudger, None
         sizes = nudger.sizes(nudger(here.params, here.loss))
         for tried, gait in enumerate(GAITS if len(sizes) <= NEWTON_MOST else GAITS[:1]):
@@ -109,8 +125,8 @@ class _Descent:
                 )
             if tried and self.terrain.noise:  # The first nudges were chosen before the noise was known.
                 sizes = nudger.sizes(nudger(here.params))
-            newton = Newton(self.terrain, here, sizes, Frame.along_parameters(10 * nudger.nudges), gait)
-            end = yield from self._attempt(newton)
+            newton = Newton(self.terrain, here, sizes, Frame.along_parameters(100 * nudger.nudges), gait)
+            end = yield from self._attempt(newton, epochs, tried)
             margin = newton.margin()
             gain = best.point.loss - end.point.loss if best else math.inf
             if best is None or gain > margin or (gain >= -margin and end.ground in ("bottom", "shallow")):
@@ -126,21 +142,24 @@ class _Descent:
         elif self.tol is not None:
             yield from self._polish()
 
-    def _surveys(self) -> list[Survey]:
+    def _surveys(self, use_residuals: bool) -> list[Survey]:
         """The ways to measure a bowl, cheapest first."""
         terrain, size = self.terrain, len(self.start.params)
         surest = by_slopes if terrain.exact else by_losses
-        if terrain.residuals:
+        if terrain.residuals and use_residuals:
             return [by_residuals, surest]
         if terrain.exact and not terrain.by_formula and size <= CHEAPER_BY_LOSSES:
             return [by_losses, surest]
         return [surest]
 
-    def _attempt(self, newton: Newton) -> Generator[Point, None, _End]:
-        walk = newton.walk(self._surveys())
+    def _attempt(self, newton: Newton, epochs: int, tried: int) -> Generator[Point, None, _End]:
+        """Residuals can lead into a long valley, so their attempt is short, and the next does without."""
+        if self.terrain.residuals and not tried and len(newton.sizes) <= NEWTON_MOST:
+            epochs = 2 * PATIENCE
+        walk = newton.walk(self._surveys(use_residuals=tried != 1))
         self.end = _End(newton.here, "budget", newton)
         try:
-            for _ in range(ATTEMPT_EPOCHS):
+            for _ in range(epochs):
                 yield next(walk)
             return _End(newton.here, "budget", newton)
         except StopIteration as stopped:
@@ -148,7 +167,7 @@ class _Descent:
         if found is None:
             return _End(newton.here, "stalled", newton)
         far = np.abs(newton.here.params) > 100 * newton.first_sizes
-        if far.any() and newton.runs_off(far):
+        if far.any() and newton.runs_off(far, self._surveys(use_residuals=False)[0]):
             return _End(newton.here, "plateau", newton, np.flatnonzero(far).tolist())
         if found.ground == "bottom":
             return _End(newton.here, "bottom", newton)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.descent.limits import Limits, Mask, movable
-from downslope.descent.point import Objective, Point, Vector
+from downslope.descent.point import Objective, Point, Vector, inner
 
 # Up to this many parameters the whole curvature matrix is measured, for one slope each.
 FEW = 120
@@ -161,13 +161,13 @@ def bend_at(
 def extreme_curvatures(bend: Bend, moving: Mask, probes: int = SHARPNESS_PROBES) -> tuple[float, float]:
     """The least and the largest curvature in any direction (Lanczos's method); 0 if it fails."""
     direction = np.random.default_rng(0).standard_normal(len(moving)) * moving
-    direction /= np.linalg.norm(direction)
+    direction /= math.sqrt(inner(direction, direction))
     before, along, across = np.zeros(len(moving)), [], [0.0]
     for _ in range(min(probes, int(moving.sum()))):
         bent = bend(direction)
-        along.append(float(bent @ direction))
+        along.append(inner(bent, direction))
         bent -= along[-1] * direction + across[-1] * before
-        across.append(float(np.linalg.norm(bent)))
+        across.append(math.sqrt(inner(bent, bent)))
         if not across[-1] > 1e-6 * abs(along[0]):
             break
         before, direction = direction, bent / across[-1]

@@ -15,6 +15,9 @@ Ground = Literal["bottom", "shallow", "level", "corner", "plateau", "slope"]
 _RANKS: tuple[Ground, ...] = ("bottom", "shallow", "level", "corner", "plateau")
 
 HORIZON = 1e3  # How many times a parameter's size a flat stretch is followed before it counts as endless.
+# Parameters that are flat only together cancel each other. Far out, they would show nothing but overflow.
+JOINT_HORIZON = 1.0
+RISE = 30  # Probes are as long as should lift a parabola by this many margins.
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ def inspect(
             if change < 0:
                 return _follow(terrain, params, length * direction, loss + change, sizes)
             sides.append((length, change))
-        ground = _ground(terrain, params, loss, probe, sides)
+        as_foreseen = all(length == 1 and abs(change / (RISE * margin) - 1) < 0.1 for length, change in sides)
+        ground: Ground = "bottom" if as_foreseen else _ground(terrain, params, loss, probe, sides)
         flat = flat and not sides[0][1] and not sides[1][1]
         if _RANKS.index(ground) > _RANKS.index(worst.ground):
             worst = Inspection(ground, probe, params, loss)
@@ -70,7 +74,9 @@ def _first_change(
         change = terrain.loss(place) - loss
         if not abs(change) <= margin:
             break
-        if not 0 < length * np.abs(direction / sizes).max() < HORIZON:
+        shares = np.abs(direction / sizes)
+        horizon = HORIZON if shares.sum() < 1.001 * shares.max() else JOINT_HORIZON
+        if not 0 < length * shares.max() < horizon:
             return length, 0.0
         length, level = 4 * length, length
     # The last stride may have crossed a dip between the flat and the wall, so close in on the flat's end.

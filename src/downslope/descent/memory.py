@@ -6,6 +6,9 @@ import numpy as np
 
 from downslope.descent.point import Point, Vector, inner
 
+# Numbers in one matrix product. Larger ones wake BLAS's threads, which then wait on memory or on a busy core.
+BLOCK = 200_000
+
 
 class StepMemory:
     """How the slope changed over the last few steps, which corrects a first guess of the curvature.
@@ -43,7 +46,7 @@ class StepMemory:
         self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
         inverse = self._inverse[: len(self), : len(self)]
         inverse[slot] = inverse[:, slot] = 0.0
-        inverse[:, slot] = inverse @ (self._steps[: len(self)] @ change) / -bend
+        inverse[:, slot] = inverse @ _products(self._steps[: len(self)], change) / -bend
         inverse[slot, slot] = 1 / bend
 
     def forget(self) -> None:
@@ -56,9 +59,25 @@ class StepMemory:
         if not kept:
             return guess(-slope)
         steps, changes, inverse = self._steps[:kept], self._changes[:kept], self._inverse[:kept, :kept]
-        shares = inverse @ (steps @ slope)
-        rest = shares @ changes
-        rest -= slope
-        direction = guess(rest)
-        direction -= (self._bends[:kept] * shares + changes @ direction) @ inverse @ steps
-        return direction
+        shares = inverse @ _products(steps, slope)
+        direction = guess(_plus_mix(-slope, shares, changes))
+        corrections = (self._bends[:kept] * shares + _products(changes, direction)) @ inverse
+        return _plus_mix(direction, -corrections, steps)
+
+
+def _products(rows: Vector, vector: Vector) -> Vector:
+    """`rows @ vector`."""
+    first, *rest = (rows[:, block] @ vector[block] for block in _blocks(rows))
+    return sum(rest, first)
+
+
+def _plus_mix(vector: Vector, shares: Vector, rows: Vector) -> Vector:
+    """`vector += shares @ rows`."""
+    for block in _blocks(rows):
+        vector[block] += shares @ rows[:, block]
+    return vector
+
+
+def _blocks(rows: Vector) -> list[slice]:
+    width = BLOCK // len(rows)
+    return [slice(first, first + width) for first in range(0, rows.shape[1], width)]

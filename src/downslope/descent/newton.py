@@ -11,10 +11,10 @@ from itertools import islice
 
 import numpy as np
 
-from downslope.descent.inspection import Inspection, inspect, is_cornered
+from downslope.descent.inspection import RISE, Inspection, inspect, is_cornered
 from downslope.descent.limits import Limits, Mask, clip
 from downslope.descent.point import Point, Vector
-from downslope.descent.surveys import Frame, Survey, by_losses, by_slopes, slope_by_losses
+from downslope.descent.surveys import Frame, Survey, by_slopes, slope_by_losses
 from downslope.descent.terrain import EPSILON, Terrain, measure_noise
 from downslope.descent.trust import Model, facing
 
@@ -93,7 +93,7 @@ class Newton:
                 return False
             lower = self._search(model)
             if lower is not None:
-                if not self.measure(survey, *lower):
+                if not (self._carry_over(model, *lower) or self.measure(survey, *lower)):
                     return False
                 losses.append(self.here.loss)
                 failures = 0
@@ -147,7 +147,7 @@ class Newton:
         self.cornered = is_cornered(self.terrain, self.here, reach, 1e4 * self.doubt + self.least_rise)
         return self.cornered
 
-    def runs_off(self, far: Mask) -> bool:
+    def runs_off(self, far: Mask, survey: Survey) -> bool:
         """Whether the loss is the same with the `far` parameters doubled, once the rest adjust."""
         params, limits = self.here.params, self.terrain.limits
         place = clip(np.where(far, 2 * params, params), limits)
@@ -162,7 +162,7 @@ class Newton:
             return False
         terrain = replace(self.terrain, limits=beyond, thrifty=True)
         other = Newton(terrain, start, self.sizes, self.frame, self.gait)
-        for _ in islice(other.walk([by_losses]), 20):
+        for _ in islice(other.walk([survey]), max(3, min(20, 300 // len(far)))):
             pass
         scale = abs(self.here.loss)
         return (
@@ -217,6 +217,19 @@ class Newton:
                 place, loss = further, lower
         return place, loss, length, promised
 
+    def _carry_over(self, model: Model, params: Vector, loss: float) -> bool:
+        """Move to `params` with the same bowl, if the step was too short to change it and reached bottom."""
+        promised = model.promise()
+        if self.terrain.limits or not (self.frame.is_plain and promised < 1e-11 * abs(loss)):
+            return False
+        step = params - self.here.params
+        there = model.tilted(model.slope + model.matrix.dot(step))
+        if (np.abs(step) > 1e-6 * self.sizes).any() or there.promise() > self.doubt:
+            return False
+        exact = None if self.terrain.thrifty else self.terrain.exact
+        self.here, self.model = Point(params, loss, exact(params).slope if exact else there.slope), there
+        return True
+
     def measure(self, survey: Survey, params: Vector, loss: float) -> bool:
         """Move to `params`, and survey the bowl there. Probes that meet an edge of the loss are shortened."""
         frame = self.frame
@@ -256,7 +269,7 @@ class Newton:
     def _inspect(self) -> Inspection:
         params, loss, model = self.here.params, self.here.loss, self._open_model()
         margin = self.margin()
-        probes = model.frame(30 * margin, self.longest).probes
+        probes = model.frame(RISE * margin, self.longest).probes
         found = inspect(self.terrain, params, loss, probes, self.sizes, margin)
         if found.ground in ("bottom", "shallow", "corner") and not self.terrain.noise:
             # A level valley that bends is a bottom along any straight line, but its floor has no curvature.

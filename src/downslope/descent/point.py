@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Vector = NDArray[np.float64]
 Stop = Literal["converged", "budget", "diverged", "unbounded", "stalled", "interrupted"]
 
+PIECE = 8192  # OpenBLAS shares a dot product among threads from 10,000 numbers.
 FAR_AWAY = 1e100  # A parameter that falls its way past this has run off for good; its square is still finite.
 
 
@@ -28,8 +29,12 @@ Walk = Generator[Point, None, Stop]
 
 
 def inner(one: Vector, other: Vector) -> float:
-    """The dot product. BLAS wakes its threads for a long one, which takes longer than the sum itself."""
-    return float(one.dot(other) if len(one) <= 10_000 else np.einsum("i,i", one, other))
+    """The dot product, in pieces too short for BLAS to wake its threads, which can take milliseconds."""
+    if len(one) <= PIECE:
+        return float(one.dot(other))
+    whole = len(one) // PIECE * PIECE
+    pieces = np.vecdot(one[:whole].reshape(-1, PIECE), other[:whole].reshape(-1, PIECE))
+    return float(pieces.sum() + one[whole:].dot(other[whole:]))
 
 
 class Layout(Protocol):

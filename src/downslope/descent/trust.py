@@ -57,7 +57,11 @@ class Model:
 
         Curvatures count by their size, so that the step leads away from a saddle and not to it.
         """
-        pairs = list(zip(self.tilts, map(abs, self.curvatures), strict=True))
+        # Along an axis that is level, both tilt and curvature are round-off, and their ratio would wander.
+        least = min(1e-8 * max(self.curvatures, default=0.0), 1e-6 * math.hypot(*self.tilts))
+        pairs = [
+            (tilt, max(abs(each), least)) for tilt, each in zip(self.tilts, self.curvatures, strict=True)
+        ]
         damping = max([1e-300] + [abs(tilt) / radius - size for tilt, size in pairs])
         for _ in range(20):
             shares = [-tilt / (size + damping) for tilt, size in pairs]

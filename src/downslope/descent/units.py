@@ -12,7 +12,7 @@ import numpy as np
 
 from downslope.descent.bowl import Bend
 from downslope.descent.limits import Mask
-from downslope.descent.point import Vector
+from downslope.descent.point import Vector, inner
 
 PROBES = 3
 ROUNDS = 10
@@ -57,7 +57,7 @@ def measure_units(
             found.units,
             typical,
             moves * (units if isinstance(units, float) else units[chosen]),
-            float(pulls @ moves) / 2,
+            inner(pulls, moves) / 2,
         )
         ranked = np.sort(_sample(rows))
         bulk = ranked[-1 - len(ranked) // 20] / ranked[len(ranked) // 20]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.descent.limits import clip
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Point, Vector, inner
 from downslope.descent.terrain import Terrain
 
 TOLERANCE = 1e-3  # The share by which a slope may differ from a nudge's. Less would blame rounded constants.
@@ -74,7 +74,7 @@ def find_mismatch(terrain: Terrain, point: Point) -> Mismatch | None:
 
 def _measured(terrain: Terrain, point: Point, move: Vector, tolerance: float) -> float | None:
     """The slope along `move`, if two nudges agree on it and none agrees with the claim."""
-    claimed, trusted = float(point.slope.dot(move)), None
+    claimed, trusted = inner(point.slope, move), None
     seen: list[float] = []
     for nudge in NUDGES:
         ahead, behind = point.params + nudge * move, point.params - nudge * move
