@@ -69,7 +69,7 @@ def test_errors_name_the_row_of_the_whole_table(column, value, words, table):
 
 
 def test_refusals(table):
-    with pytest.raises(InputError, match="y names 'claim'.*Did you mean 'claims'"):
+    with pytest.raises(InputError, match=r"y names 'claim'.*Did you mean 'claims'"):
         LinearRegressor().fit(table.lazy(), "claim")
     with pytest.raises(InputError, match="Leave batch_size out"):
         LinearRegressor(batch_size=32).fit(table.lazy(), "claims")

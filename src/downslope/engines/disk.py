@@ -70,7 +70,8 @@ class DiskSource:
         def stretch(given: Any) -> Any:
             return given if given is None or np.isscalar(given) else given[first : first + len(frame)]
 
-        return Part(frame, *(stretch(getattr(self.whole, field)) for field in PER_ROW), first).resolved()
+        per_row = {field: stretch(getattr(self.whole, field)) for field in PER_ROW}
+        return Part(frame, first_row=first, **per_row).resolved()
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ def compiled(function: Any, *callees: Any) -> Any:
     return _kernels[key]
 
 
+def load_compiler() -> None:
+    """Do now the slow part of loading the first kernel, for a caller that has a core to spare."""
+    _numba().core.registry.cpu_target.target_context.refresh()
+
+
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view. Numba would compile once more for arrays that differ only in being writable."""
     view = array.view(np.ndarray)

@@ -16,7 +16,7 @@ from downslope.tables.targets import class_positions, counting_from, read_number
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`factors` are the classes' weights. Rows `for_fit` have been counted: what is new in them has weight 0."""
+    """`factors` are the classes' weights. In rows `for_fit`, anything new can only have weight 0."""
 
     encoding: Encoding
     loss: Loss

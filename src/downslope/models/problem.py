@@ -63,7 +63,7 @@ class Problem:
         if isinstance(self.table, Elsewhere):
             raise InputError(
                 "These options need the whole table in memory, but it is on disk or on a cluster. "
-                "Leave batch_size out, since the default method needs only a few passes; or collect the table."
+                "Leave batch_size out: the default method needs only a few passes. Or collect the table."
             )
         return self.table
 

@@ -50,7 +50,7 @@ class Census:
             if not isinstance(cells, Numbers) or position in census.codes:
                 labels = as_labels(cells)
                 tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp))[1:].tolist()
-                census.tallies[position] = found = Counter()
+                found = census.tallies.setdefault(position, Counter())
                 for label, times in zip(labels.distinct, tally, strict=False):
                     if times:
                         found[label_text(label)] += times

@@ -75,11 +75,12 @@ class Encoding:
                 entries = np.flatnonzero(np.isinf(numbers.values))
                 cells = zip(numbers.entry_rows()[entries], numbers.columns[entries], strict=True)
             else:
-                cells = zip(*np.isinf(numbers).nonzero(), strict=True)
+                infinite = np.isinf(numbers)
+                cells = zip(*infinite.nonzero() if infinite.any() else (), strict=True)
             for row, column in cells:
                 raise InputError(
                     f"Column {self.number_name(int(column))!r} has an infinite value in row "
-                    f"{piece.first_row + int(row):,} (counting from 0). Drop the row, or make the cell missing."
+                    f"{piece.first_row + int(row):,} (counting from 0). Drop the row, or empty the cell."
                 )
 
     def to_json(self) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def class_weights(values: Any, rows: int, weight: np.ndarray | None) -> dict[Any
     """The total weight of each class in one part of a table."""
     labels = _labels(values, rows)
     totals = np.bincount(labels.codes, weight)
-    _check_classes(labels, np.count_nonzero(totals))
+    _check_classes(labels, int(np.count_nonzero(totals)))
     return {labels.distinct[code]: float(totals[code]) for code in np.flatnonzero(totals).tolist()}
 
 

@@ -20,7 +20,7 @@ def test_a_hundred_chunks_end_near_the_full_fit(is_sorted, store, r, draw, monke
     order, model = np.argsort(y) if is_sorted else np.arange(len(y)), LinearClassifier()
     for rows in np.array_split(order, 100):
         model.partial_fit(store(X[rows]), y[rows], classes=[0, 1])
-    assert log_loss(y, model.predict_proba(X)) < 1.002 * LinearClassifier().fit(X, y).run_.loss
+    assert log_loss(y, model.predict_proba(X)) < 1.005 * LinearClassifier().fit(X, y).run_.loss
     assert len(pickle.dumps(model)) < X.nbytes / 2
 
 

@@ -28,13 +28,16 @@ from downslope.tables.targets import class_factors, read_classes
 from downslope.words import count
 
 # A sample of m rows for each coefficient leaves the loss about 1 / m above that of a fit to every row.
-ROWS_EACH, LEAST_ROWS, MOST_CELLS = 2000, 200_000, 50_000_000
+ROWS_EACH, LEAST_ROWS, MOST_CELLS = 1000, 100_000, 50_000_000
 MOST_BLOCKS = 200
 
 
 @dataclass(eq=False)
 class Arrivals:
-    """`earlier` is a model that was fitted or loaded before these rows came."""
+    """`earlier` is a model that was fitted or loaded before these rows came.
+
+    `row_weight` is the weight that a kept row stands for, on average; 0 while all rows are kept.
+    """
 
     options: LinearOptions
     earlier: LinearModel | None = None
@@ -43,6 +46,9 @@ class Arrivals:
     blocks: list[Block] = field(default_factory=list)
     seen: int = 0
     held: int = 0
+    totals: Any = 0.0
+    row_weight: float = 0.0
+    draws: int = 0
     _model: LinearModel | None = None
 
     def __post_init__(self) -> None:
@@ -60,16 +66,20 @@ class Arrivals:
         loss = self.options.regression_loss() or log_loss(len(known))
         block = Encoder(encoding, loss, known)(replace(part, X=inputs))
         encoding.refuse_infinite(block)
-        # Taking the rows copies them, since callers often fill the same buffer again.
-        block = block[np.flatnonzero(block.weights)]
-        block = replace(block, weight=block.weights)
         if self.blocks and type(block.numbers) is not type(self.blocks[0].numbers):
             raise InputError("The chunks given to partial_fit must be all dense, or all sparse with no NaN.")
         if self.encoding is not None and encoding is not self.encoding:
             self.blocks = [recode(each, self.encoding, encoding) for each in self.blocks]
         self.encoding, self.classes, self._model = encoding, known, None
-        self.blocks.append(block)
-        self.seen, self.held = self.seen + len(block), self.held + len(block)
+        block = weighted_rows(block)
+        self.totals = self.totals + loss.totals(block.target, block.weight)
+        self.seen += len(block)
+        if self.row_weight and len(block):
+            kept = self._thinned(loss, block)
+        else:  # Callers often fill the same buffer again, so the rows are copied.
+            kept = [replace(block, weight=block.weights)[np.arange(len(block))]]
+        self.blocks += kept
+        self.held += sum(map(len, kept))
         self._make_room(loss)
 
     def model(self) -> LinearModel:
@@ -104,20 +114,24 @@ class Arrivals:
     def _make_room(self, loss: Loss) -> None:
         last = self.blocks[-1]
         coefficients = loss.outputs * (1 + last.numbers.shape[1] + last.slots)
-        room = min(
-            max(LEAST_ROWS, ROWS_EACH * coefficients), MOST_CELLS * (1 + len(last)) // (1 + last.cells)
+        most = MOST_CELLS * (1 + len(last)) // (1 + last.cells)
+        room = min(max(LEAST_ROWS, ROWS_EACH * coefficients), most)
+        if self.held > 2 * room:
+            self.row_weight = max(loss.total_weight(self.totals) / room, 1.2 * self.row_weight)
+            self.blocks = [kept for block in self.blocks if len(block) for kept in self._thinned(loss, block)]
+            self.held = sum(map(len, self.blocks))
+        if len(self.blocks) > MOST_BLOCKS:
+            self.blocks[MOST_BLOCKS // 2 :] = [join_blocks(self.blocks[MOST_BLOCKS // 2 :])]
+
+    def _thinned(self, loss: Loss, block: Block) -> list[Block]:
+        """About one row for each `row_weight` of weight, favouring those that tell most."""
+        self.draws += 1
+        compiled = self.seen * block.cells / len(block) >= 100 * self.options.compile_from
+        surveyor = Surveyor(
+            loss, np.maximum(self.totals, 1e-300), compiled, 1.0, self.row_weight, self.draws, False
         )
-        if self.held > 1.5 * room:
-            totals = sum(loss.totals(block.target, block.weight) for block in self.blocks)
-            mean_weight = loss.total_weight(totals) / self.held
-            surveyor = Surveyor(
-                loss, np.maximum(totals, 1e-300), False, room / self.held, mean_weight, self.seen
-            )
-            with np.errstate(all="ignore"):
-                self.blocks = surveyor(join_blocks(self.blocks)).sample
-            self.held = len(self.blocks[0])
-        elif len(self.blocks) > MOST_BLOCKS:
-            self.blocks[1:] = [join_blocks(self.blocks[1:])]
+        with np.errstate(all="ignore"):
+            return surveyor(block).sample
 
     def _problem(self) -> Problem:
         if self.encoding is None or not self.held:

@@ -1,6 +1,7 @@
 """Averaging two fitted linear models whose columns may differ in their levels and gaps."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,18 @@ def blend(earlier: LinearModel, later: LinearModel) -> LinearModel:
     later.run.story.append("The result was then averaged with the earlier fit, by the weight of their rows.")
     scale, shown = np.ones(names.width), names.columns
     scale[:numbers] = later.names.spread_out(later.scale)[:numbers]
-    arrays = {"table": table, "mean": mean, "scale": scale, "free": free > 0, "penalised": penalised > 0}
+    arrays: dict[str, Any] = {
+        "table": table,
+        "mean": mean,
+        "scale": scale,
+        "free": free > 0,
+        "penalised": penalised > 0,
+    }
     return replace(later, names=names, **{name: array[..., shown] for name, array in arrays.items()})
 
 
 def _widened(model: LinearModel, names: Coefficients) -> list[np.ndarray]:
-    """A model's table, mean, free and penalised over more columns. A flag holds a missing cell's whole effect."""
+    """A model's table, mean, free and penalised over more columns. A flag holds a gap's whole effect."""
     numbers, table = 1 + len(model.encoding.number_positions), model.design_table()
     mean, free, penalised = (
         model.names.spread_out(each) for each in (model.mean, model.free, model.penalised)

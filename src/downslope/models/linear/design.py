@@ -72,7 +72,7 @@ class Design:
         raw = raw.astype(np.float64, copy=False)
         if self.sparse_width and self.compiled:
             sparse_coef = np.ascontiguousarray(coef[:, self.dense_width :].T)
-            kernels().sparse_times_kernel()(sparse_parts(block.sparse), None, 0, len(block), sparse_coef, raw)
+            kernels().sparse_times_kernel()(sparse_parts(block.sparse), 0, len(block), sparse_coef, raw)
         elif self.sparse_width:
             raw += [block.sparse.times(output[self.dense_width :]) for output in coef]
         if offset and block.offset is not None:

@@ -15,18 +15,17 @@ from downslope.models.linear.tiles import (
     TILE_PARTS,
     load_tile,
     new_tile,
-    row_at,
     survey_rows,
     tile_pull,
     tile_times,
 )
 
 
-def sparse_times(sparse: Any, order: Any, first: int, rows: int, coef: Any, raw: Any) -> None:
+def sparse_times(sparse: Any, first: int, rows: int, coef: Any, raw: Any) -> None:
     """raw (outputs, rows) += the sparse rows from `first` on · coef (columns, outputs)."""
     starts, columns, values = sparse
     for i in range(rows):
-        row = row_at(order, first + i)
+        row = np.uintp(first + i)
         entries = range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)]))
         if len(raw) == 1:
             total = 0.0
@@ -39,11 +38,11 @@ def sparse_times(sparse: Any, order: Any, first: int, rows: int, coef: Any, raw:
                     raw[k, i] += values[at] * coef[np.uint32(columns[at]), k]
 
 
-def sparse_pull(sparse: Any, order: Any, first: int, rows: int, pull: Any, slope: Any) -> None:
+def sparse_pull(sparse: Any, first: int, rows: int, pull: Any, slope: Any) -> None:
     """slope (columns, outputs) += pull (outputs, rows) · the sparse rows from `first` on."""
     starts, columns, values = sparse
     for i in range(rows):
-        row = row_at(order, first + i)
+        row = np.uintp(first + i)
         entries = range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)]))
         if len(pull) == 1:
             strength = pull[0, i]
@@ -92,28 +91,28 @@ def add_rows(
     slope: Any,
     scratch: Any,
 ) -> tuple[float, float]:
-    """Predict, take the loss and add the slope, a tile at a time, for the positions in `span`."""
+    """Predict, take the loss and add the slope, a tile at a time, for the rows in `span`."""
     dense, sparse, target, weight, offset = table  # An empty weight or offset means none.
-    (order, begin, end), (shift, gappy), (tile, raw, each, pull) = span, design, scratch
+    (begin, end), (shift, gappy), (tile, raw, each, pull) = span, design, scratch
     total = squares = 0.0
     for first in range(begin, end, len(tile)):
         rows = min(len(tile), end - first)
-        load_tile(dense, order, first, rows, shift, tile)
+        load_tile(dense, first, rows, shift, tile)
         for flag in range(len(gappy)):
             for i in range(rows):
-                value = dense[row_at(order, first + i), gappy[flag]]
+                value = dense[np.uintp(first + i), gappy[flag]]
                 tile[i, dense.shape[1] + flag] = value != value
         for k in range(len(raw)):
             for i in range(len(tile)):
                 raw[k, i], pull[k, i] = coef[0][k], 0.0
         for i in range(rows):
-            each[0, i] = target[row_at(order, first + i)]
+            each[0, i] = target[np.uintp(first + i)]
         for i in range(rows if len(weight) else 0):
-            each[1, i] = weight[row_at(order, first + i)]
+            each[1, i] = weight[np.uintp(first + i)]
         for i in range(rows if len(offset) else 0):
-            raw[0, i] += offset[row_at(order, first + i)]
-        tile_times(tile, rows if dense.shape[1] else 0, coef[1], raw, (dense, order, first + len(tile)))
-        sparse_times(sparse, order, first, rows if len(coef[2]) else 0, coef[2], raw)
+            raw[0, i] += offset[np.uintp(first + i)]
+        tile_times(tile, rows if dense.shape[1] else 0, coef[1], raw, (dense, first + len(tile)))
+        sparse_times(sparse, first, rows if len(coef[2]) else 0, coef[2], raw)
         loss, square = score(row, rows, shape, raw, each, pull)
         total, squares = total + loss, squares + square
         for k in range(len(raw)):
@@ -126,9 +125,9 @@ def add_rows(
             rows if dense.shape[1] else 0,
             pull,
             slope[1],
-            (dense, order, first + len(tile) + len(tile) // 2),
+            (dense, first + len(tile) + len(tile) // 2),
         )
-        sparse_pull(sparse, order, first, rows if len(coef[2]) else 0, pull, slope[2])
+        sparse_pull(sparse, first, rows if len(coef[2]) else 0, pull, slope[2])
     return total, squares
 
 
@@ -142,7 +141,7 @@ def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool) -> Any:
 
     def sweep(table: Any, design: Any, coef: Any, shape: float, slope: Any) -> Any:
         scratch = new_scratch(table, design, len(coef[0]))
-        return add_rows(score, row, shape, table, (None, 0, len(table[0])), design, coef, slope, scratch)
+        return add_rows(score, row, shape, table, (0, len(table[0])), design, coef, slope, scratch)
 
     return compiled(sweep, row, score, *ROW_PARTS)
 
@@ -152,7 +151,7 @@ def _dense_columns(dense: Any, design: Any, columns: Any) -> None:
     tile, width = new_tile(dense, dense.shape[1]), dense.shape[1]
     for first in range(0, len(dense), len(tile)):
         rows = min(len(tile), len(dense) - first)
-        load_tile(dense, None, first, rows, shift, tile)
+        load_tile(dense, first, rows, shift, tile)
         for i in range(rows):
             row = np.uintp(first + i)
             columns[row, 0] = 1.0
@@ -223,7 +222,7 @@ def survey_sparse_kernel() -> Any:
 
 
 def sparse_times_kernel() -> Any:
-    return compiled(sparse_times, row_at)
+    return compiled(sparse_times)
 
 
 def sparse_gram_kernel() -> Any:

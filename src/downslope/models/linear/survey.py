@@ -68,7 +68,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Surveyor:
-    """`share` is the share of rows to sample, and `mean_weight` their mean weight."""
+    """`share` of the rows are sampled, given their `mean_weight`; in float32 if `may_round` and safe."""
 
     loss: Loss
     totals: np.ndarray
@@ -76,6 +76,7 @@ class Surveyor:
     share: float = 0.0
     mean_weight: float = 1.0
     seed: int = 0
+    may_round: bool = True
 
     def survey(self, engine: Engine) -> Survey:
         return reduce(Survey.merge, engine.map(self))
@@ -173,7 +174,7 @@ class Surveyor:
         bits = np.random.PCG64([self.seed, block.first_row]).random_raw(len(block) // 4 + 1)
         rows = np.flatnonzero(bits.view(np.uint16)[: len(block)] < chance)
         weight = DRAWS / np.minimum(np.ceil(chance[rows]), DRAWS)
-        if self.compiled and numbers >= SINGLE_WIDTH and _fits_single(facts):
+        if self.may_round and self.compiled and numbers >= SINGLE_WIDTH and _fits_single(facts):
             narrow = np.empty((len(rows), numbers), np.float32)
             kernels().gather_kernel()(frozen(block.dense), rows, narrow)
             sample = replace(replace(block, numbers=block.dense[:, :0])[rows], numbers=narrow)

@@ -37,19 +37,12 @@ def new_tile(dense: Any, width: int) -> Any:
     return aligned(64 if width <= 32 else 32 if width <= 100 else 8 if width <= 200 else 4, width)
 
 
-def row_at(order: Any, at: Any) -> Any:
-    """The row at a position: itself, or what a shuffled `order` puts there."""
-    if order is None:
-        return np.uintp(at)
-    return np.uintp(order[np.uintp(min(at, len(order) - 1))])
-
-
-def load_tile(dense: Any, order: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
-    """Rows from position `first` on, less `shift[0]`, with `shift[1]` for a missing cell."""
+def load_tile(dense: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
+    """Rows from `first` on, less `shift[0]`, with `shift[1]` for a missing cell."""
     width = dense.shape[1]
     if width >= LANES and dense.strides[1] == dense.itemsize:
         for i in range(rows):
-            row = row_at(order, first + i)
+            row = np.uintp(first + i)
             for lane in range((width + LANES - 1) // LANES):
                 j = min(lane * LANES, width - LANES)  # The last load overlaps the one before.
                 value = load(dense, row, j) - load(shift, 0, j)
@@ -57,19 +50,19 @@ def load_tile(dense: Any, order: Any, first: int, rows: int, shift: Any, tile: A
     else:
         for j in range(width):
             centre, gap = shift[0, j], shift[1, j]
-            for line in range(len(tile) // LANES if order is None else 0):
+            for line in range(len(tile) // LANES):
                 prefetch(dense, first + len(tile) + line * LANES, j)
             for i in range(rows):
-                cell = dense[row_at(order, first + i), j] - centre
+                cell = dense[np.uintp(first + i), j] - centre
                 tile[i, j] = cell if cell == cell else gap
 
 
 def tile_times(tile: Any, rows: int, coef: Any, raw: Any, ahead: Any) -> None:
     """raw (outputs, rows) += coef (outputs, columns) · tile."""
-    dense, order, first = ahead
+    dense, first = ahead
     for four in range((rows + 3) // 4):
         i = 4 * four
-        one, two = row_at(order, first + 2 * four), row_at(order, first + 2 * four + 1)
+        one, two = np.uintp(first + 2 * four), np.uintp(first + 2 * four + 1)
         for k in range(len(coef)):
             a = b = c = d = spread(0.0)
             for j in range(0, tile.shape[1], LANES):
@@ -86,10 +79,10 @@ def tile_times(tile: Any, rows: int, coef: Any, raw: Any, ahead: Any) -> None:
 
 def tile_pull(tile: Any, rows: int, pull: Any, slope: Any, ahead: Any) -> None:
     """slope (outputs, columns) += pull (outputs, rows) · tile."""
-    dense, order, first = ahead
+    dense, first = ahead
     for four in range((rows + 3) // 4):
         i = 4 * four
-        one, two = row_at(order, first + 2 * four), row_at(order, first + 2 * four + 1)
+        one, two = np.uintp(first + 2 * four), np.uintp(first + 2 * four + 1)
         for k in range(len(slope)):
             a, b = spread(pull[k, i]), spread(pull[k, i + 1])
             c, d = spread(pull[k, i + 2]), spread(pull[k, i + 3])
@@ -111,7 +104,7 @@ def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> 
         facts[3, j], facts[4, j] = np.inf, -np.inf
     for first in range(0, len(dense), len(tile)):
         rows = min(len(tile), len(dense) - first)
-        load_tile(dense, None, first, rows, shift, tile)
+        load_tile(dense, first, rows, shift, tile)
         for i in range(rows if len(weight) else 0):
             weights[i] = weight[first + i]
         for j in range(0, tile.shape[1], LANES):
@@ -140,4 +133,4 @@ def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> 
             found[fact, j] = facts[fact, j]
 
 
-TILE_PARTS = (aligned, new_tile, row_at, load_tile, tile_times, tile_pull)
+TILE_PARTS = (aligned, new_tile, load_tile, tile_times, tile_pull)
