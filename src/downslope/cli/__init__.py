@@ -5,11 +5,20 @@ command then has a module of its name. They share `rows`, which gives a table in
 sparse one the same face; `holdout` and `scoring` score a model, and `results` and `terminal` show it.
 """
 
+import atexit
+import gc
 from collections.abc import Sequence
+
+# Imports make about this many objects, which all live on. Searching them for garbage, on the way in and again
+# on the way out, would take a quarter of the time of a small fit.
+LASTING_OBJECTS = 200_000
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command, and exit with its status."""
+    """Run a command, and exit with its status. With no `arguments`, they are those of the process."""
+    if arguments is None:
+        gc.set_threshold(LASTING_OBJECTS)
+        atexit.register(gc.freeze)
     from downslope.cli.commands import app
 
     app(arguments, prog_name="downslope")

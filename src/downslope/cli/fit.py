@@ -12,7 +12,7 @@ import polars as pl
 from downslope.cli import holdout, results
 from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
 from downslope.cli.outputs import check_outputs, inert, separator_for
-from downslope.cli.recipe import check_flags, fit_model, model_options
+from downslope.cli.recipe import check_flags, fit_model, loading_compiler, model_options
 from downslope.cli.rows import EXPOSURE, ORDER, TARGET, WEIGHT, Rows, usable
 from downslope.cli.scoring import Guess
 from downslope.cli.task import choose_loss, stated_loss
@@ -59,7 +59,8 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         compiling.before_compiling.append(announce := _announcer())
         stack.callback(compiling.before_compiling.remove, announce)
         status.show(f"Reading {data}")
-        sheet = stack.enter_context(files.read(data, _file_options(flags, file_flags)))
+        with loading_compiler(data):
+            sheet = stack.enter_context(files.read(data, _file_options(flags, file_flags)))
         show_findings(sheet.findings)
         rows, left_out = usable(_assign_roles(sheet, flags))
         rows, loss, doubts = choose_loss(rows, stated)

@@ -152,7 +152,8 @@ def _numbers_by_name(texts: list[str], option: str, form: str) -> dict[str, floa
 
 
 def _bounds(texts: list[str]) -> dict[str, tuple[float | None, ...]]:
-    form, bounds = "NAME=LOW:HIGH, such as km=0:2 or km=0:", {}
+    form = "NAME=LOW:HIGH, such as km=0:2 or km=0:"
+    bounds: dict[str, tuple[float | None, ...]] = {}
     for name, value in _pairs(texts, "bounds", form).items():
         typed = f"{name}={value}"
         sides = tuple(_number(side, "bounds", form, typed) if side else None for side in value.split(":"))

@@ -28,7 +28,7 @@ MOST_HELD_OUT = 1_000_000
 
 @dataclass(frozen=True)
 class Plan:
-    """Each of `folds` picks the rows that one model is scored on. `how` tells it, with {} for their number."""
+    """Each of `folds` picks the rows that one model is scored on. `how` has {} for their number."""
 
     folds: list[pl.Expr]
     how: str
@@ -72,7 +72,7 @@ def _turns(rows: Rows, total: int, by_class: bool, seed: int) -> np.ndarray:
 def plan_by_order(rows: Rows, share: float | None) -> Plan:
     """Hold out the last values. Rows that share a value stay together; those with none are fitted to."""
     name, order = rows.roles[ORDER], pl.col(ORDER)
-    some = rows.frame.lazy()
+    some = rows.query
     if rows.is_lazy:
         some = some.filter(lot(0) < MOST_HELD_OUT / rows.sheet.rows)
     counts = some.select(order).drop_nulls().group_by(ORDER).len().sort(ORDER, descending=True).collect()
@@ -96,7 +96,7 @@ def score(rows: Rows, plan: Plan, final: Model, fit: Callable[[Rows, int], Model
         model = None if len(guess.shares) == 1 else fit(known, number)
         for chunk in rows.where(held).chunks(final.loss.outputs):
             with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.
-                block = model and model.encode(chunk.features(), offset=chunk.column(OFFSET))
+                block = model.encode(chunk.features(), offset=chunk.column(OFFSET)) if model else None
             scorer.add(chunk, guess, model, block)
     if not scorer.rows:
         raise InputError("There are too few rows.")

@@ -54,7 +54,7 @@ def _own_columns(data: str, target: str, feature: str | None, flags: FileFlags) 
     if not strengths:
         raise InputError(
             f"A line needs {FEWEST_ROWS} rows or more in which {target!r} and "
-            f"{repr(names[0]) if feature else 'another column of numbers'} are both known, and both must vary."
+            f"{repr(names[0]) if feature else 'another column of numbers'} are known, and both must vary."
         )
     best = max(strengths, key=strengths.__getitem__)
     if len(names) > 1:

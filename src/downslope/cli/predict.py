@@ -16,6 +16,7 @@ from downslope.cli.terminal import Status, note, printable, show_findings
 from downslope.models.model import likeliest
 from downslope.models.storage import load_model
 from downslope.saving import replacing
+from downslope.tables.streaming import frames
 from downslope.words import count
 
 
@@ -31,8 +32,10 @@ def predict(
         with read_for(model, data, flags, exposure_role(model, exposure), kept) as rows, _opened(out) as file:
             if EXPOSURE in rows.roles:
                 rows.refuse(impossible(rows, EXPOSURE))
+            copier = _Copier(rows.sheet.kept)
             for chunk in rows.chunks(model.loss.outputs):
-                table = _beside(rows.sheet.kept, done, _predictions(encoder, chunk))
+                table = _predictions(encoder, chunk)
+                table = copier.beside(table) if kept else table
                 text = inert(table).write_csv(include_header=not done, separator=separator)
                 file.write((_without_escapes(text) if file.isatty() else text).encode())
                 done += len(table)
@@ -68,15 +71,20 @@ def _predictions(encoder: Encoder, chunk: Rows) -> pl.DataFrame:
     return pl.DataFrame({"prediction": mean})
 
 
-def _beside(kept: pl.DataFrame | pl.LazyFrame | None, first: int, table: pl.DataFrame) -> pl.DataFrame:
-    """The kept columns come first."""
-    if kept is None:
-        return table
-    columns = {
-        each.name + " (kept)" * (each.name in table.columns): _writable(each)
-        for each in kept.lazy().slice(first, len(table)).collect().get_columns()
-    }
-    return pl.DataFrame(columns | table.to_dict())
+class _Copier:
+    """Puts the kept columns before each chunk's predictions. On disk they come in chunks of another size."""
+
+    def __init__(self, kept: pl.DataFrame | pl.LazyFrame | None) -> None:
+        self._frames: Iterator[Any] = frames(kept) if isinstance(kept, pl.LazyFrame) else iter([kept])
+        self._ahead = pl.DataFrame()
+
+    def beside(self, table: pl.DataFrame) -> pl.DataFrame:
+        while len(self._ahead) < len(table):
+            more = next(self._frames)
+            self._ahead = self._ahead.vstack(more) if len(self._ahead) else more
+        kept, self._ahead = self._ahead.head(len(table)), self._ahead.slice(len(table))
+        columns = {each.name + " (kept)" * (each.name in table.columns): _writable(each) for each in kept}
+        return pl.DataFrame(columns | table.to_dict())
 
 
 def _writable(column: pl.Series) -> pl.Series:

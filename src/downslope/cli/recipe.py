@@ -1,18 +1,34 @@
 """From flags to a model's options, and from those to a fitted model of either kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from downslope.cli.flags import FitFlags, spelt
 from downslope.errors import InputError
+from downslope.models import compiling
 from downslope.models.linear.options import LinearOptions
 from downslope.models.model import Model
 from downslope.models.options import ModelOptions
 
-# The cells from which the compiled kernels win back the time that a fresh process takes to load them.
-COMPILE_FROM = 5_000_000
+# The cells from which the compiled kernels win back the time that a fresh process takes to load them; and
+# for fits that take many times the usual passes.
+COMPILE_FROM, COMPILE_FROM_IF_LONG = 3_000_000, 200_000
+# A file of this size will need the compiler, whose loading can then overlap with the reading.
+LARGE_FILE_BYTES = 50_000_000
+
+
+@contextmanager
+def loading_compiler(data: str) -> Iterator[None]:
+    path = Path(data)
+    with ThreadPoolExecutor(1) as pool:
+        if path.suffix in (".csv", ".tsv") and path.is_file() and path.stat().st_size > LARGE_FILE_BYTES:
+            pool.submit(compiling.load_compiler)
+        yield
 
 
 def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> None:
@@ -30,7 +46,9 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
 
 def model_options(kind: str, given: dict[str, Any]) -> ModelOptions:
     if kind == "linear":
-        options, other, given = LinearOptions, "net", given | {"compile_from": COMPILE_FROM}
+        is_long = given.get("alpha") == "cv" or given.keys() & {"method", "learning_rate", "batch_size"}
+        given = given | {"compile_from": COMPILE_FROM_IF_LONG if is_long else COMPILE_FROM}
+        options, other = LinearOptions, "net"
     else:
         options, other = import_module("downslope.models.net.options").NetOptions, "linear"
     for name in sorted(given.keys() - options.__dataclass_fields__.keys()):

@@ -11,39 +11,40 @@ import polars as pl
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files import Sheet
+from downslope.tables.files.sheet import ORIGIN
+from downslope.tables.streaming import frames
 from downslope.words import count
 
 # A file's own names are trimmed, so none can clash with these.
-INDEX, TARGET, WEIGHT, EXPOSURE, ORDER, OFFSET = (
-    " index",
-    " target",
-    " weight",
-    " exposure",
-    " order",
-    " offset",
-)
+TARGET, ORDER = " target", " order"
+WEIGHT, EXPOSURE, OFFSET = " weight", " exposure", " offset"
 # Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
 CHUNK_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`frame` has the features under their own names, and then `INDEX` and a column for each role.
+    """`frame` has the features under their own names, and then `ORIGIN` and a column for each role.
 
-    `INDEX` is the position in `sheet`, and `roles` gives the user's name for each role's column.
+    `roles` gives the user's name for each role's column.
+    A frame on disk is never filtered, since it could then not be read a stretch at a time in little memory;
+    `wanted` says which of its rows count.
     """
 
     sheet: Sheet
     frame: pl.DataFrame | pl.LazyFrame
     roles: dict[str, str]
+    wanted: pl.Expr | None = None
 
     @classmethod
     def of(cls, sheet: Sheet, features: Sequence[str], roles: dict[str, str]) -> Self:
         at = {name: position for position, name in enumerate(sheet.names)}  # Polars reads some as patterns.
+        dtypes = sheet.frame.collect_schema().dtypes()
         columns = [pl.nth([at[name] for name in features])] if features else []
-        columns += [pl.nth(at[name]).alias(role) for role, name in roles.items()]
-        frame = sheet.frame.select(*columns) if columns else sheet.frame
-        rows = cls(sheet, frame.with_row_index(INDEX), roles)
+        for role, name in roles.items():
+            column = pl.nth(at[name]).alias(role)
+            columns.append(column.fill_nan(None) if dtypes[at[name]].is_float() else column)
+        rows = cls(sheet, sheet.numbered.select(*columns, ORIGIN), roles)
         for role in {WEIGHT, EXPOSURE} & set(roles):
             rows = rows.with_numbers(role, "")
         return rows
@@ -53,8 +54,13 @@ class Rows:
         return isinstance(self.frame, pl.LazyFrame)
 
     @property
+    def query(self) -> pl.LazyFrame:
+        """The rows that count, for questions about a few columns."""
+        return self.frame.lazy() if self.wanted is None else self.frame.lazy().filter(self.wanted)
+
+    @property
     def weight(self) -> pl.Expr:
-        return pl.col(WEIGHT) if WEIGHT in self.roles else pl.col(INDEX).is_not_null().cast(pl.Float64)
+        return pl.col(WEIGHT) if WEIGHT in self.roles else pl.col(ORIGIN).is_not_null().cast(pl.Float64)
 
     def dtype(self, role: str) -> pl.DataType:
         return self.frame.collect_schema()[role]
@@ -65,18 +71,21 @@ class Rows:
     def ask(self, *questions: pl.Expr) -> tuple[Any, ...]:
         """The values of some aggregates."""
         named = [question.alias(str(at)) for at, question in enumerate(questions)]
-        return self.frame.lazy().select(named).collect().row(0)
+        return self.query.select(named).collect().row(0)
 
     def count(self) -> int:
         return self.ask(pl.len())[0]
 
     def where(self, wanted: pl.Expr) -> Self:
-        return replace(self, frame=self.frame.filter(wanted))
+        if not self.is_lazy:
+            return replace(self, frame=self.frame.filter(wanted))
+        return replace(self, wanted=wanted if self.wanted is None else self.wanted & wanted)
 
     def sample(self, most: int) -> Self:
         """About `most` rows at random, or all of them, in memory."""
         some = self if self.sheet.rows <= most else self.where(lot(0) < most / self.sheet.rows)
-        return replace(self, frame=some.frame.lazy().collect())
+        parts: Any = [chunk.frame for chunk in some.chunks()]
+        return replace(self, frame=pl.concat(parts), wanted=None)
 
     def with_numbers(self, role: str, advice: str) -> Self:
         if not (self.dtype(role).is_numeric() or self.dtype(role) == pl.Boolean):
@@ -88,22 +97,18 @@ class Rows:
 
     def chunks(self, outputs: int = 1) -> Iterator[Self]:
         """All rows in order, some at a time, in memory. `outputs` is the width of what is made of them."""
-        frames: Any = [self.frame]
-        if isinstance(self.frame, pl.LazyFrame):
-            from downslope.tables.streaming import frames as stream
-
-            frames = stream(self.frame)
-        for frame in frames:
+        for frame in frames(self.frame) if isinstance(self.frame, pl.LazyFrame) else [self.frame]:
+            frame = frame if self.wanted is None else frame.filter(self.wanted)
             for part in frame.iter_slices(1 + CHUNK_CELLS // (frame.width + 4 * outputs)):
-                yield replace(self, frame=part)
+                yield replace(self, frame=part, wanted=None)
 
     def features(self) -> Any:
         """`X`, for rows in memory."""
         matrix = self.sheet.matrix
         if matrix is None:
-            return self.frame.drop(INDEX, *self.roles)
-        index = self.column(INDEX)
-        return matrix if len(index) == self.sheet.rows else matrix[index.to_numpy()]
+            return self.frame.drop(ORIGIN, *self.roles)
+        wanted, every = self.column(ORIGIN), self.sheet.numbered.lazy().select(ORIGIN).collect().to_series()
+        return matrix if len(wanted) == len(every) else matrix[every.search_sorted(wanted).to_numpy()]
 
     def column(self, role: str) -> Any:
         """For rows in memory. None if no column has the role."""
@@ -119,9 +124,7 @@ class Rows:
             if not (self.is_lazy or scheduler):
                 yield self.features(), *map(self.column, (TARGET, WEIGHT, OFFSET))
                 return
-            offset = [pl.col(EXPOSURE).log().alias(OFFSET)] if EXPOSURE in self.roles else []
-            frame = self.frame.with_columns(offset).drop(INDEX, EXPOSURE, ORDER, strict=False)
-            names = TARGET, WEIGHT if WEIGHT in self.roles else None, OFFSET if offset else None
+            frame, *names = self._by_names()
             if scheduler is None:
                 yield frame, *names
                 return
@@ -130,11 +133,22 @@ class Rows:
             with scatter_frame(scheduler, frame) as scattered:
                 yield scattered, *names
 
+    def _by_names(self) -> tuple[Any, ...]:
+        """One frame, and the names of its target, weight and offset. Unwanted rows get a weight of 0."""
+        columns = {WEIGHT: self.weight} if WEIGHT in self.roles or self.wanted is not None else {}
+        columns |= {OFFSET: pl.col(EXPOSURE).log()} if EXPOSURE in self.roles else {}
+        if self.wanted is not None:
+            columns = {name: pl.when(self.wanted).then(each).otherwise(0.0) for name, each in columns.items()}
+            (filler,) = self.ask(pl.col(TARGET).first())
+            columns[TARGET] = pl.col(TARGET).fill_null(pl.lit(filler, self.dtype(TARGET)))
+        frame = self.frame.with_columns(**columns).drop(ORIGIN, EXPOSURE, ORDER, strict=False)
+        return frame, TARGET, *(name if name in columns else None for name in (WEIGHT, OFFSET))
+
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
         def place(match: re.Match[str]) -> str:
-            row = self.frame.lazy().select(INDEX).slice(int(match[1].replace(",", "")), 1)
-            return self.sheet.place(row.collect().item())
+            row = self.frame.lazy().select(ORIGIN).slice(int(match[1].replace(",", "")), 1)
+            return self.sheet.place_of(row.collect().item())
 
         try:
             yield
@@ -143,18 +157,20 @@ class Rows:
 
     def refuse(self, problems: dict[str, pl.Expr]) -> None:
         """Raise the first of these that some row has. Each is a message with {} for where."""
-        questions = [ask for bad in problems.values() for ask in (bad.sum(), pl.col(INDEX).filter(bad).min())]
+        questions = [
+            ask for bad in problems.values() for ask in (bad.sum(), pl.col(ORIGIN).filter(bad).min())
+        ]
         answers = self.ask(*questions) if problems else ()
         for message, rows, first in zip(problems, answers[::2], answers[1::2], strict=True):
             if rows:
-                place = self.sheet.place(first)
+                place = self.sheet.place_of(first)
                 where = f"{count(rows, 'row')}, first in {place}" if rows > 1 else place
                 raise InputError(where.join(message.rsplit("{}", 1)))
 
 
 def lot(seed: int) -> pl.Expr:
     """A random number from 0 to 1 for each row, the same on every pass."""
-    return pl.col(INDEX).hash(seed % 2**64) / 2.0**64
+    return pl.col(ORIGIN).hash(seed % 2**64) / 2.0**64
 
 
 def usable(rows: Rows) -> tuple[Rows, list[Finding]]:

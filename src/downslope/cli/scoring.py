@@ -23,7 +23,7 @@ RANKED_ROWS, RANKED_BITS = 1_000_000, 16
 
 @dataclass(frozen=True)
 class Guess:
-    """What some rows say without their features: the mean (for each unit of exposure), or each class's share."""
+    """What rows say without their features: the mean (for each unit of exposure), or the classes' shares."""
 
     rows: int
     mean: float = 0.0
@@ -33,7 +33,7 @@ class Guess:
     def of(cls, rows: Rows, has_classes: bool) -> Self:
         weight = rows.weight
         if has_classes:
-            groups = rows.frame.lazy().group_by(TARGET).agg(weight.sum().alias("weight"), pl.len()).collect()
+            groups = rows.query.group_by(TARGET).agg(weight.sum().alias("weight"), pl.len()).collect()
             groups = groups.sort(TARGET)
             shares = zip(
                 map(label_text, groups[TARGET]), groups["weight"] / groups["weight"].sum(), strict=True

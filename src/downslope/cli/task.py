@@ -58,7 +58,7 @@ def _check_classes(rows: Rows, classes: int, total: int) -> None:
         raise InputError(f"{title} would have {classes:,} classes; the limit is {MOST_CLASSES:,}. {advice}")
     if classes > max(FEW_VALUES, total / 2):
         raise InputError(
-            f"{title} would have {classes:,} classes in {count(total, 'row')}, too few to learn them. {advice}"
+            f"{title} would have {classes:,} classes in {count(total, 'row')}, too few to learn. {advice}"
         )
     if dtype.is_float() and classes > 2:
         rows.refuse(

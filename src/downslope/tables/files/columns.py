@@ -61,8 +61,7 @@ def read_columns(
     for each in texts:
         columns[each.key] = _from_text(each, tallies[each.key], trials.get(each.key), file, options)
     changed = (column.values.alias(key) for key, column in columns.items() if column.values is not None)
-    typed = cells.with_columns(changed).select(each.key for each in requests)
-    return typed.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None)), columns
+    return cells.with_columns(changed), columns
 
 
 def _typed(request: Request, dtype: pl.DataType, grid: Grid) -> Column | None:

@@ -18,9 +18,10 @@ from downslope.tables.files.delimited import read_delimited
 from downslope.tables.files.names import fold
 from downslope.tables.files.options import Options
 from downslope.tables.files.requests import keys_of, requests_for, verbatim_columns, with_fitted_positions
-from downslope.tables.files.sheet import FILE, ROW, Grid, Sheet, Spelling
+from downslope.tables.files.sheet import FILE, ORIGIN, ROW, Grid, Sheet, Spelling, origins
 from downslope.tables.files.sources import Source, find_files, unpack
 from downslope.tables.files.storage import Storage, most_bytes_in_memory
+from downslope.tables.streaming import can_seek
 from downslope.words import listing
 
 
@@ -68,15 +69,20 @@ def _read(source: str, options: Options, spellings: dict[str, Any] | None, stora
         for each in sources
     )
     storage.large = size > (most_bytes_in_memory() if options.large_bytes is None else options.large_bytes)
-    grids = []
-    for each in sources:
-        try:
-            grids.append(_with_folder_columns(_read_grid(each, options, known, storage), each, source))
-        except InputError as error:
-            raise (InputError(f"In {each.name!r}: {error}") if len(sources) > 1 else error) from None
     files = [each.name for each in sources]
-    grid = with_fitted_positions(_stack(grids, files), options, known)
-    return _interpret(grid, files, options, known, storage)
+    constants = [_folder_columns(each, source) for each in sources]
+    grid = None
+    if storage.large and len(sources) > 1 and all(each.format == "parquet" for each in sources):
+        grid = parquet.read_together([each.path for each in sources], constants)
+    if grid is None:
+        grids = []
+        for each, added in zip(sources, constants, strict=True):
+            try:
+                grids.append(_with_constants(_read_grid(each, options, known, storage), added))
+            except InputError as error:
+                raise (InputError(f"In {each.name!r}: {error}") if len(sources) > 1 else error) from None
+        grid = _stack(grids, files)
+    return _interpret(with_fitted_positions(grid, options, known), files, options, known, storage)
 
 
 def _read_grid(source: Source, options: Options, known: dict[str, Spelling] | None, storage: Storage) -> Grid:
@@ -93,15 +99,23 @@ def _read_grid(source: Source, options: Options, known: dict[str, Spelling] | No
     )
 
 
-def _with_folder_columns(grid: Grid, file: Source, source: str) -> Grid:
+def _folder_columns(file: Source, source: str) -> dict[str, Any]:
     """A partitioned table keeps some columns in the names of its folders, as in year=2024/."""
+    columns: dict[str, Any] = {}
     for folder in Path(file.name).parent.parts:
         match = re.fullmatch("([^=]+)=(.*)", unquote(folder))
-        if match and folder not in Path(source).parts and match[1] not in grid.names:
+        if match and folder not in Path(source).parts:
             value = None if match[2] == "__HIVE_DEFAULT_PARTITION__" else match[2]
-            cell = pl.lit(int(value)) if value and re.fullmatch(r"[1-9]\d{0,8}|0", value) else pl.lit(value)
-            cells = grid.cells.with_columns(cell.alias(str(len(grid.names))))
-            grid = replace(grid, cells=cells, names=[*grid.names, match[1]])
+            is_whole = value and re.fullmatch(r"[1-9]\d{0,8}|0", value)
+            columns.setdefault(match[1], int(match[2]) if is_whole else value)
+    return columns
+
+
+def _with_constants(grid: Grid, constants: dict[str, Any]) -> Grid:
+    for name, value in constants.items():
+        if name not in grid.names:
+            cells = grid.cells.with_columns(pl.lit(value).alias(str(len(grid.names))))
+            grid = replace(grid, cells=cells, names=[*grid.names, name])
     return grid
 
 
@@ -140,10 +154,10 @@ def _interpret(
     kept = {key: grid.names[int(key)] for key in keys_of(options.kept, grid)}
     cells = grid.cells.select(ROW, FILE, *dict.fromkeys([*(each.key for each in requests), *kept]))
     if storage.large:
-        rows, origins = cells.select(pl.len()).collect().item(), cells.select(ROW, FILE)
+        rows = cells.select(pl.len()).collect().item()
     else:
         held = cells.collect()
-        cells, rows, origins = held.lazy(), held.height, held[[ROW, FILE]].lazy()
+        cells, rows = held.lazy(), held.height
     if not rows:
         raise InputError(f"{files[0]!r} has column names but no rows of data.")
     typed, columns = read_columns(replace(grid, cells=cells), requests, files, options, storage)
@@ -159,18 +173,28 @@ def _interpret(
         spellings[name] = replace(spelling, separator=spelling.decimal and grid.separator).to_json()
         findings += columns[key].findings
 
-    def finish(query: pl.LazyFrame, names: dict[str, str]) -> pl.DataFrame | pl.LazyFrame:
-        query = query.select(*names).rename(names)
-        return query if storage.large else query.collect()
-
+    frame, numbered = _finish(typed.select(*names, origins()), names, storage)
+    untouched = cells.select(*kept).rename(kept) if kept else None
     return Sheet(
-        finish(typed, names),
+        frame,
         rows,
         grid.findings + findings,
         spellings,
         files,
-        origins,
+        numbered,
         storage,
-        kept=finish(cells, kept) if kept else None,
+        kept=untouched if untouched is None or storage.large else untouched.collect(),
         dropped=[grid.names[int(key)] for key in keys_of(options.dropped, grid)],
     )
+
+
+def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tuple[Any, Any]:
+    """`Sheet.frame` and `Sheet.numbered`. Turning NaN into null copies a column, so most are spared it."""
+    floats = pl.col(pl.Float32, pl.Float64)
+    if storage.large:
+        typed = typed if can_seek(typed) else storage.hold(typed)
+        return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
+    held = typed.collect()
+    gappy = [each.name for each in held.select(floats.is_nan().any()) if each.item()]
+    numbered = held.with_columns(pl.col(gappy).fill_nan(None)).rename(names)
+    return numbered.drop(ORIGIN), numbered

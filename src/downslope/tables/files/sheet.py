@@ -11,6 +11,9 @@ from downslope.tables.files.storage import Storage
 
 ROW = "row"
 FILE = "file"
+# A column of `Sheet.numbered`. A file's own names are trimmed, so none can clash with it.
+ORIGIN = " origin"
+_ROWS_IN_A_FILE = 2**40
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Sheet:
     `frame` has numbers, dates, booleans and text, with null for a missing cell; for large input it is lazy.
     For svmlight it has the one column "target", and `matrix` has the rest, as a SciPy CSR array.
     `kept` has the untouched cells of `Options.kept`, row for row with `frame`, and is lazy when that is.
+    `numbered` is `frame` with one more column, `ORIGIN`, that rises and tells where each row stands. Unlike
+    a row index added later, it lets a lazy frame be read a stretch at a time. There, NaN is left as NaN.
     `dropped` has the file's own names for `Options.dropped`; those that are also needed stay in `frame`.
     `spellings` is plain JSON, to give to `read` along with later files.
     """
@@ -77,7 +82,7 @@ class Sheet:
     findings: list[Finding]
     spellings: dict[str, dict[str, Any]]
     files: list[str]
-    origins: pl.LazyFrame = field(repr=False)
+    numbered: pl.DataFrame | pl.LazyFrame = field(repr=False)
     storage: Storage = field(repr=False)
     kept: pl.DataFrame | pl.LazyFrame | None = None
     matrix: Any = None
@@ -89,7 +94,10 @@ class Sheet:
 
     def place(self, index: int) -> str:
         """Where row `index` of the frame stands as a spreadsheet shows the file, such as "row 14"."""
-        return place(self.origins.slice(index, 1).collect().row(0, named=True), self.files)
+        return self.place_of(self.numbered.lazy().select(ORIGIN).slice(index, 1).collect().item())
+
+    def place_of(self, origin: int) -> str:
+        return place(dict(zip((FILE, ROW), divmod(origin, _ROWS_IN_A_FILE), strict=True)), self.files)
 
     def close(self) -> None:
         self.storage.close()
@@ -99,6 +107,10 @@ class Sheet:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def origins() -> pl.Expr:
+    return (pl.col(FILE).cast(pl.Int64) * _ROWS_IN_A_FILE + pl.col(ROW).cast(pl.Int64)).alias(ORIGIN)
 
 
 def place(origin: dict[str, Any], files: list[str]) -> str:

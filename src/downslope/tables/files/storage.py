@@ -12,7 +12,7 @@ import polars as pl
 
 # A table in memory is copied once or twice on its way to a fit. Past the cap, memory gains little time.
 MEMORY_SHARE = 1 / 6
-MOST_BYTES_IN_MEMORY = 2**31
+MOST_BYTES_IN_MEMORY = 2**30
 # Rows and cells in one block of a large table: more cost memory, fewer cost time in overhead.
 BLOCK_ROWS = 100_000
 BLOCK_CELLS = 2_000_000

@@ -10,7 +10,7 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files.numbers import are_whole
 from downslope.tables.files.options import Options
-from downslope.tables.files.sheet import FILE, ROW, Sheet, Spelling, place
+from downslope.tables.files.sheet import FILE, ROW, Sheet, Spelling, origins, place
 from downslope.tables.files.sources import Source
 from downslope.tables.files.storage import Storage
 from downslope.words import count
@@ -67,10 +67,8 @@ def read_svmlight(
         FEATURES: {"kind": "svmlight", "first": first, "width": width},
     }
     whole = lines.select(are_whole(pl.col(TARGET))).item()
-    frame = lines.select(pl.col(TARGET).cast(pl.Int64 if whole else pl.Float64))
-    return Sheet(
-        frame, len(lines), findings, spelled, files, lines[[ROW, FILE]].lazy(), storage, None, matrix
-    )
+    numbered = lines.select(pl.col(TARGET).cast(pl.Int64 if whole else pl.Float64).fill_nan(None), origins())
+    return Sheet(numbered[[TARGET]], len(lines), findings, spelled, files, numbered, storage, None, matrix)
 
 
 def _lines(source: Source, number: int) -> pl.LazyFrame:
