@@ -3,17 +3,28 @@
 from typing import Any, Self
 
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
-from downslope.models.net.fitting import fit_net
+from downslope.models.net.arriving import Arrivals
+from downslope.models.net.fitting import encode_validation, fit_net
 from downslope.models.net.options import NetOptions
+from downslope.tables.parts import Part
 
 
 class _Net(Estimator):
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a table. Given `X_val` and `y_val`, no rows are held out."""
+        options = NetOptions(**self._options())
+        problem = options.pose(X, flat_target(y), sample_weight)
+        model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
+        vars(self).pop("_arrivals", None)
+        return self._adopt(model)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        options = NetOptions(**{"loss": "log"} | self._options())
-        return self._adopt(fit_net(options.pose(X, flat_target(y), sample_weight), options))
+    def _take_in(self, part: Part, classes: Any = None) -> Self:
+        options, arrivals = NetOptions(**self._options()), getattr(self, "_arrivals", None)
+        if arrivals is None or repr(arrivals.options) != repr(options):
+            arrivals = Arrivals(options, getattr(self, "model_", None))
+        model = arrivals.add(part, classes)
+        self._arrivals = arrivals
+        return self._adopt(model)
 
 
 class NetRegressor(_Net, Regressor):
@@ -48,6 +59,10 @@ class NetRegressor(_Net, Regressor):
     ) -> None:
         self._keep(locals())
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take one pass over further rows."""
+        return self._take_in(Part(X, flat_target(y), sample_weight))
+
 
 class NetClassifier(_Net, Classifier):
     """An ensemble of neural networks that gives calibrated probabilities of two or more classes.
@@ -79,3 +94,7 @@ class NetClassifier(_Net, Classifier):
         device: str = "cpu",
     ) -> None:
         self._keep(locals())
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take one pass over further rows. The first call needs all the `classes`."""
+        return self._take_in(Part(X, flat_target(y), sample_weight), classes)

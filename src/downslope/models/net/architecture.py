@@ -8,6 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.models.net.scaling import Scaler
+
+# Shares of the usual size at which weights start. Larger starts make members differ more, and add noise.
+RAMP_START, OUTPUT_START, LEVEL_START = 0.7, 0.3, 0.3
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -65,6 +70,24 @@ class Architecture:
         name, shape = list(self.shapes.items())[part]
         place = [member] * (self.members > 1) + [*np.unravel_index(within - self.starts[part], shape)]
         return f"{name}[{', '.join(map(str, place))}]"
+
+    def random_weights(self, scaler: Scaler, bias: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A start (members, size) that keeps the sums near a spread of 1, with `bias` at the outputs.
+
+        A rare level starts at zero, so that it stays near the mean effect until there is evidence against it.
+        """
+        params = np.zeros((self.members, self.size), np.float32)
+        weights, gain = self.split(params), 2.0 if self.activation in ("relu", "silu") else 1.0
+        for matrix in weights.matrices:
+            matrix[:] = (random.random(matrix.shape, np.float32) - 0.5) * (12 * gain / matrix.shape[1]) ** 0.5
+        weights.matrices[0][:, scaler.numbers :] *= RAMP_START
+        common = np.flatnonzero(scaler.shares > 0.01)
+        weights.embeddings[:, common] = LEVEL_START * random.standard_normal(
+            weights.embeddings[:, common].shape
+        )
+        weights.matrices[-1] *= 1.0 if scaler.is_plain[0] else OUTPUT_START
+        weights.biases[-1][:] = bias
+        return params
 
     def _arrays(self, params: Any) -> dict[str, Any]:
         return {

@@ -1,136 +1,146 @@
 """The walk of a net: epochs of training, each judged on rows that its members did not learn from."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from downslope.descent.point import Point, Walk
 from downslope.engines.threads import Threads
-from downslope.models.net.recipe import K
+from downslope.models.losses import Loss
+from downslope.models.net.calibration import best_sharpening
 from downslope.models.net.scaling import Rows
-from downslope.models.net.training import Training
+from downslope.models.net.training import Training, flat
 
-# The rows on which a textbook net's loss and slope are measured after each epoch, at most.
-MEASURED_ROWS = 2000
+# The rows on which a loss and its slope are measured, at most: for a textbook net, and for any other.
+TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 256
+PATIENCE = 0.4  # The share of the budget that may pass with no better validation loss.
 # A loss this many times the first counts as overflow, while float32 predictions are still finite.
 OVERFLOW = 1e12
-# Huber's scale stops at this share of the target's spread, where the errors vanish.
-LEAST_HUBER_SCALE = 1e-3
+LEAST_HUBER_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Some `picks` (members, count) of `rows`; `table` is the same rows, held by the training."""
+    """Some `picks` (members, count) of `rows`; `table` is the same rows, as the training holds them.
+    `is_shared` says that every member has the same picks."""
 
     rows: Rows
     table: Any
     picks: np.ndarray
     is_shared: bool = False
 
+    @property
+    def sizes(self) -> list[int]:
+        return [self.picks.shape[1]]
+
+    def folds(self) -> list["Fold"]:
+        return [self]
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.rows.weight[self.picks].sum())
+
+    def constant(self, loss: Loss) -> float:
+        """What the sum of the losses lacks of half the deviance."""
+        if loss.link != "log":
+            return 0.0
+        return float((self.rows.weight * loss.constant(self.rows.target))[self.picks].sum())
+
+
+class Lessons(Protocol):
+    """The rows of one epoch, in folds that each fit in memory: one `Fold`, or the `Shards` of a file."""
+
+    @property
+    def sizes(self) -> list[int]: ...
+
+    def folds(self) -> Iterable[Fold]: ...
+
 
 @dataclass
 class Course:
-    """`factor` turns a loss into the user's units. `shapes` and `sharpenings` have an entry for each epoch:
-    the loss's shape, and what the logits are best multiplied by."""
+    """Losses are measured on some of `sample`, and `factor` turns them into the user's units. For each point
+    so far, `losses` has the loss with its shape, and `sharpenings` what the logits are best multiplied by."""
 
     training: Training
-    trained: Fold
+    sample: Fold
     validation: Fold | None
     factor: float
-    tol: float | None
     threads: Threads
     random: np.random.Generator
-    shapes: list[float] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
     sharpenings: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        most = MEASURED_ROWS if self.training.recipe.is_textbook else 256
-        self._sample = replace(
-            self.trained, picks=self.trained.picks[:, :: -(-self.trained.picks.shape[1] // most)]
-        )
-        self._trained_sums, self._sample_sums = map(self._weight_and_constant, (self.trained, self._sample))
+        most = TEXTBOOK_MEASURED_ROWS if self.training.recipe.is_textbook else MEASURED_ROWS
+        picks = self.sample.picks
+        self.sample = replace(self.sample, picks=picks[:, :: math.ceil(picks.shape[1] / most)])
 
-    def walk(self) -> Walk:
-        recipe, here = self.training.recipe, self._measured()
+    def walk(self, lessons: Lessons, tol: float | None) -> Walk:
+        recipe, here = self.training.recipe, self.measured()
         first, lowest, lowest_at = here.loss, math.inf, 0
-        steps = -(-self.trained.picks.shape[1] // recipe.batch_size)
+        steps = sum(math.ceil(size / recipe.batch_size) for size in lessons.sizes)
         for epoch in count():
             yield here
-            if self.tol is not None and np.abs(here.slope).max() < self.tol:
+            if tol is not None and np.abs(here.slope).max() < tol:
                 break
             if here.validation_loss is not None and not recipe.is_textbook:
                 if here.validation_loss < lowest:
                     lowest, lowest_at = here.validation_loss, epoch
-                if epoch - lowest_at >= max(3, K["patience"] * recipe.epochs):
+                if epoch - lowest_at >= max(3, PATIENCE * recipe.epochs):
                     break
-            here = self._epoch(recipe.multipliers(epoch, steps))
-            if not here.loss <= OVERFLOW * first + self.factor:
+            lasso = recipe.lasso_at(epoch / recipe.epochs, here.loss / first if first else 0.0)
+            here = self.epoch(lessons, recipe.multipliers(epoch, steps), lasso)
+            if has_overflowed(here, first, self.factor):
                 return "diverged"
         return "converged"
 
-    def _epoch(self, shares: np.ndarray) -> Point:
-        """A rate of our own is recorded for free: by the mean loss and slope that the epoch's batches met."""
-        training, fold = self.training, self.trained
-        sums = training.learn(fold.table, self.random.permuted(fold.picks, axis=1), shares, self.threads)
-        if training.loss.name == "huber":  # The best scale is where the mean squared slope is 1.
-            better = training.shape * math.sqrt(sums[1] / self._trained_sums[0])
-            training.shape = max(LEAST_HUBER_SCALE, better)
+    def epoch(self, lessons: Lessons, shares: np.ndarray, lasso: float) -> Point:
+        """Adam at a rate of our own is recorded for free: by the mean loss and slope that its batches met."""
+        training, done = self.training, 0
+        sums, weight = np.zeros(2), 0.0
+        for fold in lessons.folds():
+            orders = self.random.permuted(fold.picks, axis=1)
+            steps = math.ceil(orders.shape[1] / training.recipe.batch_size)
+            sums += training.learn(fold.table, orders, shares[done : done + steps], lasso, self.threads)
+            sums[0] += fold.constant(training.loss)
+            done, weight = done + steps, weight + fold.weight
+        if training.loss.has_scale:  # Huber's scale is best where the mean squared slope is 1.
+            better = training.loss.shape * math.sqrt(sums[1] / weight)
+            training.loss = training.loss.with_shape(max(LEAST_HUBER_SCALE, better))
         if training.recipe.is_textbook or training.recipe.rule != "adam":
-            return self._measured()
-        return self._point(sums, self._trained_sums, training.flat(training.mean))
+            return self.measured()
+        return self._point(sums[0] / weight, flat(training.mean))
 
-    def _measured(self) -> Point:
-        sums, slopes = self.training.measure(self._sample.table, self._sample.picks, self.threads)
-        return self._point(sums, self._sample_sums, slopes.reshape(-1))
+    def measured(self) -> Point:
+        sample = self.sample
+        sums, slope = self.training.measure(sample.table, sample.picks, self.threads)
+        return self._point((sums[0] + sample.constant(self.training.loss)) / sample.weight, slope)
 
-    def _point(self, sums: np.ndarray, weight_and_constant: tuple[float, float], slope: np.ndarray) -> Point:
-        weight, constant = weight_and_constant
-        loss = self.factor * max(float(sums[0] + constant) / weight, 0.0)
-        self.shapes.append(self.training.shape)
-        return Point(self.training.flat(self.training.result), loss, slope, self._validation_loss())
+    def _point(self, loss: float, slope: np.ndarray) -> Point:
+        held_out, sharpening = (None, 1.0) if self.validation is None else self._validate(self.validation)
+        self.losses.append(self.training.loss)
+        self.sharpenings.append(sharpening)
+        return Point(flat(self.training.result), self.factor * max(float(loss), 0.0), slope, held_out)
 
-    def _weight_and_constant(self, fold: Fold) -> tuple[float, float]:
-        weight = fold.rows.weight[fold.picks]
-        return float(weight.sum()), float(
-            (weight * self.training.loss.constant(fold.rows.target[fold.picks])).sum()
-        )
-
-    def _validation_loss(self) -> float | None:
-        if self.validation is None:
-            self.sharpenings.append(1.0)
-            return None
-        fold, loss = self.validation, replace(self.training.loss, shape=self.training.shape)
-        outputs, picks = self.training.predict(fold.table, fold.picks, self.threads), fold.picks.reshape(-1)
-        if fold.is_shared:
-            outputs, picks = outputs.mean(axis=0), fold.picks[0]
-        raw = np.ascontiguousarray(outputs.reshape(len(picks), -1).T)
-        target, weight = fold.rows.target[picks], fold.rows.weight[picks]
-        sharpening = 1.0
-        if loss.has_classes and not self.training.recipe.is_textbook and K["temp"]:
+    def _validate(self, fold: Fold) -> tuple[float, float]:
+        """The loss of the ensemble on shared rows, or else of each member on its own; and the sharpening."""
+        loss, picks = self.training.loss, fold.picks[0] if fold.is_shared else fold.picks.reshape(-1)
+        outputs = self.training.predict(fold.table, fold.picks, self.threads)
+        outputs = outputs.mean(axis=0) if fold.is_shared else outputs.reshape(len(picks), -1)
+        raw, rows, sharpening = np.ascontiguousarray(outputs.T), fold.rows, 1.0
+        target, weight, offset = rows.target[picks], rows.weight[picks], rows.offset[picks]
+        if loss.has_classes and not self.training.recipe.is_textbook and not offset.any():
             sharpening = best_sharpening(
                 raw, target, weight, self.sharpenings[-1] if self.sharpenings else 1.0
             )
-        self.sharpenings.append(sharpening)
-        losses = loss.on_rows(sharpening * raw + fold.rows.offset[picks], target)[0] + loss.constant(target)
-        return self.factor * float(np.average(losses, weights=weight))
+        losses = loss.on_rows(sharpening * raw + offset, target)[0] + loss.constant(target)
+        return self.factor * float(losses @ weight / weight.sum()), sharpening
 
 
-def best_sharpening(raw: np.ndarray, target: np.ndarray, weight: np.ndarray, start: float) -> float:
-    """The factor on the logits (outputs, rows) with the lowest log loss, by Newton's method from `start`."""
-    logits = raw if len(raw) > 1 else np.concatenate([np.zeros_like(raw), raw])
-    logits = logits - logits.max(axis=0)
-    right, factor = float(logits[target.astype(np.intp), np.arange(len(target))] @ weight), start
-    for _ in range(4):
-        chances = np.exp(factor * logits)
-        total = chances.sum(axis=0)
-        chances *= logits
-        mean = chances.sum(axis=0) / total
-        curvature = float(((chances * logits).sum(axis=0) / total - mean * mean) @ weight)
-        step = (right - float(mean @ weight) + (1 / factor - 1)) / (curvature + 1 / factor**2)
-        factor = min(max(factor + step, factor / 2), factor * 2)
-        if not abs(step) > 0.05 * factor:
-            break
-    return factor if math.isfinite(factor) else 1.0
+def has_overflowed(point: Point, first_loss: float, factor: float) -> bool:
+    return not (point.loss <= OVERFLOW * first_loss + factor and np.isfinite(point.params.sum()))

@@ -5,7 +5,9 @@ import numpy as np
 from downslope.descent.run import Finding, Run
 from downslope.models.net.architecture import Architecture
 from downslope.models.net.recipe import Recipe
-from downslope.words import count, number
+from downslope.models.net.scaling import Scaler
+from downslope.tables.encoding import Encoding
+from downslope.words import count, listing, number
 
 # The validation loss must end this share above its lowest, and the training loss below, to count as overfit.
 OVERFIT = 0.02
@@ -16,8 +18,25 @@ _RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent wit
 _LEAVE_IT_OUT = "or leave it out and one is chosen for you."
 
 
-def diagnose(run: Run, recipe: Recipe, architecture: Architecture, start: np.ndarray) -> None:
-    """Fill in the run's settings, story and findings. `start` is the first weights."""
+def diagnose(run: Run, recipe: Recipe, start: np.ndarray) -> None:
+    """Add the finding on the rate or on overfitting, if there is one. `start` is the first weights."""
+    rate_finding = None if run.stop == "interrupted" else _rate_finding(run, recipe, start)
+    if finding := rate_finding or _overfit(run):
+        run.findings.append(finding)
+
+
+def idle_columns(scaler: Scaler, encoding: Encoding) -> list[Finding]:
+    if len(scaler.sparse_slots) or len(scaler.columns) == len(encoding.number_positions):
+        return []
+    idle = np.setdiff1d(np.arange(len(encoding.number_positions)), scaler.columns).tolist()
+    which = (
+        "Column {} never changes, so it was" if len(idle) == 1 else "Columns {} never change, so they were"
+    )
+    return [Finding("constant_column", f"{which.format(listing(map(encoding.number_name, idle)))} left out.")]
+
+
+def tell(run: Run, recipe: Recipe, architecture: Architecture) -> None:
+    """Fill in the run's settings and story."""
     run.settings.update(
         method=recipe.rule,
         learning_rate=recipe.rate,
@@ -31,10 +50,7 @@ def diagnose(run: Run, recipe: Recipe, architecture: Architecture, start: np.nda
         weight_decay=recipe.weight_decay,
         members=recipe.members,
     )
-    run.story += _story(run, recipe, architecture)
-    rate_finding = None if run.stop == "interrupted" else _rate_finding(run, recipe, start)
-    if finding := rate_finding or _overfit(run):
-        run.findings.append(finding)
+    run.story = _story(run, recipe, architecture)
 
 
 def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
@@ -48,7 +64,7 @@ def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
     pace = f"at the rate {number(recipe.rate)}"
     if recipe.schedule != "constant":
         pace += f", on the {run.settings['schedule']} schedule"
-    elif not recipe.is_textbook:
+    elif recipe.epochs and not recipe.is_textbook:
         pace += ", lowered to zero along the way"
     story.append(
         f"The method was {_RULE_NAMES[recipe.rule]} on batches of {count(recipe.batch_size, 'row')}, {pace}."
@@ -70,10 +86,10 @@ def _rate_finding(run: Run, recipe: Recipe, start: np.ndarray) -> Finding | None
     losses, rate = run.history.loss, number(recipe.rate)
     first, tail = losses[0], losses[-max(1, len(losses) // 4) :]
     if run.stop == "diverged":
-        what = f"The loss overflowed in epoch {run.epochs + 1:,}."
-    elif not recipe.is_textbook or not run.epochs:
+        return overflow_finding(run, recipe)
+    if not recipe.is_textbook or not run.epochs:
         return None
-    elif min(tail) > 1.1 * first and (run.epochs >= 10 or run.loss > 3 * first):
+    if min(tail) > 1.1 * first and (run.epochs >= 10 or run.loss > 3 * first):
         run.stop, what = "diverged", f"The loss grew from {number(first)} to {number(run.loss)}."
     elif max(losses) > 10 * first and min(tail) > 0.5 * first:
         what = f"The loss leapt from {number(first)} to {number(max(losses))}, and never recovered."
@@ -85,11 +101,17 @@ def _rate_finding(run: Run, recipe: Recipe, start: np.ndarray) -> Finding | None
         return Finding("rate_too_small", message, fault=True) if run.stop == "budget" else None
     else:
         return None
+    return _too_big(what, recipe)
+
+
+def overflow_finding(run: Run, recipe: Recipe) -> Finding:
+    return _too_big(f"The loss overflowed in epoch {run.epochs + 1:,}.", recipe)
+
+
+def _too_big(what: str, recipe: Recipe) -> Finding:
+    why = f"The steps jump over the bottom and land higher, so the rate {number(recipe.rate)} is too big."
     advice = f"Try a tenth of it, {_LEAVE_IT_OUT}" if recipe.is_textbook else "Set a smaller learning_rate."
-    message = (
-        f"{what} The steps jump over the bottom and land higher, so the rate {rate} is too big. {advice}"
-    )
-    return Finding("rate_too_big", message, fault=True)
+    return Finding("rate_too_big", f"{what} {why} {advice}", fault=True)
 
 
 def _moved(params: np.ndarray, start: np.ndarray) -> float:

@@ -1,88 +1,127 @@
 """Fitting a net to a problem, from the sample that sets its scales to the finished model."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
-from downslope.descent.history import NUMBERS_KEPT
 from downslope.descent.loop import descend
+from downslope.engines.engine import weighted_rows
 from downslope.engines.threads import Threads
-from downslope.models.net.architecture import Architecture
-from downslope.models.net.course import Course, Fold
-from downslope.models.net.diagnosis import diagnose
+from downslope.errors import InputError
+from downslope.models.encoder import Encoder
+from downslope.models.net.course import Course, Fold, Lessons
+from downslope.models.net.diagnosis import diagnose, idle_columns
+from downslope.models.net.learner import Learner
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
-from downslope.models.net.recipe import Recipe, choose_recipe, is_plain, most_ramps
-from downslope.models.net.scaling import learn_scaler
-from downslope.models.net.training import CompiledTraining, hold_blas, starting_weights
-from downslope.models.net.units import learn_units
-from downslope.models.problem import Problem
+from downslope.models.net.recipe import Recipe
+from downslope.models.net.shards import Shards
+from downslope.models.net.training import flat
+from downslope.models.problem import Elsewhere, Problem
 from downslope.tables.block import Block
+from downslope.tables.parts import Part
+from downslope.tables.targets import class_factors
 
+# The scales are learnt from at most this many rows and cells.
 SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 20_000_000
+RETRIES = 4  # How often a rate of our own that overflows is tried again, each time at a fifth.
 
 
 def fit_net(problem: Problem, options: NetOptions, validation: Block | None = None) -> NetModel:
-    """`validation` is encoded rows with their target. The caller issues the run's warnings."""
-    random, encoding, loss = options.random(), problem.encoding, problem.loss
-    encoding.refuse_infinite(problem.block)
-    block = _counted(problem.block)
-    most = min(SAMPLE_ROWS, SAMPLE_CELLS * len(block) // block.cells)
-    sample = block if len(block) <= most else block[np.sort(random.choice(len(block), most, replace=False))]
-    ramps = most_ramps(options, len(block), block.numbers.shape[1])
-    scaler = learn_scaler(sample, encoding, ramps=ramps, is_plain=is_plain(options), is_whole=sample is block)
-    units = learn_units(sample, loss, problem.totals)
-    recipe = choose_recipe(options, len(block), scaler, validation is not None)
-    widths = (scaler.inputs, *recipe.hidden, loss.outputs)
-    architecture = Architecture(widths, scaler.slots, recipe.members, recipe.activation)
-    bias = loss.best_constant(problem.totals) if loss.has_classes else np.zeros(1)
-    start = starting_weights(architecture, scaler, recipe, bias, random)
-    training = CompiledTraining(architecture, scaler, loss, recipe, random)
-    training.start_from(start)
-
-    def fold(block: Block) -> Fold:
-        rows = units.attach(scaler.scale(block, encoding), block, loss, float(block.weights.mean()))
-        return Fold(rows, training.hold(rows), np.tile(np.arange(len(rows)), (recipe.members, 1)), True)
-
-    trained, held_out = _split(fold(block), recipe, random)
-    held_out = held_out if validation is None else fold(_counted(validation))
+    """`validation` comes from `encode_validation`. The caller issues the run's warnings."""
+    random = options.random()
     with Threads(options.n_jobs) as threads:
-        hold_blas(threads)
-        course = Course(training, trained, held_out, units.loss_factor(loss), options.tol, threads, random)
+        if isinstance(problem.table, Elsewhere):
+            return _fit_in_shards(problem, problem.table, options, validation, threads, random)
+        problem.encoding.refuse_infinite(problem.table)
+        block = weighted_rows(problem.table)
+        learner = Learner.begin(
+            problem, options, _sample(block, random), len(block), validation is None, random
+        )
+        trained, held_out = _split(learner.fold(block), learner.training.recipe, random)
+        held_out = held_out if validation is None else learner.fold(validation)
+        return _train(problem, learner, trained, trained, held_out, threads, random)
+
+
+def encode_validation(problem: Problem, options: NetOptions, X: Any, y: Any) -> Block | None:
+    """The user's own validation rows, if there are any, with the classes weighted as in the fit."""
+    if X is None and y is None:
+        return None
+    if X is None or y is None:
+        raise InputError("X_val and y_val go together, but only one of them was given.")
+    loss, classes = problem.loss, problem.classes
+    try:
+        block = Encoder(problem.encoding, loss, classes)(Part(X, y).resolved())
+        problem.encoding.refuse_infinite(block)
+    except InputError as error:
+        raise InputError(f"In X_val and y_val: {error}") from None
+    if classes is not None and options.class_weight is not None:
+        factors = class_factors(options.class_weight, classes, np.maximum(1, loss.totals(block.target, None)))
+        block = weighted_rows(replace(block, weight=factors[block.target.astype(np.intp)]))
+    if not len(block):
+        raise InputError("X_val has no rows that count, so there is nothing to validate on.")
+    return block
+
+
+def _fit_in_shards(
+    problem: Problem,
+    table: Elsewhere,
+    options: NetOptions,
+    validation: Block | None,
+    threads: Threads,
+    random: np.random.Generator,
+) -> NetModel:
+    with TemporaryDirectory(prefix="downslope-") as folder:
+        shards = Shards.deal(table, Path(folder), int(random.integers(2**31)), threads)
+        sample = _sample(shards.read(0), random)
+        learner = Learner.begin(problem, options, sample, table.rows, validation is None, random)
+        if held_out := learner.training.recipe.held_out:
+            shards, validation = shards.hold_out(held_out, random)
+        lessons, judged = replace(shards, fold=learner.fold), learner.fold(validation) if validation else None
+        return _train(problem, learner, lessons, learner.fold(sample), judged, threads, random)
+
+
+def _train(
+    problem: Problem,
+    learner: Learner,
+    lessons: Lessons,
+    sample: Fold,
+    validation: Fold | None,
+    threads: Threads,
+    random: np.random.Generator,
+) -> NetModel:
+    training, options = learner.training, learner.options
+    start = flat(training.params).reshape(training.params.shape)
+    for retries_left in range(RETRIES, -1, -1):
+        recipe = training.recipe
+        course = Course(training, sample, validation, learner.loss_factor, threads, random)
         run = descend(
-            course.walk(),
-            architecture,
+            course.walk(lessons, options.tol),
+            training.architecture,
             epochs=recipe.epochs,
             keep="last" if recipe.is_textbook else "best",
             callback=options.callback,
             progress=options.progress,
         )
-    run.evaluations = training.steps
-    run.findings[:0] = problem.findings
-    diagnose(run, recipe, architecture, start)
-    if start.size > NUMBERS_KEPT // 4:
-        run.history.points = {}
-    if loss.name == "huber":
-        loss = replace(loss, shape=course.shapes[run.kept_epoch] * units.scale)
-    return NetModel(
-        encoding=encoding,
-        loss=loss,
-        classes=problem.classes,
-        run=run,
-        needs_offset=problem.has_offset,
-        options={field.name: getattr(options, field.name) for field in fields(options)},
-        architecture=architecture,
-        scaler=scaler,
-        units=replace(units, scale=units.scale * course.sharpenings[run.kept_epoch]),
-    )
+        if recipe.is_textbook or run.stop != "diverged" or not retries_left:
+            break
+        training.recipe, training.loss = replace(recipe, rate=recipe.rate / 5), problem.loss
+        training.start_from(start)
+    run.findings[:0] = [*problem.findings, *idle_columns(training.scaler, problem.encoding)]
+    diagnose(run, recipe, start)
+    return learner.model(run, course.losses[run.kept_epoch], course.sharpenings[run.kept_epoch])
 
 
-def _counted(block: Block) -> Block:
-    return block if block.weight is None or block.weight.all() else block[np.flatnonzero(block.weight)]
+def _sample(block: Block, random: np.random.Generator) -> Block:
+    most = max(1, min(SAMPLE_ROWS, SAMPLE_CELLS * len(block) // block.cells))
+    return block if len(block) <= most else block[np.sort(random.choice(len(block), most, replace=False))]
 
 
 def _split(every: Fold, recipe: Recipe, random: np.random.Generator) -> tuple[Fold, Fold | None]:
-    """Each member holds out a stretch of its own from one shuffled order."""
+    """Each member holds out a stretch of its own from one shuffled order, so the ensemble sees every row."""
     if not recipe.held_out:
         return every, None
     order = random.permutation(len(every.rows))

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -93,7 +94,10 @@ class NetModel(Model):
         """A level that the fit never saw gets the mean of its column's embeddings."""
         weights = self.architecture.split(self.run.point.params.reshape(self.architecture.members, -1))
         embeddings, starts = weights.embeddings.copy(), self.encoding.slot_starts
-        for start, end in zip(starts, starts[1:], strict=False):
-            first, unseen = self.scaler.level_slots[[start, end - 1]]
-            embeddings[:, unseen] = self.scaler.shares[first:unseen] @ embeddings[:, first:unseen]
+        for start, end in pairwise(starts):
+            seen, unseen = (
+                np.unique(self.scaler.level_slots[start : end - 1]),
+                self.scaler.level_slots[end - 1],
+            )
+            embeddings[:, unseen] = self.scaler.shares[seen] @ embeddings[:, seen]
         return replace(weights, embeddings=embeddings)

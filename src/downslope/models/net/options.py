@@ -30,6 +30,11 @@ class NetOptions(ModelOptions):
         check_number("members", self.members, least=1, most=1000, whole=True)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether a textbook rule or a rate is named. The net then gets standardised inputs, and no extras."""
+        return self.learning_rate is not None or self.method != "auto"
+
+    @property
     def hidden(self) -> tuple[int, ...] | None:
         """`hidden_layer_sizes` as a tuple; one number means one layer."""
         sizes = self.hidden_layer_sizes

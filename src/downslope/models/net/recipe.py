@@ -1,40 +1,32 @@
 """Every choice that the user left open, made from the size of the table."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from downslope.descent.rules import SQUARE_MEMORY
 from downslope.descent.schedules import Schedule, multipliers
 from downslope.models.net.options import NetOptions
-from downslope.models.net.scaling import Scaler
 
-WHOLE_BATCH_ROWS = 1000
-RATES = {"gd": 0.1, "momentum": 0.02, "adam": 0.004}
-K = dict(
-    ramps=16,
-    width=None,
-    depth=3,
-    act="relu",
-    drop=0.0,
-    decay=0.0,
-    members=4,
-    rate=0.004,
-    batch=1.0,
-    epochs=1.0,
-    flat=0.5,
-    beta=0.95,
-    ema=0.05,
-    val=0.1,
-    warm=0.02,
-    patience=0.4,
-    emb=0.1,
-    init=1.0,
-    out=0.3,
-    rinit=1.0,
-    temp=1,
-)
+# From this many rows on: the width and the members. Few rows gain more from many members than from width.
+SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4))
+DEPTH = 3
+# The embeddings of one member hold about this many weights at most; past it the first layer is narrower.
+EMBEDDING_WEIGHTS = 1_000_000
+# The budget is this many epochs at 15,000 rows, and grows slowly with the rows. More buys little for its time.
+EPOCHS, LEAST_STEPS, LEAST_PLAIN_STEPS, MOST_ROW_VISITS = 26, 400, 2000, 20_000_000
+# A rate of our own rises over the first share of the budget, and falls to zero over the last.
+RATE, PLAIN_RATES, WARMING, COOLING = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
+QUICK_SQUARE_MEMORY = 0.95  # Adam forgets old slopes sooner than in the textbook, which suits a short budget.
+WEIGHT_DECAY = 0.01
+LASSO = 0.2  # More ignores more of the noise in a column, and more of its detail.
+AVERAGED_SHARE = 0.05  # The share of the budget over which recent weights are averaged.
+# Each member is validated on a share of the rows, within these limits, and cannot learn from them.
+HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
+WHOLE_BATCH_ROWS = 1000  # With a hand-set rate, a table up to this size is one batch.
+# Rows that keep arriving are expected to number this many, and are learnt at a steady share of the rate.
+ARRIVING_ROWS, ARRIVING_SHARE = 5000, 0.5
 
 
 @dataclass(frozen=True)
@@ -46,6 +38,7 @@ class Recipe:
     activation: str
     dropout: float
     weight_decay: float
+    lasso: float
     members: int
     rule: str
     rate: float
@@ -58,54 +51,81 @@ class Recipe:
     is_textbook: bool
 
     def multipliers(self, epoch: int, steps: int) -> np.ndarray:
-        """What multiplies the rate at each step. A rate of our own rises, holds, and then falls to zero."""
+        """What multiplies the rate at each of an epoch's steps."""
         if self.is_textbook or self.schedule != "constant":
             return multipliers(self.schedule, epoch, self.epochs, steps)
         done = (epoch + (np.arange(steps) + 0.5) / steps) / self.epochs
-        return np.minimum(np.minimum(done / K["warm"], 1), (1 - done) / (1 - K["flat"]))
+        return np.minimum(np.minimum(done / WARMING, 1), (1 - done) / COOLING)
+
+    def lasso_at(self, done: float, unexplained: float) -> float:
+        """The lasso's strength, when `done` of the budget is spent and `unexplained` of the loss is left.
+
+        A noisy target needs more. It fades, so that validation can choose among ever more detailed nets.
+        """
+        return self.lasso * (1 - done) * min(1.0, unexplained) ** 0.6
 
 
-def most_ramps(options: NetOptions, rows: int, columns: int) -> int:
+def most_ramps(options: NetOptions, rows: int) -> int:
     """How many ramps a number may get. A plain net has none."""
-    if is_plain(options) or columns > 200:
-        return 0
-    return K["ramps"]
+    return 0 if options.is_plain else min(96, int(0.6 * math.sqrt(rows)))
 
 
-def is_plain(options: NetOptions) -> bool:
-    """Whether the options name a textbook rule. The net then gets standardised inputs, and no extras."""
-    return options.learning_rate is not None or options.method != "auto"
-
-
-def choose_recipe(options: NetOptions, rows: int, scaler: Scaler, has_validation: bool) -> Recipe:
-    plain, textbook = is_plain(options), options.learning_rate is not None
+def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, holds_out: bool) -> Recipe:
+    """`holds_out` says that the members need to find their validation rows among the `rows`."""
+    plain, textbook = options.is_plain, options.learning_rate is not None
+    holds_out = holds_out and not textbook and rows >= LEAST_ROWS_TO_HOLD_OUT
+    held_out = min(math.ceil(rows * HELD_OUT_SHARE), MOST_HELD_OUT) if holds_out else 0
+    batch_size = _batch_size(options, rows - held_out)
+    steps = math.ceil((rows - held_out) / batch_size)
+    epochs = _epochs(rows - held_out, steps, plain) if options.epochs is None else int(options.epochs)
+    hidden, members = _sizes(rows, slots, outputs)
     rule = options.rule if plain else "adam"
-    held_out = 0 if textbook or has_validation or rows < 50 else min(int(rows * K["val"]), 10_000)
-    trained = rows - held_out
-    steps = math.ceil(trained / min(512, max(32, K["batch"] * 1.5 * math.sqrt(trained))))
-    batch_size = trained if textbook and trained <= WHOLE_BATCH_ROWS else math.ceil(trained / steps)
-    batch_size = min(trained, int(options.batch_size or batch_size))
-    steps = math.ceil(trained / batch_size)
-    epochs = max(2, round(K["epochs"] * max(20 * (15000 / max(trained, 1000)) ** 0.3, 300 / steps)))
-    epochs = epochs if options.epochs is None else int(options.epochs)
-    width = K["width"] or (64 if rows < 5000 else 128)
     return Recipe(
-        hidden=(width,) * K["depth"] if options.hidden is None else tuple(map(int, options.hidden)),
-        activation=options.activation or ("relu" if plain else K["act"]),
-        dropout=float(_given(options.dropout, 0.0 if plain else K["drop"])),
-        weight_decay=float(_given(options.weight_decay, 0.0 if plain else K["decay"])),
-        members=int(options.members or (1 if plain else K["members"])),
+        hidden=hidden if options.hidden is None else tuple(map(int, options.hidden)),
+        activation=options.activation or ("relu" if plain else "silu"),
+        dropout=float(options.dropout or 0.0),
+        weight_decay=float(
+            WEIGHT_DECAY * (not plain) if options.weight_decay is None else options.weight_decay
+        ),
+        lasso=0.0 if plain else LASSO,
+        members=int(options.members or (1 if plain else members)),
         rule=rule,
-        rate=float(options.learning_rate or (RATES[rule] if plain else K["rate"])),
-        square_memory=SQUARE_MEMORY if textbook else K["beta"],
+        rate=float(options.learning_rate or (PLAIN_RATES[rule] if plain else RATE)),
+        square_memory=SQUARE_MEMORY if textbook else QUICK_SQUARE_MEMORY,
         schedule=options.schedule,
         batch_size=batch_size,
         epochs=epochs,
         held_out=held_out,
-        averaging=0.0 if textbook else K["ema"] * epochs * steps,
+        averaging=0.0 if textbook else AVERAGED_SHARE * epochs * steps,
         is_textbook=textbook,
     )
 
 
-def _given(option: float | None, default: float) -> float:
-    return default if option is None else option
+def for_arriving_rows(recipe: Recipe, options: NetOptions) -> Recipe:
+    """The rate cannot fall to zero without an end in sight, so a long average of weights stills the noise."""
+    recipe = replace(recipe, epochs=0, batch_size=int(options.batch_size or recipe.batch_size))
+    if recipe.is_textbook:
+        return recipe
+    return replace(recipe, rate=recipe.rate * ARRIVING_SHARE, averaging=1000.0)
+
+
+def _sizes(rows: int, slots: int, outputs: int) -> tuple[tuple[int, ...], int]:
+    _, width, members = max(size for size in SIZES if rows >= size[0])
+    if width < min(128, 2 * outputs):
+        width, members = (64 if outputs <= 32 else 128), 4
+    first = min(width, max(32, EMBEDDING_WEIGHTS // max(1, slots) // 32 * 32))
+    return (first, *[width] * (DEPTH - 1)), members
+
+
+def _batch_size(options: NetOptions, rows: int) -> int:
+    if options.batch_size:
+        return min(rows, int(options.batch_size))
+    if options.learning_rate is not None and rows <= WHOLE_BATCH_ROWS:
+        return rows
+    steps = math.ceil(rows / min(512, max(32, 1.5 * math.sqrt(rows))))
+    return math.ceil(rows / steps)  # So that the last batch is not a short and noisy one.
+
+
+def _epochs(rows: int, steps: int, plain: bool) -> int:
+    usual = min(EPOCHS * (15_000 / max(rows, 1000)) ** 0.3, MOST_ROW_VISITS / rows)
+    return max(1, round(usual), (LEAST_PLAIN_STEPS if plain else LEAST_STEPS) // steps)

@@ -33,24 +33,24 @@ class Units:
         """From half the deviance in the net's units to the loss that users see."""
         if loss.link == "log":
             return self.size ** (2 - loss.shape)
-        return loss.shown * self.scale * (self.scale if loss.name == "squared" else 1.0)
+        return 1.0 if loss.has_classes else self.scale if loss.has_scale else loss.shown * self.scale**2
 
 
-def learn_units(sample: Block, loss: Loss, totals: np.ndarray) -> Units:
+def learn_units(sample: Block, loss: Loss, totals: np.ndarray, is_whole: bool) -> Units:
     """`totals` are those of the whole table, in which a rare event cannot be missed."""
     weights, offset = sample.weights, np.zeros(len(sample)) if sample.offset is None else sample.offset
     if loss.has_classes:
         return Units(centre=-float(np.average(offset, weights=weights)))
     if loss.link == "log":
-        size = float(totals[1] / totals[0])
+        size = float(totals[1] / totals[0]) or 1.0
         exposure = offset.max() + np.log(np.average(np.exp(offset - offset.max()), weights=weights))
         return Units(centre=float(np.log(size) - exposure), size=size)
     target = sample.target - offset
     median = float(np.median(target))
     span = float(np.abs(target - median).max())
     if span == 0:
-        return Units(median, 1e-9 * (abs(median) or 1.0))
-    if loss.name == "huber" and (usual := float(np.median(np.abs(target - median)))):
+        return Units(median, (1e-12 if is_whole else 1.0) * (abs(median) or 1.0))
+    if loss.has_scale and (usual := float(np.median(np.abs(target - median)))):
         return Units(median, 1.5 * usual)
     shares = (target - median) / span  # Squares of the raw target could overflow.
     mean = float(np.average(shares, weights=weights))

@@ -1,0 +1,44 @@
+"""The loss of a batch, and its slope by each raw prediction."""
+
+from typing import Any
+
+from downslope.models import losses
+from downslope.models.net.kernel.state import TRACE, Member, Net, Table
+
+ROW_LOSSES = (losses.squared, losses.huber, losses.poisson, losses.gamma, losses.tweedie, losses.logistic)
+
+
+def blame_outputs(net: Net, table: Table, member: Member, rows: Any) -> tuple[float, float]:
+    """Leave the slope of the batch's mean loss by each raw prediction in the last row of `gates`."""
+    layers = len(net.widths) - 1
+    outputs = net.widths[layers]
+    raw, blame = member.values[layers], member.gates[layers]
+    loss_sum = squares = 0.0
+    for i in range(len(rows)):
+        target, weight = table.target[rows[i]], table.weight[rows[i]]
+        part = weight / len(rows)
+        if outputs > 1:
+            slopes = blame[i * outputs : (i + 1) * outputs]
+            loss_sum += weight * losses.softmax(raw[i * outputs : (i + 1) * outputs], target, slopes)
+            for k in range(outputs):
+                slopes[k] = part * slopes[k] if abs(slopes[k]) > TRACE else 0.0
+        else:
+            loss, slope = _row_loss(net.loss_kind, raw[i] + table.offset[rows[i]], target, net.shape)
+            loss_sum, squares = loss_sum + weight * loss, squares + weight * slope * slope
+            shown = 2.0 if net.loss_kind == 0 else 1.0  # The squared loss is descended as the plain MSE.
+            blame[i] = 0.0 if abs(slope) < TRACE else part * slope * shown
+    return loss_sum, squares
+
+
+def _row_loss(kind: int, raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
+    if kind == 0:
+        return losses.squared(raw, target, shape)
+    if kind == 1:
+        return losses.huber(raw, target, shape)
+    if kind == 2:
+        return losses.poisson(raw, target, shape)
+    if kind == 3:
+        return losses.gamma(raw, target, shape)
+    if kind == 4:
+        return losses.tweedie(raw, target, shape)
+    return losses.logistic(raw, target, shape)
