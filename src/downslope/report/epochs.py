@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.report.marks import GREY, LOOKS, Look, Span, ball, line, size_axis
+from downslope.report.marks import GREY, LOOKS, Look, Span, ball, line, size_axis, spans_decades
 from downslope.report.scene import Panel, Trace
 
 MOST_POINTS = 1200
@@ -25,12 +25,12 @@ def by_epoch(values: Sequence[float], look: Look, name: str = "") -> Trace:
         extremes = [each[pick(every[each])] for each in stretches for pick in (np.argmin, np.argmax)]
         epochs = np.unique([*range(MOST_POINTS // 3), *extremes, len(every) - 1])
     trace = line(across(epochs, len(every) - 1), every[epochs], look.colour, 2, look.dash, name)
-    if len(every) <= 30:
+    if len(every) <= 21:
         trace |= {"mode": "lines+markers", "marker": {"size": 5, "symbol": look.symbol}}
     return trace | {"customdata": epochs, "hovertemplate": "epoch %{customdata}: %{y:.5g}<extra></extra>"}
 
 
-def epoch_axes(last: int, values: np.ndarray, title: str = "loss") -> dict[str, Any]:
+def epoch_axes(last: int, values: np.ndarray, title: str = "loss", may_be_log: bool = True) -> dict[str, Any]:
     span = Span.around(across([0, max(last, 1)], last), 0.04)
     axis = span.axis("epoch") | ({"dtick": 1} if last <= 8 else {})
     if last > LONG:
@@ -38,7 +38,7 @@ def epoch_axes(last: int, values: np.ndarray, title: str = "loss") -> dict[str, 
         axis = span.axis(
             "epoch (log scale)", tickvals=across(ticks, last), ticktext=[f"{at:,}" for at in ticks]
         )
-    return {"xaxis": axis, "yaxis": size_axis(values, title)}
+    return {"xaxis": axis, "yaxis": size_axis(values, title, may_be_log)}
 
 
 def on_axis(values: Sequence[float] | np.ndarray, axis: dict[str, Any]) -> np.ndarray:
@@ -56,7 +56,8 @@ def loss_panel(
 ) -> Panel:
     """`epochs` are those of the frames. `held_out` is the validation loss, if there is one."""
     last = len(losses) - 1
-    layout = epoch_axes(last, np.array([*losses, *held_out]))
+    # A training loss that sinks towards zero must not flatten the validation loss, which matters more.
+    layout = epoch_axes(last, np.array([*losses, *held_out]), may_be_log=spans_decades(held_out or losses))
     drawn = on_axis(losses, layout["yaxis"])
     traces, caption = [by_epoch(drawn.tolist(), look, "training" if held_out else "")], ""
     if held_out:

@@ -12,7 +12,7 @@ MOST_CONFUSED = 10
 
 def row_dots(x: object, y: object, rows: int, look: Look = GREY, name: str = "") -> Trace:
     """The more rows there are, the smaller and fainter each one."""
-    size, opacity = (9, 0.9) if rows <= 40 else (6, 0.7) if rows <= 250 else (5, 0.5)
+    size, opacity = (9, 0.9) if rows <= 40 else (6, 0.7) if rows <= 250 else (5.5, 0.55)
     return dots(x, y, look, size, name, opacity)
 
 
@@ -28,6 +28,16 @@ def curve_panel(
     window = Window(Span(grid[0], grid[-1]), _with_the_start(y, curves[0]))
     fit = line(grid, moving(window.up.near(curves)), look.colour, 3, name="prediction")
     traces = [row_dots(x, y, len(x), name="rows"), fit]
+    is_gone = ~((curves.min(axis=1) <= window.up.high) & (curves.max(axis=1) >= window.up.low))
+    if is_gone.any():
+        words = moving(
+            [["the prediction is off the chart" if each else ""] for each in is_gone], glides=False
+        )
+        place = {"x": [window.across.middle], "y": [window.up.high - 0.05 * window.up.width]}
+        traces.insert(
+            0,
+            place | {"mode": "text", "text": words, "textfont": {"color": look.colour}, "showlegend": False},
+        )
     return Panel("fit", "The data and the fit", traces, window.axes(*map(label, names)))
 
 
@@ -108,7 +118,7 @@ def confusion_panel(actual: np.ndarray, predicted: np.ndarray, classes: Sequence
             np.argsort(-np.bincount(actual, minlength=len(classes)), kind="stable")[: MOST_CONFUSED - 1]
         )
         caption = f"Counts of rows, for the {len(shown)} commonest of {len(classes):,} classes. "
-        caption += "A row of another class counts as “others” only if it is predicted as one of them, rightly or not."
+        caption += "The corner of “others” counts right and wrong guesses alike."
     names = [label(classes[at], 14) for at in shown] + ["others"] * (len(shown) < len(classes))
     places, size = np.full(len(classes), len(shown)), len(names)
     places[shown] = np.arange(len(shown))
@@ -152,5 +162,5 @@ def effects_panel(names: Sequence[str], effects: np.ndarray, kept: int, axis: st
 
 def _with_the_start(values: np.ndarray, others: np.ndarray) -> Span:
     """A span around `values` that takes in those of `others` that are not far off."""
-    near = Span.around(values, 0.5)
+    near = Span.around(values, 1.0)
     return Span.around([*values, *others[(near.low <= others) & (others <= near.high)]])

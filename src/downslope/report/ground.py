@@ -11,9 +11,13 @@ import numpy as np
 from downslope.descent.limits import Limits
 from downslope.descent.point import Vector
 
-# What a landscape may cost. A slow loss gets a coarser one, and past twice this time none.
-SECONDS = 1.0
-FEWEST_CALLS = 150
+# The most that a landscape may cost. It aims at two thirds of this, so a slow loss gets a coarser one.
+SECONDS = 2.4
+FEWEST_CALLS = 80
+
+
+class OutOfTime(Exception):
+    """The loss has had all the time that a picture may take."""
 
 
 @dataclass(eq=False)
@@ -29,14 +33,14 @@ class Ground:
     is_own: bool = True
     least_rise: float = 0.0
     note: str = ""
-    seconds: float = SECONDS
     spent: float = field(default=0.0, init=False)
     quickest: float = field(default=math.inf, init=False)
 
     def loss(self, params: Vector) -> float:
-        """NaN outside the bounds, where the loss fails or overflows, and once the time is up."""
-        is_outside = self.limits and ((params < self.limits.low) | (params > self.limits.high)).any()
-        if is_outside or self.is_exhausted:
+        """NaN outside the bounds, and where the loss fails or overflows."""
+        if self.spent > SECONDS:
+            raise OutOfTime
+        if self.limits and ((params < self.limits.low) | (params > self.limits.high)).any():
             return math.nan
         began = time.perf_counter()
         try:
@@ -46,17 +50,16 @@ class Ground:
             loss = math.nan
         took = time.perf_counter() - began
         self.spent += took
-        self.quickest = min(self.quickest, took) if math.isfinite(loss) else self.quickest
+        self.quickest = min(self.quickest, took)
         return loss if abs(loss) < 1e300 else math.nan
 
-    @property
-    def is_exhausted(self) -> bool:
-        return self.spent > 3 * self.seconds
+    def has_time_for(self, seconds: float) -> bool:
+        return self.spent + seconds < SECONDS * 2 / 3
 
     def calls_allowed(self, place: Vector) -> int:
-        """How many more answers there is time for, judging by a few at `place`; 0 if too few for a picture."""
-        for _ in range(3):
-            if self.spent < self.seconds:
-                self.loss(place)
-        calls = self.seconds / max(self.quickest, 1e-6)
-        return int(max(calls, FEWEST_CALLS)) if 2 * calls >= FEWEST_CALLS else 0
+        """About how many answers there is time for, judging by two at `place`: a first may have to compile."""
+        self.loss(place)
+        self.loss(place)
+        if self.quickest * FEWEST_CALLS > SECONDS:
+            raise OutOfTime
+        return int(SECONDS / 2 / max(self.quickest, 1e-6))

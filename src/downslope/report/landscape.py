@@ -1,20 +1,21 @@
 """The ball on the loss: a curve for one parameter, contours for two, and a slice for more."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from downslope.report.ground import Ground
+from downslope.report.ground import Ground, OutOfTime
 from downslope.report.marks import BLUE, RED, Look, Span, Window, label, line
 from downslope.report.plane import Plane, in_view, spans
 from downslope.report.scene import Panel, Trace, moving
 from downslope.report.track import Track
 from downslope.words import number
 
-# The most points along a curve and along a side of the contours. More are smoother, and cost their calls.
-CURVE_POINTS, SIDE_POINTS = 161, 55
+# The points along a curve and along a side of the contours. More are smoother, and cost their calls.
+CURVE_POINTS, SIDES = 161, (8, 15, 29, 57)
 LEVELS = 12
 SHADES = [[0, "#ffffff"], [0.35, "#e3edf6"], [1, "#9db9d5"]]
 
@@ -27,13 +28,12 @@ def landscape(
     track: Track, plane: Plane, ground: Ground | None, missing: str = "", curves: bool = True
 ) -> list[Panel]:
     """`missing` says why there is no `ground`. `curves` adds to two parameters' contours a curve for each."""
-    calls = ground.calls_allowed(track.params[np.argmin(track.losses)]) if ground else 0
-    if ground is not None and calls:
-        panels = _Survey(track, plane, ground, spans(plane, track.losses, ground)).panels(calls, curves)
-        if not ground.is_exhausted:
-            return panels
     if ground is not None:
-        missing = "The loss is too slow to measure all around the path, so only the path is drawn."
+        try:
+            calls = ground.calls_allowed(track.params[np.argmin(track.losses)])
+            return _Survey(track, plane, ground, spans(plane, track.losses, ground)).panels(calls, curves)
+        except OutOfTime:
+            missing = "The loss is too slow to measure all around the path, so only the path is drawn."
     return [_bare_path(track, plane, missing)] if track.has_path else []
 
 
@@ -60,7 +60,7 @@ def contours(x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> list[Trace]:
     marked = np.arange(0.5, LEVELS, 2.75)
     values = low + unit * np.sinh(marked * gap)
     digits = 3 + max(0, math.ceil(math.log10(max(1.0, abs(low) / unit / 10))))
-    bar = {"tickvals": marked, "ticktext": [number(each, min(digits, 12)) for each in values]}
+    bar = {"tickvals": marked, "ticktext": [_tick(each, min(digits, 12)) for each in values]}
     trace = {
         "type": "contour",
         "x": x,
@@ -73,6 +73,10 @@ def contours(x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> list[Trace]:
         "colorbar": bar | {"title": {"text": "loss"}, "thickness": 9, "outlinewidth": 0, "xpad": 4},
     }
     return [trace]
+
+
+def _tick(loss: float, digits: int) -> str:
+    return number(loss, digits) if abs(loss) < 1e6 else f"{loss:.{digits - 1}g}"
 
 
 @dataclass(frozen=True)
@@ -88,16 +92,17 @@ class _Survey:
         if len(self.spans) == 1:
             return [self.curve(0, calls // 2)]
         if self.plane.is_slice or not curves:
-            return [self.map(calls)]
-        return [self.map(calls // 2), self.curve(0, calls // 4), self.curve(1, calls // 4)]
+            return [self.map()]
+        each = [self.curve(axis, calls // 4) for axis in (0, 1)]
+        return [self.map(), *each]
 
     def loss(self, coordinates: np.ndarray) -> float:
         return self.ground.loss(self.plane.place(coordinates))
 
-    def map(self, calls: int) -> Panel:
+    def map(self) -> Panel:
         plane, window, look = self.plane, Window(*self.spans), look_of(self.track)
-        x, y = (span.grid(min(SIDE_POINTS, math.isqrt(calls))) for span in self.spans)
-        losses = np.array([[self.loss(np.array([across, up])) for across in x] for up in y])
+        losses = self._finest_grid()
+        x, y = (span.grid(len(losses)) for span in self.spans)
         traces = [
             *contours(x, y, losses),
             *window.trail(*plane.path.T, look),
@@ -117,6 +122,26 @@ class _Survey:
         name = "slice" if plane.is_slice else "contours"
         return Panel(name, title, traces, axes, f"{caption} {self.ground.note}".strip())
 
+    def _finest_grid(self) -> np.ndarray:
+        """Halve the grid's cells for as long as there is time. Each grid holds the last one's points."""
+        before, losses = self.ground.spent, self._grid(SIDES[0], None)
+        with suppress(OutOfTime):
+            for side in SIDES[1:]:
+                if not self.ground.has_time_for(3 * (self.ground.spent - before)):
+                    break
+                losses = self._grid(side, losses)
+        return losses
+
+    def _grid(self, side: int, coarser: np.ndarray | None) -> np.ndarray:
+        x, y = (span.grid(side) for span in self.spans)
+        losses = np.empty((side, side))
+        for row, column in np.ndindex(side, side):
+            if coarser is None or row % 2 or column % 2:
+                losses[row, column] = self.loss(np.array([x[column], y[row]]))
+            else:
+                losses[row, column] = coarser[row // 2, column // 2]
+        return losses
+
     def curve(self, axis: int, calls: int) -> Panel:
         plane, span, look = self.plane, self.spans[axis], look_of(self.track)
         x, seen, alone = plane.path[:, axis], in_view(plane.path, self.track.losses), len(self.spans) == 1
@@ -129,7 +154,8 @@ class _Survey:
         trail = window.trail(x, heights, look) if alone else []
         traces = [curve, *trail, window.tangent(x, heights, slopes), window.ball(x, heights, look)]
         if alone:
-            caption = f"The real loss at every value. The ball rolls against its slope. {self.ground.note}"
+            gaps = " Where the curve is missing, the loss is not finite." if np.isnan(curves).any() else ""
+            caption = f"The real loss, with the ball and its slope.{gaps} {self.ground.note}"
         else:
             caption = f"With {plane.names[1 - axis]} held where it is now."
         axes = window.axes(label(plane.names[axis]), "loss")
@@ -143,11 +169,13 @@ class _Survey:
         places = {key: place for key, place, shown in zip(keys, path, seen, strict=True) if shown}
         points = min(CURVE_POINTS if len(self.spans) == 1 else 41, max(9, calls // len(places)))
         grid = self.spans[axis].grid(points)
+        if len(self.spans) == 1:  # However sharp the curve is, it must pass under the ball.
+            grid = np.union1d(grid, path[seen])
 
         @cache
         def losses(key: tuple[float, ...]) -> list[float]:
             if key not in places:
-                return [math.nan] * points
+                return [math.nan] * len(grid)
             return [self.loss(np.where(np.arange(len(cell)) == axis, each, places[key])) for each in grid]
 
         return grid, np.array([losses(key) for key in keys])

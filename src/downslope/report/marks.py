@@ -10,7 +10,7 @@ import numpy as np
 from downslope.report.scene import Trace, growing, moving
 
 INK, FAINT, SLOPE = "#1c2733", "#aab4c0", "#b45309"
-LONGEST_LABEL = 36
+LONGEST_LABEL = 40
 OVERHANG = 200  # How many chart widths away a far point is drawn. Browsers drop lines that are far longer.
 
 
@@ -80,11 +80,16 @@ class Span:
         return {"title": {"text": title}, "range": [self.low, self.high], "exponentformat": form, **more}
 
 
-def size_axis(values: np.ndarray, title: str) -> dict[str, Any]:
-    """An axis for losses or slopes: on a log scale if they are positive and span more than thirtyfold."""
+def spans_decades(values: Any) -> bool:
+    """Whether a log scale helps: the values are not negative, and span more than thirtyfold."""
+    finite = np.asarray(values)[np.isfinite(values)]
+    return bool(finite.any() and finite.min() >= 0 and finite.max() / 30 > finite[finite > 0].min())
+
+
+def size_axis(values: np.ndarray, title: str, may_be_log: bool = True) -> dict[str, Any]:
     finite = values[np.isfinite(values)]
     positive = finite[finite > 0]
-    if not positive.size or finite.min() < 0 or positive.max() / 30 < positive.min():
+    if not (may_be_log and spans_decades(finite)):
         return Span.around(finite).axis(title)
     powers = Span.around(np.log10(positive), 0.06)
     axis = Span(powers.low, min(powers.high, 308)).axis(f"{title} (log scale)", type="log")
@@ -121,7 +126,7 @@ class Window:
 
     def ball(self, x: np.ndarray, y: np.ndarray, look: Look, name: str = "") -> Trace:
         away = self._distance(x, y) > 1 + 1e-9
-        x, y = self._within(x, y, 1)
+        x, y = np.where(away, self._within(x, y, 0.94), (x, y))
         trace = ball(x, y, look, name)
         if away.any():
             rows, sides = np.where(y > self.up.middle, "bottom", "top"), x > self.across.middle
@@ -140,7 +145,7 @@ class Window:
         x, y = self._within(x, y, OVERHANG)
         behind = line(growing(x), growing(y), look.colour, 1.5, look.dash)
         return [
-            dots(x, y, look, 5, opacity=0.25),
+            dots(x, y, look, 5) | {"opacity": 0.3},
             dots(behind["x"], behind["y"], look, 6) | behind | {"mode": "lines+markers"},
         ]
 

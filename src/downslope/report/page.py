@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from downslope.descent.explanation import verdict
-from downslope.report.steps import figure
+from downslope.report.steps import figure, literal
 from downslope.saving import replacing
 from downslope.words import number
 
@@ -39,14 +39,9 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.filters.update(figure=figure, number=number, verdict=verdict, literal=_literal)
+    templates.filters.update(figure=figure, number=number, verdict=verdict, literal=literal)
     templates.globals.update(asset=_asset)
     return templates
-
-
-def _literal(value: Any) -> str:
-    """A number or an array as Python code."""
-    return f"{value:.15g}" if isinstance(value, int | float) else f"[{', '.join(map(_literal, value))}]"
 
 
 def _asset(name: str, package: str = "downslope.report") -> Markup:

@@ -72,8 +72,9 @@ def through(track: Track, free: np.ndarray, forth: Change | None = None, back: C
     aside = aside * np.linalg.norm(ahead) / np.linalg.norm(aside)
     end = "lowest point" if lowest else "first step"
     names = [f"from the start (0) to the {end} (1)", "sideways"]
-    names = names if has_moved else ["one random direction", "another"]
+    names = names if has_moved else ["one random direction", "another random direction"]
     path, endless = np.column_stack([progress, strays @ aside / (aside @ aside)]), np.full(2, np.inf)
+    path[np.abs(path) < 1e-9] = 0
     return Plane(names, track.params[0], back(np.array([ahead, aside])), path, -endless, endless, True)
 
 
@@ -93,7 +94,9 @@ def spans(plane: Plane, losses: np.ndarray, ground: Ground | None) -> list[Span]
     path = plane.path[seen]
     if ground is None:
         return [Span.around(each, 0.15) for each in path.T]
-    centre = plane.path[lowest] if lowest and seen[lowest] else (path.min(axis=0) + path.max(axis=0)) / 2
+    centre = plane.path[lowest if seen[lowest] else 0]
+    if not lowest and len(path) > 2:  # It leaps from side to side, so the bottom is in between.
+        centre = (path.min(axis=0) + path.max(axis=0)) / 2
     rise = max(ground.least_rise, LEAST_RISE * np.ptp(losses[seen])) or abs(losses[0]) / 2 or 1.0
     found = []
     for axis, direction in enumerate(plane.directions):

@@ -12,7 +12,7 @@ from downslope.report.epochs import loss_panel
 from downslope.report.ground import Ground
 from downslope.report.landscape import landscape, look_of
 from downslope.report.page import for_notebook, render, write_page
-from downslope.report.plane import along, through
+from downslope.report.plane import along, in_view, through
 from downslope.report.scene import Panel, Scene
 from downslope.report.steps import epoch_labels, sentences
 from downslope.report.track import Track
@@ -49,7 +49,10 @@ def scene_of(track: Track, free: np.ndarray, panels: list[Panel]) -> Scene:
         run.history.loss, run.history.validation_loss, track.epochs, run.kept_epoch, look_of(track)
     )
     panels = [*panels, losses] if track.has_path else [losses, *panels]
-    return Scene(panels, epoch_labels(track.epochs), sentences(track, free), track.kept)
+    rest = track.kept
+    if run.stop == "diverged" and track.has_path and len(free) > 1:  # Later frames leave most charts empty.
+        rest = int(np.flatnonzero(in_view(track.params, track.losses))[-1])
+    return Scene(panels, epoch_labels(track.epochs), sentences(track, free), rest)
 
 
 def report_page(run: Run, subject: str, scene: Scene, tables: Sequence[Table]) -> str:

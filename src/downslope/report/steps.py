@@ -1,5 +1,7 @@
 """Each step of a run in words, with its own numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from downslope.report.track import Track
@@ -9,7 +11,14 @@ MOST_NAMED = 3
 
 def figure(value: float) -> str:
     """Two decimals, as a textbook prints them; four digits where those would say too little or too much."""
-    return f"{value:.2f}" if 1 <= abs(value) < 1e11 else f"{value + 0.0:.4g}"
+    return f"{value:.2f}" if 0.99995 <= abs(value) < 1e11 else f"{value + 0.0:.4g}"
+
+
+def literal(value: Any) -> str:
+    """A number or an array as Python code, with no exponent in the range where a beginner expects none."""
+    if not isinstance(value, int | float):
+        return f"[{', '.join(map(literal, value))}]"
+    return np.format_float_positional(value, trim="-") if 1e-7 < abs(value) < 1e-3 else f"{value:.15g}"
 
 
 def operand(value: float) -> str:
@@ -30,6 +39,10 @@ def sentences(track: Track, free: np.ndarray) -> list[str]:
         if run.history.validation_loss:
             words += f" On the validation rows it is {figure(run.history.validation_loss[epoch])}."
         told.append(words)
+    if len(told) > 1 and run.settings.get("method") == "auto":
+        told[1] = f"Each step is corrected for the curvature, so it needs no rate. {told[1]}"
+    if run.converged and run.kept_epoch == run.epochs and not run.history.validation_loss:
+        told[-1] += " This is the bottom."
     if run.kept_epoch != run.epochs:
         told[track.epochs.index(run.kept_epoch)] += " This is the point that was kept."
     return told
@@ -72,7 +85,7 @@ def _moves(track: Track, free: np.ndarray, frame: int) -> str:
     moves = "; ".join(_move(track.name(at), old[at], new[at]) for at in free)
     if len(free) == 1 and gap == 1:
         return f"The slope is {figure(slope[free[0]])}, and {moves}."
-    return f"{opening}{moves}."
+    return f"{opening or 'Now '}{moves}."
 
 
 def _move(name: str, old: float, new: float) -> str:
@@ -84,7 +97,7 @@ def _move(name: str, old: float, new: float) -> str:
 
 
 def _change(old: float, new: float) -> str:
-    if old == new:
+    if abs(new - old) <= 1e-14 * abs(old):
         return f"The loss stays at {figure(new)}."
     way = "falls" if new < old else "rises"
     if figure(old) == figure(new):

@@ -1,5 +1,6 @@
 """The epochs of a run that a picture steps through."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,6 +24,7 @@ class Track:
     params: np.ndarray
     slopes: np.ndarray
     kept: int
+    name: Callable[[int], str]
 
     @classmethod
     def of(cls, run: Run, kept_epoch: int | None = None) -> Self:
@@ -33,7 +35,7 @@ class Track:
         params, slopes = (
             np.array([getattr(each, part) for each in shown], float) for part in ("params", "slope")
         )
-        return cls(run, epochs, params, slopes, epochs.index(result))
+        return cls(run, epochs, params, slopes, epochs.index(result), run.history.layout.name)
 
     @property
     def has_path(self) -> bool:
@@ -53,9 +55,6 @@ class Track:
         if self.run.objective is not None:
             return np.arange(self.params.shape[1])
         return np.flatnonzero(((self.params != self.params[0]) | (self.slopes != 0)).any(axis=0))
-
-    def name(self, position: int) -> str:
-        return self.run.history.layout.name(int(position))
 
 
 def spread_out(epochs: list[int], kept: int) -> list[int]:

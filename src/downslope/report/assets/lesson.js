@@ -12,7 +12,7 @@ for (const chooser of document.querySelectorAll(".chooser")) {
     if (target.type === "range") {
       chooser.querySelector("output").textContent = target.ariaValueText = chosen.dataset.name;
     }
-    players.get(chosen.querySelector(".player")).open();
+    players.get(chosen.querySelector(".player")).open(target.type === "range" ? "end" : "play");
   });
 }
 

@@ -63,8 +63,7 @@ class Player {
     return this.root.querySelector(selector);
   }
 
-  open() {
-    const opening = this.root.dataset.opening;
+  open(opening = this.root.dataset.opening) {
     const plays = opening === "play" && !calm.matches && this.rest > 0;
     this.show(plays || opening === "start" ? 0 : this.rest, false);
     if (plays) this.play(900);

@@ -27,8 +27,8 @@ def valleys() -> dict[str, Any]:
             window.ball(w, track.losses, look, f"from {w[0]:g}"),
         ]
     told = [
-        " ".join(
-            f"From {each.params[0, 0]:g}: w = {each.params[epoch, 0]:.2f}, loss {each.losses[epoch]:.2f}."
+        "".join(
+            f"\nFrom {each.params[0, 0]:g}: w = {each.params[epoch, 0]:.2f}, loss {each.losses[epoch]:.2f}."
             for each in tracks
         )
         for epoch in tracks[0].epochs

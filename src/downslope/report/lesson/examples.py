@@ -65,18 +65,19 @@ def net() -> tuple[Any, ...]:
 
 
 def held_out() -> tuple[Any, ...]:
-    random = np.random.default_rng(3)
-    x = random.uniform(0, 6, 60)
-    y = np.sin(x) + random.normal(0, 0.3, 60)
-    seen, unseen = slice(0, 15), slice(15, 60)
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 6, 100)
+    x[:15] = np.linspace(0.2, 5.8, 15)
+    y = np.sin(x) + random.normal(0, 0.4, 100)
+    seen, unseen = slice(0, 15), slice(15, 100)
 
     def curve(heights, x):  # a sum of 25 bumps: more parameters than rows to learn from
-        return np.exp(-((x[:, None] - np.linspace(0, 6, 25)) ** 2) / 0.5) @ heights
+        return np.exp(-((x[:, None] - np.linspace(0, 6, 25)) ** 2) / 0.25) @ heights
 
     def error(heights, rows):
         return np.mean((curve(heights, x[rows]) - y[rows]) ** 2)
 
-    run = minimize(lambda p: error(p, seen), np.zeros(25), method="adam", learning_rate=0.02, epochs=600)
+    run = minimize(lambda p: error(p, seen), np.zeros(25), learning_rate=0.2, epochs=1000)
     scores = [error(heights, unseen) for heights in run.history.params]
     keep = int(np.argmin(scores))
     return (x[seen], y[seen]), (x[unseen], y[unseen]), curve, run, scores, keep

@@ -59,7 +59,7 @@ def step(line: Line) -> dict[str, Any]:
     panels = [line.panel(track.params), *landscape(track, along(track, W), line.ground())]
     first = f"{figure(line.start)} − {rate:g} × {operand(track.slopes[0, 0])} = {figure(track.params[1, 0])}"
     scene = Scene(panels, epoch_labels(track.epochs), sentences(track, W), track.kept)
-    return {"scene": scene, "rate": rate, "first": first, "run": track.run}
+    return {"scene": scene, "rate": rate, "first": first, "slope": track.slopes[0, 0], "run": track.run}
 
 
 def rates(line: Line) -> dict[str, Any]:
@@ -68,11 +68,11 @@ def rates(line: Line) -> dict[str, Any]:
     tracks = {
         rate: Track.of(_roll(line, rate, EPOCHS)) for rate in sorted({_rate(line, share) for share in SLIDER})
     }
-    reach = 3.2 * abs(line.bottom - line.start)
+    reach = 2.6 * abs(line.bottom - line.start)
     across = Span(line.bottom - reach, line.bottom + reach)
-    window, curve = _valley(line, across, np.array([0.95 * line.loss(across.low, line.held)]))
+    window, curve = _valley(line, across, np.array([0.9 * line.loss(across.low, line.held)]))
     balls, lines = [curve], line.panel(tracks[three[1]].params)
-    del lines.traces[1:]
+    del lines.traces[-1]
     for rate, look in zip(three, (GREY, BLUE, RED), strict=True):
         track, name = tracks[rate], f"rate {rate:g}"
         w, fit = track.params[:, 0], line.panel(track.params, look).traces[-1]
@@ -82,8 +82,8 @@ def rates(line: Line) -> dict[str, Any]:
         f"All three balls begin at w = {figure(line.start)}, where the loss is {figure(tracks[three[0]].losses[0])}."
     ]
     told += [
-        " ".join(
-            f"Rate {rate:g}: w = {figure(tracks[rate].params[epoch, 0])}, loss {figure(tracks[rate].losses[epoch])}."
+        "".join(
+            f"\nRate {rate:g}: w = {figure(tracks[rate].params[epoch, 0])}, loss {figure(tracks[rate].losses[epoch])}."
             for rate in three
         )
         for epoch in range(1, EPOCHS + 1)

@@ -14,7 +14,7 @@ from downslope.report.marks import line as stroke
 from downslope.report.plane import along
 from downslope.report.runs import scene_of
 from downslope.report.scene import Panel, Scene
-from downslope.report.steps import epoch_labels, figure, sentences
+from downslope.report.steps import epoch_labels, figure, literal, sentences
 from downslope.report.track import Track
 
 BOTH = np.array([0, 1])
@@ -34,7 +34,7 @@ def scales(line: Line) -> dict[str, Any]:
     rate, small = _good_rate(line), rounded(SAFE * raw.joint_limit)
     choices = {
         f"Rate {rate:g}": _scene(raw, raw.descend(learning_rate=rate, epochs=3)),
-        f"Rate {small:g}": _scene(raw, raw.descend(learning_rate=small, epochs=1000)),
+        f"Rate {literal(small)}": _scene(raw, raw.descend(learning_rate=small, epochs=1000)),
         "Standardised, rate 0.1": _scene(standard, standard.descend(learning_rate=0.1, epochs=40)),
         "No rate given": _scene(raw, raw.descend()),
     }

@@ -22,6 +22,12 @@ def free_positions(model: LinearModel) -> np.ndarray:
     return np.roll(np.flatnonzero(np.tile(model.free, len(model.table))), -int(model.free[0]))
 
 
+def coefficient_name(model: LinearModel, position: int) -> str:
+    """Not just the column's name, which the picture of the data has on an axis too."""
+    name = model.names.name(position)
+    return f"coefficient of {name}" if position % len(model.free) else name
+
+
 def penalty(model: LinearModel) -> Callable[[Vector], float]:
     """What the fit added to the mean loss."""
     if not (model.alpha and model.penalised.any()):
@@ -53,7 +59,7 @@ def plane_of(model: LinearModel, track: Track, free: np.ndarray) -> Plane:
     if len(free) < 2 or not (np.abs(centre) > OFF_CENTRE * model.scale).any():
         return plane
     shear = np.array([[1, centre[free[0]]], [0, 1]])
-    names = [plane.names[0], f"intercept at the mean {plane.names[0]}"]
+    names = [plane.names[0], f"intercept at the mean {model.names.name(free[0])}"]
     return replace(
         plane, names=names, path=plane.path @ shear, directions=np.linalg.inv(shear) @ plane.directions
     )
@@ -65,11 +71,11 @@ def effects(model: LinearModel, track: Track, target: str) -> list[Panel]:
         return []
     sizes = track.params[:, largest] * model.scale[largest % len(model.scale)]
     changed = {"identity": "the prediction", "log": "the log of the prediction", "logit": "the log odds"}
-    caption = "For one standard deviation more of a number, or for a level against its column's base."
+    caption = "For one standard deviation more of a number, a flag switched on, or a level against its base."
     if model.classes is not None and len(model.classes) == 2:
         caption += f" The odds are those of {target} = {model.classes[1]}."
     axis, kept = f"change in {changed[model.loss.link]}", min(track.kept, len(sizes) - 1)
-    return [effects_panel([track.name(at) for at in largest], sizes, kept, axis, caption)]
+    return [effects_panel([model.names.name(at) for at in largest], sizes, kept, axis, caption)]
 
 
 def coefficients(model: LinearModel) -> Table:

@@ -13,7 +13,6 @@ from downslope.errors import InputError
 from downslope.models.encoder import Encoder
 from downslope.models.model import Model
 from downslope.tables.block import Block, join_blocks
-from downslope.tables.devices import to_host
 from downslope.tables.parts import Part
 from downslope.tables.targets import class_factors
 
@@ -100,14 +99,13 @@ class _Draw:
 
 def _draw(encoder: Encoder, part: Part) -> _Draw:
     block = encoder(part)
+    encoder.encoding.refuse_infinite(block)
     counted = np.arange(len(block)) if block.weight is None else np.flatnonzero(block.weight)
     tickets = np.random.default_rng([part.first_row, len(block)]).random(len(counted))
     lowest = _lowest(tickets)
-    sample = block[counted[lowest]]
-    sample = replace(sample, numbers=to_host(sample.numbers))
-    if np.isinf(sample.dense).any() or np.isinf(sample.sparse.values).any():
-        encoder.encoding.refuse_infinite(block)
-    return _Draw(sample, tickets[lowest], len(counted), encoder.loss.totals(block.target, block.weight))
+    return _Draw(
+        block[counted[lowest]], tickets[lowest], len(counted), encoder.loss.totals(block.target, block.weight)
+    )
 
 
 def _merged(one: _Draw, other: _Draw) -> _Draw:

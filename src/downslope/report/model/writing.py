@@ -2,6 +2,8 @@
 
 import math
 import os
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,7 @@ def write_report(
 def _page(model: Model, rows: Rows | None) -> str:
     track, target = Track.of(model.run), rows.target if rows else target_name(model)
     if isinstance(model, LinearModel):
+        track = replace(track, name=partial(linear.coefficient_name, model))
         free, tables = linear.free_positions(model), [linear.coefficients(model)]
         plane = linear.plane_of(model, track, free) if len(free) else None
         effects = linear.effects(model, track, target)
@@ -51,7 +54,7 @@ def _page(model: Model, rows: Rows | None) -> str:
         panels += landscape(track, plane, rows and _ground(model, rows), NO_ROWS)
     if len(panels) < 4:
         panels += effects
-    tables += [_columns(model), *([_scores(model, rows)] if rows else [])]
+    tables += [_columns(model), _held_out(model), *([_scores(model, rows)] if rows else [])]
     return report_page(model.run, _subject(model, target), scene_of(track, free, panels), tables)
 
 
@@ -100,5 +103,12 @@ def _scores(model: Model, rows: Rows) -> Table:
     block = rows.block
     found = scores(model.loss, model.raw(block), block.target, block.weight)
     where = rows.note(block, "On") or f"On the {count(len(block), 'row')} given."
-    note = f"{where} Rows that the model was fitted to flatter it."
+    note = f"{where} If they were in the fit, expect worse on new rows."
     return Table("Scores", [(name, number(value)) for name, value in found.items() if value == value], note)
+
+
+def _held_out(model: Model) -> Table:
+    """The scores that the command line stored with the model, if it made the fit."""
+    stored = model.origin.get("held_out") or {"scores": {}, "how": ""}
+    rows = [(name, number(value)) for name, value in stored["scores"].items() if value is not None]
+    return Table("Held-out scores", rows, f"On {stored['how']}.")
