@@ -271,6 +271,8 @@ class Newton:
         margin = self.margin()
         probes = model.frame(RISE * margin, self.longest).probes
         found = inspect(self.terrain, params, loss, probes, self.sizes, margin)
+        if found.ground == "shallow" and model.curvatures[0] < 0 and abs(loss) > 1e3 * margin:
+            return replace(found, ground="level")  # A true bottom never curves down.
         if found.ground in ("bottom", "shallow", "corner") and not self.terrain.noise:
             # A level valley that bends is a bottom along any straight line, but its floor has no curvature.
             for probe in probes:
