@@ -91,6 +91,8 @@ class ModelFlags:
     device: Annotated[str | None, _model("cpu or cuda.", value="NAME")] = None
 
     alpha: Annotated[str | None, _linear("The penalty's strength, or 'cv' to choose it.", value="A")] = None
+    cv: Annotated[int | None, _linear("The folds with which --alpha cv chooses.", value="N")] = None
+    alphas: Annotated[str | None, _linear("What it chooses from, such as 1,0.1,0.01.", value="LIST")] = None
     l1_ratio: Annotated[float | None, _linear("0 is ridge, 1 is lasso.", value="SHARE")] = None
     standardize: Annotated[bool | None, _linear("Penalise and step on scaled columns.")] = None
     fit_intercept: Annotated[bool | None, _linear("Fit an intercept.", "--intercept/--no-intercept")] = None
@@ -178,6 +180,9 @@ def _class_weight(texts: list[str]) -> str | dict[str, float]:
 
 _PARSERS: dict[str, Any] = {
     "alpha": lambda text: "cv" if text.lower() == "cv" else _number(text, "alpha", "a number or 'cv'", text),
+    "alphas": lambda text: [
+        _number(each, "alphas", "numbers between commas", text) for each in text.split(",")
+    ],
     "fixed": lambda texts: _numbers_by_name(texts, "fixed", "NAME=VALUE, such as intercept=6"),
     "bounds": _bounds,
     "class_weight": _class_weight,

@@ -16,6 +16,8 @@ _PATTERN = re.compile(
       | (?P<named>(?:{_JOINED})\b
           | (?:^|(?<=\.\ ))(?:{_ANY})(?=\ (?:must|needs|names|belongs|cannot)\b|\[)
           | (?<=[Ll]eave\ )(?:{_ANY})(?=\ out)
+          | (?:{_ANY})(?=(?:,|\ and)\ (?:{_JOINED}))
+          | (?:(?<=but\ )|(?<=Each\ of\ ))alphas?
         )(?:\[(?P<key>[^]]*)\])?
     )
     """,

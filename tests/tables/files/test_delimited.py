@@ -172,3 +172,18 @@ def test_rows_are_named_as_a_spreadsheet_shows_them(load):
 def test_refusals(load, content, message):
     with pytest.raises(InputError, match=message):
         load(content)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_short_rows_are_named_but_empty_last_cells_are_not(load, end):
+    rows = ["a,b,c", "1,x,3", '2,"y\nz",', "3,x,5"]
+    assert not load(end.join(rows)).findings
+    (finding,) = load(end.join([*rows, '4,"y,z"', "5,x,6"])).findings
+    assert finding.kind == "short_rows"
+    assert "in row 5:" in finding.message
+
+
+@pytest.mark.parametrize(("late", "expected"), [("02134", "02134"), ("2134", 2134)])
+def test_leading_zeros_count_however_late_they_come(load, late, expected):
+    rows = "".join(f"{10001 + at % 3000},{at}\n" for at in range(5000))
+    assert load(f"zip,n\n{rows}{late[:-1]}9,1\n{late},1\n").frame["zip"][-1] == expected

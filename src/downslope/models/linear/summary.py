@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
 from downslope.engines.engine import Engine, add_up
 from downslope.errors import check_number
 from downslope.models.linear.inference import Variances, variances
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.pins import fixed_columns
+from downslope.models.linear.tails import critical_value, p_values
 from downslope.tables.block import Block
 
 
@@ -30,16 +30,10 @@ def summarise(
     coef, error = model.table.ravel(), np.sqrt(found.of.ravel())
     with np.errstate(all="ignore"):
         statistic = coef / error
-    if found.freedom is None:
-        tail, width = special.ndtr(-np.abs(statistic)), special.ndtri((1 + level) / 2)
-    else:
-        tail, width = (
-            special.stdtr(found.freedom, -np.abs(statistic)),
-            special.stdtrit(found.freedom, (1 + level) / 2),
-        )
+    chance, width = p_values(statistic, found.freedom), critical_value(level, found.freedom)
     outputs, terms = model.loss.outputs, ["intercept", *model.names.names]
     table: dict[str, Any] = {"class": np.repeat(model.names.outputs, len(terms))} if outputs > 1 else {}
-    table.update(term=terms * outputs, coef=coef, std_error=error, statistic=statistic, p_value=2 * tail)
+    table.update(term=terms * outputs, coef=coef, std_error=error, statistic=statistic, p_value=chance)
     table.update(low=coef - width * error, high=coef + width * error)
     if model.loss.link == "log":
         with np.errstate(over="ignore"):

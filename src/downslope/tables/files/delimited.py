@@ -16,6 +16,7 @@ from downslope.tables.files.names import name_columns
 from downslope.tables.files.options import Options
 from downslope.tables.files.plain import Promise, cast_promised, find_promises
 from downslope.tables.files.sheet import ROW, Grid
+from downslope.tables.files.short_rows import short_row_findings
 from downslope.tables.files.sources import as_utf8
 from downslope.tables.files.storage import Storage
 
@@ -64,7 +65,14 @@ def _read_utf8(path: Path, options: Options, verbatim: Verbatim, storage: Storag
         cells = _parse(scan, promises, sure_of_point, storage)
     if cells is None:
         raise InputError("The file could not be split into rows and columns. Check --separator.")
+    if codes := _may_hold_codes(cells, body, promises):
+        promises = {key: promise for key, promise in promises.items() if key not in codes}
+        cells = _parse(scan, promises, sure_of_point, storage)
+        assert cells is not None
     cells, findings = clear_debris(cells, layout)
+    findings += short_row_findings(
+        path, separator, layout, cells, line_ends[layout.start] if regular else None
+    )
     cells = cast_promised(cells, promises, storage)
     commas = {key for key, promise in promises.items() if promise.decimal == ","}
     return Grid(cells, layout.names, layout.findings + findings, layout.headed, separator, commas=commas)
@@ -117,6 +125,21 @@ def _parse(
         return storage.hold(scan({}, {}))
     except pl.exceptions.PolarsError:
         return None
+
+
+def _may_hold_codes(cells: pl.LazyFrame, body: list[Row], promises: dict[str, Promise]) -> set[str]:
+    """Whole numbers that start out with one width, and later are smaller: 10001, 94110, and then 02134."""
+    suspects = []
+    for key, promise in promises.items():
+        if promise.decimal is None:
+            widths = {len(row[int(key)]) for row in body if int(key) < len(row) and row[int(key)].isdigit()}
+            if len(widths) == 1 and (width := widths.pop()) > 1:
+                values = pl.col(key).cast(pl.Float64, strict=False)
+                suspects.append(
+                    values.min().is_between(0, 10 ** (width - 1) - 1) & (values.max() < 10**width)
+                )
+    answers = cells.select(suspects).collect().row(0, named=True) if suspects else {}
+    return {key for key, is_suspect in answers.items() if is_suspect}
 
 
 def _whole_again(cells: pl.LazyFrame, widened: list[str]) -> pl.LazyFrame:

@@ -1,0 +1,115 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from downslope.cli.wording import as_flags
+
+TABLE = "Title\n\nx,w,kind,y\n1,1,a,2.5\n2,1,b,\n4,{},a,{}\n{},2,b,7\n9,1,a,9\n"
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "words"),
+    [
+        ((1, 3, "inf"), "", "'x' has an infinite value in row 7"),
+        ((1, "inf", 5), "", "target 'y' is infinite in row 6"),
+        ((1, -3, 5), "--loss poisson", "first in row 6"),
+        ((-1, 3, 5), "--weight w", "weight 'w' is negative in row 6"),
+        (("", 3, 5), "--weight w", "weight 'w' is missing in row 6"),
+        ((0, 3, 5), "--exposure w", "exposure 'w' is zero in row 6"),
+        (None, "--weight kind", "must hold numbers"),
+        (None, "--weight y", "both name 'y'"),
+        (None, "--drop kynd", "Did you mean 'kind'?"),
+        (None, "--drop x --drop w --drop kind", "no column left"),
+        (None, "--task classes", "has a fraction in row 4"),
+        (None, "--task classes --loss huber", "cannot go with"),
+        (None, "--exposure w --loss huber", "--exposure is for counts"),
+        (None, "--loss poison", "--loss must be one of"),
+        (None, "--learning-rate -1", "--learning-rate must be"),
+        (None, "--l1-ratio 1", "--alpha cv"),
+        (None, "--alpha lots", "a number or 'cv'"),
+        (None, "--fixed z=1", "--fixed names 'z'"),
+        (None, "--fixed x", "NAME=VALUE"),
+        (None, "--bounds x=2:1", "lower bound first"),
+        (None, "--dropout 0.1", "--dropout is for --model net"),
+        (None, "--model net --alpha 1", "--alpha is for --model linear"),
+        (None, "--model net --summary s.csv", "for linear models"),
+        (None, "--class-weight balanced", "--class-weight needs a target of classes"),
+        (None, "--holdout 20", "such as 0.2"),
+        (None, "--out table0.csv", "overwrite the input"),
+        (None, "--out a --report ./a", "both name"),
+        (None, "--out nowhere/m", "does not exist"),
+        (None, "--out .", "name of a file"),
+        (None, "--summary s.xlsx", "writes CSV"),
+        (None, "--epoch 3", "--epochs"),
+    ],
+)
+def test_bad_input_is_named(run, save, tmp_path, cells, flags, words):
+    data = save(TABLE.format(*cells or (1, 3, 5)))
+    result = run("fit", data, "--target", "y", *flags.split(), status=2)
+    assert words in result.err
+    assert not result.out
+    assert list(tmp_path.iterdir()) == [data]
+
+
+def test_prices_as_classes_are_refused(run, save, r):
+    data = save({"x": r.normal(size=5000), "y": r.permutation(5000)})
+    assert "the limit is 1,000" in run("fit", data, "--target", "y", "--task", "classes", status=2).err
+
+
+def test_one_class_no_target_and_no_model(run, save):
+    data = save("x,y,z\n1,a,\n2,a,\n")
+    assert "only one value or class" in run("fit", data, "--target", "y", status=2).err
+    assert "missing in every row" in run("fit", data, "--target", "z", status=2).err
+    assert "The columns are 'x', 'y' and 'z'" in run("fit", data, status=2).err
+    assert "not a downslope model" in run("predict", data, data, status=2).err
+    assert "'absent'" in run("explain", "absent", status=2).err
+
+
+def test_no_input_is_overwritten_and_a_failed_write_leaves_the_old_file(run, save):
+    data = save(TABLE.format(1, 3, 5))
+    run("fit", data, "--target", "y", "--out", "m")
+    os.link(data, "twin.csv")
+    for out in ("m", "twin.csv"):
+        assert "overwrite" in run("predict", "m", data, "--out", out, status=2).err
+    Path("p.csv").write_text("old")
+    run("predict", "m", save(TABLE.format(1, 3, "inf")), "--out", "p.csv", status=2)
+    assert Path("p.csv").read_text() == "old"
+
+
+def test_names_stay_text_on_the_terminal(run, save):
+    name = "[bold]x[/red]:smile:\x1b[2J"
+    result = run("fit", save(f"{name},k,y\n1,\x1b[1m,3\n2,b,5\n4,b,6\n7,\x1b[1m,9.5\n"), "--target", "y")
+    assert "[bold]x[/red]:smile:\\x1b[2J" in result.out
+    assert "\x1b" not in result.out + result.err
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ('It got a ridge; alpha="cv" chooses better.', "It got a ridge; --alpha cv chooses better."),
+        (
+            "Give more with epochs=, or use standardize=False.",
+            "Give more with --epochs, or use --no-standardize.",
+        ),
+        ("Try learning_rate=0.01.", "Try --learning-rate 0.01."),
+        ("Leave out method, batch_size and so on.", "Leave out --method, --batch-size and so on."),
+        ("The loss in 'learning_rate' and 'alpha=1' grew for 3 epochs.", None),
+    ],
+)
+def test_keywords_become_flags(message, expected):
+    assert as_flags(message) == (expected or message)
+
+
+def test_a_small_fit_imports_nothing_heavy_and_a_closed_pipe_is_quiet(save, r, tmp_path):
+    data, model = save({"x": r.normal(size=20_000), "y": r.normal(size=20_000)}), tmp_path / "m"
+    fit = [sys.executable, "-X", "importtime", "-m", "downslope", "fit", "-", "--target", "y", "--out", model]
+    imports = subprocess.run(fit, input=data.read_text(), capture_output=True, text=True, check=True).stderr
+    assert not [name for name in ("sklearn", "numba", "scipy", "pandas") if f" {name}\n" in imports]
+    predict = [sys.executable, "-m", "downslope", "predict", model, data]
+    with subprocess.Popen(predict, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"prediction\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
