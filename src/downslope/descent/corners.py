@@ -40,7 +40,7 @@ class Corners:
         return (params == 0) & (self.charge > 0) | (params <= self.limits.low) | (params >= self.limits.high)
 
     def falls(self, params: Vector, slope: Vector) -> tuple[Vector, Vector]:
-        """How fast the whole loss falls as each parameter grows, and as it shrinks, given the smooth slope."""
+        """How fast the whole loss falls as each parameter grows and as it shrinks, given the smooth slope."""
         pull = slope + self.charge * np.sign(params)
         toll = self.charge * (params == 0) * (1 + TIE)
         return (
@@ -70,13 +70,13 @@ class Corners:
         """How far the whole loss would fall on the way to `target`, if its smooth part did not bend."""
         return float(slope @ (params - target) + self.charge @ (np.abs(params) - np.abs(target)))
 
-    def aim_on_face(self, here: Point, direction: Callable[[Vector, Mask], Vector]) -> tuple[Vector, float]:
-        """A target and its gain, from a smooth method's `direction` for a slope and the movable positions.
+    def aim_on_face(self, here: Point, direction: Callable[[Mask], Vector]) -> tuple[Vector, float]:
+        """A target and its gain, from a smooth method's `direction` over the movable positions.
 
         Whatever would cross a corner stops in it (Andrew and Gao, 2007).
         """
         movable = (here.slope != 0) | ~self.hold(here.params)
-        step, face = direction(here.slope, movable) * movable, self.face(here.params, here.slope)
+        step, face = direction(movable) * movable, self.face(here.params, here.slope)
         gain = -0.5 * float(here.slope @ step)
         for _ in range(TRIES):
             target = clip(here.params + step, face)

@@ -40,7 +40,7 @@ class _Linear(Estimator):
         return self
 
     def path(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:
-        """The coefficients at each of `alphas`, or along the default path. The estimator itself is not fitted."""
+        """The coefficients at each of `alphas`, or along the default path. It leaves the estimator as is."""
         options = LinearOptions(**self._options() | {"alpha": "cv"})
         return fit_path(options.pose(X, flat_target(y), sample_weight, offset), options)
 

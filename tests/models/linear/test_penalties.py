@@ -1,4 +1,4 @@
-"""The lasso, the elastic net and bounds, against scikit-learn, glum, SciPy and the conditions for a bottom."""
+"""The lasso, the elastic net and bounds, against peers and the conditions for a bottom."""
 
 import numpy as np
 import pandas as pd

@@ -1,37 +1,40 @@
 """The bottom of a bowl with corners: a small dense curvature, plus the lasso's charge and the bounds.
 
-Sweeps that settle one coefficient at a time find quickly which ones belong in a corner, but crawl when columns
-are alike. So each round of sweeps is followed by exact steps on the face that it reached.
+Sweeps that settle one coefficient at a time find quickly which ones belong in a corner, but crawl when
+columns are alike. So each round of sweeps is followed by exact steps on the face that it reached.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from downslope.descent.corners import Corners
-from downslope.descent.limits import clip
-from downslope.descent.point import Vector
+from downslope.descent.corners import TIE, Corners
+from downslope.descent.limits import Limits, Mask, clip
+from downslope.descent.point import Point, Vector
 from downslope.models.compiling import compiled
 from downslope.models.linear.curvature import inverse_root
+from downslope.models.linear.gram import Gram, Partition
+from downslope.models.linear.measure import Effort
+from downslope.models.linear.surface import Surface
 
 # The share by which each bend is raised. It keeps steps short along columns that repeat each other, and slows
 # them along any direction that is thinner still.
 DAMPING = 1e-12
-SWEEPS, PLAIN_SWEEPS = 30, 2  # In a round, compiled and not. They cost about as much as the exact steps do.
+SWEEPS, PLAIN_SWEEPS = 12, 2  # In a round, compiled and not. They cost about as much as the exact steps do.
 ROUNDS = 50
 SETTLED = 1e-6  # The share of the gain that may be left to a further round.
 
 
 def sweep(matrix: Any, added: Any, corners: Any, which: Any, sweeps: int, params: Any, slope: Any) -> None:
     """Move each position of `which` in turn to its own bottom, and keep `slope` true."""
-    charge, low, high = corners
+    charge, low, high, tie = corners
     for _ in range(sweeps):
         for j in which:
             bend = matrix[j, j] + added[j]
             pull = params[j] * bend - slope[j]
             value = (pull - charge[j] if pull > 0 else pull + charge[j]) / bend
-            if abs(pull) <= charge[j] * (1 + 1e-10):
+            if abs(pull) <= charge[j] * (1 + tie):
                 value = 0.0
             value = min(max(value, low[j]), high[j])
             move = value - params[j]
@@ -43,14 +46,47 @@ def sweep(matrix: Any, added: Any, corners: Any, which: Any, sweeps: int, params
 
 @dataclass(eq=False)
 class Bowl:
-    """`matrix` is the curvature without the ridge, so that one bowl serves a whole path of penalties."""
+    """The curvature by some `entries` of the vector. It leaves out the ridge, so it serves a whole path."""
 
+    entries: np.ndarray
     matrix: np.ndarray
     is_compiled: bool
     _factor: tuple[bytes, np.ndarray] | None = field(default=None, repr=False)
 
-    def learn(self, step: Vector, change: Vector) -> None:
+    @classmethod
+    def measure(cls, surface: Surface, effort: Effort, working: Mask, is_loose: Mask, params: Vector) -> Self:
+        """`working` marks free columns, and `is_loose` the entries that have no penalty and no bound."""
+        units, loss = surface.units, surface.loss_at(params)
+        core = units.chosen[working]
+        entries = np.flatnonzero(
+            np.append(np.tile(working, units.outputs), np.ones(int(loss.has_scale), bool))
+        )
+        parts, scale = Partition(core, core[:0], core[:0]), np.tile(units.scale[core], units.outputs)
+        gram = Gram(units.design, parts, loss, units.design_coef(params), joint=effort.joint)
+        matrix = gram.add_up(effort.engine)[0][0] * (loss.shown / surface.total_weight / scale)
+        matrix /= scale[:, None]
+        if (
+            effort.joint
+        ):  # Nothing stops all classes from moving alike in a loose column, so that gets a bend.
+            each = np.arange(len(matrix)).reshape(units.outputs, -1).T[is_loose[entries[: len(core)]]]
+            matrix[each[:, :, None], each[:, None]] += matrix.diagonal()[each].mean(axis=1)[:, None, None]
+        if loss.has_scale:
+            matrix = np.pad(matrix, (0, 1))
+            matrix[-1, -1] = surface.scale_bend(params)
+        return cls(entries, np.ascontiguousarray(matrix), units.design.compiled)
+
+    def predict(self, known: Point, params: Vector) -> Point:
+        """The point at `params`, with no pass, where the loss is exactly this bowl."""
+        step = params - known.params
+        slope = known.slope + self.matrix @ step
+        return Point(params, known.loss + 0.5 * float(step @ (known.slope + slope)), slope)
+
+    def learn(self, before: Point, after: Point) -> None:
         """Mend the curvature by how the slope changed over a step (BFGS)."""
+        step, change = (
+            (after.params - before.params)[self.entries],
+            (after.slope - before.slope)[self.entries],
+        )
         expected = self.matrix @ step
         seen, foreseen = float(step @ change), float(step @ expected)
         if 0 < 1e-8 * foreseen < seen < np.inf:
@@ -58,40 +94,62 @@ class Bowl:
             self.matrix += both.T @ (both * [[1], [-1]])
             self._factor = None
 
-    def bottom(self, start: Vector, slope: Vector, ridge: Vector, corners: Corners) -> tuple[Vector, float]:
-        """The lowest point and how much lower it is, given the smooth `slope` at `start`."""
+    def bottom(
+        self, smooth: Point, corners: Corners, ridge: Vector, least: Vector, caution: float
+    ) -> tuple[Vector, float]:
+        """The lowest point, and how much lower it is.
+
+        Each bend is first raised to `least`, or by `caution` times that if it is more.
+        """
+        at, target = self.entries, smooth.params.copy()
+        ridge, least = ridge[at], least[at]
         bends = self.matrix.diagonal() + ridge
-        added = ridge + DAMPING * np.where(bends > 0, bends, bends.max(initial=0.0) or 1.0)
+        damping = DAMPING * np.where(bends > 0, bends, bends.max(initial=0.0) or 1.0)
+        added = ridge + damping + np.maximum(least - bends, caution * least)
+        corners = corners if len(at) == len(target) else corners.part(at)
+        target[at], gain = self._solve(target[at], smooth.slope[at], added, corners)
+        return target, gain
+
+    def _solve(self, start: Vector, slope: Vector, added: Vector, corners: Corners) -> tuple[Vector, float]:
         run, sweeps = (compiled(sweep), SWEEPS) if self.is_compiled else (sweep, PLAIN_SWEEPS)
-        sides, which = (corners.charge, corners.limits.low, corners.limits.high), corners.present
-        best, gain, params, tilt = start, 0.0, start.copy(), slope.copy()
-        steepest = corners.steepest(params, tilt)
-        for _ in range(ROUNDS):
-            if (leaving := corners.hold(params) & (steepest != 0)).any():
-                visited = which if self.is_compiled else which & (leaving | ~corners.hold(params))
+        sides, has_corners = (
+            (corners.charge, corners.limits.low, corners.limits.high, TIE),
+            corners.present.any(),
+        )
+        best, gain, params, tilt, is_held = start, 0.0, start.copy(), slope.copy(), corners.present
+        for done in range(ROUNDS):
+            is_leaving = is_held = corners.hold(params) if has_corners else is_held
+            if is_held.any():
+                is_leaving = is_held & (np.maximum(*corners.falls(params, tilt)) > 0)
+            if is_leaving.any():
+                visited = corners.present if self.is_compiled else corners.present & (is_leaving | ~is_held)
                 run(self.matrix, added, sides, np.flatnonzero(visited), sweeps, params, tilt)
-            params = self._slide(params, tilt, added, corners)
+                is_held = corners.hold(params)
+            elif done:
+                break
+            self._slide(params, tilt, added, corners, np.flatnonzero(~is_held))
             step = params - start
             bent = self.matrix @ step + added * step
             reached, tilt = corners.promise(start, slope, params) - 0.5 * float(step @ bent), slope + bent
-            if not reached > gain:
-                break
-            best, gain, is_settled = params.copy(), reached, reached - gain < SETTLED * reached
-            steepest = corners.steepest(params, tilt)
-            if is_settled or not steepest[corners.hold(params)].any():
-                break
+            if reached > gain:
+                best = params.copy()
+            if not reached - gain > SETTLED * abs(reached):
+                return best, max(reached, gain)
+            gain = reached
         return best, gain
 
-    def _slide(self, params: Vector, slope: Vector, added: Vector, corners: Corners) -> Vector:
-        """Go for the bottom of the face; whatever meets a corner on the way stays there.
+    def _slide(
+        self, params: Vector, slope: Vector, added: Vector, corners: Corners, free: np.ndarray
+    ) -> None:
+        """Move `params` towards the bottom of their face; whatever meets a corner on the way stays there.
 
-        In the units where the bowl is round, holding a position is a projection, so one factor serves them all.
+        In the units where the bowl is round, holding a position is a projection, so one factor serves all.
         """
-        free = np.flatnonzero(~corners.hold(params))
-        if not len(free):
-            return params
-        corners, here, root = corners.part(free), params[free], self._root(free, added[free])
-        face, aim = corners.face(here, here), -(slope[free] + corners.charge * np.sign(here)) @ root
+        here, root, face = params[free], self._root(free, added[free]), corners.face(params, params)
+        face, aim = (
+            Limits(face.low[free], face.high[free]),
+            -(slope + corners.charge * np.sign(params))[free] @ root,
+        )
         held, is_moving = np.empty(root.shape), np.ones(len(free), bool)
         for stopped in range(len(free)):
             step = root @ aim * is_moving
@@ -107,12 +165,11 @@ class Bowl:
             held[stopped] = across = across / np.sqrt(across @ across)
             aim = (1 - room[first]) * (aim - (aim @ across) * across)
         params[free] = here
-        return params
 
     def _root(self, free: np.ndarray, added: Vector) -> np.ndarray:
         key = free.tobytes() + added.tobytes()
         if self._factor is None or self._factor[0] != key:
             matrix = self.matrix.take(free, axis=0).take(free, axis=1)
             matrix.flat[:: len(free) + 1] += added
-            self._factor = key, inverse_root(matrix)
+            self._factor = key, inverse_root(matrix, self.is_compiled)
         return self._factor[1]

@@ -1,12 +1,12 @@
 """The terrain of a fit with a lasso or bounds.
 
-Most coefficients of a lasso rest at zero, so the curvature is measured only for a working set of columns: those
-in use, and those nearest to joining them. Each step goes to the exact bottom of that bowl, corners and all (a
-proximal Newton step). When too many columns are in use for a dense curvature, L-BFGS takes over.
+Most coefficients of a lasso rest at zero, so the curvature is measured only for a working set of columns:
+those in use, and those nearest to joining them. Each step goes to the exact bottom of that bowl, corners and
+all (a proximal Newton step). When too many columns are in use for a dense curvature, L-BFGS takes over.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -17,22 +17,24 @@ from downslope.descent.limits import Limits, Mask
 from downslope.descent.memory import StepMemory
 from downslope.descent.point import Point, Vector
 from downslope.models.linear.bowl import Bowl
-from downslope.models.linear.gram import DENSE_CORE, SPARSE_CORE, Gram, Partition
-from downslope.models.linear.measure import Effort, Measure
+from downslope.models.linear.gram import DENSE_CORE, SPARSE_CORE, Partition
+from downslope.models.linear.measure import Effort
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import JOINT_WIDTH, LinearTerrain
 from downslope.models.losses import squared
 
 ALL_COLUMNS = 256  # Up to this many coefficients, one measure of all costs less than a growing working set.
-SPARE_COLUMNS = (
-    100  # In the working set beside those in use. More make it last longer, and cost their square.
-)
+SPARE_COLUMNS = 100  # In the working set beside those in use. More make it last, and cost their square.
 FAR = 1000.0  # This far along a way, only a row on the wrong side of the boundary still has a loss.
+REACH = 5.0  # How far one coefficient may move a logit or a log in one step, unless it is already larger.
 
 
 @dataclass(eq=False)
 class CorneredTerrain(LinearTerrain):
-    """It is its own guide. `is_path` says that many penalties will follow, so a thorough measure pays."""
+    """It is its own guide: by a `Bowl`, or once it has a `_memory`, by L-BFGS.
+
+    `is_path` says that many penalties will follow, so that a thorough measure pays.
+    """
 
     is_path: bool = False
 
@@ -41,199 +43,162 @@ class CorneredTerrain(LinearTerrain):
         surface, units = self.surface, self.surface.units
         self.efforts = [Effort(each, units.outputs > 1) for each in (self.sample, self._all_rows) if each]
         is_dense = units.design.dense_width > units.design.sparse_width
-        self.most = JOINT_WIDTH if units.outputs > 1 else DENSE_CORE if is_dense else SPARSE_CORE
-        self._is_quadratic = (
-            self.is_path and surface.loss.row is squared and units.size <= min(self.most, self._all_rows.rows)
-        )
-        if self._is_quadratic:
+        self._most = JOINT_WIDTH if units.outputs > 1 else DENSE_CORE if is_dense else SPARSE_CORE
+        is_narrow = units.size <= min(self._most, max(ALL_COLUMNS, self._all_rows.rows))
+        self._bowl_is_loss = self.is_path and surface.loss.row is squared and is_narrow
+        if self._bowl_is_loss:
             del self.efforts[:-1]
         self._whole, self._working = True, np.zeros(len(units.chosen), bool)
         self._bowl: Bowl | None = None
         self._memory: StepMemory | None = None
-        self._bare: Point | None = None
-        self.corners = _corners(surface)
+        self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
+        self._repeated, self._caution = units.chosen[:0], 0.0
+        self._adopt(surface)
 
     def __call__(self, params: Vector) -> Point:
-        bare = self._bare
-        if bare is None or bare.params is not params:
+        if params is not self._bare.params:
             self.steps += 1
-            if bare is not None and self._bowl is not None and self._is_quadratic:
-                step = params - bare.params  # The bowl is the loss itself, so no pass is needed.
-                slope = bare.slope + self._bowl.matrix @ step
-                bare = Point(params, bare.loss + 0.5 * float(step @ (bare.slope + slope)), slope)
-            else:
-                bare = self.surface.bare(params)
-        self._bare = bare
-        return self.corners.add_to(self.surface.add_ridge(bare))
+            bowl = self._bowl if self._bowl_is_loss else None
+            self._bare = bowl.predict(self._bare, params) if bowl else self.surface.bare(params)
+        self._smooth = self.surface.add_ridge(self._bare)
+        return self._corners.add_to(self._smooth)
 
     def begin(self, start: Vector) -> None:
-        if self.surface.lasso is None and not self.is_path:  # Only to learn which columns repeat each other.
-            smooth = LinearTerrain(
-                self.surface, self.columns, self.sample, self.least_weight, self.round_off, False
-            )
+        """A penalty settles how columns that repeat each other share their effect; bounds alone do not."""
+        if self.surface.lasso is None and not self.is_path:
+            facts = self.columns, self.sample, self.least_weight, self.round_off, False
+            smooth = LinearTerrain(self.surface, *facts)
             smooth.begin(start)
             self._repeated = smooth.repeated_columns()
 
     def repeated_columns(self) -> np.ndarray:
-        return self.__dict__.get("_repeated", np.empty(0, int))
-
-    def _guide(self) -> Self:
-        return self
+        return self._repeated
 
     def move_to(self, surface: Surface, params: Vector) -> None:
-        self._bare, self.steps = None, 0
+        self._bare, self.steps = replace(self._bare, params=np.empty(0)), 0
         if surface.loss.row is not squared:
             self._bowl = None
         self.change_penalty(surface, params)
 
     def change_penalty(self, surface: Surface, params: Vector) -> None:
-        self.surface, self.corners = surface, _corners(surface)
+        self._adopt(surface)
         if self._memory is not None:
             self._memory.forget()
             self._take(params)
 
     def aim(self, here: Point) -> tuple[Vector, float]:
-        if self._memory is None:
+        if self._memory is None and not self._working.all():
             self._choose_columns(here)
-        if self._memory is None:
+        if self._memory is not None:
+            target, gain = self._corners.aim_on_face(here, partial(self._direction, self._memory, here))
+        else:
             if self._bowl is None:
                 self._take(here.params)
-            self._target, gain = self._aim_in_bowl(here)
-        else:
-            self._target, gain = self.corners.aim_on_face(here, self._direction)
-        self._gain = gain if np.isfinite(self._target).all() and gain >= 0 else np.inf
-        return self._target - here.params, self._gain
+            assert self._bowl is not None
+            least = self._least_bends(here)
+            target, gain = self._bowl.bottom(self._smooth, self._corners, self._ridge, least, self._caution)
+        self._target, self._gain = target, gain if gain >= 0 and np.isfinite(target).all() else np.inf
+        return target - here.params, self._gain
 
     def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
-        before = self._bare
+        bare, smooth = self._bare, self._smooth
         there = approach(self, here, self._target, self._gain, noise)
-        if there is None or before is None or self._bare is None:
+        if there is None:
             return None
-        step, change = there.params - here.params, self._bare.slope - before.slope
+        self._caution = self._caution / 4 if there.params is self._target else 1.0
         if self._memory is not None:
-            change += self._ridge() * step
-            self._memory.add(step, change, float(step @ change))
+            self._memory.remember(smooth, self._smooth)
         elif self._bowl and self._gain > noise and not (self.is_exact and self.surface.loss.row is squared):
-            self._bowl.learn(step[self._entries], change[self._entries])
+            self._bowl.learn(bare, self._bare)
         return there
 
     def forget(self) -> None:
-        if self._memory is not None:
-            self._memory.forget()
+        """A new bowl replaces all that was learnt, and L-BFGS never has an exact measure."""
 
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         """Only a way that meets no bound goes on for ever."""
         if not self.can_run_off:
             return False
-        way, limits = here.params if step is None else step, self.corners.limits
-        is_barred = np.isfinite(np.where(way > 0, limits.high, limits.low)) & (way != 0)
-        way = np.where(is_barred, 0.0, way)
+        way, limits = here.params if step is None else step, self._corners.limits
+        way = np.where(np.isfinite(np.where(way > 0, limits.high, limits.low)), 0.0, way)
         if step is not None:
             return super().is_bottomless(here, way)
         return super().is_bottomless(here, None) and super().is_bottomless(self.surface.bare(FAR * way), None)
 
+    def _guide(self) -> Self:
+        return self
+
+    def _adopt(self, surface: Surface) -> None:
+        self.surface, self._ridge, size = surface, surface.by_entry(surface.ridge), surface.size
+        limits = surface.units.limits(size) or Limits(np.full(size, -np.inf), np.full(size, np.inf))
+        charge = np.zeros(size) if surface.lasso is None else surface.by_entry(surface.lasso)
+        self._corners = Corners(charge, limits)
+
     def _choose_columns(self, here: Point) -> None:
         """Renew the working set, if a column outside it wants to move."""
         units = self.surface.units
-        if self._working.all():
-            return
-        by_column = partial(np.reshape, shape=(units.outputs, -1))
-        in_use = ~by_column(self.corners.hold(here.params)[: units.size]).all(axis=0)
-        wanted = in_use | by_column(here.slope[: units.size]).any(axis=0)
+        in_use = ~units.by_output(self._corners.hold(here.params)).all(axis=0)
+        wanted = in_use | units.by_output(here.slope).any(axis=0)
         if self._working.any() and not (wanted & ~self._working).any():
             return
-        used, most = int(in_use.sum()), self.most // units.outputs
-        spare = SPARE_COLUMNS // units.outputs + 1
-        size = used + spare + min(max(2 * (int(wanted.sum()) - used), used // 4), used)
-        if units.size <= ALL_COLUMNS or self._is_quadratic:
-            size = len(in_use)
-        if min(used + spare, len(in_use)) > most:
-            self._memory, self._bowl, self._whole = StepMemory(REMEMBERED_STEPS), None, False
-            self.efforts = [replace(effort, joint=False) for effort in self.efforts]
-            self.partition = self._wide_partition()
-            self._take(here.params)
+        used, most = int(in_use.sum()), self._most // units.outputs
+        least = min(used + SPARE_COLUMNS // units.outputs + 1, len(in_use))
+        if least > most:
+            self._go_wide(here.params)
             return
-        urge = np.maximum(*self.corners.falls(here.params, self._smooth_slope()))
-        urge = np.where(in_use, np.inf, by_column(urge[: units.size]).max(axis=0))
-        self._working = np.zeros(len(urge), bool)
-        self._working[np.argsort(-urge, kind="stable")[: min(size, most)]] = True
-        self._bowl = None
+        size = least + min(max(2 * (int(wanted.sum()) - used), used // 4), used)
+        size = len(in_use) if units.size <= ALL_COLUMNS or self._bowl_is_loss else size
+        urge = units.by_output(np.maximum(*self._corners.falls(here.params, self._smooth.slope))).max(axis=0)
+        order = np.argsort(-np.where(in_use, np.inf, urge), kind="stable")
+        self._working, self._bowl = np.zeros(len(order), bool), None
+        self._working[order[: min(size, most)]] = True
 
-    def _wide_partition(self) -> Partition:
-        """The intercept and the columns without corners are in the usual parts; the others, in the rest."""
+    def _go_wide(self, params: Vector) -> None:
+        """The intercept and the columns without corners keep their curvature; the others, only a diagonal."""
         units = self.surface.units
         is_plain = units.free.copy()
-        is_plain[units.chosen] = ~self.corners.present[: len(units.chosen)] | (units.chosen == 0)
+        is_plain[units.chosen] = ~units.by_output(self._corners.present)[0] | (units.chosen == 0)
         parts = Partition.choose(replace(units, free=is_plain), self.columns, self._all_rows.rows)
-        return replace(parts, rest=np.union1d(parts.rest, np.flatnonzero(units.free & ~is_plain)))
+        self.partition = replace(parts, rest=np.union1d(parts.rest, np.flatnonzero(units.free & ~is_plain)))
+        self._memory, self._bowl, self._whole = StepMemory(REMEMBERED_STEPS), None, False
+        self.efforts = [replace(effort, joint=False) for effort in self.efforts]
+        self._take(params)
 
     def _take(self, params: Vector) -> None:
         if self._memory is not None:
             super()._take(params)
             return
-        surface, units, effort = self.surface, self.surface.units, self.efforts[0]
-        core, loss = units.chosen[self._working], surface.loss_at(params)
-        self.partition = Partition(core, core[:0], core[:0])
-        self._entries = np.flatnonzero(np.r_[np.tile(self._working, units.outputs), [True] * loss.has_scale])
-        gram = Gram(units.design, self.partition, loss, units.design_coef(params), joint=effort.joint)
-        matrix, scale = gram.add_up(effort.engine)[0][0], np.tile(units.scale[core], units.outputs)
-        matrix = matrix * (loss.shown / surface.total_weight / scale)
-        matrix /= scale[:, None]
-        if effort.joint:  # Nothing but a corner stops all classes from moving alike, so that is given a bend.
-            each = np.arange(len(matrix)).reshape(units.outputs, -1).T
-            each = each[~self.corners.present[self._entries][: len(core)]]
-            matrix[each[:, :, None], each[:, None]] += matrix.diagonal()[each].mean(axis=1)[:, None, None]
-        if loss.has_scale:
-            matrix = np.pad(matrix, (0, 1))
-            matrix[-1, -1] = loss.shape / 3
-        self._bowl, self._loss = Bowl(np.ascontiguousarray(matrix), units.design.compiled), None
+        core = self.surface.units.chosen[self._working]
+        self.partition, self._loss = Partition(core, core[:0], core[:0]), None
+        is_loose = ~self._corners.present & (self._ridge == 0)
+        self._bowl = Bowl.measure(self.surface, self.efforts[0], self._working, is_loose, params)
         self.measures += 1
 
-    def _aim_in_bowl(self, here: Point) -> tuple[Vector, float]:
-        assert self._bowl is not None
-        target, at = here.params.copy(), self._entries
-        slope, ridge = self._smooth_slope()[at], self._ridge()[at]
-        target[at], gain = self._bowl.bottom(target[at], slope, ridge, self.corners.part(at))
-        return target, gain
+    def _direction(self, memory: StepMemory, here: Point, movable: Mask) -> Vector:
+        units = self.surface.units
+        measure = self._measure.at_least(np.where(movable, self._least_bends(here), np.inf))
 
-    def _direction(self, slope: Vector, movable: Mask) -> Vector:
-        assert self._memory is not None
-        measure: Measure = self._measure
-        units, factor = self.surface.units, 1.0
-        margins = [
-            replace(margin, rest_bend=np.where(is_open[margin.rest], margin.rest_bend, np.inf))
-            for margin, is_open in zip(
-                measure.margins, movable[: units.size].reshape(units.outputs, -1), strict=False
-            )
-        ]
+        def guess(factor: float, slope: Vector) -> Vector:
+            return factor * measure.divide(slope * movable, alike=True) * movable
 
-        def guess(slope: Vector) -> Vector:
-            slope = slope * movable
-            if not margins:
-                return factor * self.divide(slope) * movable
-            slopes = slope[: units.size].reshape(units.outputs, -1)
-            steps = [
-                margin.divide(*each) for margin, *each in zip(margins, measure.roots, slopes, strict=True)
-            ]
-            scale = 3 * slope[units.size :] / self.surface.loss_at(measure.params).shape
-            return factor * np.concatenate([*steps, scale]) * movable
+        factor = 1.0
+        if len(memory):
+            _, change, bend = memory.pairs[-1]
+            factor = bend / (float(change @ guess(1.0, change)) or bend)
+        step = memory.direction(here.slope, partial(guess, factor))
+        if units.outputs > 1:  # Only a corner can make it worth moving all classes alike.
+            table = units.by_output(step)
+            table -= table.mean(axis=0) * ~units.by_output(self._corners.present)[0]
+        return step
 
-        if len(self._memory):
-            _, change, bend = self._memory.pairs[-1]
-            factor = bend / float(change @ guess(change))
-        return self._memory.direction(slope, guess)
+    def _least_bends(self, here: Point) -> Vector:
+        """Rows that are all but certain leave a column no curvature, and its step would know no limit."""
+        if self.surface.loss.link == "identity":
+            return np.zeros(len(here.slope))
+        return np.abs(here.slope) / (self._reach + np.abs(here.params))
 
-    def _smooth_slope(self) -> Vector:
-        assert self._bare is not None
-        return self.surface.add_ridge(self._bare).slope
-
-    def _ridge(self) -> Vector:
-        return self.surface.by_entry(self.surface.ridge)
-
-
-def _corners(surface: Surface) -> Corners:
-    size = surface.size
-    charge = np.zeros(size) if surface.lasso is None else surface.by_entry(surface.lasso)
-    return Corners(
-        charge, surface.units.limits(size) or Limits(np.full(size, -np.inf), np.full(size, np.inf))
-    )
+    @cached_property
+    def _reach(self) -> Vector:
+        columns, units = self.columns, self.surface.units
+        spreads = np.maximum((columns.high - columns.low) / units.scale, 1.0)
+        return self.surface.by_entry(REACH / spreads[units.chosen])

@@ -99,25 +99,28 @@ class Margins:
         return step
 
 
-def inverse_root(matrix: np.ndarray) -> np.ndarray:
+def inverse_root(matrix: np.ndarray, by_scipy: bool = False) -> np.ndarray:
     """R with R @ R.T the inverse of `matrix`, whose diagonal is raised if round-off made it singular."""
-    padding = 1e-14
+    padding, by_scipy = 1e-14, len(matrix) >= (1 if by_scipy else SCIPY_WIDTH)
     while True:
         try:
-            lower = np.linalg.cholesky(matrix)
-            break
+            return _root_by_scipy(matrix) if by_scipy else np.linalg.inv(np.linalg.cholesky(matrix).T)
         except np.linalg.LinAlgError:
             if padding > 1e3:
                 return np.diag(1 / _sizes(matrix.diagonal()))
             matrix, padding = matrix + np.diag(padding * _sizes(matrix.diagonal()) ** 2), padding * 30
-    if len(matrix) < SCIPY_WIDTH:
-        return np.linalg.inv(lower.T)
-    from scipy.linalg.lapack import dtrtri
+
+
+def _root_by_scipy(matrix: np.ndarray) -> np.ndarray:
+    from scipy.linalg.lapack import dpotrf, dtrtri
 
     from downslope.engines.threads import notice_new_libraries
 
     notice_new_libraries()
-    return dtrtri(lower.T, overwrite_c=True)[0]
+    lower, failed = dpotrf(matrix.T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError
+    return dtrtri(lower, lower=True, overwrite_c=True)[0].T
 
 
 def least_share(own_bend: np.ndarray, root: np.ndarray) -> float:

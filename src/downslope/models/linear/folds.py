@@ -88,8 +88,8 @@ def _on_muted(work: Callable[[Block], Result], block: Block) -> Result:
 class Deal:
     """Rows are dealt like cards, a stratum at a time, with the folds in a fresh order for each round.
 
-    `ranks` gives, by a block's `first_row`, the turn of each stratum's first row in it. A row that is alone in its
-    stratum is never held out, since no fit can do without it.
+    `ranks` gives, by a block's `first_row`, the turn of each stratum's first row in it. A row that is alone
+    in its stratum is never held out, since no fit can do without it.
     """
 
     loss: Loss
@@ -123,10 +123,10 @@ def _dealt_folds(setup: Setup, folds: int) -> list[Fold]:
     totals = each.sum(axis=0)
     if totals.max() < 2:
         raise InputError(
-            'alpha="cv" holds some rows out, but there are too few: none can be spared. Give alpha as a number.'
+            'alpha="cv" holds some rows out, but there are too few to spare any. Give alpha as a number.'
         )
     folds = min(folds, int(totals[totals > 1].sum()))
-    # A stratum that fits in one round must not straddle two, or all its rows might land in the same fold.
+    # A stratum of two rows must not straddle two rounds, or both might land in the same fold.
     starts, turn = [], 0
     for total in (totals * (totals > 1)).tolist():
         turn += -turn % folds if total == 2 and turn % folds == folds - 1 else 0

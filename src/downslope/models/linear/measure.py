@@ -1,5 +1,6 @@
 """Measuring the curvature of a surface, in the units of the descended vector."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -81,8 +82,24 @@ class Measure:
         again = replace(self, weak=suspect.weak)
         return suspect.settle(again.matrices[0], again.own_bends[0], round_off)
 
-    def divide(self, slope: Vector) -> Vector:
-        """A slope by the coefficients, divided by this curvature."""
+    def at_least(self, bends: Vector) -> "Measure":
+        """The same measure, with the rest's bends raised to those given for each entry of the vector."""
+        raised = copy(self)
+        raised.margins = [
+            replace(margin, rest_bend=np.maximum(margin.rest_bend, least[margin.rest]))
+            for margin, least in zip(self.margins, self.surface.units.by_output(bends), strict=False)
+        ]
+        return raised
+
+    def divide(self, slope: Vector, alike: bool = False) -> Vector:
+        """A slope divided by this curvature. `alike` keeps the part that moves all classes alike."""
+        if self.surface.loss.has_scale:
+            return np.append(
+                self._divide(slope[:-1], alike), slope[-1] / self.surface.scale_bend(self.params)
+            )
+        return self._divide(slope, alike)
+
+    def _divide(self, slope: Vector, alike: bool) -> Vector:
         outputs = self.surface.loss.outputs
         if len(self.roots) == 1 and not self.margins:
             step = self.roots[0] @ (slope @ self.roots[0])
@@ -92,7 +109,7 @@ class Measure:
                 self.margins[k].divide(root, slopes[k]) if self.margins else root @ (slopes[k] @ root)
                 for k, root in enumerate(self.roots)
             ])  # fmt: skip
-        if outputs == 1:
+        if outputs == 1 or alike:
             return step
         table = step.reshape(outputs, -1)  # Adding the same to every class changes no probability.
         return (table - table.sum(axis=0) / outputs).ravel()

@@ -17,8 +17,8 @@ from downslope.words import number
 
 ALPHAS = 50
 SMALL_ROWS, SMALL_PRECISION = 10_000, 1e-12  # The share of the loss that may be left where passes are cheap.
-# Where a path ends: as a share of the lasso that zeroes everything, and of the ridge that halves a coefficient.
-# Weaker penalties are slow to fit when columns outnumber rows, and only learn the noise.
+# Where a path ends: as a share of the lasso that zeroes everything, and of the ridge that halves an
+# effect. Weaker penalties are slow to fit when columns outnumber rows, and only learn the noise.
 LASSO_END, WIDE_LASSO_END = 1e-4, 1e-3
 RIDGE_START, RIDGE_END, WIDE_RIDGE_END = 300.0, 1e-6, 1e-3
 
@@ -49,7 +49,7 @@ class Path:
 
 @dataclass(frozen=True, eq=False)
 class CoefficientPath:
-    """One fit for each of `alphas`, which fall. Entry `i` of `coef` and `intercept` is shaped as on the estimator.
+    """One fit for each of `alphas`, which fall. `coef[i]` and `intercept[i]` are shaped as on the estimator.
 
     `loss` includes the penalty, and `names` labels the last axis of `coef`.
     """
@@ -72,9 +72,7 @@ def trace_path(setup: Setup, penalty: Penalty) -> CoefficientPath:
     table, loss, converged = map(np.array, zip(*fits, strict=True))
     table = table if setup.problem.loss.has_classes else table[:, 0]
     if not converged.all():
-        warn(
-            f"The fit at alpha = {number(path.alphas[~converged][0])} did not reach a bottom. Give larger alphas."
-        )
+        warn(f"The fit at alpha = {number(path.alphas[~converged][0])} reached no bottom. Give larger ones.")
     return CoefficientPath(
         path.alphas, table[..., 1:], table[..., 0], loss, converged, list(units.names.names)
     )
@@ -97,7 +95,7 @@ def choose_path(setup: Setup, penalty: Penalty) -> Path:
         bends = _mean_bend(setup, surface, start) / unit**2 / (1 - ratio)
         end = WIDE_RIDGE_END if wideness >= 1 else min(RIDGE_END, 0.1 / setup.engine.rows)
         ends.append((RIDGE_START * max(1.0, wideness) * bends.max(), end * bends.min()))
-    slopes = np.abs(slope[: units.size].reshape(units.outputs, -1))[:, is_penalised] / surface.loss.shown
+    slopes = np.abs(units.by_output(slope))[:, is_penalised] / surface.loss.shown
     if ratio and slopes.any():
         end = (WIDE_LASSO_END if wideness >= 1 else LASSO_END) * slopes.max() / unit.max()
         ends.append(((slopes / unit).max() / ratio * (1 + 1e-6), end / ratio))

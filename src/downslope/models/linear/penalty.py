@@ -36,7 +36,7 @@ class Penalty:
     l1_ratio: float = 0.0
 
     def strengths(self, units: Units) -> tuple[np.ndarray, np.ndarray | None]:
-        """The ridge's curvature and the lasso's charge, by each free column's entry in the descended vector."""
+        """The ridge's curvature and the lasso's charge, by each free column's entry in the vector."""
         unit, ratio = (self.penalised * self.unit / units.scale)[units.chosen], self.l1_ratio
         return self.alpha * (1 - ratio) * unit**2, self.alpha * ratio * unit if ratio and self.alpha else None
 

@@ -19,8 +19,8 @@ LEAST_SCALE = 1e-12  # Of Huber's first scale. An exact fit would drive the scal
 class Surface:
     """loss = shown * (sum(weight * row loss) / total weight + constant + sum(ridge * vector**2) / 2).
 
-    For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`. `lasso` is the charge
-    for each entry's size, which has corners and so is left to `CorneredTerrain` to add.
+    For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`. `lasso` is the
+    charge for each entry's size, which has corners and so is left to `CorneredTerrain` to add.
     """
 
     engine: Engine
@@ -51,6 +51,10 @@ class Surface:
         if not self.loss.has_scale:
             return self.loss
         return self.loss.with_shape(float(self.loss.shape * (np.exp(params[-1]) + LEAST_SCALE)))
+
+    def scale_bend(self, params: Vector) -> float:
+        """By the log of its scale, Huber's loss bends by about a third of that scale."""
+        return self.loss_at(params).shape / 3
 
     def __call__(self, params: Vector) -> Point:
         return self.add_ridge(self.bare(params))

@@ -133,11 +133,7 @@ class LinearTerrain:
         return True
 
     def divide(self, slope: Vector) -> Vector:
-        if not self.surface.loss.has_scale:
-            return self._measure.divide(slope)
-        # By the log of its scale, Huber's loss bends by about a third of that scale.
-        scale = self.surface.loss_at(self._measure.params).shape
-        return np.append(self._measure.divide(slope[:-1]), 3 * slope[-1] / scale)
+        return self._measure.divide(slope)
 
     def noise(self, here: Point) -> float:
         return self.surface.noise(here)
@@ -180,6 +176,7 @@ class LinearTerrain:
         elif not compiled:
             dense = core
         row = dense**2 * (0.008 if effort.single else 0.016) + dense + stored * (8 + dense / 4 + stored / 2)
+        row += 1.5 * (min(len(self.partition.rest), units.design.dense_width - 1))
         solving = core**2 * (core + len(self.partition.tail)) * 0.04
         return (50_000 + outputs * (effort.engine.rows * (row + 10) + solving)) / one_pass
 

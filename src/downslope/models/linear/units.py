@@ -63,9 +63,13 @@ class Units:
     def _all_free(self) -> bool:
         return len(self.chosen) == len(self.free)
 
+    def by_output(self, vector: np.ndarray) -> np.ndarray:
+        """A view (outputs, free columns) of anything laid out like the vector."""
+        return vector[: self.size].reshape(self.outputs, -1)
+
     def design_coef(self, params: Vector) -> np.ndarray:
         """The coefficients (outputs, width) of the design's columns."""
-        coef = params[: self.size].reshape(self.outputs, -1) / self.chosen_scale
+        coef = self.by_output(params) / self.chosen_scale
         if not self._all_free:
             coef, chosen = self.held + np.zeros((self.outputs, 1)), coef
             coef[:, self.chosen] = chosen
@@ -76,7 +80,7 @@ class Units:
     def design_step(self, step: Vector) -> np.ndarray:
         """How far a step of the vector moves the design's coefficients, if none is centred implicitly."""
         move = np.zeros((self.outputs, len(self.free)))
-        move[:, self.chosen] = step[: self.size].reshape(self.outputs, -1) / self.chosen_scale
+        move[:, self.chosen] = self.by_output(step) / self.chosen_scale
         return move
 
     def vector_slope(self, slope: np.ndarray) -> Vector:
@@ -99,7 +103,7 @@ class Units:
     def show(self, point: Point) -> Point:
         """A point in the user's units and order."""
         coef = self.user_coef(point.params)
-        slope = point.slope[: self.size].reshape(self.outputs, -1) * self.chosen_scale
+        slope = self.by_output(point.slope) * self.chosen_scale
         if not self._all_free:
             slope, chosen = np.zeros(coef.shape), slope
             slope[:, self.chosen] = chosen

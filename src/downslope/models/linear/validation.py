@@ -22,14 +22,14 @@ from downslope.tables.block import Block
 from downslope.tables.devices import to_host
 from downslope.words import count, number
 
-# The share of a fold's loss that may be left. It is far below what the choice of folds does to a held-out loss.
+# The share of a fold's loss that may be left. The choice of folds moves a held-out loss far more.
 PRECISION = 1e-7
 SCORED_NUMBERS = 5_000_000  # Coefficients of a path that wait to be scored in one pass.
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The mean loss over all held-out rows at each of `alphas`, and whether every fold's fit settled there."""
+    """The mean loss over all held-out rows at each of `alphas`, and whether all folds settled there."""
 
     alphas: np.ndarray
     losses: np.ndarray
@@ -48,8 +48,8 @@ class Choice:
             alpha=float(alphas[best]), alphas=alphas.tolist(), cv_loss=losses, folds=self.folds
         )
         sentence = (
-            f"Cross-validation on {count(self.folds, 'fold')} tried {count(len(alphas), 'value')} of alpha, from "
-            f"{number(alphas[0])} to {number(alphas[-1])}. The held-out loss was lowest, "
+            f"Cross-validation on {count(self.folds, 'fold')} tried {count(len(alphas), 'value')} of alpha, "
+            f"from {number(alphas[0])} to {number(alphas[-1])}. The held-out loss was lowest, "
             f"{number(self.losses[best])}, at {number(alphas[best])}."
         )
         if len(alphas) > 1 and best == 0:
@@ -59,7 +59,7 @@ class Choice:
         run.story.insert(1, sentence)
         if not self.settled[best]:
             message = (
-                f"At the chosen alpha, {number(alphas[best])}, the fit to some fold did not reach a bottom, so "
+                f"At the chosen alpha, {number(alphas[best])}, the fit to some fold reached no bottom, so "
                 "another value may be better. Give larger alphas."
             )
             run.findings.append(Finding("stalled", message, fault=True))
