@@ -119,3 +119,22 @@ def test_a_model_that_ignores_every_column(run, save):
     data = save({"who": [f"p{at}" for at in range(30)], "y": np.arange(30) ** 2})
     run("fit", data, "--target", "y", "--out", "m")
     assert run("predict", "m", data).table["prediction"].to_list() == pytest.approx([8555 / 30] * 30)
+
+
+def test_a_model_from_python_finds_its_columns_in_another_case(run, save, policies):
+    model = LinearRegressor().fit(policies.select(Age="age", Area="area"), policies["cost"])
+    model.save("m")
+    found = run("predict", "m", save(policies)).table["prediction"]
+    assert np.allclose(found, model.predict(policies.select(Age="age", Area="area")))
+
+
+def test_a_file_without_a_header(run, save):
+    run("fit", save("1,a,3\n2,b,15\n3,a,7\n5,b,21\n"), "--target", 2, "--out", "m")
+    for later in ("4,b\n", "4,b,0\n"):
+        assert run("predict", "m", save(later)).table["prediction"].to_list() == pytest.approx([19])
+
+
+def test_names_of_people_stay_out_of_the_model_file(run, save, tmp_path):
+    data = save({"who": [f"person{at}" for at in range(30)], "x": np.arange(30) % 7, "y": np.arange(30) ** 2})
+    run("fit", data, "--target", "y", "--out", "m")
+    assert b"person" not in (tmp_path / "m").read_bytes()

@@ -19,6 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         gc.set_threshold(LASTING_OBJECTS)
         atexit.register(gc.freeze)
-    from downslope.cli.commands import app
+    try:
+        from downslope.cli.commands import app
 
-    app(arguments, prog_name="downslope")
+        app(arguments, prog_name="downslope")
+    except KeyboardInterrupt:  # Before a command began.
+        raise SystemExit(130) from None

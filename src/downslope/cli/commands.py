@@ -67,7 +67,7 @@ def _exit_status(work: Callable[[], int | None]) -> int:
     except MemoryError:
         note("There is not enough memory. Drop some columns, or fit a smaller model.", "Error")
     except KeyboardInterrupt:
-        note("Interrupted.")
+        note("Stopped by Ctrl-C.")
         return INTERRUPTED
     return BAD_INPUT
 
@@ -83,7 +83,10 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _downslope(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option(
+            "--version", metavar=" ", callback=_show_version, is_eager=True, help="Show the version."
+        ),
     ] = False,
 ) -> None:
     """Fit a model to a table by gradient descent, with no tuning.

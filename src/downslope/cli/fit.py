@@ -74,8 +74,6 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         written = _save(model, flags.out)
         summary = _summarise(job, model) if stop != "interrupted" else None
         written += _write_extras(job, model, summary)
-    for message in written:
-        later.append(Finding("written", message))
     try:
         if flags.json:
             show_json(results.as_json(model))
@@ -83,6 +81,8 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
             results.show_model(model, summary, flags.robust)
     finally:
         show_findings(later)
+        for message in written:
+            note(message)
     return stop
 
 
@@ -140,12 +140,7 @@ def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
     rows, total = job.rows, job.rows.count()
     model = job.fit(rows, f"Fitting {count(total, 'row')}")
     stop, held_out = str(model.run.stop), None
-    model.origin = {role.strip(): name for role, name in rows.roles.items() if role != ORDER} | {
-        "rows": total,
-        "dropped": rows.sheet.dropped,
-        "spellings": rows.sheet.spellings,
-        "guess": asdict(Guess.of(rows, model.classes is not None)),
-    }
+    model.origin = _origin(rows, total, model)
     if job.flags.holdout != 0 and stop not in (*FAILED, "interrupted"):
         seed: Any = job.options.random_state or 0
         try:
@@ -161,6 +156,20 @@ def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
             stop = "interrupted"
     model.origin["held_out"] = held_out and strict(asdict(held_out))
     return model, stop
+
+
+def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
+    """What later commands need to know. The labels of unused columns, such as names, stay out of the file."""
+    roles, sheet = {role.strip(): name for role, name in rows.roles.items() if role != ORDER}, rows.sheet
+    unused = {*sheet.dropped, *(model.encoding.names[at] for at in model.encoding.ignored)} - {
+        *roles.values()
+    }
+    return roles | {
+        "rows": total,
+        "dropped": sheet.dropped,
+        "spellings": {name: each for name, each in sheet.spellings.items() if name not in unused},
+        "guess": asdict(Guess.of(rows, model.classes is not None)),
+    }
 
 
 def _score(job: Job, plan: holdout.Plan, final: Model) -> holdout.HeldOut:

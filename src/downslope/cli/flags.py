@@ -9,7 +9,7 @@ from downslope.errors import InputError
 
 
 def flag(text: str, *names: str, value: str | None = None, panel: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=value, rich_help_panel=panel, show_default=False)
+    return typer.Option(*names, help=text, metavar=value or " ", rich_help_panel=panel, show_default=False)
 
 
 def _file(text: str, *names: str, value: str | None = None) -> Any:

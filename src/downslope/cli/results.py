@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from downslope.cli.terminal import say, show_table
+from downslope.cli.terminal import has_room, say, show_table
 from downslope.cli.wording import as_flags
 from downslope.descent.explanation import verdict
 from downslope.models.model import Model
@@ -126,26 +126,22 @@ def _show_coefficients(model: Any) -> None:
 def _show_summary(summary: pl.DataFrame, robust: bool) -> None:
     """Why a term has no p-value stands under the table, where there is room for it."""
     names = [name for name in ("class", "term") if name in summary.columns]
-    figures = {
-        "coef": "coefficient",
-        "ratio": "ratio",
-        "std_error": "robust error" if robust else "std error",
+    titles = {"coef": "coefficient", "ratio": "ratio", "std_error": "robust error" if robust else "std error"}
+    titles |= {"low": "95% from", "high": "to", "p_value": "p"}
+    columns = {name: summary[name].to_list() for name in names} | {
+        title: [_figure(key, value) for value in summary[key]]
+        for key, title in titles.items()
+        if key in summary and summary[key].count()
     }
-    figures |= {"low": "95% from", "high": "to", "p_value": "p"}
-    figures = {key: title for key, title in figures.items() if key in summary and summary[key].count()}
-    reasons = [
-        each for each in summary["note"].drop_nulls().unique(maintain_order=True) if each != "base level"
-    ]
-    rows = []
-    for row in summary.iter_rows(named=True):
-        cells = [_figure(key, row[key]) for key in figures]
-        mark = (
-            "base" if row["note"] == "base level" else row["note"] and f"({reasons.index(row['note']) + 1})"
-        )
-        rows.append([*(row[name] for name in names), *cells, mark or ""])
-    show_table([*names, *figures.values(), ""], rows, texts=range(len(names)))
-    for at, reason in enumerate(reasons, 1):
-        say(f"({at}) {reason}")
+    reasons = [each for each in dict.fromkeys(summary["note"]) if each not in (None, "base level")]
+    marks = {"base level": "base"} | {reason: f"({at})" for at, reason in enumerate(reasons, 1)}
+    chances = columns.pop("p", [""] * len(summary))
+    columns["p"] = [marks.get(note, chance) for note, chance in zip(summary["note"], chances, strict=True)]
+    if not has_room(list(columns), list(zip(*columns.values(), strict=True))):
+        columns.pop(titles["std_error"], None)  # The interval says as much.
+    show_table(list(columns), list(zip(*columns.values(), strict=True)), texts=range(len(names)))
+    for reason in reasons:
+        say(f"{marks[reason]} {reason}")
 
 
 def _figure(key: str, value: float | None) -> str:

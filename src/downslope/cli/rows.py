@@ -11,6 +11,7 @@ import polars as pl
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files import Sheet
+from downslope.tables.files.names import find_columns
 from downslope.tables.files.sheet import ORIGIN
 from downslope.tables.streaming import frames
 from downslope.words import count
@@ -40,7 +41,8 @@ class Rows:
     def of(cls, sheet: Sheet, features: Sequence[str], roles: dict[str, str]) -> Self:
         at = {name: position for position, name in enumerate(sheet.names)}  # Polars reads some as patterns.
         dtypes = sheet.frame.collect_schema().dtypes()
-        columns = [pl.nth([at[name] for name in features])] if features else []
+        found = find_columns(features, sheet.names)  # A model from Python may spell them otherwise.
+        columns = [pl.nth(at[name]).alias(feature) for name, feature in zip(found, features, strict=True)]
         for role, name in roles.items():
             column = pl.nth(at[name]).alias(role)
             columns.append(column.fill_nan(None) if dtypes[at[name]].is_float() else column)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.cli.flags import FileFlags
-from downslope.cli.rows import EXPOSURE, TARGET, Rows
+from downslope.cli.rows import EXPOSURE, TARGET, WEIGHT, Rows
 from downslope.cli.terminal import show_findings
 from downslope.descent.run import DescentWarning, Finding
 from downslope.errors import InputError
@@ -20,6 +20,11 @@ from downslope.tables.cells import label_text
 from downslope.words import count, listing
 
 EXAMPLES = 6
+_REMEDIES = {
+    TARGET: "If the true values have another name here, give --target.",
+    WEIGHT: "Name the weights with --weight, or give --no-weight.",
+    EXPOSURE: "The model needs an exposure: name its column with --exposure.",
+}
 
 
 def exposure_role(model: Model, given: str | None) -> dict[str, str]:
@@ -46,7 +51,12 @@ def read_for(
         else []
     )
     options = files.Options(**flags.given(), needed=(*features, *roles.values()), kept=tuple(kept))
-    with files.read(data, options, spellings) as sheet:
+    try:
+        sheet = files.read(data, options, spellings)
+    except InputError as error:
+        lacking = [role for role, name in roles.items() if f"no column {name!r}" in str(error)]
+        raise InputError(" ".join([str(error), *(_REMEDIES[role] for role in lacking)])) from None
+    with sheet:
         show_findings(sheet.findings)
         if sheet.matrix is not None:
             sheet.matrix.resize((sheet.rows, len(encoding.names)))

@@ -14,7 +14,7 @@ from downslope.cli.wording import as_flags
 if TYPE_CHECKING:
     from downslope.descent.run import Finding
 
-WIDEST_TEXT = 110
+WIDEST_TEXT, NARROWEST_TEXT = 110, 12
 
 
 def printable(text: str) -> str:
@@ -44,7 +44,7 @@ def show_findings(findings: Iterable["Finding"]) -> None:
         note(finding.message, "Warning" if finding.fault else "Note")
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], texts: Sequence[int] = (0,)) -> None:
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], texts: Sequence[int] = (0,)) -> None:
     """Columns are numbers, set to the right and never cut, but for those at the positions in `texts`."""
     from rich import box
     from rich.console import Console
@@ -57,10 +57,24 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], texts: Sequ
         table.add_column(Text(printable(name)), justify=justify, no_wrap=at not in texts, overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 1000)
+    widths = enumerate(_widths(header, rows))
+    least = sum(min(width, NARROWEST_TEXT) if at in texts else width for at, width in widths)
+    console = Console(width=max(least, _room()))
     with console.capture() as drawn:  # Rich itself would exit on a closed pipe.
         console.print(table)
     print("", *map(str.rstrip, drawn.get().splitlines()), sep="\n", flush=True)
+
+
+def has_room(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    return sum(_widths(header, rows)) <= _room()
+
+
+def _widths(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
+    return [2 + max(map(len, column)) for column in zip(header, *rows, strict=True)]
+
+
+def _room() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 1000
 
 
 def show_json(result: dict[str, Any]) -> None:

@@ -153,3 +153,8 @@ def test_labels_that_may_be_meant_otherwise_get_a_finding(column):
 
 def test_a_column_forced_to_numbers_stays_so_without_any(column):
     assert column(["ten"], like=column(["1", "2"], numbers=("x",))).frame["x"].to_list() == [None]
+
+
+def test_a_full_stop_or_wide_letters_make_no_new_label(column):
+    sheet = column(["Oslo", "Oslo", "Oslo.", "\uff2f\uff53\uff4c\uff4f", "St. Paul", "."])
+    assert sheet.frame["x"].to_list() == ["Oslo"] * 4 + ["St. Paul", "."]

@@ -1,6 +1,7 @@
 """Columns of words: which cells are missing, and one spelling for each label."""
 
 import re
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 
@@ -47,7 +48,7 @@ def read_labels(
         counts[label] += tally[cell]
     if "NA" in wanted.labels or (not wanted.labels and _are_country_codes(counts)):
         absent -= {"na"} - set(map(fold, wanted.missing))
-    identity = str if wanted.keep_case else str.casefold
+    identity = str if wanted.keep_case else _gist
     chosen = {identity(label): label for label in wanted.labels}
     by_value = _by_value(wanted.labels)
     spelled: dict[str, str | None] = {}
@@ -63,12 +64,18 @@ def read_labels(
         return column, wanted.labels, []
     merged = [label for label, spelling in spelled.items() if spelling not in (None, label)]
     message = (
-        f"In {name!r}, labels that differ only in letter case were merged: {listing(merged, 3)} with "
+        f"In {name!r}, labels that differ only in letter case or form were merged: {listing(merged, 3)} with "
         f"{listing((spelled[label] for label in merged), 3)}. To keep them apart, give --keep-case."
     )
     unique = len(chosen) > _MOST_UNIQUE_LABELS and all(counts[label] == 1 for label in chosen.values())
     labels = () if unique else tuple(sorted(chosen.values()))
     return column, labels, [Finding("merged_labels", message)] if merged else []
+
+
+def _gist(label: str) -> str:
+    """What a label says, apart from its letter case, full-width letters and a full stop at its end."""
+    plain = label if label.isascii() else unicodedata.normalize("NFKC", label)
+    return plain.casefold().removesuffix(".") or plain
 
 
 def _are_country_codes(counts: Counter[str]) -> bool:

@@ -34,7 +34,7 @@ def short_row_findings(
         found = list(islice(short, _NAMED_ROWS + 1))
     where = ", ".join(map(str, found[:_NAMED_ROWS])) + " and others" * (len(found) > _NAMED_ROWS)
     message = (
-        f"Too few cells in row{'s' * (len(found) > 1)} {where}: the table has {width}. The last ones were read "
-        "as missing. Check that none was lost in mid-row, which would put the rest in the wrong columns."
+        f"Too few cells in row{'s' * (len(found) > 1)} {where}: the table has {width}. The last ones were "
+        "read as missing. Check that none was lost in mid-row, which would shift the rest."
     )
     return [Finding("short_rows", message, fault=True)] if found else []
