@@ -77,7 +77,10 @@ def a9a(name):
 
 
 def path(name):
-    """The objective is the geometric mean over the path, so that the small losses at its end count too."""
+    """The objective is the geometric mean over the path, so that the small losses at its end count too.
+
+    glum is left out: it needs over a minute at its loosest tolerance.
+    """
     X = correlated(1000, 5000)
     y = target(X, "squared", active=ACTIVE / 10)
     X, y = X - X.mean(axis=0), y - y.mean()
@@ -91,17 +94,10 @@ def path(name):
     def by_skglm(tol, alphas=alphas):
         return skglm.Lasso(tol=tol, fit_intercept=False).path(by_column, y, alphas)[1].T
 
-    def by_glum(tol):
-        options = {"l1_ratio": 1, "fit_intercept": False, "gradient_tol": tol}
-        return (
-            GeneralizedLinearRegressor(alpha=list(alphas), alpha_search=True, **options).fit(X, y).coef_path_
-        )
-
     by_skglm(1e-2, alphas[:3])
     peers = {
         "skglm": by_skglm,
         "scikit-learn": lambda tol: lasso_path(by_column, y, alphas=alphas, tol=tol, max_iter=MANY)[1].T,
-        "glum": by_glum,
     }
     model = LinearRegressor(l1_ratio=1, alphas=alphas, standardize=False, fit_intercept=False)
     contest(name, lambda: model.path(X, y).coef, peers, objective, 1)

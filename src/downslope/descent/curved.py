@@ -41,6 +41,9 @@ class Terrain(Protocol):
     def noise(self, here: Point) -> float:
         """The round-off in the loss."""
 
+    def stake(self, here: Point) -> float:
+        """The loss, less any part of it that says nothing of how far the bottom is."""
+
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         """Whether the loss only levels off for ever: as seen at `here`, or by a `step` that gains nothing."""
 
@@ -78,7 +81,7 @@ class SmoothGuide:
 def walk_curved(
     terrain: Terrain, guide: Guide, here: Point, precision: float, tol: float | None = None
 ) -> Walk:
-    """Stop when the next step could gain no more than `precision` times the loss, or by `tol` if given."""
+    """Stop when the next step could gain no more than `precision` times the stake, or by `tol` if given."""
     age, last_gain = 0, math.inf
     while True:
         yield here
@@ -87,23 +90,23 @@ def walk_curved(
         if terrain.is_bottomless(here, None):
             return "unbounded"
         direction, gain = guide.aim(here)
-        rate, noise = gain / last_gain, terrain.noise(here)
-        goal = 0.0 if tol is not None else precision * abs(here.loss) / (1.0 if rate < FAST else DOUBT)
+        rate, noise, stake = gain / last_gain, terrain.noise(here), terrain.stake(here)
+        goal = 0.0 if tol is not None else precision * stake / (1.0 if rate < FAST else DOUBT)
         if gain > goal and age and terrain.measure(here, age, _steps_left(gain, goal + 1e-6 * noise, rate)):
             if terrain.is_exact:
                 guide.forget()
             direction, gain = guide.aim(here)
             rate, age = gain / last_gain, 0
         is_level = gain <= goal or (gain <= noise and rate > 0.5)
-        if is_level or (gain <= FLAT * abs(here.loss) and rate > FAST):
+        if is_level or (gain <= FLAT * stake and rate > FAST):
             if terrain.is_bottomless(here, direction):
-                if gain <= FLAT * abs(here.loss):
+                if gain <= FLAT * stake:
                     return "unbounded"
             elif is_level:
                 return "converged"
         there = guide.follow(here, direction, noise) if gain < math.inf else None
         if there is None:
-            return "converged" if gain <= STALLED * abs(here.loss) + noise else "stalled"
+            return "converged" if gain <= STALLED * stake + noise else "stalled"
         here, age, last_gain = there, age + 1, gain
 
 

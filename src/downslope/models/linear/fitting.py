@@ -56,7 +56,7 @@ def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
 def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tuple[Setup, Penalty]:
     setup = Setup.prepare(problem, options, problem.engine(threads, options.device), threads)
     return setup, choose_penalty(
-        setup.engine, problem.loss, problem.totals, setup.columns, setup.units, options
+        setup.engine, setup.first_loss, problem.totals, setup.columns, setup.units, options
     )
 
 

@@ -190,7 +190,11 @@ def _sparse_gram(
         for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
             j, value = np.uint32(columns[at]), values[at]
             if place[j] >= 0:
-                seen[found], amounts[found] = place[j], value
+                b = found  # Kept in order, so that the products fall in one triangle with no test.
+                while b and seen[b - 1] > place[j]:
+                    seen[b], amounts[b] = seen[b - 1], amounts[b - 1]
+                    b -= 1
+                seen[b], amounts[b] = place[j], value
                 found += 1
             elif len(moments):
                 moments[j, 0] += bend[i] * value
@@ -199,10 +203,8 @@ def _sparse_gram(
             one, strength = seen[a], bend[i] * amounts[a]
             for column in range(width):
                 gram[one, column] += strength * dense[i, column]
-            for b in range(a + 1):
-                lower = min(one, seen[b])
-                if lower < core:
-                    gram[max(one, seen[b]), np.uintp(width) + lower] += strength * amounts[b]
+            for b in range(a + (one < core)):  # A row has at most one of the tail, and it comes last.
+                gram[one, np.uintp(width) + seen[b]] += strength * amounts[b]
 
 
 def dense_columns_kernel() -> Any:

@@ -14,7 +14,7 @@ from downslope.models.linear.columns import Columns
 from downslope.models.linear.design import Design
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.units import Units
-from downslope.models.losses import Loss
+from downslope.models.losses import Loss, tweedie
 from downslope.tables.block import Block
 from downslope.words import count, listing
 
@@ -55,7 +55,7 @@ def choose_penalty(
     if options.alpha is not None:
         alpha = 1.0 if options.alpha == "cv" else options.alpha  # Until one is chosen.
         return Penalty(alpha, unit, (np.arange(width) > 0) & bool(alpha), l1_ratio=options.l1_ratio)
-    penalty = Penalty(1 / weight, unit, np.zeros(width, bool))
+    penalty = Penalty(_row_bend(loss, totals) / weight, unit, np.zeros(width, bool))
     coefficients = len(units.chosen) - int(units.free[0])
     if len(units.chosen) > max(engine.rows, weight):
         message = (
@@ -75,7 +75,7 @@ def choose_penalty(
 
 def separable_finding(units: Units, direction: np.ndarray, loss: Loss, remedied: bool) -> Finding:
     """Name the columns that carry most of `direction`, the way in which the vector runs off."""
-    size = np.abs(direction[: units.size].reshape(units.outputs, -1)).max(axis=0) * (units.chosen > 0)
+    size = np.abs(units.by_output(direction)).max(axis=0) * (units.chosen > 0)
     order = np.argsort(-size)
     main = units.chosen[order[size[order] >= 0.25 * size.max()]]
     what = "The classes" if loss.has_classes else "The rows with no events"
@@ -89,6 +89,13 @@ def separable_finding(units: Units, direction: np.ndarray, loss: Loss, remedied:
     else:
         message += "grow for ever and the loss has no bottom. Leave alpha out, or give one above 0."
     return Finding("separable", message, fault=not remedied)
+
+
+def _row_bend(loss: Loss, totals: np.ndarray) -> float:
+    """What a row is worth. Where that depends on the target's unit the ridge must too, or the fit would."""
+    if loss.has_scale:
+        return 1 / loss.shape
+    return float(totals[1] / totals[0]) ** (2 - loss.shape) if loss.row is tweedie else 1.0
 
 
 def _penalise_pure(penalty: Penalty, pure: np.ndarray, loss: Loss, units: Units) -> None:

@@ -19,6 +19,7 @@ from downslope.models.linear.penalty import Penalty
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.survey import Survey, Surveyor
 from downslope.models.linear.units import Units, choose_units
+from downslope.models.losses import Loss
 from downslope.models.problem import Problem
 
 MOST_COEFFICIENTS = 20_000_000
@@ -63,12 +64,18 @@ class Setup:
     def total_weight(self) -> float:
         return self.problem.loss.total_weight(self.problem.totals)
 
-    def surface(self, penalty: Penalty) -> Surface:
+    @property
+    def first_loss(self) -> Loss:
+        """The loss, with the target's spread as Huber's first scale."""
         loss, weight = self.problem.loss, self.total_weight
-        constant, _, spread = self.survey.sums / weight
-        size = self.problem.totals[1] / weight
-        if loss.has_scale:
-            loss = loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
+        if not loss.has_scale:
+            return loss
+        spread, size = self.survey.sums[2] / weight, self.problem.totals[1] / weight
+        return loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
+
+    def surface(self, penalty: Penalty) -> Surface:
+        loss, weight = self.first_loss, self.total_weight
+        constant, size = self.survey.sums[0] / weight, self.problem.totals[1] / weight
         ridge, lasso = penalty.strengths(self.units)
         return Surface(self.engine, loss, self.units, ridge, weight, constant, size, lasso)
 

@@ -122,7 +122,7 @@ class LinearTerrain:
                     del self.efforts[:at]
                     break
         else:
-            moved = self._loss is None or abs(here.loss - self._loss) > MOVED * abs(here.loss)
+            moved = self._loss is None or abs(here.loss - self._loss) > MOVED * self.stake(here)
             price = self._price(self.efforts[0])
             if self.surface.loss.row is squared or not (moved or self.is_exact or age > 10 * price):
                 return False
@@ -137,6 +137,12 @@ class LinearTerrain:
 
     def noise(self, here: Point) -> float:
         return self.surface.noise(here)
+
+    def stake(self, here: Point) -> float:
+        """Wild targets swell Huber's loss, but not its scale."""
+        if not self.surface.loss.has_scale:
+            return abs(here.loss)
+        return min(abs(here.loss), 3 * self.surface.loss_at(here.params).shape)
 
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         if not self.can_run_off:
