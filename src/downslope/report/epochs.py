@@ -9,7 +9,8 @@ from downslope.report.marks import GREY, LOOKS, Look, Span, ball, line, size_axi
 from downslope.report.scene import Panel, Trace
 
 MOST_POINTS = 1200
-LONG = 300  # Past this many epochs their axis is logarithmic, or the first ones, where most happens, would vanish.
+# Past this many epochs their axis is logarithmic, or the first ones, where most happens, would vanish.
+LONG = 300
 
 
 def across(epochs: Any, last: int) -> np.ndarray:

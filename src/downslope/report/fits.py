@@ -90,7 +90,7 @@ def boundary_panel(
                 "showlegend": False,
             }
         )
-        marks.append(row_dots(*rows[target == at].T, len(rows), look, label(name, 16)))
+        marks.append(row_dots(rows[target == at, 0], rows[target == at, 1], len(rows), look, label(name, 16)))
     axes = Window(*(Span(grid[0], grid[-1]) for grid in grids)).axes(*map(label, features))
     caption = "Each side of the dark line is tinted as the class that the model predicts there."
     return Panel("boundary", "The boundary between the classes", [*regions, *marks], axes, caption)
@@ -119,7 +119,7 @@ def confusion_panel(actual: np.ndarray, predicted: np.ndarray, classes: Sequence
         )
         caption = f"Counts of rows, for the {len(shown)} commonest of {len(classes):,} classes. "
         caption += "The corner of “others” counts right and wrong guesses alike."
-    names = [label(classes[at], 14) for at in shown] + ["others"] * (len(shown) < len(classes))
+    names = [label(classes[at], 14) for at in shown.tolist()] + ["others"] * (len(shown) < len(classes))
     places, size = np.full(len(classes), len(shown)), len(names)
     places[shown] = np.arange(len(shown))
     cells = places[actual] * size + places[predicted]

@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from downslope.descent.limits import Limits
 from downslope.descent.point import Vector
 
@@ -57,7 +55,7 @@ class Ground:
         return self.spent + seconds < SECONDS * 2 / 3
 
     def calls_allowed(self, place: Vector) -> int:
-        """About how many answers there is time for, judging by two at `place`: a first may have to compile."""
+        """About how many answers there is time for. It times two, as a first may have to compile."""
         self.loss(place)
         self.loss(place)
         if self.quickest * FEWEST_CALLS > SECONDS:

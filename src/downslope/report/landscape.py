@@ -105,8 +105,8 @@ class _Survey:
         x, y = (span.grid(len(losses)) for span in self.spans)
         traces = [
             *contours(x, y, losses),
-            *window.trail(*plane.path.T, look),
-            window.ball(*plane.path.T, look),
+            *window.trail(plane.path[:, 0], plane.path[:, 1], look),
+            window.ball(plane.path[:, 0], plane.path[:, 1], look),
         ]
         title, caption = "The loss from above", "Each line joins places of equal loss. Paler is lower."
         if plane.is_slice:

@@ -79,7 +79,7 @@ def through(track: Track, free: np.ndarray, forth: Change | None = None, back: C
 
 
 def in_view(path: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """The frames that a picture has room for: the way down, and the first few leaps of a run that diverges."""
+    """The frames that a picture has room for: the way down, or the first few leaps of a divergence."""
     core = path[: max(2, int(np.argmin(losses)) + 1)]
     low, high = core.min(axis=0), core.max(axis=0)
     is_near = (np.abs(path - (low + high) / 2) <= 1.5 * (high - low)) | (low == high)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from downslope.report.track import Track
+from downslope.words import number
 
 MOST_NAMED = 3
 
 
 def figure(value: float) -> str:
-    """Two decimals, as a textbook prints them; four digits where those would say too little or too much."""
-    return f"{value:.2f}" if 0.99995 <= abs(value) < 1e11 else f"{value + 0.0:.4g}"
+    """Two decimals, as a textbook prints them, except where those would say too little or too much."""
+    return f"{value:.2f}" if 0.99995 <= abs(value) < 1e7 else number(value)
 
 
 def literal(value: Any) -> str:
@@ -70,7 +71,7 @@ def _moves(track: Track, free: np.ndarray, frame: int) -> str:
     opening = f"Over {gap:,} epochs, " if gap > 1 else ""
     if len(free) > MOST_NAMED:
         # A move times its slope is its share of the fall, whatever the parameter's units.
-        at = free[np.argmax(np.nan_to_num(np.abs((new - old) * slope)[free]))]
+        at = free[np.argmax(np.abs((new - old) * np.nan_to_num(slope, nan=1.0))[free])]
         return (
             f"{opening}{'the' if opening else 'The'} {len(free):,} parameters move together. "
             f"Most of all, {_move(track.name(at), old[at], new[at])}."

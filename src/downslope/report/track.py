@@ -32,9 +32,9 @@ class Track:
         points = {run.kept_epoch: run.point} | run.history.points
         epochs = spread_out(sorted(points) if run.history.points else list(range(run.epochs + 1)), result)
         shown = [points[epoch] for epoch in epochs] if run.history.points else [run.point]
-        params, slopes = (
-            np.array([getattr(each, part) for each in shown], float) for part in ("params", "slope")
-        )
+        params = np.array([each.params for each in shown], float)
+        unknown = np.broadcast_to(np.nan, params.shape[1])  # A large net does not record its slopes.
+        slopes = np.array([each.slope if each.slope.size else unknown for each in shown], float)
         return cls(run, epochs, params, slopes, epochs.index(result), run.history.layout.name)
 
     @property

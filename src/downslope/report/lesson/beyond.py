@@ -47,8 +47,10 @@ def race() -> dict[str, Any]:
     )
     across, up = window.across.grid(45), window.up.grid(45)
     paths, curves = contours(across, up, np.array([[error(w, b) for w in across] for b in up])), []
+    paths[0]["showscale"] = False  # Four names need the room.
     for (name, track), look in zip(tracks.items(), (GREY, BLUE, LOOKS[1], LOOKS[3]), strict=True):
-        paths += [window.trail(*track.params.T, look)[-1], window.ball(*track.params.T, look, name)]
+        w, b = track.params.T
+        paths += [window.trail(w, b, look)[-1], window.ball(w, b, look, name)]
         curves += [by_epoch(track.run.history.loss, look, name), ball(epochs, track.losses, look)]
     layout = epoch_axes(epochs[-1], np.concatenate([track.losses for track in tracks.values()]))
     panels = [
@@ -87,15 +89,17 @@ def held_out() -> dict[str, Any]:
     seen, unseen, curve, run, scores, keep = examples.held_out()
     track, grid = Track.of(run, keep), np.linspace(0, 6, 100)
     curves = np.array([curve(heights, grid) for heights in track.params])
-    fit = curve_panel(*np.hstack([seen, unseen]), grid, curves, ["x", "y"])
+    x, y = np.hstack([seen, unseen])
+    fit = curve_panel(x, y, grid, curves, ["x", "y"])
     rows = [
-        row_dots(*unseen, len(unseen[0]), LOOKS[1], "held out"),
-        row_dots(*seen, len(seen[0]), GREY, "training"),
+        row_dots(unseen[0], unseen[1], len(unseen[0]), LOOKS[1], "held out"),
+        row_dots(seen[0], seen[1], len(seen[0]), GREY, "training"),
     ]
     losses = loss_panel(run.history.loss, scores, track.epochs, keep, BLUE, "held out")
     told = [
-        f"The loss is {figure(run.history.loss[epoch])} on the training rows and {figure(scores[epoch])} on the "
-        f"held-out ones.{' This is the epoch to keep.' if epoch == keep else ''}"
+        f"The loss is {figure(run.history.loss[epoch])} on the training rows and "
+        f"{figure(scores[epoch])} on the held-out ones."
+        f"{' This is the epoch to keep.' if epoch == keep else ''}"
         for epoch in track.epochs
     ]
     panels = [replace(fit, traces=[*rows, fit.traces[-1]]), losses]

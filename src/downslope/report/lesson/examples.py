@@ -1,7 +1,7 @@
 """The later parts' runs. The page prints each function's body, so what a reader sees is what ran."""
 
 # The examples are written for a beginner to read.
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, disable-error-code="arg-type"
 # ruff: noqa: C408
 
 import inspect

@@ -62,7 +62,8 @@ def _the_bug() -> Exercise:
             "Adding the slope walks uphill. The line must be w -= rate * slope.",
         ],
         ("100 epochs are too few", "w must not start at 0", "The slope is added, not subtracted"),
-        "w = 0\nfor epoch in range(100):\n    slope = (loss(w + 0.0001) - loss(w)) / 0.0001\n    w += rate * slope",
+        "w = 0\nfor epoch in range(100):\n"
+        "    slope = (loss(w + 0.0001) - loss(w)) / 0.0001\n    w += rate * slope",
     )
 
 

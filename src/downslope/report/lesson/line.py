@@ -141,7 +141,7 @@ def _handy(x: np.ndarray, name: str) -> tuple[np.ndarray, str]:
     """The column, less a round number if it lies far from zero, and in a unit that is a power of ten."""
     if abs(x.mean()) > 3 * x.std():
         shift = round(float(x.mean()), -magnitude(x.std()))
-        x, name = x - shift, f"{name} {'−' if shift > 0 else '+'} {abs(shift):,.15g}"
+        x, name = x - shift, f"{name} {'−' if shift > 0 else '+'} {abs(shift):.15g}"
     power = round(math.log10(math.sqrt(np.mean(x**2)) / USUAL_SIZE))
     name = f"({name})" if power and (" − " in name or " + " in name) else name
     name += f" {'÷' if power > 0 else '×'} {number(10.0 ** abs(power))}" if power else ""

@@ -16,8 +16,9 @@ from downslope.report.runs import scene_of
 from downslope.report.scene import Panel, Scene, Trace
 from downslope.report.steps import epoch_labels, figure, operand, sentences
 from downslope.report.track import Track
+from downslope.words import number
 
-# As shares of the largest rate that settles: one that crawls, a good one, one that diverges; and the slider's.
+# Shares of the largest rate that settles: a crawl, a good pace and a divergence; and the slider's stops.
 THREE_RATES = (1 / 31, 1 / 3.1, 1.13)
 SLIDER = (1 / 31, 1 / 10.3, 1 / 3.1, 0.485, 0.645, 0.807, 0.968, 1.033, 1.13, 1.29)
 EPOCHS = 20
@@ -33,11 +34,11 @@ def nudge(line: Line) -> dict[str, Any]:
     ]
     losses, slopes = np.array([each.loss for each in points]), np.array([each.slope[0] for each in points])
     told = []
-    for w, loss, slope in zip(places, losses, slopes, strict=True):
+    for loss, slope in zip(losses, slopes, strict=True):
         change = slope * size
         told.append(
             f"The loss is {figure(loss)}. Add {size:g} to w, and it {'falls' if change < 0 else 'rises'} by "
-            f"{abs(change):.4g}. The slope is {change:.4g} ÷ {size:g} = {figure(slope)}, so w should "
+            f"{number(abs(change))}. The slope is {number(change)} ÷ {size:g} = {figure(slope)}, so w should "
             f"{'grow' if slope < 0 else 'shrink'}."
         )
     window, curve = _valley(line, Span.around(places), losses)
@@ -78,12 +79,11 @@ def rates(line: Line) -> dict[str, Any]:
         w, fit = track.params[:, 0], line.panel(track.params, look).traces[-1]
         balls += [window.trail(w, track.losses, look)[-1], window.ball(w, track.losses, look, name)]
         lines.traces.append(fit | {"name": name, "line": fit["line"] | {"dash": look.dash}})
-    told = [
-        f"All three balls begin at w = {figure(line.start)}, where the loss is {figure(tracks[three[0]].losses[0])}."
-    ]
+    told = [f"All three balls begin at w = {figure(line.start)}."]
     told += [
         "".join(
-            f"\nRate {rate:g}: w = {figure(tracks[rate].params[epoch, 0])}, loss {figure(tracks[rate].losses[epoch])}."
+            f"\nRate {rate:g}: w = {figure(tracks[rate].params[epoch, 0])}, "
+            f"loss {figure(tracks[rate].losses[epoch])}."
             for rate in three
         )
         for epoch in range(1, EPOCHS + 1)

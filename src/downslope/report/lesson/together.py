@@ -16,6 +16,7 @@ from downslope.report.runs import scene_of
 from downslope.report.scene import Panel, Scene
 from downslope.report.steps import epoch_labels, figure, literal, sentences
 from downslope.report.track import Track
+from downslope.words import number
 
 BOTH = np.array([0, 1])
 SAFE = 0.63  # The share of the largest stable rate that is still under it when rounded to one digit.
@@ -55,7 +56,8 @@ def stop(line: Line) -> dict[str, Any]:
             ball(across(track.epochs, run.epochs), column[track.epochs], look),
         ]
     told = [
-        f"The loss is {figure(loss)}, and the slopes are {slopes[0]:.3g} for w and {slopes[1]:.3g} for b. "
+        f"The loss is {figure(loss)}, and the slopes are "
+        f"{number(slopes[0], 3)} for w and {number(slopes[1], 3)} for b. "
         + (f"Both are smaller than {tolerance:g}: stop." if np.abs(slopes).max() < tolerance else "Go on.")
         for loss, slopes in zip(track.losses, track.slopes, strict=True)
     ]

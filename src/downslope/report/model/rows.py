@@ -17,7 +17,7 @@ from downslope.tables.parts import Part
 from downslope.tables.targets import class_factors
 
 MOST_ROWS, FEWEST_ROWS = 5000, 200
-# Multiplications in one measure of the loss. More rows make a truer landscape, but leave time for fewer places.
+# Multiplications in one measure of the loss. More make a truer landscape, but a coarser one.
 WORK = 600_000
 
 

@@ -51,9 +51,8 @@ def _page(model: Model, rows: Rows | None) -> str:
         effects = shuffled_effects(model, rows) if rows else []
     panels = [fit_panel(model, track, rows)] if rows else []
     if plane is not None:
-        panels += landscape(track, plane, rows and _ground(model, rows), NO_ROWS)
-    if len(panels) < 4:
-        panels += effects
+        panels += landscape(track, plane, _ground(model, rows) if rows else None, NO_ROWS)
+    panels += effects
     tables += [_columns(model), _held_out(model), *([_scores(model, rows)] if rows else [])]
     return report_page(model.run, _subject(model, target), scene_of(track, free, panels), tables)
 
@@ -68,6 +67,8 @@ def _ground(model: Model, rows: Rows) -> Ground:
     here, notes = loss(run.point.params), [rows.note(block, "Measured on")]
     if added(run.point.params):
         notes.append("The loss includes the penalty.")
+    if isinstance(model, LinearModel) and model.at_bounds().any():
+        notes.append("A bound stops the ball short of the bottom.")
     if model.loss.has_scale:
         notes.append("Huber's scale is held at its final value.")
     if math.isfinite(here) and not math.isclose(
@@ -90,7 +91,7 @@ def _subject(model: Model, target: str) -> str:
 
 def _columns(model: Model) -> Table:
     encoding = model.encoding
-    kinds = {at: "date" for at in encoding.dates} | {at: "ignored" for at in encoding.ignored}
+    kinds = dict.fromkeys(encoding.dates, "date") | dict.fromkeys(encoding.ignored, "ignored")
     kinds |= {at: f"category, {count(len(levels), 'level')}" for at, levels in encoding.levels.items()}
     rows = [(name, kinds.get(at, "number")) for at, name in enumerate(encoding.names[:MOST_LISTED])]
     notes = [f"The first {MOST_LISTED} of {len(encoding.names):,}."] * (len(encoding.names) > MOST_LISTED)
