@@ -21,7 +21,7 @@ def exp(x: Any) -> Any:
 
 
 def exp_single(x: Any) -> Any:
-    """`exp` for float32, of which a vector instruction holds twice as many. For `x` up to 0 only."""
+    """`exp` for float32, of which a vector instruction holds twice as many. For `x` up to 80 only."""
     return np.exp(x)
 
 
