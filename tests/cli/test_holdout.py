@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from downslope.cli import holdout, scoring
+from downslope.cli import holdout, job, scoring
 
 
 def test_five_rows_are_left_out_one_by_one(run, save):
@@ -117,3 +117,15 @@ def test_the_auc_of_many_rows_is_kept_in_bounded_memory(run, save, policies, str
     monkeypatch.setattr(scoring, "RANKED_ROWS", 10)
     found = run("evaluate", "m", data, "--json").json["scores"]["auc"]
     assert found == pytest.approx(metrics.roc_auc_score(policies["left"], chance), abs=1e-4)
+
+
+@pytest.mark.parametrize("target", ["cost", "claims", "band"])
+def test_reusing_the_encoded_rows_changes_no_score(run, save, policies, monkeypatch, target):
+    table = policies["age", "area", "years", "w", target].with_columns(
+        area=pl.when(pl.col("age") > 68).then(pl.lit("only held out")).otherwise("area"),
+        years=pl.when(pl.col("age") < 69).then("years"),
+    )
+    flags = "fit", save(table), "--target", target, "--weight", "w", "--holdout-by", "age", "--json"
+    anew = run(*flags).json["held_out"]
+    monkeypatch.setattr(job, "REUSED_CELLS", 0)
+    assert run(*flags).json["held_out"] == pytest.approx(anew, 1e-6)

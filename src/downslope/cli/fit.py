@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ import polars as pl
 
 from downslope.cli import holdout, results
 from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
+from downslope.cli.job import Job
 from downslope.cli.outputs import check_outputs, inert, separator_for
-from downslope.cli.recipe import check_flags, fit_model, loading_compiler, model_options
+from downslope.cli.recipe import check_flags, loading_compiler, model_options
 from downslope.cli.rows import EXPOSURE, ORDER, TARGET, WEIGHT, Rows, usable
 from downslope.cli.scoring import Guess
 from downslope.cli.task import choose_loss, stated_loss
@@ -21,31 +22,13 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.models import compiling
 from downslope.models.model import Model
-from downslope.models.options import ModelOptions
 from downslope.saving import replacing
 from downslope.tables import files
-from downslope.words import count, listing, number
+from downslope.words import listing
 
 # The rows that show whether a table on disk is in order, and those of it that a report draws.
 ORDER_ROWS, REPORT_CELLS = 1_000_000, 5_000_000
 FAILED = ("diverged", "unbounded")
-
-
-@dataclass(frozen=True)
-class Job:
-    rows: Rows
-    flags: FitFlags
-    options: ModelOptions
-    status: Status
-
-    def fit(self, rows: Rows, stage: str, done: float = -1.0) -> Model:
-        def watch(run: Any) -> None:
-            share = run.epochs / self.options.epochs if self.options.epochs and done < 0 else done
-            self.status.show(f"{stage}: epoch {run.epochs:,}, loss {number(run.loss, 6)}", share)
-
-        self.status.show(stage, done)
-        with rows.arguments(self.flags.scheduler) as arguments:
-            return fit_model(arguments, self.options, watch)
 
 
 def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFlags) -> str:
@@ -138,7 +121,7 @@ def _order_findings(rows: Rows, flags: FitFlags) -> list[Finding]:
 def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
     """The model comes first, so that Ctrl-C during the scoring costs only the scores."""
     rows, total = job.rows, job.rows.count()
-    model = job.fit(rows, f"Fitting {count(total, 'row')}")
+    model = job.fit_all()
     stop, held_out = str(model.run.stop), None
     model.origin = _origin(rows, total, model)
     if job.flags.holdout != 0 and stop not in (*FAILED, "interrupted"):
@@ -154,6 +137,7 @@ def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
                 Finding("not_scored", "The scoring was interrupted. The model is whole.")
             )
             stop = "interrupted"
+    job.encoded = None
     model.origin["held_out"] = held_out and strict(asdict(held_out))
     return model, stop
 
@@ -173,11 +157,10 @@ def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
 
 
 def _score(job: Job, plan: holdout.Plan, final: Model) -> holdout.HeldOut:
-    def fit_fold(rows: Rows, fold: int) -> Model:
+    def fit_fold(held: pl.Expr, fold: int) -> Model:
         folds = len(plan.folds)
-        model = job.fit(
-            rows, f"Scoring, fold {fold + 1} of {folds}" if folds > 1 else "Scoring", fold / folds
-        )
+        stage = f"Scoring, fold {fold + 1} of {folds}" if folds > 1 else "Scoring"
+        model = job.fit_without(held, stage, fold / folds if folds > 1 else -1.0)
         if model.run.stop == "interrupted":
             raise KeyboardInterrupt
         if model.run.stop in FAILED:
@@ -199,11 +182,13 @@ def _save(model: Model, path: str | None) -> list[str]:
 
 
 def _summarise(job: Job, model: Any) -> pl.DataFrame | None:
-    """Standard errors describe the bottom, so a run that ended elsewhere gets them only on request."""
-    flags = job.flags
-    shown = not flags.json and model.run.converged and results.is_readable(model)
+    """Standard errors hold at the bottom, and without class weights. Other fits get them only on request."""
+    flags, hold = job.flags, model.run.converged and job.options.class_weight is None
+    shown = hold and not flags.json and results.is_readable(model)
     if model.kind != "linear" or model.run.stop in FAILED or not (shown or flags.summary):
         return None
+    if not hold:
+        note("The standard errors assume a finished descent and no class weights.", "Warning")
     job.status.show("Working out the standard errors")
     with job.rows.arguments(flags.scheduler) as arguments:
         return model.summary(*arguments, robust=flags.robust)

@@ -1,4 +1,4 @@
-"""Scoring on rows that a model has not seen. Each fold's model learns everything anew, its encoding too."""
+"""Scoring on rows that a model has not seen. Each fold's model learns everything anew."""
 
 import warnings
 from collections.abc import Callable
@@ -84,16 +84,15 @@ def plan_by_order(rows: Rows, share: float | None) -> Plan:
     return Plan([(order >= pl.lit(first).first()).fill_null(False)], f"{{}} with {name!r} from {shown} on")
 
 
-def score(rows: Rows, plan: Plan, final: Model, fit: Callable[[Rows, int], Model]) -> HeldOut:
-    """`fit` takes a fold's rows and its number. Raises InputError if the rows are too few."""
+def score(rows: Rows, plan: Plan, final: Model, fit: Callable[[pl.Expr, int], Model]) -> HeldOut:
+    """`fit` takes the rows to leave out and the fold's number. Raises InputError if the rows are too few."""
     classes = [] if final.classes is None else list(map(label_text, final.classes))
     scorer = Scorer(final.loss, classes)
     for number, held in enumerate(plan.folds):
-        known = rows.where(~held)
-        guess = Guess.of(known, bool(classes))
+        guess = Guess.of(rows.without_features().where(~held), bool(classes))
         if guess.rows < (1 if classes else 2):
             raise InputError("There are too few rows.")
-        model = None if len(guess.shares) == 1 else fit(known, number)
+        model = None if len(guess.shares) == 1 else fit(held, number)
         for chunk in rows.where(held).chunks(final.loss.outputs):
             with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.
                 block = model.encode(chunk.features(), offset=chunk.column(OFFSET)) if model else None

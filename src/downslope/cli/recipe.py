@@ -14,6 +14,7 @@ from downslope.models import compiling
 from downslope.models.linear.options import LinearOptions
 from downslope.models.model import Model
 from downslope.models.options import ModelOptions
+from downslope.models.problem import Problem
 
 # The cells from which the compiled kernels win back the time that a fresh process takes to load them; and
 # for fits that take many times the usual passes.
@@ -56,10 +57,10 @@ def model_options(kind: str, given: dict[str, Any]) -> ModelOptions:
     return options.from_dict(given)
 
 
-def fit_model(arguments: tuple[Any, ...], options: ModelOptions, watch: Callable[[Any], None]) -> Model:
+def fit_model(problem: Problem, options: ModelOptions, watch: Callable[[Any], None]) -> Model:
     """`watch` follows each epoch, in place of the library's own progress bar."""
     kind = "linear" if isinstance(options, LinearOptions) else "net"
     fit = getattr(import_module(f"downslope.models.{kind}.fitting"), f"fit_{kind}")
-    model = fit(options.pose(*arguments), replace(options, callback=watch, progress=False))
+    model = fit(problem, replace(options, callback=watch, progress=False))
     model.options.update(callback=None, progress=None)
     return model

@@ -83,6 +83,9 @@ class Rows:
             return replace(self, frame=self.frame.filter(wanted))
         return replace(self, wanted=wanted if self.wanted is None else self.wanted & wanted)
 
+    def without_features(self) -> Self:
+        return replace(self, frame=self.frame.select(*self.roles, ORIGIN))
+
     def sample(self, most: int) -> Self:
         """About `most` rows at random, or all of them, in memory."""
         some = self if self.sheet.rows <= most else self.where(lot(0) < most / self.sheet.rows)

@@ -194,7 +194,7 @@ def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tup
     if storage.large:
         typed = typed if can_seek(typed) else storage.hold(typed)
         return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
-    held = typed.collect()
+    held = typed.collect().rechunk()  # Or else each fit would join the parser's chunks anew.
     gappy = [each.name for each in held.select(floats.is_nan().any()) if each.item()]
     numbered = held.with_columns(pl.col(gappy).fill_nan(None)).rename(names)
     return numbered.drop(ORIGIN), numbered
