@@ -15,7 +15,7 @@ class _Net(Estimator):
         options = NetOptions(**self._options())
         problem = options.pose(X, flat_target(y), sample_weight)
         model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
-        vars(self).pop("_arrivals", None)
+        self.__dict__.pop("_arrivals", None)
         return self._adopt(model)
 
     def _take_in(self, part: Part, classes: Any = None) -> Self:

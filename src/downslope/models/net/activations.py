@@ -1,7 +1,8 @@
 """The activations, each written once: a function of a unit's sum that returns its value and its slope.
 
 Like the losses, they run as they are on arrays and compile for one number at a time. The constants are
-float32, since a plain number would turn the compiled arithmetic into float64.
+float32, since a plain number would turn the compiled arithmetic into float64. A prediction needs no slope,
+so without `sloped` the second result means nothing.
 """
 
 from collections.abc import Callable
@@ -11,33 +12,31 @@ import numpy as np
 
 from downslope.models.elementary import exp_single
 
-Activation = Callable[[Any], tuple[Any, Any]]
+Activation = Callable[[Any, bool], tuple[Any, Any]]
 
-ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
-
-
-def relu(x: Any) -> tuple[Any, Any]:
-    slope = ONE * (x > ZERO)
-    return x * slope, slope
+ZERO, ONE, TWO, SATURATED = np.float32(0), np.float32(1), np.float32(2), np.float32(40)
 
 
-def logistic(x: Any) -> tuple[Any, Any]:
-    odds = exp_single(-np.abs(x))
-    value = np.maximum(odds, ONE * (x > ZERO)) / (ONE + odds)
-    return value, value * (ONE - value)
+def relu(x: Any, sloped: bool) -> tuple[Any, Any]:
+    return np.maximum(x, ZERO), ONE * (x > ZERO) if sloped else x
 
 
-def tanh(x: Any) -> tuple[Any, Any]:
-    value, slope = logistic(TWO * x)
-    return TWO * value - ONE, TWO * TWO * slope
+def logistic(x: Any, sloped: bool) -> tuple[Any, Any]:
+    value = ONE / (ONE + exp_single(np.minimum(-x, SATURATED)))
+    return value, value * (ONE - value) if sloped else x
 
 
-def silu(x: Any) -> tuple[Any, Any]:
-    share, slope = logistic(x)
-    return x * share, share + x * slope
+def tanh(x: Any, sloped: bool) -> tuple[Any, Any]:
+    value = TWO * logistic(TWO * x, sloped)[0] - ONE
+    return value, ONE - value * value if sloped else x
 
 
-def identity(x: Any) -> tuple[Any, Any]:
+def silu(x: Any, sloped: bool) -> tuple[Any, Any]:
+    share, slope = logistic(x, sloped)
+    return x * share, share + x * slope if sloped else x
+
+
+def identity(x: Any, sloped: bool) -> tuple[Any, Any]:
     return x, ONE
 
 

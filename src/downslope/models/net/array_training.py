@@ -59,7 +59,7 @@ class ArrayTraining(Training):
         xp, split = self.xp, self.architecture.split
         sums, picks = xp.zeros(2), xp.asarray(picks)
         batch = _batch(xp, table, picks)
-        self._find_slope(xp, table, picks, batch, split(self.result), split(self.slope), None, sums)
+        self._find_slope(xp, table, picks, batch, split(self.result), split(self.slope), [], sums)
         return to_host(sums), flat(self.slope)
 
     def _learn(self, table: Any, orders: np.ndarray, plan: np.ndarray, threads: Threads) -> np.ndarray:

@@ -82,7 +82,9 @@ class Arrivals:
             if options.class_weight is not None:
                 factors = class_factors(options.class_weight, known, np.ones(len(known)))
         loss = model.loss if model else options.regression_loss() or log_loss(len(known))  # type: ignore[arg-type]
-        encoder = Encoder(widen(model and model.encoding, inputs, options.categories), loss, known, factors)
+        encoder = Encoder(
+            widen(model.encoding if model else None, inputs, options.categories), loss, known, factors
+        )
         block = encoder(replace(part, X=inputs))
         encoder.encoding.refuse_infinite(block)
         if self.kept is not None and type(block.numbers) is not type(self.kept.numbers):

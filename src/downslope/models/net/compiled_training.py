@@ -1,5 +1,7 @@
 """Training on the CPU, by the compiled kernel: one member to a thread, which beats splitting a batch."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,9 @@ from downslope.models.net.training import Training, flat
 from downslope.tables.sparse import SparseRows
 
 PREDICTED_BATCH = 256
+# A lone net whose largest product has this many multiplications leaves it to the threads of BLAS. Ours take
+# longer to wake than the product takes. This must not depend on n_jobs, since it changes the round-off.
+THREADED_PRODUCT = 8_000_000
 _NO_PLAN = np.empty((0, 0))
 
 
@@ -25,7 +30,7 @@ class CompiledTraining(Training):
             slots = _side_by_side(rows.sparse, slots) if slots.size else rows.sparse
         amounts = slots.values.astype(np.float32)
         parts = (rows.numbers, slots.starts, slots.columns, amounts, rows.target, rows.weight, rows.offset)
-        return Table(*(np.require(part, requirements="CW") for part in parts))
+        return Table(*(np.require(part, requirements=["C", "W"]) for part in parts))
 
     def predict(self, table: Any, picks: np.ndarray, threads: Threads) -> np.ndarray:
         return self._sweep(table, picks, PREDICTED_BATCH, kernel.PREDICT, _NO_PLAN, threads)[1]
@@ -53,11 +58,15 @@ class CompiledTraining(Training):
         params = self.params if task == kernel.LEARN else self.result
 
         def work(at: int) -> tuple[float, float]:
-            vectors = (params[at], self.slope[at], self.mean[at], self.square[at], self.average[at])
-            member = Member(*vectors, *self._room(min(size, picks.shape[1])))
+            member = self._member(at, params, min(size, picks.shape[1]))
             return sweep(net, table, member, np.array(picks[at], np.int64), size, task, plan, raw[at].ravel())
 
-        _hold_blas(threads)
+        layers = pairwise((self.scaler.numbers, *architecture.widths[1:]))
+        if (
+            architecture.members > 1
+            or self.recipe.batch_size * max(map(math.prod, layers)) < THREADED_PRODUCT
+        ):
+            _hold_blas(threads)
         return np.sum(list(threads.map(work, list(range(architecture.members)))), axis=0), raw
 
     def _net(self) -> Net:
@@ -76,17 +85,22 @@ class CompiledTraining(Training):
             self.recipe.square_memory,
         )
 
-    def _room(self, rows: int) -> tuple[np.ndarray, ...]:
+    def _member(self, at: int, params: np.ndarray, rows: int) -> Member:
+        """With room for a batch of `rows`."""
         widths, ramped = self.architecture.widths, len(self.scaler.ramp_starts)
-        ramps, layer = self.scaler.ramps.shape[1], rows * max(self.scaler.numbers, *widths[1:])
-        return (
+        layer = rows * max(self.scaler.numbers, *widths[1:])
+        return Member(
+            params[at],
+            self.slope[at],
+            self.mean[at],
+            self.square[at],
+            self.average[at],
             _aligned(len(widths), layer),
             _aligned(len(widths), layer),
-            _aligned(1, ramps * widths[1])[0, : ramps * widths[1]].reshape(ramps, widths[1]),
+            _aligned(1, self.scaler.most_ramps * widths[1])[0],
             np.empty((ramped, rows), np.int32),
             np.empty((ramped, rows), np.float32),
             np.zeros(self.architecture.slots, bool),
-            np.empty(widths[1], np.float32),
         )
 
 

@@ -16,8 +16,9 @@ from downslope.models.net.calibration import best_sharpening
 from downslope.models.net.scaling import Rows
 from downslope.models.net.training import Training, flat
 
-# The rows on which a loss and its slope are measured, at most: for a textbook net, and for any other.
-TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 256
+# A textbook net's loss is measured on the whole of a small table, and on a sample of a larger one. Any other
+# net is judged by its validation rows, so a smaller sample serves.
+WHOLLY_MEASURED_ROWS, TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 1000, 256
 PATIENCE = 0.4  # The share of the budget that may pass with no better validation loss.
 # A loss this many times the first counts as overflow, while float32 predictions are still finite.
 OVERFLOW = 1e12
@@ -76,9 +77,12 @@ class Course:
     sharpenings: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        most = TEXTBOOK_MEASURED_ROWS if self.training.recipe.is_textbook else MEASURED_ROWS
-        picks = self.sample.picks
-        self.sample = replace(self.sample, picks=picks[:, :: math.ceil(picks.shape[1] / most)])
+        picks, is_textbook = self.sample.picks, self.training.recipe.is_textbook
+        if picks.shape[1] > (WHOLLY_MEASURED_ROWS if is_textbook else MEASURED_ROWS):
+            chosen = self.random.choice(
+                picks.shape[1], TEXTBOOK_MEASURED_ROWS if is_textbook else MEASURED_ROWS, replace=False
+            )
+            self.sample = replace(self.sample, picks=picks[:, chosen])
 
     def walk(self, lessons: Lessons, tol: float | None) -> Walk:
         recipe, here = self.training.recipe, self.measured()

@@ -57,7 +57,8 @@ def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
     nets = (
         "The net has" if recipe.members == 1 else f"The model is the mean of {recipe.members} nets, each with"
     )
-    layers = f"{count(len(recipe.hidden), 'hidden layer')} of {', '.join(map(str, recipe.hidden))} {recipe.activation} units"
+    widths = ", ".join(map(str, recipe.hidden))
+    layers = f"{count(len(recipe.hidden), 'hidden layer')} of {widths} {recipe.activation} units"
     story = [
         f"{nets} {layers if recipe.hidden else 'no hidden layer'} and {count(architecture.size, 'weight')}."
     ]
@@ -95,8 +96,9 @@ def _rate_finding(run: Run, recipe: Recipe, start: np.ndarray) -> Finding | None
         what = f"The loss leapt from {number(first)} to {number(max(losses))}, and never recovered."
     elif run.loss > 0.9 * first and _moved(run.point.params, start) < CRAWL and run.epochs >= 10:
         message = (
-            f"In {count(run.epochs, 'epoch')} the weights barely moved, and the loss is still {number(run.loss)}, "
-            f"so the rate {rate} is too small. Try a hundred times as much, {_LEAVE_IT_OUT}"
+            f"In {count(run.epochs, 'epoch')} the weights barely moved, and the loss is still "
+            f"{number(run.loss)}, so the rate {rate} is too small. Try a hundred times as much, "
+            f"{_LEAVE_IT_OUT}"
         )
         return Finding("rate_too_small", message, fault=True) if run.stop == "budget" else None
     else:
@@ -127,8 +129,9 @@ def _overfit(run: Run) -> Finding | None:
         return None
     is_kept = run.kept_epoch == best
     message = (
-        f"After epoch {best:,} the training loss went on falling, to {number(losses[-1])}, but the validation "
-        f"loss rose from {number(held_out[best])} to {number(held_out[-1])}: the net began to memorise its rows. "
+        f"After epoch {best:,} the training loss went on falling, to {number(losses[-1])}, but the "
+        f"validation loss rose from {number(held_out[best])} to {number(held_out[-1])}: the net began to "
+        "memorise its rows. "
     )
     if is_kept:
         return Finding("overfit", message + "The weights from before that were kept.")

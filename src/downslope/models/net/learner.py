@@ -11,7 +11,6 @@ from downslope.errors import InputError
 from downslope.models.losses import Loss
 from downslope.models.net.architecture import Architecture
 from downslope.models.net.array_training import CudaTraining
-from downslope.models.net.compiled_training import CompiledTraining
 from downslope.models.net.course import Fold
 from downslope.models.net.diagnosis import tell
 from downslope.models.net.model import NetModel
@@ -130,5 +129,8 @@ def _training(
     recipe: Recipe,
     start: np.ndarray,
 ) -> Training:
-    kind = CudaTraining if options.device == "cuda" else CompiledTraining
-    return kind(architecture, scaler, loss, recipe, start)
+    if options.device == "cuda":
+        return CudaTraining(architecture, scaler, loss, recipe, start)
+    from downslope.models.net.compiled_training import CompiledTraining  # It imports Numba.
+
+    return CompiledTraining(architecture, scaler, loss, recipe, start)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.descent.point import Layout
+from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
@@ -15,12 +16,16 @@ from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.architecture import Architecture, Weights
 from downslope.models.net.passes import Batch, forward, with_ramps
 from downslope.models.net.scaling import Scaler
+from downslope.models.net.shortcut import Shortcut
 from downslope.models.net.units import Units
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 
 # Numbers in one layer of one piece of rows, over all members. Larger pieces fall out of the cache.
 PIECE_NUMBERS = 130_000
+THREADED_PIECES = 16  # Fewer are done before threads would have started.
+# A net up to this size predicts in float64, which costs it little, and spares its users float32's round-off.
+SMALL_WEIGHTS = 50_000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -35,7 +40,7 @@ class NetModel(Model):
 
     def at(self, flat_params: np.ndarray) -> Self:
         """The same model with other weights, such as those of a point in `run.history.points`."""
-        params = np.asarray(flat_params, np.float32)
+        params: Any = np.asarray(flat_params, np.float32)
         if params.shape != self.run.point.params.shape:
             raise InputError(
                 f"This net has {self.run.point.params.size:,} weights, not shape {params.shape}."
@@ -44,9 +49,17 @@ class NetModel(Model):
 
     def raw(self, block: Block) -> np.ndarray:
         outputs = np.empty((self.loss.outputs, len(block)))
-        for piece in block.pieces(self._piece_rows):
+
+        def fill(piece: Block) -> None:
             first = piece.first_row - block.first_row
             outputs[:, first : first + len(piece)] = self._summed_outputs(piece).T
+
+        pieces = list(block.pieces(self._piece_rows))
+        if len(pieces) < THREADED_PIECES:
+            list(map(fill, pieces))
+        else:
+            with Threads(self.options.get("n_jobs")) as threads:
+                list(threads.map(fill, pieces))
         outputs *= self.units.scale / self.architecture.members
         outputs += self.units.centre if block.offset is None else self.units.centre + block.offset
         return np.minimum(outputs, 700.0) if self.loss.link == "log" else outputs
@@ -80,10 +93,21 @@ class NetModel(Model):
         scaler = self.scaler
         rows = scaler.scale(piece, self.encoding)
         sparse = [] if rows.sparse is None else [rows.sparse.to_scipy()] * self.architecture.members
-        inputs = with_ramps(np, rows.numbers, scaler.ramp_sources, scaler.ramps)
-        activation = ACTIVATIONS[self.architecture.activation]
-        values, _ = forward(np, self._weights, activation, Batch(inputs, rows.codes[None], sparse))
+        weights, activation = self._weights, ACTIVATIONS[self.architecture.activation]
+        if len(piece) == 1 and self._shortcut:
+            inputs, matrix = self._shortcut.inputs_and_matrix(rows.numbers[0])
+            weights = Weights(weights.embeddings, [matrix, *weights.matrices[1:]], weights.biases)
+        else:
+            numbers = rows.numbers.astype(weights.embeddings.dtype, copy=False)
+            inputs = with_ramps(np, numbers, scaler.ramp_sources, scaler.ramps)
+        values, _ = forward(np, weights, activation, Batch(inputs, rows.codes[None], sparse))
         return np.add.reduce(values[-1])
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        scaler, matrix = self.scaler, self._weights.matrices[0]
+        is_worth_it = matrix.size > SMALL_WEIGHTS and scaler.inputs > 4 * scaler.numbers
+        return Shortcut.of(scaler, matrix) if is_worth_it else None
 
     @cached_property
     def _piece_rows(self) -> int:
@@ -92,7 +116,8 @@ class NetModel(Model):
     @cached_property
     def _weights(self) -> Weights:
         """A level that the fit never saw gets the mean of its column's embeddings."""
-        weights = self.architecture.split(self.run.point.params.reshape(self.architecture.members, -1))
+        params = self.run.point.params.reshape(self.architecture.members, -1)
+        weights = self.architecture.split(params.astype(float) if params.size <= SMALL_WEIGHTS else params)
         embeddings, starts = weights.embeddings.copy(), self.encoding.slot_starts
         for start, end in pairwise(starts):
             seen, unseen = (

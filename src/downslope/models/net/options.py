@@ -43,7 +43,5 @@ class NetOptions(ModelOptions):
         if isinstance(sizes, Integral):
             return (sizes,)  # type: ignore[return-value]
         if isinstance(sizes, str) or not hasattr(sizes, "__len__"):
-            raise InputError(
-                f"hidden_layer_sizes must be a sequence of widths, such as (64, 64), not {sizes!r}."
-            )
+            raise InputError(f"hidden_layer_sizes must list widths, as (64, 64) does, not {sizes!r}.")
         return tuple(sizes)

@@ -38,7 +38,7 @@ def forward(
 ) -> tuple[list[Any], list[Any]]:
     """Each layer's values, from the inputs to the raw predictions, and each hidden layer's slopes.
 
-    `masks` is for dropout: one for each hidden layer, to multiply its values.
+    `masks` is None for a prediction, which needs no slopes. With dropout it has one for each hidden layer.
     """
     values, gates = [batch.inputs], []
     for layer, (matrix, bias) in enumerate(zip(weights.matrices, weights.biases, strict=True)):
@@ -47,7 +47,7 @@ def forward(
         if layer == 0:
             _add_embeddings(xp, sums, weights.embeddings, batch)
         if layer < len(weights.matrices) - 1:
-            sums, gate = activation(sums)
+            sums, gate = activation(sums, masks is not None)
             if masks:
                 sums, gate = sums * masks[layer], gate * masks[layer]
             gates.append(gate)

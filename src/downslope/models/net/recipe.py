@@ -14,13 +14,13 @@ SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4))
 DEPTH = 3
 # The embeddings of one member hold about this many weights at most; past it the first layer is narrower.
 EMBEDDING_WEIGHTS = 1_000_000
-# The budget is this many epochs at 15,000 rows, and grows slowly with the rows. More buys little for its time.
+# The budget is this many epochs at 15,000 rows, and fewer with more rows. More buys little for its time.
 EPOCHS, LEAST_STEPS, LEAST_PLAIN_STEPS, MOST_ROW_VISITS = 26, 400, 2000, 20_000_000
 # A rate of our own rises over the first share of the budget, and falls to zero over the last.
 RATE, PLAIN_RATES, WARMING, COOLING = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
 QUICK_SQUARE_MEMORY = 0.95  # Adam forgets old slopes sooner than in the textbook, which suits a short budget.
 WEIGHT_DECAY = 0.01
-LASSO = 0.2  # More ignores more of the noise in a column, and more of its detail.
+LASSO = 0.22  # More ignores more of the noise in a column, and more of its detail.
 AVERAGED_SHARE = 0.05  # The share of the budget over which recent weights are averaged.
 # Each member is validated on a share of the rows, within these limits, and cannot learn from them.
 HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
@@ -62,7 +62,7 @@ class Recipe:
 
         A noisy target needs more. It fades, so that validation can choose among ever more detailed nets.
         """
-        return self.lasso * (1 - done) * min(1.0, unexplained) ** 0.6
+        return self.lasso * math.sqrt(1 - done) * min(1.0, unexplained) ** 0.85
 
 
 def most_ramps(options: NetOptions, rows: int) -> int:

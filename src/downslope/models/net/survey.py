@@ -15,7 +15,8 @@ DENSIFIED_COLUMNS = 512
 MOST_SLOTS = 30_000
 # The rows, and the cells, on which quantiles are found. More would only cost time.
 QUANTILE_ROWS, QUANTILE_CELLS = 10_000, 1_000_000
-MOST_RAMPS_IN_ALL = 2048  # Every step updates the weights of every ramp.
+# Every step updates the weights of every ramp. If that leaves a number very few, it gets none.
+MOST_RAMPS_IN_ALL, LEAST_RAMPS = 2048, 4
 
 
 def learn_scaler(sample: Block, encoding: Encoding, *, ramps: int, is_plain: bool, is_whole: bool) -> Scaler:
@@ -29,36 +30,28 @@ def learn_scaler(sample: Block, encoding: Encoding, *, ramps: int, is_plain: boo
     if isinstance(cells, SparseRows) and cells.width > DENSIFIED_COLUMNS:
         sparse_slots, sparse_scales = _sparse_slots(cells, first=len(shares))
         cells = np.empty((len(sample), 0))
-    elif isinstance(cells, SparseRows):
-        most = 10 * QUANTILE_CELLS // max(1, cells.width)
-        cells, is_whole = (
-            cells[np.arange(0, len(cells), -(-len(cells) // most))].to_dense(),
-            is_whole and len(cells) <= most,
-        )
-    low, high = np.fmin.reduce(cells).astype(float), np.fmax.reduce(cells).astype(float)
-    has_gaps = np.isnan(cells).any(axis=0)
-    varies = (low < high) | (has_gaps & (low == high))
-    columns = np.flatnonzero(varies | (not is_whole))
-    rows = len(cells) if is_plain else min(QUANTILE_ROWS, max(500, QUANTILE_CELLS // max(1, len(columns))))
-    few = cells[:: -(-len(cells) // rows), columns].T.astype(float, order="C")
-    few.sort()  # NaN goes last.
-    centres, spreads = _centres_and_spreads(few, low[columns], high[columns], is_plain)
+    low, high, has_gaps = _extremes(cells)
+    columns = np.flatnonzero((low < high) | (has_gaps & (low == high)) | (not is_whole))
+    low, high, few = low[columns], high[columns], _sorted_columns(cells, columns)
+    centres, spreads = _centres_and_spreads(few, low, high, is_plain)
     scaler = Scaler(
-        columns,
-        centres,
-        1 / spreads,
-        np.flatnonzero(has_gaps[columns]),
-        np.array([is_plain]),
-        np.zeros(1, np.int64),
-        np.empty((4, 0), np.float32),
-        level_slots,
-        shares,
-        sparse_slots,
-        sparse_scales,
+        columns=columns,
+        centres=centres,
+        scales=1 / spreads,
+        flagged=np.flatnonzero(has_gaps[columns]),
+        is_plain=np.array([is_plain]),
+        ramp_starts=np.zeros(1, np.int64),
+        ramps=np.empty((4, 0), np.float32),
+        level_slots=level_slots,
+        shares=shares,
+        sparse_slots=sparse_slots,
+        sparse_scales=sparse_scales,
     )
-    is_flag = ((few == few[:, :1]) | (few == high[columns, None]) | np.isnan(few)).all(axis=1)
-    ramps = min(ramps, MOST_RAMPS_IN_ALL // max(1, np.count_nonzero(~is_flag)))
-    if ramps < 4 or not len(columns):
+    if ramps < LEAST_RAMPS or not len(columns):
+        return scaler
+    takes_ramps = ((few > low[:, None]) & (few < high[:, None])).any(axis=1)
+    ramps = min(ramps, MOST_RAMPS_IN_ALL // max(1, int(takes_ramps.sum())))
+    if ramps < LEAST_RAMPS:
         return scaler
     scaled = scaler.drawn_in((few - centres[:, None]) / spreads[:, None])
     flights = [_ramps(values[~np.isnan(values)], ramps) for values in scaled]
@@ -66,27 +59,54 @@ def learn_scaler(sample: Block, encoding: Encoding, *, ramps: int, is_plain: boo
     return replace(scaler, ramp_starts=starts, ramps=np.concatenate(flights, axis=1, dtype=np.float32))
 
 
+def _extremes(cells: np.ndarray | SparseRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's lowest and highest value, and whether it has missing cells."""
+    if isinstance(cells, SparseRows):
+        matrix = cells.to_scipy()
+        low, high = (
+            each.toarray().ravel().astype(float) for each in (matrix.min(axis=0), matrix.max(axis=0))
+        )
+        return low, high, np.zeros(cells.width, bool)
+    low, high = cells.min(axis=0).astype(float), cells.max(axis=0).astype(float)
+    has_gaps = np.isnan(low)
+    if has_gaps.any():
+        low, high = np.fmin.reduce(cells).astype(float), np.fmax.reduce(cells).astype(float)
+    return low, high, has_gaps
+
+
+def _sorted_columns(cells: np.ndarray | SparseRows, columns: np.ndarray) -> np.ndarray:
+    """Some rows of `columns` as (columns, rows), each in rising order with NaN last."""
+    most = min(QUANTILE_ROWS, max(500, QUANTILE_CELLS // max(1, len(columns))))
+    rows = np.arange(len(cells))
+    if len(cells) > most:  # Not every so many rows: a table may repeat with that very period.
+        rows = np.random.default_rng(0).choice(len(cells), most, replace=False, shuffle=False)
+    few = cells[rows].to_dense() if isinstance(cells, SparseRows) else cells[rows]
+    return np.sort(few.T[columns]).astype(float)
+
+
 def _centres_and_spreads(
     ordered: np.ndarray, low: np.ndarray, high: np.ndarray, is_plain: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of each row of `ordered`: for a plain net, the mean and standard deviation. Otherwise the median, and
     the mean distance from it of the values that differ, which also suits a column of mostly zeros."""
-    filled = np.maximum(1, (~np.isnan(ordered)).sum(axis=1))
-    median = np.nan_to_num(ordered[np.arange(len(ordered)), (filled - 1) // 2])
-    span = np.where(low < high, high - low, np.where(median != 0, np.abs(median), 1.0))
-    units = (ordered - median[:, None]) / span[:, None]  # Squares of the raw numbers could overflow.
+    gaps, each = np.isnan(ordered), np.arange(len(ordered))
+    filled = np.maximum(1, ordered.shape[1] - gaps.sum(axis=1))
+    centre = np.nan_to_num(ordered[each, (filled - 1) // 2])
+    span = np.where(low < high, high - low, np.where(centre != 0, np.abs(centre), 1.0))
+    units = ordered - centre[:, None]
+    units /= span[:, None]  # Squares of the raw numbers could overflow.
+    units[gaps] = 0
     if is_plain:
-        mean = np.nansum(units, axis=1) / filled
+        mean = units.sum(axis=1) / filled
         centre, spread = (
-            median + mean * span,
-            np.sqrt(np.nansum((units - mean[:, None]) ** 2, axis=1) / filled),
+            centre + mean * span,
+            np.sqrt(np.maximum(0, np.vecdot(units, units) / filled - mean**2)),
         )
     else:
-        sizes = np.abs(units)
-        sizes.sort()
-        moved = (sizes > 0).sum(axis=1)
-        most = sizes[np.arange(len(sizes)), filled - 1 - moved // 20]  # Wild values count only as this much.
-        centre, spread = median, np.nansum(np.minimum(sizes, most[:, None]), axis=1) / np.maximum(1, moved)
+        sizes = np.sort(np.abs(units))
+        moved = np.count_nonzero(sizes, axis=1)
+        most = sizes[each, -1 - moved // 20]  # Wild values count only as this much.
+        spread = np.minimum(sizes, most[:, None]).sum(axis=1) / np.maximum(1, moved)
     return centre, np.where(spread > 0, spread * span, span)
 
 

@@ -12,7 +12,7 @@ from downslope.descent import rules
 from downslope.models import losses
 from downslope.models.compiling import compiled
 from downslope.models.net import activations, plan
-from downslope.models.net.kernel import blame, layers, ramps, state, steps
+from downslope.models.net.kernel import blame, layers, ramps, rows, state, steps
 from downslope.models.net.kernel.state import Member, Net, Table
 
 PREDICT, FIND_SLOPE, LEARN = range(3)
@@ -26,24 +26,24 @@ def sweep(
     loss = squares = 0.0
     last, outputs = len(net.widths) - 1, net.widths[-1]
     for step in range((len(order) + size - 1) // size):
-        rows = order[step * size : (step + 1) * size]
+        batch = order[step * size : (step + 1) * size]
         seed = np.int64(plans[step, plan.SEED]) if task == LEARN and len(net.masks) else -1
-        layers.forward(net, table, member, rows, seed)
+        layers.forward(net, table, member, batch, seed)
         if task == PREDICT:
-            for at in range(len(rows) * outputs):
-                raw[step * size * outputs + at] = member.values[last, at]
+            rows.set_row(raw, step * size * outputs, member.values[last], 0, 1, len(batch) * outputs)
             continue
-        more_loss, more_squares = blame.blame_outputs(net, table, member, rows)
+        more_loss, more_squares = blame.blame_outputs(net, table, member, batch)
         loss, squares = loss + more_loss, squares + more_squares
-        layers.backward(net, table, member, rows)
+        layers.backward(net, table, member, batch)
         if task == LEARN:
-            steps.learn(net, table, member, rows, plans[step])
+            steps.learn(net, table, member, batch, plans[step])
     return loss, squares
 
 
+# Listing a function also makes the cached kernel depend on its file.
 _OWN = [
     function
-    for module in (state, layers, ramps, blame, steps)
+    for module in (state, rows, layers, ramps, blame, steps)
     for function in vars(module).values()
     if isfunction(function) and function.__module__ == module.__name__
 ]

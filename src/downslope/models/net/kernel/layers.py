@@ -6,7 +6,8 @@ import numpy as np
 
 from downslope.models.net import activations
 from downslope.models.net.kernel.ramps import add_ramps, blame_ramps
-from downslope.models.net.kernel.state import Member, Net, Table, grid
+from downslope.models.net.kernel.rows import add_row, set_row
+from downslope.models.net.kernel.state import Member, Net, Table, clear, grid
 from downslope.models.net.plan import mask_place
 
 
@@ -14,24 +15,26 @@ def forward(net: Net, table: Table, member: Member, rows: Any, seed: Any) -> Non
     count, layers, inputs = len(rows), len(net.widths) - 1, table.numbers.shape[1]
     below = grid(member.values[0], 0, count, inputs)
     for i in range(count):
-        for j in range(inputs):
-            below[i, j] = table.numbers[rows[i], j]
+        set_row(below, i * inputs, table.numbers, rows[i] * inputs, 1, inputs)
     for layer in range(layers):
         width = net.widths[layer + 1]
         sums = grid(member.values[layer + 1], 0, count, width)
         np.dot(below, grid(member.params, net.starts[2 * layer + 1], below.shape[1], width), sums)
-        bias = member.params[net.starts[2 * layer + 2] :]
+        bias = net.starts[2 * layer + 2]
         for i in range(count):
-            for j in range(width):
-                sums[i, j] += bias[j]
+            add_row(sums, i * width, member.params, bias, 1, width)
         if layer == 0:
             add_ramps(net, member, below, sums)
-            embeddings = grid(member.params, 0, len(member.is_due), width)
-            for i in range(count):
+            for i in range(count if len(table.slots) else 0):
                 for entry in range(table.starts[rows[i]], table.starts[rows[i] + 1]):
-                    slot, amount = table.slots[entry], table.amounts[entry]
-                    for j in range(width):
-                        sums[i, j] += amount * embeddings[slot, j]
+                    add_row(
+                        sums,
+                        i * width,
+                        member.params,
+                        table.slots[entry] * width,
+                        table.amounts[entry],
+                        width,
+                    )
         if layer < layers - 1:
             gates = grid(member.gates[layer + 1], 0, count, width)
             _activate(net.activation_kind, member.values[layer + 1], member.gates[layer + 1], count * width)
@@ -46,19 +49,19 @@ def forward(net: Net, table: Table, member: Member, rows: Any, seed: Any) -> Non
 def _activate(kind: int, values: Any, gates: Any, count: Any) -> None:
     if kind == 0:
         for at in range(count):
-            values[at], gates[at] = activations.relu(values[at])
+            values[at], gates[at] = activations.relu(values[at], True)
     elif kind == 1:
         for at in range(count):
-            values[at], gates[at] = activations.silu(values[at])
+            values[at], gates[at] = activations.silu(values[at], True)
     elif kind == 2:
         for at in range(count):
-            values[at], gates[at] = activations.tanh(values[at])
+            values[at], gates[at] = activations.tanh(values[at], True)
     elif kind == 3:
         for at in range(count):
-            values[at], gates[at] = activations.logistic(values[at])
+            values[at], gates[at] = activations.logistic(values[at], True)
     else:
         for at in range(count):
-            values[at], gates[at] = activations.identity(values[at])
+            values[at], gates[at] = activations.identity(values[at], True)
 
 
 def backward(net: Net, table: Table, member: Member, rows: Any) -> None:
@@ -69,23 +72,19 @@ def backward(net: Net, table: Table, member: Member, rows: Any) -> None:
         blame = grid(member.gates[layer + 1], 0, count, width)
         below = grid(member.values[layer], 0, count, inputs)
         np.dot(below.T, blame, grid(member.slope, net.starts[2 * layer + 1], inputs, width))
-        bias = member.slope[net.starts[2 * layer + 2] :]
-        for j in range(width):
-            bias[j] = 0
+        bias = net.starts[2 * layer + 2]
+        clear(member.slope, bias, width)
         for i in range(count):
-            for j in range(width):
-                bias[j] += blame[i, j]
+            add_row(member.slope, bias, blame, i * width, 1, width)
         if layer:
             np.dot(blame, grid(member.params, net.starts[2 * layer + 1], inputs, width).T, below)
             gates, passed = member.gates[layer], member.values[layer]
             for at in range(count * inputs):
                 gates[at] *= passed[at]
             continue
-        blame_ramps(net, member, blame, bias, inputs)
-        embeddings = grid(member.slope, 0, len(member.is_due), width)
-        for i in range(count):
+        blame_ramps(net, member, blame, inputs)
+        for i in range(count if len(table.slots) else 0):
             for entry in range(table.starts[rows[i]], table.starts[rows[i] + 1]):
                 slot, amount = table.slots[entry], table.amounts[entry]
                 member.is_due[slot] = True
-                for j in range(width):
-                    embeddings[slot, j] += amount * blame[i, j]
+                add_row(member.slope, slot * width, blame, i * width, amount, width)

@@ -55,8 +55,13 @@ class Member(NamedTuple):
     stands: np.ndarray
     shares: np.ndarray
     is_due: np.ndarray
-    scratch: np.ndarray
 
 
 def grid(flat: Any, start: Any, rows: Any, columns: Any) -> Any:
     return flat[start : start + rows * columns].reshape((rows, columns))
+
+
+def clear(flat: Any, start: Any, count: Any) -> None:
+    stretch = flat[start:]
+    for at in range(count):
+        stretch[at] = 0

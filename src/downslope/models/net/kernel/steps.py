@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from downslope.descent import rules
-from downslope.models.net.kernel.state import TRACE, Member, Net, Table
+from downslope.models.net.kernel.rows import set_row
+from downslope.models.net.kernel.state import TRACE, Member, Net, Table, clear
 from downslope.models.net.plan import FLOOR, KEPT, LASSO, PULL, RATE, left_by_lasso
 
 
@@ -15,7 +16,7 @@ def learn(net: Net, table: Table, member: Member, rows: Any, plan: Any) -> None:
     _step(net, member, net.starts[1], len(member.params), plan)
     for at in range(net.widths[0] if lasso else 0):
         _shrink(member.params, net.starts[1] + at * width, width, lasso * net.lasso_shares[at])
-    for row in rows:
+    for row in rows[: len(rows) if len(table.slots) else 0]:
         for entry in range(table.starts[row], table.starts[row + 1]):
             slot = table.slots[entry]
             if member.is_due[slot]:
@@ -23,9 +24,7 @@ def learn(net: Net, table: Table, member: Member, rows: Any, plan: Any) -> None:
                 _step(net, member, slot * width, (slot + 1) * width, plan)
                 if lasso:
                     _shrink(member.params, slot * width, width, lasso)
-                slope = member.slope[slot * width :]
-                for j in range(width):
-                    slope[j] = 0
+                clear(member.slope, slot * width, width)
     pull = np.float32(plan[PULL])
     for at in range(len(member.params) if pull else 0):
         member.average[at] += pull * (member.params[at] + TRACE - member.average[at])
@@ -35,9 +34,7 @@ def _shrink(params: Any, start: Any, width: Any, lasso: Any) -> None:
     weights, squares = params[start:], np.float32(0)
     for j in range(width):
         squares += weights[j] * weights[j]
-    left = left_by_lasso(squares / np.float32(width), lasso)
-    for j in range(width):
-        weights[j] *= left
+    set_row(params, start, params, start, left_by_lasso(squares / np.float32(width), lasso), width)
 
 
 def _step(net: Net, member: Member, start: Any, end: Any, plan: Any) -> None:

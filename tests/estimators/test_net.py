@@ -1,0 +1,77 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, load
+
+EXCUSED = dict.fromkeys(
+    (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")),
+    "Repeated rows fall into other batches than weighted ones.",
+)
+
+
+@parametrize_with_checks([NetRegressor(), NetClassifier()], expected_failed_checks=lambda _: EXCUSED)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def priced(r, rows):
+    X = r.normal(2000, 500, (rows, 2))
+    return X, 3e5 + 1e5 * np.abs(X[:, 0] - 2000) / 500 + 100 * X[:, 1] + r.normal(0, 1e4, rows)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_one_pass_over_chunks_in_raw_units(size, r):
+    net, chunks = NetRegressor((32, 32), members=2), 150 if size == 1 else 60
+    for _ in range(chunks):
+        net.partial_fit(*priced(r, size))
+    assert net.score(*priced(r, 1000)) > (0.7 if size == 1 else 0.97)
+    assert net.run_.epochs == chunks
+
+
+def test_a_stream_sorted_by_class_with_levels_that_come_late(r):
+    y = np.repeat(["a", "b", "c"], 1500)
+    X = pd.DataFrame({"x": r.normal(size=4500) + 4 * (y == "b"), "town": np.where(y == "c", "late", "early")})
+    net = NetClassifier((32,), members=2)
+    for first in range(0, 4500, 150):
+        net.partial_fit(X[first : first + 150], y[first : first + 150], classes=["a", "b", "c"])
+    assert net.score(X, y) > 0.95
+
+
+def test_passes_over_one_table_are_the_epochs_of_a_plain_net(r):
+    X, y = priced(r, 40)
+    net = NetRegressor((4,), "tanh", learning_rate=0.05, epochs=6)
+    expected = net.fit(X, y).predict(X)
+    net = NetRegressor(**net.get_params())
+    for _ in range(6):
+        net = pickle.loads(pickle.dumps(net.partial_fit(X, y)))
+    assert_allclose(net.predict(X), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_a_loaded_net_goes_on_from_where_it_was(has_classes, r, tmp_path):
+    X, y = priced(r, 500)
+    y, net = (y > np.median(y), NetClassifier()) if has_classes else (y, NetRegressor(loss="huber"))
+    net.fit(X, y).save(tmp_path / "net")
+    later = load(tmp_path / "net").partial_fit(X[:20], y[:20])
+    assert later.run_.epochs == net.run_.epochs + 1
+    assert later.score(X, y) == pytest.approx(net.score(X, y), abs=0.03)
+    later.save(tmp_path / "later")
+    assert_allclose(load(tmp_path / "later").model_.expect(X), later.model_.expect(X))
+
+
+def test_a_chunk_that_is_refused_or_overflows_changes_nothing(r):
+    X, y = priced(r, 1200)
+    with pytest.raises(InputError, match="needs classes="):
+        NetClassifier().partial_fit(X, y > 6e5)
+    net = NetRegressor((8,), learning_rate=0.01).partial_fit(X, y)
+    before = net.predict(X)
+    with pytest.raises(InputError, match="infinite"):
+        net.partial_fit([[np.inf, 0]], [1])
+    with pytest.warns(DescentWarning, match="too big"):
+        net.set_params(learning_rate=1e9).partial_fit(X, y)
+    assert_allclose(net.predict(X), before)
