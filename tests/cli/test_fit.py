@@ -192,3 +192,12 @@ def test_a_cluster_gives_the_local_result(run, save, policies):
     local = run(*flags, "--holdout", 0.2, "--json")
     for key in ("coefficients", "held_out"):
         assert remote.json[key] == pytest.approx(local.json[key], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("labels", "typed"), [([False, True], "TRUE=3"), (["No", "Yes"], "yes=3"), ([0, 1], "1=3")]
+)
+def test_class_weights(run, save, labels, typed):
+    data = save({"x": [1, 1, 2, 2], "y": labels * 2})
+    result = run("fit", data, "--target", "y", "--class-weight", typed, "--json").json
+    assert result["intercept"] == pytest.approx(np.log(3))

@@ -13,7 +13,7 @@ from downslope.cli import holdout, results
 from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
 from downslope.cli.job import Job
 from downslope.cli.outputs import check_outputs, inert, separator_for
-from downslope.cli.recipe import check_flags, loading_compiler, model_options
+from downslope.cli.recipe import check_flags, loading_compiler, options_for
 from downslope.cli.rows import EXPOSURE, ORDER, TARGET, WEIGHT, Rows, usable
 from downslope.cli.scoring import Guess
 from downslope.cli.task import choose_loss, stated_loss
@@ -50,7 +50,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         found = [*left_out, *doubts, *_order_findings(rows, flags)]
         show_findings(found)
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
-        job = Job(rows, flags, model_options(flags.model, given | {"loss": loss}), status)
+        job = Job(rows, flags, options_for(rows, flags.model, given | {"loss": loss}), status)
         model, stop = _fit_and_score(job, plan)
         later = list(model.run.findings)
         model.run.findings[:0] = [*sheet.findings, *found]

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from downslope.cli.flags import FitFlags, spelt
+from downslope.cli.rows import Rows
+from downslope.cli.task import class_weights_as_read
 from downslope.errors import InputError
 from downslope.models import compiling
 from downslope.models.linear.options import LinearOptions
@@ -42,10 +44,18 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
         for name in filter(vars(flags).get, ("summary", "robust", "scheduler")):
             raise InputError(f"--{name} is for linear models, not for --model net.")
     likely = loss or ("log" if "class_weight" in given else "squared")
-    model_options(flags.model, given | {"loss": likely}).regression_loss()
+    _options(flags.model, given | {"loss": likely}).regression_loss()
 
 
-def model_options(kind: str, given: dict[str, Any]) -> ModelOptions:
+def options_for(rows: Rows, kind: str, given: dict[str, Any]) -> ModelOptions:
+    if isinstance(given.get("class_weight"), dict):
+        given = given | {"class_weight": class_weights_as_read(rows, given["class_weight"])}
+    if rows.is_lazy and kind == "linear" and "batch_size" in given:
+        raise InputError("--batch-size needs a table that fits in memory. Without it, a few passes will do.")
+    return _options(kind, given)
+
+
+def _options(kind: str, given: dict[str, Any]) -> ModelOptions:
     if kind == "linear":
         is_long = given.get("alpha") == "cv" or given.keys() & {"method", "learning_rate", "batch_size"}
         given = given | {"compile_from": COMPILE_FROM_IF_LONG if is_long else COMPILE_FROM}

@@ -18,7 +18,7 @@ _SCORES = {
     "rmse": "the typical error",
     "mae": "the mean size of the errors",
     "r2": "the share of the spread explained",
-    "deviance": "the error of counts; lower is better",
+    "deviance": "the misfit; lower is better",
     "log_loss": "the surprise; lower is better",
     "accuracy": "the share classed right",
     "auc": "the share of pairs ranked right",

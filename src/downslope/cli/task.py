@@ -5,6 +5,7 @@ import polars as pl
 from downslope.cli.rows import EXPOSURE, TARGET, Rows
 from downslope.descent.run import Finding
 from downslope.errors import InputError
+from downslope.tables.files.names import fold
 from downslope.tables.targets import MOST_CLASSES
 from downslope.words import count
 
@@ -48,6 +49,17 @@ def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding
         )
         findings.append(Finding("few_values", message))
     return rows, "squared", findings
+
+
+def class_weights_as_read(rows: Rows, given: dict[str, float]) -> dict[str, float]:
+    """Classes may be typed in any letter case, as they may be written in the file."""
+    labels = rows.sheet.spellings[rows.roles[TARGET]].get("labels", [])
+    known = (
+        {"true": "1", "false": "0"}
+        if rows.dtype(TARGET) == pl.Boolean
+        else {fold(each): each for each in labels}
+    )
+    return {name if name in labels else known.get(fold(name), name): factor for name, factor in given.items()}
 
 
 def _check_classes(rows: Rows, classes: int, total: int) -> None:
