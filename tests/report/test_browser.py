@@ -94,6 +94,8 @@ def test_a_diverged_report_stands_still_under_reduced_motion_and_fits_a_phone(vi
     expect(page.locator(".now")).to_contain_text("-1224.61")
     expect(page.locator("[data-name=curve]")).to_contain_text("off the chart")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.set_viewport_size({"width": 600, "height": 800})
+    page.wait_for_function("() => document.querySelector('.chart').layout.width > 500")
 
 
 def test_names_of_columns_and_classes_stay_text(visit, r):

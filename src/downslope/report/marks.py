@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.report.scene import Trace, growing, moving
 
-INK, FAINT, SLOPE = "#1c2733", "#aab4c0", "#b45309"
+INK, SLOPE = "#1c2733", "#b45309"
 LONGEST_LABEL = 40
 OVERHANG = 200  # How many chart widths away a far point is drawn. Browsers drop lines that are far longer.
 

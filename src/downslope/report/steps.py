@@ -59,7 +59,8 @@ def _start(track: Track, free: np.ndarray) -> str:
     if not np.isfinite(slopes[free]).all():
         return f"Begin at {places}. {loss}"
     if len(free) > 1:
-        return f"Begin at {places}. {loss} The slopes are {' and '.join(map(figure, slopes[free]))}."
+        *others, last = map(figure, slopes[free])
+        return f"Begin at {places}. {loss} The slopes are {', '.join(others)} and {last}."
     slope = slopes[free[0]]
     way = f"downhill is to the {'right' if slope < 0 else 'left'}" if slope else "the ground is level"
     return f"Begin at {places}. {loss} The slope is {figure(slope)}, so {way}."

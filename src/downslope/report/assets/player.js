@@ -51,6 +51,11 @@ class Player {
     this.last = this.steps.length - 1;
     this.frame = 0;
     this.timer = null;
+    this.drawnWidth = 0;
+    new ResizeObserver(() => {
+      const isStale = this.drawnWidth && root.clientWidth && root.clientWidth !== this.drawnWidth;
+      if (isStale) this.show(this.frame, false);
+    }).observe(root);
     this.find(".scrub").addEventListener("input", (event) => this.jump(Number(event.target.value)));
     this.steps.forEach((step, frame) => step.addEventListener("click", () => this.jump(frame)));
     for (const button of root.querySelectorAll("button")) {
@@ -67,15 +72,10 @@ class Player {
     const plays = opening === "play" && !calm.matches && this.rest > 0;
     this.show(plays || opening === "start" ? 0 : this.rest, false);
     if (plays) this.play(900);
-    let width = this.root.clientWidth;
-    this.watcher ??= new ResizeObserver(() => {
-      if (this.root.clientWidth && this.root.clientWidth !== width) this.show(this.frame, false);
-      width = this.root.clientWidth;
-    });
-    this.watcher.observe(this.root);
   }
 
   draw(from, to, share) {
+    this.drawnWidth = this.root.clientWidth;
     this.figures.forEach(({ data, layout }, at) => {
       const chart = this.charts[at];
       const traces = data.map((trace) => ({
@@ -175,7 +175,7 @@ document.addEventListener("keydown", (event) => {
 async function openAll() {
   for (const root of document.querySelectorAll(".player")) players.set(root, new Player(root));
   for (const [root, player] of players) {
-    if (root.offsetParent) player.open();
+    if (root.offsetParent && !player.drawnWidth) player.open();
     await new Promise((resume) => setTimeout(resume)); // Lets a long page scroll while its charts are drawn.
   }
   document.body.dataset.ready = "yes";

@@ -70,11 +70,9 @@ def target_name(model: Model, given: object = None) -> str:
 def rows_to_measure(model: Model, rows: Rows) -> Block:
     block, outputs = rows.block, model.loss.outputs
     # A net multiplies whole matrices, about sixty times as fast for each number as a loss is taken.
-    each = (
-        outputs * (10 + block.cells / len(block))
-        if model.kind == "linear"
-        else model.run.point.params.size / 60
-    )
+    each = model.run.point.params.size / 60
+    if model.kind == "linear":
+        each = outputs * (10 + block.cells / len(block))
     return rows.at_most(max(FEWEST_ROWS, int(WORK / each)))
 
 
