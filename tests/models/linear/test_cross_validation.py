@@ -84,6 +84,7 @@ def test_folds_are_even_and_never_take_a_whole_class(counts, seed, any_engine):
     assert (held.sum(axis=0) == (np.take(counts, y) > 1)).all()
     each = held @ np.eye(len(counts))[y]
     assert (each < counts).all()
+    assert held.any(axis=1).all()
     assert np.ptp(each, axis=0).max() <= 2
 
 

@@ -184,7 +184,6 @@ def test_a_strong_lasso_leaves_the_mean_and_a_short_budget_is_no_bottom(draw, ta
         ({"alpha": "cv", "method": "adam"}, "default method"),
         ({"alpha": "auto"}, 'or "cv"'),
         ({"alphas": [1, 2]}, "alphas belongs to"),
-        ({"alpha": 1, "cv": 3}, "cv belongs to"),
         ({"alpha": "cv", "alphas": 20}, "alphas must be a list"),
         ({"alpha": "cv", "alphas": [1, 0]}, "Each of alphas"),
         ({"alpha": "cv", "cv": 1}, "cv must be"),

@@ -123,17 +123,16 @@ def _dealt_folds(setup: Setup, folds: int) -> list[Fold]:
     totals = each.sum(axis=0)
     if totals.max() < 2:
         raise InputError(
-            'alpha="cv" holds some rows out, but there are too few to spare any. Give alpha as a number.'
+            f'alpha="cv" holds some rows out, but there are too few to spare any (n_samples={totals.sum()}). '
+            "Give alpha as a number."
         )
-    folds = min(folds, int(totals[totals > 1].sum()))
-    # A stratum of two rows must not straddle two rounds, or both might land in the same fold.
-    starts, turn = [], 0
-    for total in (totals * (totals > 1)).tolist():
-        turn += -turn % folds if total == 2 and turn % folds == folds - 1 else 0
-        starts.append(turn)
-        turn += total
-    rounds = np.tile(np.arange(folds, dtype=np.int32), (min(turn, SHUFFLED_ROWS) // folds + 1, 1))
+    dealt = totals * (totals > 1)
+    starts, folds = np.cumsum(dealt) - dealt, min(folds, int(dealt.sum()))
+    rounds = np.tile(np.arange(folds, dtype=np.int32), (min(dealt.sum(), SHUFFLED_ROWS) // folds + 1, 1))
     turns = setup.options.random().permuted(rounds, axis=1).ravel()
+    for first in starts[dealt == 2] % len(turns):  # A pair that straddles two rounds may get one fold twice.
+        if turns[first] == turns[second := (first + 1) % len(turns)]:
+            turns[second] = (turns[first] + 1) % folds
     ranks = dict(zip(counts, starts + np.cumsum(each, axis=0) - each, strict=True))
     deal = Deal(loss, turns, ranks, totals == 1)
     return [

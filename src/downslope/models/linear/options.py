@@ -57,9 +57,8 @@ class LinearOptions(ModelOptions):
                 f"{what} can only be had from the default method. Leave out method, learning_rate, schedule "
                 "and batch_size."
             )
-        for name in ("alphas", "cv"):
-            if getattr(self, name) is not None and not is_chosen:
-                raise InputError(f'{name} belongs to alpha="cv", but alpha is {self.alpha!r}.')
+        if self.alphas is not None and not is_chosen:  # scikit-learn's checks set cv whatever alpha is.
+            raise InputError(f'alphas belongs to alpha="cv", but alpha is {self.alpha!r}.')
         if isinstance(self.cv, Real | str) or not (
             isinstance(self.cv, Iterable) or hasattr(self.cv, "split")
         ):

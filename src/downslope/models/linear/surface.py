@@ -13,6 +13,7 @@ from downslope.models.losses import Loss
 
 ROUND_OFF = 4 * np.finfo(float).eps
 LEAST_SCALE = 1e-12  # Of Huber's first scale. An exact fit would drive the scale to zero.
+SPENT_SCALE = 100 * LEAST_SCALE
 
 
 @dataclass(eq=False)
@@ -99,5 +100,7 @@ class Surface:
             return ROUND_OFF * (1 + size) * (loss + abs(self.constant))
         error = ROUND_OFF * (size + abs(self.target_size))
         if self.loss.has_scale:
-            return error + ROUND_OFF * loss + LEAST_SCALE * self.loss.shape
+            # Near its floor, the scale magnifies the errors' round-off until the slope is mostly noise.
+            is_spent = here.params[-1] < math.log(SPENT_SCALE)
+            return error + ROUND_OFF * loss + is_spent * SPENT_SCALE * self.loss.shape
         return error * (error + 2 * math.sqrt(loss)) + ROUND_OFF * loss
