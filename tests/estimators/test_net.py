@@ -36,7 +36,7 @@ def test_one_pass_over_chunks_in_raw_units(size, r):
 def test_a_stream_sorted_by_class_with_levels_that_come_late(r):
     y = np.repeat(["a", "b", "c"], 1500)
     X = pd.DataFrame({"x": r.normal(size=4500) + 4 * (y == "b"), "town": np.where(y == "c", "late", "early")})
-    net = NetClassifier((32,), members=2)
+    net = NetClassifier((32, 32, 32), members=2)
     for first in range(0, 4500, 150):
         net.partial_fit(X[first : first + 150], y[first : first + 150], classes=["a", "b", "c"])
     assert net.score(X, y) > 0.95

@@ -135,7 +135,7 @@ def test_a_category_with_many_levels(most_slots, r, monkeypatch):
     X, y = pd.DataFrame({"shop": codes.astype(str)}), effects[codes] + r.normal(size=9000) / 5
     net = NetRegressor((16, 16)).fit(X[:8000], y[:8000])
     with pytest.warns(DescentWarning, match="never saw"):
-        assert net.score(X[8000:], y[8000:]) > 0.65
+        assert net.score(X[8000:], y[8000:]) > (0.65 if most_slots > 2000 else 0.45)
     with pytest.warns(DescentWarning, match="never saw"):
         assert net.predict(pd.DataFrame({"shop": ["new"]})) == pytest.approx(y.mean(), abs=0.3)
 

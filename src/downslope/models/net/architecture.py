@@ -85,7 +85,7 @@ class Architecture:
         weights.embeddings[:, common] = LEVEL_START * random.standard_normal(
             weights.embeddings[:, common].shape
         )
-        weights.matrices[-1] *= 1.0 if scaler.is_plain[0] else OUTPUT_START
+        weights.matrices[-1] *= OUTPUT_START
         weights.biases[-1][:] = bias
         return params
 

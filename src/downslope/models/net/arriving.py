@@ -23,7 +23,7 @@ from downslope.models.net.diagnosis import overflow_finding
 from downslope.models.net.learner import Learner
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
-from downslope.models.net.recipe import ARRIVING_ROWS, for_arriving_rows
+from downslope.models.net.recipe import ARRIVING_ROWS, choose_batch_size, for_arriving_rows
 from downslope.models.net.survey import with_new_levels
 from downslope.models.problem import Problem, read_rows
 from downslope.tables.block import Block, join_blocks
@@ -121,7 +121,7 @@ class Arrivals:
 
     def _adopt(self, learner: Learner) -> None:
         self.learner, training = learner, learner.training
-        training.recipe = for_arriving_rows(training.recipe, self.options)
+        training.recipe = for_arriving_rows(training.recipe)
 
     def _recode(self, encoding: Encoding) -> None:
         """Keep the rows that are held in step with an encoding that has gained levels."""
@@ -147,7 +147,10 @@ class Arrivals:
     def _pass(self, learner: Learner, block: Block, threads: Threads) -> Run:
         """The run so far, with one more epoch. A pass that overflows is undone."""
         training, fold = learner.training, learner.fold(block)
-        recipe, architecture = training.recipe, training.architecture
+        recipe = training.recipe = replace(
+            training.recipe, batch_size=choose_batch_size(self.options, len(block))
+        )
+        architecture = training.architecture
         course = Course(training, fold, None, learner.loss_factor, threads, self.random)
         if self.model and self.model.architecture == architecture:
             here, past = self.model.run.point, self.model.run.history
@@ -163,7 +166,7 @@ class Arrivals:
         steps = training.steps + np.arange(math.ceil(len(block) / recipe.batch_size))
         shares = _shares(recipe.schedule, len(history) - 1, steps)
         shares *= 1.0 if recipe.is_textbook else np.minimum(1, (steps + 1) / WARMING_STEPS)
-        first, done = history.loss[0], training.steps / (training.steps + LASSO_STEPS)
+        first, done = max(history.loss), training.steps / (training.steps + LASSO_STEPS)
         there = course.epoch(fold, shares, recipe.lasso_at(done, here.loss / first if first else 0.0))
         if has_overflowed(there, first, learner.loss_factor):
             training.start_from(here.params.reshape(architecture.members, -1))

@@ -62,7 +62,7 @@ class NetModel(Model):
                 list(threads.map(fill, pieces))
         outputs *= self.units.scale / self.architecture.members
         outputs += self.units.centre if block.offset is None else self.units.centre + block.offset
-        return np.minimum(outputs, 700.0) if self.loss.link == "log" else outputs
+        return outputs.clip(-700.0, 700.0) if self.loss.link == "log" else outputs
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         saved = {"architecture": asdict(self.architecture), "units": asdict(self.units)}

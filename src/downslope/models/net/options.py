@@ -31,7 +31,7 @@ class NetOptions(ModelOptions):
 
     @property
     def is_plain(self) -> bool:
-        """Whether a textbook rule or a rate is named. The net then gets standardised inputs, and no extras."""
+        """Whether a rule or a rate is named. The net then gets standardised inputs, and no extras."""
         return self.learning_rate is not None or self.method != "auto"
 
     @property
@@ -43,5 +43,5 @@ class NetOptions(ModelOptions):
         if isinstance(sizes, Integral):
             return (sizes,)  # type: ignore[return-value]
         if isinstance(sizes, str) or not hasattr(sizes, "__len__"):
-            raise InputError(f"hidden_layer_sizes must list widths, as (64, 64) does, not {sizes!r}.")
+            raise InputError(f"hidden_layer_sizes must list widths, such as (64, 64), not {sizes!r}.")
         return tuple(sizes)

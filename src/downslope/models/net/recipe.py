@@ -14,19 +14,22 @@ SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4))
 DEPTH = 3
 # The embeddings of one member hold about this many weights at most; past it the first layer is narrower.
 EMBEDDING_WEIGHTS = 1_000_000
-# The budget is this many epochs at 15,000 rows, and fewer with more rows. More buys little for its time.
+MIDDLING_ROWS = 15_000
+# The budget is this many epochs for a middling table, and fewer with more rows. More buys little.
 EPOCHS, LEAST_STEPS, LEAST_PLAIN_STEPS, MOST_ROW_VISITS = 26, 400, 2000, 20_000_000
 # A rate of our own rises over the first share of the budget, and falls to zero over the last.
 RATE, PLAIN_RATES, WARMING, COOLING = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
 QUICK_SQUARE_MEMORY = 0.95  # Adam forgets old slopes sooner than in the textbook, which suits a short budget.
 WEIGHT_DECAY = 0.01
-LASSO = 0.22  # More ignores more of the noise in a column, and more of its detail.
+# More ignores more of the noise in a column, and more of its detail. Past a middling table the noise
+# averages out, so the lasso weakens.
+LASSO = 0.22
 AVERAGED_SHARE = 0.05  # The share of the budget over which recent weights are averaged.
 # Each member is validated on a share of the rows, within these limits, and cannot learn from them.
 HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
 WHOLE_BATCH_ROWS = 1000  # With a hand-set rate, a table up to this size is one batch.
 # Rows that keep arriving are expected to number this many, and are learnt at a steady share of the rate.
-ARRIVING_ROWS, ARRIVING_SHARE = 5000, 0.5
+ARRIVING_ROWS, ARRIVING_SHARE, ARRIVING_AVERAGE = 5000, 0.5, 500.0
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
     plain, textbook = options.is_plain, options.learning_rate is not None
     holds_out = holds_out and not textbook and rows >= LEAST_ROWS_TO_HOLD_OUT
     held_out = min(math.ceil(rows * HELD_OUT_SHARE), MOST_HELD_OUT) if holds_out else 0
-    batch_size = _batch_size(options, rows - held_out)
+    batch_size = choose_batch_size(options, rows - held_out)
     steps = math.ceil((rows - held_out) / batch_size)
     epochs = _epochs(rows - held_out, steps, plain) if options.epochs is None else int(options.epochs)
     hidden, members = _sizes(rows, slots, outputs)
@@ -87,7 +90,7 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
         weight_decay=float(
             WEIGHT_DECAY * (not plain) if options.weight_decay is None else options.weight_decay
         ),
-        lasso=0.0 if plain else LASSO,
+        lasso=0.0 if plain else LASSO * min(1.0, math.sqrt(MIDDLING_ROWS / rows)),
         members=int(options.members or (1 if plain else members)),
         rule=rule,
         rate=float(options.learning_rate or (PLAIN_RATES[rule] if plain else RATE)),
@@ -101,12 +104,11 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
     )
 
 
-def for_arriving_rows(recipe: Recipe, options: NetOptions) -> Recipe:
+def for_arriving_rows(recipe: Recipe) -> Recipe:
     """The rate cannot fall to zero without an end in sight, so a long average of weights stills the noise."""
-    recipe = replace(recipe, epochs=0, batch_size=int(options.batch_size or recipe.batch_size))
     if recipe.is_textbook:
-        return recipe
-    return replace(recipe, rate=recipe.rate * ARRIVING_SHARE, averaging=1000.0)
+        return replace(recipe, epochs=0)
+    return replace(recipe, epochs=0, rate=recipe.rate * ARRIVING_SHARE, averaging=ARRIVING_AVERAGE)
 
 
 def _sizes(rows: int, slots: int, outputs: int) -> tuple[tuple[int, ...], int]:
@@ -117,7 +119,7 @@ def _sizes(rows: int, slots: int, outputs: int) -> tuple[tuple[int, ...], int]:
     return (first, *[width] * (DEPTH - 1)), members
 
 
-def _batch_size(options: NetOptions, rows: int) -> int:
+def choose_batch_size(options: NetOptions, rows: int) -> int:
     if options.batch_size:
         return min(rows, int(options.batch_size))
     if options.learning_rate is not None and rows <= WHOLE_BATCH_ROWS:
@@ -127,5 +129,5 @@ def _batch_size(options: NetOptions, rows: int) -> int:
 
 
 def _epochs(rows: int, steps: int, plain: bool) -> int:
-    usual = min(EPOCHS * (15_000 / max(rows, 1000)) ** 0.3, MOST_ROW_VISITS / rows)
+    usual = min(EPOCHS * (MIDDLING_ROWS / max(rows, 1000)) ** 0.3, MOST_ROW_VISITS / rows)
     return max(1, round(usual), (LEAST_PLAIN_STEPS if plain else LEAST_STEPS) // steps)
