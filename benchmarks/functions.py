@@ -58,6 +58,7 @@ def _problems() -> Iterator[Problem]:
         signs = np.sign(table @ r.normal(size=size) / size**0.5 + r.normal(size=1000))
         yield f"logistic loss, {size}", partial(_logistic, table, signs), np.zeros(size), None, 5
     yield "chained Rosenbrock, 100", _chained, np.zeros(100), None, 5
+    yield "SciPy's rosen, which calls np.asarray, 100", optimize.rosen, np.zeros(100), None, 5
     yield "paired Rosenbrock, 100", _paired, np.tile([-1.2, 1], 50), None, 5
     for size in (100_000, 1_000_000):
         signal = r.normal(size=size)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from downslope.descent.automatic.surveys import Frame, by_losses, by_residuals, by_slopes
+from downslope.descent.automatic.terrain import Terrain, measure_noise
+from downslope.descent.automatic.trust import Model
 from downslope.descent.bowl import measure_bowl
 from downslope.descent.history import NUMBERS_KEPT, History
 from downslope.descent.line_search import search_line
 from downslope.descent.memory import StepMemory
 from downslope.descent.point import Point
-from downslope.descent.surveys import Frame, by_losses, by_residuals, by_slopes
-from downslope.descent.terrain import Terrain, measure_noise
-from downslope.descent.trust import Model
 from downslope.functions.shapes import read_start
 
 

@@ -121,13 +121,19 @@ def _from_matrix(matrix: Vector, slope: Vector, moving: Mask) -> Bowl:
     if not np.isfinite(matrix).all() or not matrix.any():
         return Bowl(0.0, step + np.inf, math.inf, diagonal)
     top = float(np.linalg.eigvalsh(matrix)[-1])
-    units = np.abs(matrix.diagonal()) ** 0.5
-    units[units == 0] = units.max() or 1.0
-    curvatures, axes = np.linalg.eigh(matrix / units / units[:, None])
+    curvatures, axes, units = scaled_axes(matrix)
     if curvatures[0] < -1e-3:
         return Bowl(top, step + np.inf, math.inf, diagonal)
     step[moving] = -axes @ (slope[moving] / units @ axes / np.maximum(np.abs(curvatures), 1e-10)) / units
     return Bowl(top, step, -float(step @ slope) / 2, diagonal)
+
+
+def scaled_axes(matrix: Vector) -> tuple[Vector, Vector, Vector]:
+    """A bowl's curvatures (gentlest first) and axes, in units that give each parameter a curvature of 1."""
+    units = np.sqrt(np.abs(matrix.diagonal()))
+    units[units == 0] = units.max(initial=0.0) or 1.0
+    curvatures, axes = np.linalg.eigh(matrix / units / units[:, None])
+    return curvatures, axes, units
 
 
 def bend_at(

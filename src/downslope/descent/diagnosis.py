@@ -63,23 +63,6 @@ def unfinished(run: Run) -> Finding:
     return Finding(run.stop, message, fault=True)
 
 
-def plateau(run: Run, names: list[str]) -> Finding:
-    message = (
-        f"The loss levels off at {number(run.loss)} and does not rise again"
-        f"{f' along {listing(names)}' if names else ''}, so this is a plateau and not a bottom. "
-        "Start nearer the answer, or give bounds."
-    )
-    return Finding("plateau", message, fault=True)
-
-
-def undetermined(names: list[str]) -> Finding:
-    message = (
-        f"The loss does not pin down {listing(names)}: other values are as good as these. Hold a parameter "
-        "with fixed=, or take it out."
-    )
-    return Finding("undetermined", message)
-
-
 def _tell(run: Run, settings: Settings, pace: Pace) -> None:
     schedule = settings.schedule if isinstance(settings.schedule, str) else "custom"
     shared = isinstance(pace.units, float)

@@ -8,6 +8,9 @@ from downslope.descent.point import Point, Vector, inner
 
 # Numbers in one matrix product. Larger ones wake BLAS's threads, which then wait on memory or on a busy core.
 BLOCK = 200_000
+# BLAS rounds the odd numbers at the end of a row in another order. In 32 bits that is enough to drive apart
+# parameters that play the same part, which costs many epochs. So rows are padded to a multiple of this.
+LANES = 64
 
 
 class StepMemory:
@@ -15,12 +18,15 @@ class StepMemory:
 
     The usual two loops over the steps are triangular systems in `steps @ changes.T`. Keeping that triangle's
     inverse turns them into a few matrix products (Byrd, Nocedal and Schnabel, 1994).
+
+    A `coarse` memory keeps 32 bits a number, which halves the time that long vectors take. The caller must
+    `refine` it before the steps or the changes of slope leave the range of such numbers.
     """
 
-    def __init__(self, length: int) -> None:
-        self._steps = self._changes = np.empty((length, 0))
+    def __init__(self, length: int, coarse: bool = False) -> None:
+        self._steps = self._changes = np.empty((length, 0), np.float32 if coarse else float)
         self._bends, self._inverse = np.zeros(length), np.zeros((length, length))
-        self._count = 0
+        self._count, self._size = 0, 0
 
     def __len__(self) -> int:
         return min(self._count, len(self._bends))
@@ -29,7 +35,8 @@ class StepMemory:
     def pairs(self) -> list[tuple[Vector, Vector, float]]:
         """Each remembered step, its change of slope and their product, oldest first."""
         slots = [at % len(self._bends) for at in range(self._count - len(self), self._count)]
-        return [(self._steps[slot], self._changes[slot], float(self._bends[slot])) for slot in slots]
+        steps, changes = self._steps[:, : self._size], self._changes[:, : self._size]
+        return [(steps[slot], changes[slot], float(self._bends[slot])) for slot in slots]
 
     def remember(self, before: Point, after: Point) -> None:
         step, change = after.params - before.params, after.slope - before.slope
@@ -39,15 +46,21 @@ class StepMemory:
         """`bend` is the product of the step and the change of slope."""
         if not 1e-300 < bend < np.inf or not len(self._bends):
             return
-        if self._steps.shape[1] != len(step):
-            self._steps, self._changes = np.empty((2, len(self._bends), len(step)))
+        if self._size != len(step):
+            self._size, width = len(step), -(-len(step) // LANES) * LANES
+            self._steps, self._changes = np.zeros((2, len(self._bends), width), self._steps.dtype)
         slot = self._count % len(self._bends)
         self._count += 1
-        self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
+        self._steps[slot, : len(step)], self._changes[slot, : len(step)] = step, change
+        self._bends[slot] = bend
         inverse = self._inverse[: len(self), : len(self)]
         inverse[slot] = inverse[:, slot] = 0.0
-        inverse[:, slot] = inverse @ _products(self._steps[: len(self)], change) / -bend
+        inverse[:, slot] = inverse @ _products(self._steps[: len(self)], self._changes[slot]) / -bend
         inverse[slot, slot] = 1 / bend
+
+    def refine(self) -> None:
+        self._steps = self._steps.astype(float, copy=False)
+        self._changes = self._changes.astype(float, copy=False)
 
     def forget(self) -> None:
         self._count = 0
@@ -59,25 +72,29 @@ class StepMemory:
         if not kept:
             return guess(-slope)
         steps, changes, inverse = self._steps[:kept], self._changes[:kept], self._inverse[:kept, :kept]
-        shares = inverse @ _products(steps, slope)
-        direction = guess(_plus_mix(-slope, shares, changes))
+        downhill = np.negative(slope, dtype=steps.dtype)
+        shares = inverse @ -_products(steps, downhill)
+        direction = guess(_plus_mix(downhill, shares, changes))
         corrections = (self._bends[:kept] * shares + _products(changes, direction)) @ inverse
-        return _plus_mix(direction, -corrections, steps)
+        return _plus_mix(direction, -corrections, steps).astype(float, copy=False)
 
 
 def _products(rows: Vector, vector: Vector) -> Vector:
     """`rows @ vector`."""
+    rows = rows[:, : len(vector)]
     first, *rest = (rows[:, block] @ vector[block] for block in _blocks(rows))
     return sum(rest, first)
 
 
 def _plus_mix(vector: Vector, shares: Vector, rows: Vector) -> Vector:
     """`vector += shares @ rows`."""
+    shares = shares.astype(rows.dtype, copy=False)
     for block in _blocks(rows):
-        vector[block] += shares @ rows[:, block]
+        part = vector[block]
+        part += (shares @ rows[:, block])[: len(part)]
     return vector
 
 
 def _blocks(rows: Vector) -> list[slice]:
-    width = BLOCK // len(rows)
+    width = BLOCK // len(rows) // LANES * LANES
     return [slice(first, first + width) for first in range(0, rows.shape[1], width)]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.limits import clip
 from downslope.descent.point import Point, Vector, inner
-from downslope.descent.terrain import Terrain
 
 TOLERANCE = 1e-3  # The share by which a slope may differ from a nudge's. Less would blame rounded constants.
 ONE_BY_ONE = 16  # Up to this many parameters are checked singly; more are checked together, then halved.

@@ -1,5 +1,6 @@
 """The user's function, asked about a flat vector of the free parameters."""
 
+import inspect
 import math
 import re
 from collections.abc import Callable
@@ -27,7 +28,8 @@ class Function:
     """Fills in the held parameters, calls the function, counts the calls, and keeps the lowest loss seen.
 
     Once the function has worked at the start, an error of its domain reads as a loss of NaN, from which a
-    descent backs away. `error` keeps the last one.
+    descent backs away. `error` keeps the last one. `converts` says that the function calls `np.asarray` on
+    its parameters, and that autograd needs help to follow it.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Function:
         self.calls, self.residual_count = 0, 0
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
         self.error: Exception | None = None
+        self.converts = False
         self._is_plain = isinstance(shape.tree, Leaf) and len(shape.tree.shape) == 1 and not shape.library
 
     def narrow(self, whole: Vector) -> Vector:
@@ -80,19 +83,43 @@ class Function:
     def first_loss(self, params: Vector) -> float:
         """The loss at the start, where every error is the user's to see."""
         self.calls, self.error = self.calls + 1, None
-        answer = self._ask_precisely(params)
+        try:
+            answer = self._ask_precisely(params)
+        except TypeError:
+            self._check_arguments()
+            raise
         if self.squares:
             residuals = self._read_residuals(answer)
             self.residual_count, loss = len(residuals), float(residuals @ residuals)
         else:
             loss = self._read_loss(answer)
         if not math.isfinite(loss):
-            raise InputError(
-                f"The loss is {'NaN' if math.isnan(loss) else loss} at the start. Look for a NaN or an "
-                "infinity in the data behind it, or start where it is defined."
-            )
+            raise InputError(self._not_finite(params, loss))
         self.lowest = loss, params
         return loss
+
+    def _check_arguments(self) -> None:
+        try:
+            inspect.signature(self.call).bind(None, *self.data)
+        except ValueError:  # Some compiled functions have no signature.
+            return
+        except TypeError as error:
+            raise InputError(
+                f"The function is called as {'loss(params, *data)' if self.data else 'loss(params)'}, with "
+                f"all the parameters in its first argument, but that does not fit: {error}. Unpack "
+                "params inside it, and give any other arguments with data=."
+            ) from None
+
+    def _not_finite(self, params: Vector, loss: float) -> str:
+        limits = self.limits
+        on_bounds = (
+            np.flatnonzero((params == limits.low) | (params == limits.high)).tolist() if limits else []
+        )
+        where = f", where {self.name(on_bounds[0])!r} is on a bound" if on_bounds else ""
+        return (
+            f"The loss is {'NaN' if math.isnan(loss) else loss} at the start{where}. Look for a NaN or an "
+            "infinity in the data behind it, or start where it is defined."
+        )
 
     def _ask_precisely(self, params: Vector) -> Any:
         """Use 64 bits where a JAX or torch function allows it, whatever the type of the start."""
@@ -142,10 +169,15 @@ class Function:
             return (answer * answer).sum()
 
         self.calls += 1
-        loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost)
+        loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost, self.converts)
         return Point(params, loss, self.narrow(slope))
 
     def _read_loss(self, answer: Any) -> float:
+        if isinstance(answer, tuple) and len(answer) > 1:
+            raise InputError(
+                f"The loss must be one number, but the function returned {len(answer)} things. Give a slope "
+                "as a function of its own, with gradient=, or pass residuals=True if they are residuals."
+            )
         array = _real(answer, "The loss must be a number")
         if array.size != 1:
             raise InputError(
@@ -155,7 +187,10 @@ class Function:
         return float(array.item())
 
     def _read_residuals(self, answer: Any) -> Vector:
-        return _real(answer, "With residuals=True the function must return an array of numbers").ravel()
+        rule = "With residuals=True the function must return an array of numbers"
+        if isinstance(answer, list | tuple) and not all(isinstance(each, float) for each in answer):
+            return np.concatenate([_real(each, rule) for each in answer], axis=None)
+        return _real(answer, rule).ravel()
 
 
 def _real(answer: Any, rule: str) -> Vector:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from downslope.descent.automatic import descend_automatically
+from downslope.descent.automatic.terrain import Terrain, random_noise
 from downslope.descent.batches import Batches, Rows
 from downslope.descent.diagnosis import unfinished
 from downslope.descent.history import History
@@ -15,7 +16,6 @@ from downslope.descent.loop import mark_interrupted
 from downslope.descent.point import Point, Vector
 from downslope.descent.run import Run
 from downslope.descent.settings import Settings
-from downslope.descent.terrain import Terrain, random_noise
 from downslope.descent.textbook import descend_textbook
 from downslope.functions.function import Function, is_of_the_domain
 from downslope.functions.options import count_rows, take_rows
@@ -72,11 +72,8 @@ class Job:
             return self.settings.callback and self.settings.callback(run)
 
         settings = replace(settings, callback=counted) if settings.callback else settings
-        terrain.exact, terrain.thrifty, terrain.by_formula = (
-            slopes.exact,
-            slopes.thrifty,
-            slopes.source == "formula",
-        )
+        terrain.exact, terrain.thrifty = slopes.exact, slopes.thrifty
+        terrain.by_formula = slopes.source == "formula"
         if not len(start):
             run = self._standing(start, loss)
             run.stop = "converged"
@@ -86,10 +83,8 @@ class Job:
                 objective, function.widen(start), shape, settings, limits=self.limits, batches=batches
             )
         else:
-            first, show = (
-                slopes.first or slopes(start),
-                None if function.free is None else function.widen_point,
-            )
+            first = slopes.first or slopes(start)
+            show = None if function.free is None else function.widen_point
             run = descend_automatically(terrain, slopes.nudger, first, shape, settings, function.name, show)
         run.objective = objective
         run.errors = partial(
@@ -129,6 +124,15 @@ class Job:
         error = self.function.error
         if run.stop in ("stalled", "diverged") and error and not is_of_the_domain(error):
             raise error
+        if error:
+            told = f"At some places the function raised {error!r:.100}, which was read as a loss of NaN."
+            run.story.append(told)
+            run.findings = [
+                replace(each, message=f"{each.message} {told}")
+                if each.kind in ("stalled", "rate_too_big")
+                else each
+                for each in run.findings
+            ]
         if run.stop == "stalled" and self.function.lowest[0] == -math.inf:
             run.stop = "unbounded"
             run.findings = [each for each in run.findings if each.kind not in ("stalled", "plateau")]

@@ -52,13 +52,14 @@ def to_numpy(value: Any) -> Any:
 
 
 def differentiate(
-    total: Callable[[Any], Any], flat: Vector, library: Library | None, at_any_cost: bool
+    total: Callable[[Any], Any], flat: Vector, library: Library | None, at_any_cost: bool, converts: bool
 ) -> tuple[float, Vector]:
     """The value and the slope of `total`, a function of the library's flat array."""
     if library is None:
-        from downslope.functions.tracing import trace
+        from downslope.functions.tracing import through_conversions, trace
 
-        value, slope = trace(total, flat, at_any_cost)
+        with through_conversions() if converts else nullcontext():
+            value, slope = trace(total, flat, at_any_cost)
     elif library.name == "torch":
         torch, params = import_module("torch"), library.array(flat).requires_grad_()
         with torch.enable_grad():

@@ -17,15 +17,14 @@ def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Limits 
     if fixed is None and bounds is None:
         return None
     low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
-    for key, pair in _by_key(bounds, len(start)).items():
-        at = shape.positions(key, "bounds")
-        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
-            raise InputError(f"The bounds of {key!r} must be a pair (low, high), not {pair!r}.")
+    for name, at, pair in _read_bounds(bounds, shape, len(start)):
+        if not _is_pair(pair):
+            raise InputError(f"The bounds of {name} must be a pair (low, high), not {pair!r:.60}.")
         for ends, end in zip((low, high), pair, strict=True):
             if end is not None:
-                ends[at] = _values(end, at, f"A bound of {key!r}")
+                ends[at] = _values(end, at, f"A bound of {name}")
         if (low[at] > high[at]).any() or np.inf in low[at] or -np.inf in high[at]:
-            raise InputError(f"The bounds of {key!r} leave it no room: {pair!r}. Give (low, high).")
+            raise InputError(f"The bounds of {name} leave no room: {pair!r}. Give (low, high).")
     if not isinstance(fixed, Mapping):
         single = isinstance(fixed, str) or not isinstance(fixed, Iterable)
         fixed = {} if fixed is None else dict.fromkeys([fixed] if single else fixed)
@@ -38,12 +37,22 @@ def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Limits 
     return Limits(low, high)
 
 
-def _by_key(bounds: Any, size: int) -> Mapping[Any, Any]:
+def _read_bounds(bounds: Any, shape: Shape, size: int) -> list[tuple[str, range, Any]]:
+    """What to call each bounded part in a message, its positions, and what was given for it."""
     if bounds is None or isinstance(bounds, Mapping):
-        return bounds or {}
+        return [(repr(key), shape.positions(key, "bounds"), pair) for key, pair in (bounds or {}).items()]
+    if _is_pair(bounds) and all(end is None or np.isscalar(end) for end in bounds):
+        return [("the parameters", range(size), bounds)]
     if isinstance(bounds, list | tuple | np.ndarray) and len(bounds) == size:
-        return dict(enumerate(bounds))
-    raise InputError(f"bounds must be a dict of names or positions to (low, high), not {bounds!r:.60}.")
+        return [(f"position {at}", range(at, at + 1), pair) for at, pair in enumerate(bounds)]
+    raise InputError(
+        "bounds must be a dict of names or positions to (low, high), one such pair for all the parameters, "
+        f"or a list of {size:,} of them, not {bounds!r:.60}."
+    )
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list | np.ndarray) and len(value) == 2
 
 
 def _values(value: Any, at: range, what: str) -> Vector:

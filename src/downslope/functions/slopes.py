@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.descent.automatic.nudger import Nudger
+from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.run import Finding
 from downslope.descent.settings import Settings
-from downslope.descent.terrain import Nudger, Terrain
 from downslope.errors import InputError
 from downslope.functions.checking import Mismatch, agree, find_mismatch, nearby
 from downslope.functions.function import OFF_DOMAIN, Function
@@ -20,7 +21,7 @@ from downslope.words import listing, number
 
 Gradient = Callable[..., Any] | str | None
 THRIFTY = 3  # With this few parameters, the probes of the curvature give slopes for less than autograd does.
-MANY = 30  # With more parameters than this, autodiff is worth a slow import.
+MANY = 30  # With more parameters than this, autodiff is worth a slow import and a second try.
 BY_NUDGING = "Slopes came from nudging each parameter up and down"
 
 
@@ -64,9 +65,7 @@ def choose_slopes(
         return _thrifty(function, terrain, nudger, nudger(start, loss))
     if not callable(gradient):
         return _autodiff(function, terrain, nudger, start, forced=gradient == "autodiff")
-    function.shape.flatten(
-        function.ask(gradient, start), "The gradient"
-    )  # Errors at the start are the user's.
+    function.shape.flatten(function.ask(gradient, start), "The gradient")  # Errors here are the user's.
     slopes = Slopes(nudger, _formula(function, gradient, nudger), "formula", "Slopes came from your formula.")
     mismatch = find_mismatch(terrain, slopes(nearby(terrain, start)))
     if mismatch is None:
@@ -165,7 +164,7 @@ def _autodiff(
     if isinstance(point, Point) and find_mismatch(terrain, point) is None:
         return followed
     failure = point if isinstance(point, Exception) else None
-    if (forced or len(start) > MANY) and "ufunc" in str(failure) and _teach_scipy():
+    if failure and (forced or len(start) > MANY) and _help_autograd(function, failure):
         return _autodiff(function, terrain, nudger, start, forced)
     why = f"{name} cannot follow the function" if failure else f"{name} gets this function's slope wrong"
     if forced:
@@ -180,6 +179,16 @@ def _attempt(function: Function, params: Vector, forced: bool) -> Point | Except
         return function.by_autodiff(params, forced)
     except Exception as error:  # Any code at all may refuse a traced array, with any error at all.
         return error
+
+
+def _help_autograd(function: Function, failure: Exception) -> bool:
+    """Take one more measure that may let autograd follow the function. False if none is left."""
+    if "ufunc" in str(failure) and _teach_scipy():
+        return True
+    if function.library or function.converts:
+        return False
+    function.converts = True
+    return True
 
 
 def _teach_scipy() -> bool:

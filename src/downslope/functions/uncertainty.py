@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from downslope.descent.automatic.floor import NARROW, look_closer
+from downslope.descent.automatic.newton import Gait, Newton
+from downslope.descent.automatic.nudger import Nudger
+from downslope.descent.automatic.surveys import Frame, by_losses, by_residuals, by_slopes
+from downslope.descent.automatic.terrain import Terrain
+from downslope.descent.bowl import scaled_axes
 from downslope.descent.limits import movable
-from downslope.descent.newton import Gait, Newton
 from downslope.descent.point import Point, Vector
 from downslope.descent.run import warn
-from downslope.descent.surveys import Frame, by_losses, by_residuals, by_slopes
-from downslope.descent.terrain import Nudger, Terrain
 from downslope.errors import InputError
 from downslope.functions.function import Function
 from downslope.words import count, listing
@@ -26,18 +29,18 @@ def standard_errors(function: Function, terrain: Terrain, params: Vector, conver
     errors = np.full(len(params), np.nan)
     with np.errstate(all="ignore"):
         if len(params):
-            here, matrix = _curvature(terrain, params)
+            here, matrix, is_level = _curvature(terrain, params)
             moving = movable(here, terrain.limits)
-            errors[moving] = np.sqrt(
-                _variances(matrix[moving][:, moving]) * _scatter(function, here, int(moving.sum()))
-            )
+            variances = _variances(matrix[moving][:, moving], NARROW if is_level else 1e-13)
+            errors[moving] = np.sqrt(variances * _scatter(function, here, int(moving.sum())))
     if np.isinf(errors).any():
         names = listing(function.name(at) for at in np.flatnonzero(np.isinf(errors)).tolist())
         warn(f"The loss does not curve up along {names}, so there is no finite standard error.")
     return function.widen(errors, 0.0)
 
 
-def _curvature(terrain: Terrain, params: Vector) -> tuple[Point, Vector]:
+def _curvature(terrain: Terrain, params: Vector) -> tuple[Point, Vector, bool]:
+    """The point, its curvature matrix, and whether it lies on the level floor of a valley."""
     nudger = Nudger(terrain, params)
     here = nudger(params)
     newton = Newton(terrain, here, nudger.sizes(here), Frame.along_parameters(10 * nudger.nudges), Gait())
@@ -46,7 +49,9 @@ def _curvature(terrain: Terrain, params: Vector) -> tuple[Point, Vector]:
         newton.measure(survey, params, here.loss)
     if newton.model is None:
         raise InputError("The loss is not defined all around the result, so it has no standard errors.")
-    return here, newton.model.matrix
+    # What is measured along a level floor is round-off, and would pass for a large but finite error.
+    found = look_closer(newton, survey)
+    return here, newton.model.matrix, found is not None and found.ground == "level"
 
 
 def _scatter(function: Function, here: Point, free: int) -> float:
@@ -61,10 +66,8 @@ def _scatter(function: Function, here: Point, free: int) -> float:
     return 2 * here.loss / (function.residual_count - free)
 
 
-def _variances(matrix: Vector) -> Vector:
-    units = np.sqrt(np.abs(matrix.diagonal()))
-    units[units == 0] = 1.0
-    curvatures, axes = np.linalg.eigh(matrix / units / units[:, None])
-    curved = curvatures > 1e-13
+def _variances(matrix: Vector, least: float) -> Vector:
+    curvatures, axes, units = scaled_axes(matrix)
+    curved = curvatures > least
     variances = axes[:, curved] ** 2 @ (1 / curvatures[curved]) / units**2
     return np.where((np.abs(axes[:, ~curved]) > 1e-4).any(axis=1), np.inf, variances)

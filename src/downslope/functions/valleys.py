@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from downslope.descent.automatic.nudger import Nudger
+from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.limits import clip
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run, Valley
-from downslope.descent.terrain import Nudger, Terrain
 from downslope.words import count, number
 
 WIDEST = 4.0  # Random starts lie up to this many times a parameter's size away, when it has no bounds.

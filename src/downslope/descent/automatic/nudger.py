@@ -1,81 +1,11 @@
-"""A loss that is known only by asking, and what can be learnt of it with no slope: noise and scales."""
+"""Slopes, and each parameter's size, from the loss alone."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.limits import Limits
-from downslope.descent.point import Objective, Point, Vector
-
-EPSILON = float(np.finfo(float).eps)
-
-
-@dataclass
-class Terrain:
-    """`loss` is NaN where it is not defined, and is never asked outside `limits`.
-
-    `exact` adds the slope by formula or autodiff, when there is one; `thrifty` allows a walk to leave it
-    unasked until near the bottom. `residuals` gives the vector whose squares add up to the loss. `noise` is
-    the doubt in the loss beyond round-off, as last measured.
-    """
-
-    loss: Callable[[Vector], float]
-    limits: Limits | None = None
-    exact: Objective | None = None
-    residuals: Callable[[Vector], Vector] | None = None
-    by_formula: bool = False
-    thrifty: bool = False
-    noise: float = 0.0
-
-    def doubt(self, loss: float) -> float:
-        return self.noise + 2 * EPSILON * abs(loss)
-
-    def room(self, params: Vector, at: int) -> tuple[float, float]:
-        """How far one parameter may go down and up."""
-        if self.limits is None:
-            return math.inf, math.inf
-        return float(params[at] - self.limits.low[at]), float(self.limits.high[at] - params[at])
-
-    def loss_with(self, params: Vector, at: int, value: float) -> float:
-        moved = params.copy()
-        if self.limits is not None:
-            value = min(max(value, self.limits.low[at]), self.limits.high[at])
-        moved[at] = value
-        return self.loss(moved)
-
-
-def random_noise(terrain: Terrain, params: Vector, loss: float) -> float:
-    """How much the loss differs from one call to the next, as that of a simulation does."""
-    if terrain.loss(params) == loss:
-        return 0.0
-    spread = float(np.std([terrain.loss(params) for _ in range(10)]))
-    return 3 * spread if math.isfinite(spread) else 0.0
-
-
-def measure_noise(terrain: Terrain, params: Vector, loss: float, direction: Vector) -> float:
-    """How much the loss jitters on the way along `direction`, a move too short to show its shape.
-
-    Fourth differences cancel any smooth trend (Moré and Wild, 2011), and their median ignores a corner.
-    """
-    if terrain.limits is not None:
-        inward = terrain.limits.high - params >= params - terrain.limits.low
-        direction = np.where(inward, 1, -1) * np.abs(direction)
-    uneven = np.arange(1.0, 17.0)
-    for _ in range(8):
-        places = params + uneven[:, None] * direction
-        if terrain.limits is not None:
-            places = np.clip(places, terrain.limits.low, terrain.limits.high)
-        losses = np.array([terrain.loss(place) for place in places]) - loss
-        if not np.isfinite(losses).all():
-            break
-        if (
-            len(set(losses.tolist())) > 5
-        ):  # Fewer values mean that the loss is rounded, and the move too short.
-            return float(np.median(np.abs(np.diff(losses, 4)))) / 2
-        direction = direction * 10
-    return 0.0
+from downslope.descent.automatic.terrain import Terrain
+from downslope.descent.point import Point, Vector
 
 
 class Nudger:
@@ -86,7 +16,8 @@ class Nudger:
 
     def __init__(self, terrain: Terrain, start: Vector) -> None:
         self.terrain = terrain
-        self.nudges = np.where(start == 0, 1e-5, 1e-5 * np.abs(start))
+        sizes = np.abs(start)
+        self.nudges = 1e-5 * np.where(sizes < 1e-140, 1.0, sizes)  # A nudge's square must not underflow.
         self.curvatures = np.zeros(len(start))
         self._least_size: float | None = None
         self._last: Point | None = None

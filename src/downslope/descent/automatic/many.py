@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from downslope.descent.automatic.terrain import Terrain, measure_noise
+from downslope.descent.automatic.units import measure_units
 from downslope.descent.bowl import Bend, bend_at, extreme_curvatures
 from downslope.descent.limits import Mask, clip, movable, open_slope
 from downslope.descent.line_search import search_line
 from downslope.descent.memory import StepMemory
 from downslope.descent.point import Objective, Point, Vector, inner
-from downslope.descent.terrain import Terrain, measure_noise
-from downslope.descent.units import measure_units
 
 Ending = Literal["bottom", "plateau", "stalled", "budget"]
 
@@ -20,21 +20,35 @@ FIRST_SURVEY = 12  # The epoch at which units are first measured; each later sur
 CALM_EPOCHS = 3  # Epochs in a row that must promise nothing before the end is examined.
 PRECISION = 1e-14  # The share of the loss that counts as nothing.
 RESTARTS = 8
+LONG = 10_000  # With more parameters than this, an epoch takes as long as moving its vectors does.
 
 
 class ManyParameters:
-    """The moving state of one descent. `spreads` is one over each parameter's curvature, up to a factor."""
+    """The moving state of one descent, which began at `start` and has come as far as `here`.
 
-    def __init__(self, terrain: Terrain, objective: Objective, start: Point, tol: float | None) -> None:
-        self.terrain, self.objective, self.here, self.start = terrain, objective, start, start
+    The first guess of the curvature is one over `factor * spreads`; `spreads` is None while all parameters
+    share a unit. A parameter that nears zero keeps a share of the size it has in `sizes`.
+    """
+
+    def __init__(
+        self,
+        terrain: Terrain,
+        objective: Objective,
+        start: Point,
+        here: Point,
+        sizes: Vector,
+        tol: float | None,
+    ) -> None:
+        self.terrain, self.objective, self.here, self.start = terrain, objective, here, start
         self.never_calm = tol is not None
         # Long vectors get a short memory: it is most of the space, and most of the time of an epoch.
-        self.memory = StepMemory(min(max(200_000 // len(start.params), 6), 30))
+        self.memory = StepMemory(min(max(200_000 // len(sizes), 6), 30), coarse=len(sizes) > LONG)
         self.spreads: Vector | None = None
         self.factor, self.sharpest, self.epochs = 0.0, 0.0, 0
         self.random = np.random.default_rng(0)
-        self._precision = PRECISION * (10 if len(start.params) > 10_000 else 1)  # Long sums round off more.
-        self._least_sizes, self._saddle = 1e-3 * np.abs(start.params), math.inf
+        self._precision = PRECISION * (10 if len(sizes) > LONG else 1)  # Long sums round off more.
+        self._least_sizes, self._saddle = 1e-3 * np.abs(sizes), math.inf
+        self._suspects: list[int] = []  # The parameters most likely to be running off.
 
     def walk(self, epochs: float = math.inf) -> Generator[Point, None, Ending]:
         survey_at = FIRST_SURVEY
@@ -108,6 +122,8 @@ class ManyParameters:
         sharpness = inner(change, change if self.spreads is None else change * self.spreads)
         if bend > 0 and 0 < sharpness < math.inf:
             self.factor = bend / sharpness
+            if self.spreads is not None or not (1e-20 < bend < 1e20 and 1e-20 < self.factor < 1e20):
+                self.memory.refine()
             self.memory.add(step, change, bend)
         else:
             self.factor *= 10
@@ -137,6 +153,9 @@ class ManyParameters:
         if found.units is not None:
             self.spreads, self.factor = found.units**2, 1 / found.curvature
             self.memory.forget()
+        if self.spreads is not None and len(found.moves) == np.count_nonzero(moving) > 0:
+            furthest = np.flatnonzero(moving)[np.argmax(np.abs(found.moves))]
+            self._suspects = [int(at) for at in (furthest, self.spreads.argmax(), self.spreads.argmin())]
         # At a bottom flatter than a parabola, what is left never gets small beside the curvature.
         if (
             found.left < 1e-20 * (self.start.loss - self.here.loss)
@@ -166,10 +185,17 @@ class ManyParameters:
         moving, loss = movable(self.here, self.terrain.limits), self.here.loss
         if not moving.any() or self._saddle - loss <= 1e-9 * (abs(loss) + self.start.loss - loss):
             return False
-        gentlest, sharpest = extreme_curvatures(self._bend(self._units(), moving), moving, probes=8)
+        bend = self._bend(self._units(), moving)
+        gentlest, sharpest = extreme_curvatures(bend, moving, probes=8)
         self.sharpest = sharpest if self.spreads is None else 0.0
         if gentlest >= -1e-3 * abs(sharpest):
-            return False
+            # Symmetry can hold a few parameters on a ridge, too gentle to show among all the others.
+            moving = moving & (self.here.params == self.start.params)
+            gentlest = (
+                extreme_curvatures(lambda way: bend(way) * moving, moving, 8)[0] if moving.any() else 0.0
+            )
+            if gentlest >= -1e-6 * abs(sharpest):
+                return False
         length = math.sqrt(1e-4 * (abs(loss) or 1.0) / -gentlest / len(moving))
         move = length * self._units() * moving * self.random.standard_normal(len(moving))
         there = self.objective(clip(self.here.params + move, self.terrain.limits))
@@ -189,7 +215,20 @@ class ManyParameters:
         if here.loss - loss > 1e-10 * (self.start.loss - here.loss):
             self.here, self.factor = self.objective(further), 0.0
             return "slope"
-        return "plateau" if loss <= here.loss + doubt else "bottom"
+        return (
+            "plateau" if loss <= here.loss + doubt or any(map(self._runs_off, self._suspects)) else "bottom"
+        )
+
+    def _runs_off(self, at: int) -> bool:
+        """Whether one parameter has brought the loss down, still lowers it, and meets no rise far ahead."""
+        here, terrain, first = self.here, self.terrain, self.start.params[at]
+        way, doubt = here.params[at] - first, terrain.doubt(here.loss)
+        if not here.slope[at] * way < 0 or terrain.room(here.params, at)[int(way > 0)] < math.inf:
+            return False
+        ahead, behind = (
+            terrain.loss_with(here.params, at, each) - here.loss for each in (first + 2 * way, first)
+        )
+        return ahead <= doubt and behind > 1e4 * doubt + 1e-6 * (self.start.loss - here.loss)
 
     def _noise_grew(self) -> bool:
         direction = 1e-11 * np.abs(self.here.params) * self.random.standard_normal(len(self.here.params))

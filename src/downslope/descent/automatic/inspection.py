@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.limits import clip
 from downslope.descent.point import Point, Vector
-from downslope.descent.terrain import Terrain
 
 Ground = Literal["bottom", "shallow", "level", "corner", "plateau", "slope"]
 # From best to worst. A shallow bottom rises slower than a parabola; a level one not at all, along some line.
@@ -28,6 +28,13 @@ class Inspection:
     direction: Vector
     params: Vector
     loss: float
+
+    def involved(self, sizes: Vector) -> list[int]:
+        """The positions that have a real share in the direction."""
+        if self.ground == "bottom":
+            return []
+        shares = np.abs(self.direction / sizes)
+        return np.flatnonzero(shares >= 0.05 * shares.max()).tolist()
 
 
 def inspect(

@@ -1,27 +1,24 @@
-"""The default descent of a function: which walk to take, what to try if it fails, and what its end means."""
+"""The default descent of a function: which walk to take, and what to try if it fails."""
 
 import math
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from downslope.descent.automatic.floor import look_closer, runs_off
+from downslope.descent.automatic.inspection import Ground, Inspection
+from downslope.descent.automatic.many import ManyParameters
+from downslope.descent.automatic.newton import CRAWL, PATIENCE, Gait, Newton
+from downslope.descent.automatic.nudger import Nudger
+from downslope.descent.automatic.rough import descend_rough
+from downslope.descent.automatic.surveys import Frame, Survey, by_losses, by_residuals, by_slopes
+from downslope.descent.automatic.terrain import Terrain
+from downslope.descent.automatic.trust import facing
 from downslope.descent.bowl import bend_at, extreme_curvatures
-from downslope.descent.diagnosis import plateau, undetermined, unfinished
-from downslope.descent.inspection import Ground, Inspection
 from downslope.descent.limits import clip, is_flat, movable
-from downslope.descent.loop import descend
-from downslope.descent.many import ManyParameters
-from downslope.descent.newton import CRAWL, PATIENCE, Gait, Newton
-from downslope.descent.point import FAR_AWAY, Layout, Point, Stop, Vector, Walk, inner
-from downslope.descent.rough import descend_rough
-from downslope.descent.run import Run
-from downslope.descent.settings import Settings
-from downslope.descent.surveys import Frame, Survey, by_losses, by_residuals, by_slopes
-from downslope.descent.terrain import Nudger, Terrain
-from downslope.descent.trust import facing
-from downslope.words import number
+from downslope.descent.point import FAR_AWAY, Point, Stop, Vector, Walk, inner
 
 # Numbers of parameters. A measured bowl is the surest guide, and costs n slopes or n² losses an epoch.
 CHEAPER_BY_LOSSES = 6  # Up to here the losses cost less than autograd's slopes.
@@ -31,9 +28,11 @@ RESCUE_MOST = 150  # to here when L-BFGS fails, or in every epoch if there are r
 RESCUE_EXACT_MOST = 1_000  # and to here when L-BFGS is slow and slopes are exact.
 ROUGH_MOST = 500  # Up to here corners are followed, with a matrix of n² numbers.
 
-EPOCHS = 20_000
 ATTEMPT_EPOCHS = 2_500
 RESCUE_SLOPES = 4_000  # About what a rescue may spend before L-BFGS goes on.
+FLOOR_LEADS = 6  # How often an attempt goes on from a lower place on a valley's floor.
+SHRUNK = 1e-5  # A parameter that ends under this share of its start was judged by too coarse a measure.
+TINY = 1e-9  # A larger loss never counts as zero, however vast the numbers on the way to it were.
 # Tried in turn from the start, until one ends at a clear bottom: they tend to fail on different problems.
 GAITS = (Gait(), Gait(radius=0.1, stride=0.2), Gait(stride=1e3))
 
@@ -41,20 +40,28 @@ Stage = Generator[Point, None, None]
 
 
 @dataclass
-class _End:
-    """Where a stage ended and on what ground. `involved` are the positions along which it is flat."""
+class End:
+    """Where a stage ended and on what ground. `involved` are the positions along which it is flat.
+
+    `is_blind` says that a search got here after the bowls had failed, with no corner to account for that.
+    """
 
     point: Point
     ground: Ground | Literal["stalled", "budget"]
     newton: Newton | None = None
     involved: list[int] = field(default_factory=list)
+    is_blind: bool = False
 
 
-class _Descent:
+class Descent:
+    """`end` is where the latest stage ended, and `lowest` the lowest point of any."""
+
     def __init__(self, terrain: Terrain, nudger: Nudger, start: Point, tol: float | None) -> None:
         self.terrain, self.nudger, self.start, self.tol = terrain, nudger, start, tol
         self.objective = terrain.exact or nudger
-        self.end, self.lowest, self.sharpest = _End(start, "budget"), start, 0.0
+        self.end, self.lowest, self.sharpest = End(start, "budget"), start, 0.0
+        self.origin = start  # The point from which the parameters take their sizes.
+        self.random_noise = terrain.noise
         self.story: list[str] = []
 
     def walk(self) -> Walk:
@@ -69,14 +76,14 @@ class _Descent:
                 self.lowest = point
             yield point
             if is_flat(point, limits, self.tol):
-                self.end = _End(point, "bottom", self.end.newton)
+                self.end = End(point, "bottom", self.end.newton)
                 return "converged"
             if point.loss < -FAR_AWAY * max(1.0, abs(start.loss)):
                 return "unbounded"
             if inner(point.params, point.params) > far_away:
                 return "unbounded"
             if 0 < point.loss < 1e-40 * min(1.0, start.loss) and self._fades(point):
-                self.end = _End(point, "plateau")
+                self.end = End(point, "plateau")
                 return "stalled"
         return self._stop()
 
@@ -90,14 +97,64 @@ class _Descent:
         )
 
     def _stages(self) -> Stage:
-        size = len(self.start.params)
-        if size <= (RESCUE_MOST if self.terrain.residuals else NEWTON_MOST):
+        """Descend, and go on afresh from an end that was judged by measures which no longer suit it."""
+        if self._is_few():
             self.story.append("Each step was corrected for the curvature where it began (Newton's method).")
-            yield from self._by_bowls(self.start, ATTEMPT_EPOCHS)
+        else:
+            self.story.append(
+                "Each step was corrected for the curvature met by the steps before it (L-BFGS)."
+            )
+        yield from self._from(self.start)
+        for _ in range(3):
+            before, origin = self.end, self._fresh_origin()
+            if origin is None:
+                break
+            self.origin, noise, self.terrain.noise = origin, self.terrain.noise, self.random_noise
+            yield from self._from(origin)
+            end = self.end
+            gain = before.point.loss - end.point.loss
+            margin = end.newton.margin() if end.newton else 1e3 * self.terrain.doubt(end.point.loss)
+            if before.is_blind and end.ground == "plateau":
+                break
+            if end.ground == "stalled" or gain <= margin:
+                self.end = replace(before, point=end.point) if gain > 0 else before
+                self.terrain.noise = min(noise, self.terrain.noise)
+                break
+        if self.end.point.loss < self.lowest.loss:  # An inspection found it, and no step led on from there.
+            yield self.end.point
+
+    def _is_few(self) -> bool:
+        return len(self.start.params) <= (RESCUE_MOST if self.terrain.residuals else NEWTON_MOST)
+
+    def _fresh_origin(self) -> Point | None:
+        """Where to go on, if sizes and probes that were taken from a distant start are too coarse here."""
+        end, here, noise = self.end, self.end.point, self.terrain.noise
+        if end.is_blind:
+            return self.objective(here.params)
+        if end.ground not in ("bottom", "shallow", "level"):
+            return None
+        zero = min(end.newton.least_rise, TINY) if end.newton else 0.0
+        shrunk = np.abs(here.params) < SHRUNK * np.abs(self.origin.params)
+        if shrunk.any():
+            zeroed = clip(np.where(shrunk, 0.0, here.params), self.terrain.limits)
+            loss = self.terrain.loss(zeroed)
+            if 0 <= loss <= zero and 0 <= here.loss < TINY:
+                return None
+            if not math.isclose(loss, here.loss, rel_tol=1e-12):
+                return self.objective(zeroed if loss < here.loss else here.params)
+        # After a vast fall, the round-off of probes that are far too long passes for noise.
+        left = abs(here.loss)
+        if noise > max(self.random_noise, 1e-9 * left) and zero < left < 1e-9 * self.origin.loss:
+            return self.objective(here.params)
+        return None
+
+    def _from(self, here: Point) -> Stage:
+        if self._is_few():
+            yield from self._by_bowls(here, ATTEMPT_EPOCHS)
             return
-        self.story.append("Each step was corrected for the curvature met by the steps before it (L-BFGS).")
+        size = len(here.params)
         can_measure = size <= (RESCUE_EXACT_MOST if self.terrain.exact else RESCUE_MOST)
-        epochs = yield from self._by_memory(self.start, 12 * size if can_measure else math.inf)
+        epochs = yield from self._by_memory(here, 12 * size if can_measure else math.inf)
         ground = self.end.ground
         doubtful = ground != "bottom" or size <= min(epochs, DOUBLE_CHECK_MOST)
         if ground == "budget" or (doubtful and size <= RESCUE_MOST):
@@ -109,10 +166,9 @@ class _Descent:
             yield from self._rough(np.maximum(sizes, sizes.mean() or 1.0))
 
     def _by_memory(self, here: Point, epochs: float) -> Generator[Point, None, int]:
-        many = ManyParameters(self.terrain, self.objective, self.start, self.tol)
-        many.here = here
+        many = ManyParameters(self.terrain, self.objective, self.start, here, self.origin.params, self.tol)
         ground = yield from many.walk(epochs)
-        self.end, self.sharpest = _End(many.here, ground), many.sharpest
+        self.end, self.sharpest = End(many.here, ground), many.sharpest
         return many.epochs
 
     def _by_bowls(self, here: Point, epochs: int) -> Stage:
@@ -125,7 +181,8 @@ class _Descent:
                 )
             if tried and self.terrain.noise:  # The first nudges were chosen before the noise was known.
                 sizes = nudger.sizes(nudger(here.params))
-            newton = Newton(self.terrain, here, sizes, Frame.along_parameters(100 * nudger.nudges), gait)
+            probes = np.minimum(100 * nudger.nudges, 0.1 * sizes)  # Idle parameters have vast nudges.
+            newton = Newton(self.terrain, here, sizes, Frame.along_parameters(probes), gait)
             end = yield from self._attempt(newton, epochs, tried)
             margin = newton.margin()
             gain = best.point.loss - end.point.loss if best else math.inf
@@ -135,9 +192,9 @@ class _Descent:
             at_zero = best.ground == "level" and abs(best.point.loss) <= margin
             if best.ground in ("bottom", "shallow", "corner") or abs(gain) <= margin or at_zero:
                 break
-        if self.end.ground in ("stalled", "corner", "plateau") or (
-            self.terrain.noise and self.end.ground == "level"
-        ):
+        # Noise looks level, and so does one step of a staircase.
+        is_blank = self.end.ground == "level" and (self.terrain.noise or not self.end.point.slope.any())
+        if self.end.ground in ("stalled", "corner", "plateau") or is_blank:
             yield from self._rough(np.maximum(np.abs(self.end.point.params), sizes))
         elif self.tol is not None:
             yield from self._polish()
@@ -152,27 +209,32 @@ class _Descent:
             return [by_losses, surest]
         return [surest]
 
-    def _attempt(self, newton: Newton, epochs: int, tried: int) -> Generator[Point, None, _End]:
+    def _attempt(self, newton: Newton, epochs: int, tried: int) -> Generator[Point, None, End]:
         """Residuals can lead into a long valley, so their attempt is short, and the next does without."""
         if self.terrain.residuals and not tried and len(newton.sizes) <= NEWTON_MOST:
             epochs = 2 * PATIENCE
-        walk = newton.walk(self._surveys(use_residuals=tried != 1))
-        self.end = _End(newton.here, "budget", newton)
-        try:
-            for _ in range(epochs):
-                yield next(walk)
-            return _End(newton.here, "budget", newton)
-        except StopIteration as stopped:
-            found: Inspection | None = stopped.value
-        if found is None:
-            return _End(newton.here, "stalled", newton)
-        far = np.abs(newton.here.params) > 100 * newton.first_sizes
-        if far.any() and newton.runs_off(far, self._surveys(use_residuals=False)[0]):
-            return _End(newton.here, "plateau", newton, np.flatnonzero(far).tolist())
-        if found.ground == "bottom":
-            return _End(newton.here, "bottom", newton)
-        shares = np.abs(found.direction / newton.sizes)
-        return _End(newton.here, found.ground, newton, np.flatnonzero(shares >= 0.05 * shares.max()).tolist())
+        surveys, quickest = self._surveys(use_residuals=tried != 1), self._surveys(use_residuals=False)[0]
+        self.end = End(newton.here, "budget", newton)
+        for _ in range(FLOOR_LEADS):
+            walk = newton.walk(surveys)
+            try:
+                for _ in range(epochs):
+                    yield next(walk)
+                return End(newton.here, "budget", newton)
+            except StopIteration as stopped:
+                found: Inspection | None = stopped.value
+            if found is None:
+                break
+            far = np.abs(newton.here.params) > 100 * newton.first_sizes
+            if far.any() and runs_off(newton, far, quickest):
+                return End(newton.here, "plateau", newton, np.flatnonzero(far).tolist())
+            if found.ground in ("bottom", "shallow", "level"):
+                found = look_closer(newton, surveys[0]) or found
+            if found.ground != "slope":
+                return End(newton.here, found.ground, newton, found.involved(newton.sizes))
+            newton.here, newton.radius = self.objective(found.params), newton.gait.radius
+            yield newton.here
+        return End(newton.here, "stalled", newton)
 
     def _rough(self, sizes: Vector) -> Stage:
         end = self.end
@@ -184,7 +246,8 @@ class _Descent:
             end.point = here
         else:
             self.story.append("The loss is not smooth near the end, so the last steps were found by search.")
-            self.end = _End(here, "corner" if is_bottom else "stalled")
+            self.end = End(here, "corner" if is_bottom else "stalled")
+            self.end.is_blind = gained and end.ground != "corner" and self._is_few()
 
     def _polish(self) -> Stage:
         """Steps too small for the loss to show, which still shrink the slope toward `tol`."""
@@ -224,43 +287,3 @@ class _Descent:
             )
             sharpest = extreme_curvatures(bend, moving, probes=8)[1]
         return 2 / sharpest if sharpest > 0 else None
-
-
-def descend_automatically(
-    terrain: Terrain,
-    nudger: Nudger,
-    start: Point,
-    layout: Layout,
-    settings: Settings,
-    name: Callable[[int], str],
-    show: Callable[[Point], Point] | None = None,
-) -> Run:
-    """Descend from `start` with no rate. `name` gives the user's name for a position of the terrain."""
-    descent = _Descent(terrain, nudger, start, settings.tol)
-    epochs = EPOCHS if settings.epochs is None else int(settings.epochs)
-    run = descend(
-        descent.walk(),
-        layout,
-        epochs=epochs,
-        show=show,
-        callback=settings.callback,
-        progress=settings.progress,
-    )
-    run.settings["method"], run.story, end = "auto", descent.story, descent.end
-    if settings.tol is not None and run.stop in ("converged", "budget"):
-        last = run.history.points[run.epochs]
-        if is_flat(end.point, terrain.limits, settings.tol) or is_flat(
-            descent.lowest, terrain.limits, settings.tol
-        ):
-            run.stop, run.point, run.kept_epoch = "converged", last, run.epochs
-    if run.stop in ("converged", "budget", "stalled"):
-        run.max_learning_rate = descent.max_learning_rate()
-    if terrain.noise > 1e-10 * abs(start.loss):
-        run.story.append(f"The loss jitters by about {number(terrain.noise, 1)}, which limits the precision.")
-    if run.converged and end.ground == "level":
-        run.findings.append(undetermined([name(at) for at in end.involved]))
-    elif run.stop == "stalled" and end.ground == "plateau":
-        run.findings.append(plateau(run, [name(at) for at in end.involved]))
-    elif run.stop in ("stalled", "unbounded") or (run.stop == "budget" and run.epochs != settings.epochs):
-        run.findings.append(unfinished(run))
-    return run

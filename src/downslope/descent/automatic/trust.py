@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.descent.automatic.surveys import Frame
 from downslope.descent.limits import Limits, Mask
 from downslope.descent.point import Vector
-from downslope.descent.surveys import Frame
 
 
 @dataclass(slots=True)

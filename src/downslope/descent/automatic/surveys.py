@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.point import Vector
-from downslope.descent.terrain import Terrain
 
 _STRIDES = np.array([[1.0], [-1.0], [2.0], [-2.0]])
 

@@ -5,9 +5,10 @@ from collections.abc import Generator
 
 import numpy as np
 
+from downslope.descent.automatic.surveys import Frame, slope_by_losses
+from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.limits import clip, open_slope
 from downslope.descent.point import Objective, Point, Vector
-from downslope.descent.terrain import Terrain
 
 SIMPLEX_MOST = 12  # A simplex needs no slope at all, but loses its way with more parameters than this.
 PROOF_MOST = 100  # Proving that a corner is a bottom takes about n⁴ operations.
@@ -31,9 +32,10 @@ def descend_rough(
                 yield here
         if before - here.loss <= 1e-13 * (first_loss - here.loss) + terrain.doubt(here.loss):
             break
-    return here, len(sizes) <= PROOF_MOST and not terrain.noise and _is_surrounded(
-        terrain, objective, here, sizes
+    can_prove = len(sizes) <= PROOF_MOST and terrain.noise <= 1e-13 * max(
+        abs(here.loss), first_loss - here.loss
     )
+    return here, can_prove and _is_surrounded(terrain, objective, here, sizes)
 
 
 def _across_corners(
@@ -85,10 +87,16 @@ def _is_surrounded(terrain: Terrain, objective: Objective, here: Point, sizes: V
     """Whether the slopes close by cancel, so that every way leads up (Goldstein, 1977)."""
     from scipy.optimize import nnls
 
+    # The nudger sizes its nudges for a parabola, and on a corner shrinks them into the round-off.
+    nudges = Frame.along_parameters(0.02 * NEARBY * sizes)
+
     def slope_toward(direction: Vector) -> Vector:
-        there = objective(
-            clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), terrain.limits)
+        place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), terrain.limits)
+        there = (
+            objective(place) if terrain.exact else Point(place, 0.0, slope_by_losses(terrain, place, nudges))
         )
+        if not math.isfinite(there.slope.sum()) and not terrain.exact:
+            there = objective(place)  # By an edge of the loss, it nudges to one side.
         slope = open_slope(Point(here.params, here.loss, there.slope), terrain.limits)
         return slope if math.isfinite(there.loss) else slope * np.nan
 

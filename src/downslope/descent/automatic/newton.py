@@ -7,16 +7,15 @@ proved trustworthy (a trust region). When no step is left, the loss itself is in
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
-from downslope.descent.inspection import RISE, Inspection, inspect, is_cornered
-from downslope.descent.limits import Limits, Mask, clip
+from downslope.descent.automatic.inspection import RISE, Inspection, inspect, is_cornered
+from downslope.descent.automatic.surveys import Frame, Survey, by_slopes, slope_by_losses
+from downslope.descent.automatic.terrain import EPSILON, Terrain, measure_noise
+from downslope.descent.automatic.trust import Model, facing
+from downslope.descent.limits import clip
 from downslope.descent.point import Point, Vector
-from downslope.descent.surveys import Frame, Survey, by_slopes, slope_by_losses
-from downslope.descent.terrain import EPSILON, Terrain, measure_noise
-from downslope.descent.trust import Model, facing
 
 LONGEST_PROBE = 1e-3  # Of a parameter's size. Longer probes see gentler curvature, and less of what is local.
 PATIENCE = 300  # Epochs that a cheap survey gets before a more exact one takes over.
@@ -39,7 +38,13 @@ class Gait:
 
 
 class Newton:
-    """The moving state of one descent. `here` is the lowest point so far, and `model` the bowl around it."""
+    """The moving state of one descent. `here` is the lowest point so far, and `model` the bowl around it.
+
+    `sizes` holds each parameter's size, `frame` the probes of the next survey, and `longest` how far a probe
+    may move each parameter. Three changes of the loss are too small to mean anything: `doubt` is its
+    round-off and noise, `least_rise` what the parameters' last digits are worth, and `nothing` a gain too
+    small to crawl after.
+    """
 
     def __init__(self, terrain: Terrain, start: Point, sizes: Vector, frame: Frame, gait: Gait) -> None:
         self.terrain, self.here, self.frame, self.gait = terrain, start, frame, gait
@@ -47,6 +52,12 @@ class Newton:
         self.sizes, self.doubt, self.least_rise = sizes, terrain.doubt(start.loss), 0.0
         self.nothing, self.cornered, self.longest = 0.0, False, LONGEST_PROBE * sizes
         self.model: Model | None = None
+
+    @property
+    def bowl(self) -> Model:
+        """The model, once there has been a survey."""
+        assert self.model is not None
+        return self.model
 
     def walk(self, surveys: list[Survey]) -> Generator[Point, None, Inspection | None]:
         """Descend by each survey in turn, and inspect the end. None means that the bowls were no guide."""
@@ -56,6 +67,11 @@ class Newton:
             settled = yield from self._descend(surveys[0], hands_over=len(surveys) > 1)
             for survey in surveys[1:] if not self.cornered else ():
                 settled = yield from self._take_over(survey, settled)
+            if self.cornered and self._is_rounded():
+                self.cornered = False
+                if self.measure(surveys[0], self.here.params, self.here.loss):
+                    continue
+                break
             if self.cornered:
                 return Inspection("corner", self.sizes, self.here.params, self.here.loss)
             found = self._inspect()
@@ -107,8 +123,7 @@ class Newton:
         return False
 
     def _open_model(self) -> Model:
-        assert self.model is not None
-        return facing(self.model, self.here.params, self.terrain.limits, self.radius)
+        return facing(self.bowl, self.here.params, self.terrain.limits, self.radius)
 
     def _is_confirmed(self, survey: Survey) -> bool:
         """Whether the exact slope agrees that the last bowl's bottom is here, which saves a survey."""
@@ -135,41 +150,15 @@ class Newton:
 
     def _is_nothing(self, gain: float) -> bool:
         """Whether a gain is lost beside the fall so far, and beside a tiny move of the parameters."""
-        assert self.model is not None
         sizes = np.maximum(np.abs(self.here.params), 1e-3 * self.first_sizes)
-        energy = float(np.abs(self.model.matrix.diagonal()).dot(sizes * sizes))
+        energy = float(np.abs(self.bowl.matrix.diagonal()).dot(sizes * sizes))
         self.nothing = min(1e-19 * energy, 1e-15 * (self.first_loss - self.here.loss))
         return gain <= self.nothing
 
     def _meets_corner(self) -> bool:
-        assert self.model is not None
-        reach = np.minimum(1e-5 * self.sizes, 0.1 * self.model.units)
+        reach = np.minimum(1e-5 * self.sizes, 0.1 * self.bowl.units)
         self.cornered = is_cornered(self.terrain, self.here, reach, 1e4 * self.doubt + self.least_rise)
         return self.cornered
-
-    def runs_off(self, far: Mask, survey: Survey) -> bool:
-        """Whether the loss is the same with the `far` parameters doubled, once the rest adjust."""
-        params, limits = self.here.params, self.terrain.limits
-        place = clip(np.where(far, 2 * params, params), limits)
-        low, high = (
-            (np.full(len(far), -np.inf), np.full(len(far), np.inf))
-            if limits is None
-            else (limits.low, limits.high)
-        )
-        beyond = Limits(np.where(far & (params > 0), place, low), np.where(far & (params < 0), place, high))
-        start = Point(place, self.terrain.loss(place), self.here.slope)
-        if not (beyond.free.all() and math.isfinite(start.loss)):
-            return False
-        terrain = replace(self.terrain, limits=beyond, thrifty=True)
-        other = Newton(terrain, start, self.sizes, self.frame, self.gait)
-        for _ in islice(other.walk([survey]), max(3, min(20, 300 // len(far)))):
-            pass
-        scale = abs(self.here.loss)
-        return (
-            -1e-2 * scale - 10 * self.doubt
-            <= other.here.loss - self.here.loss
-            <= 1e-7 * scale + 10 * self.doubt
-        )
 
     def _search(self, model: Model) -> tuple[Vector, float] | None:
         """A lower place, found by shrinking the trusted radius; it grows where the bowl proves right."""
@@ -253,14 +242,19 @@ class Newton:
         self.model = Model.of(
             slope, matrix, np.minimum(self.gait.stride * self.sizes, np.sqrt(2 * depth / bends))
         )
+        self._lay_probes(bends, depth)
+        return True
+
+    def _lay_probes(self, bends: Vector, depth: float) -> None:
+        """A probe should lift the loss by far more than its doubt, and by far less than its size."""
+        loss, model = self.here.loss, self.bowl
         span = float(bends.dot(self.sizes * self.sizes)) or math.inf
         rise = max(math.sqrt(self.doubt) * math.sqrt(min(abs(loss), span)), 100 * self.doubt, self.least_rise)
         blur = self.doubt / span
         longest = max(LONGEST_PROBE, min(3 * math.sqrt(rise / depth), 1.0), min(3 * blur**0.25, 0.1))
         self.longest = longest * self.sizes
-        is_plain = longest == LONGEST_PROBE and self.model.curvatures[0] > ROUND * self.model.curvatures[-1]
-        self.frame = self.model.frame(rise, self.longest, is_plain and not self.terrain.noise)
-        return True
+        is_plain = longest == LONGEST_PROBE and model.curvatures[0] > ROUND * model.curvatures[-1]
+        self.frame = model.frame(rise, self.longest, is_plain and not self.terrain.noise)
 
     def margin(self) -> float:
         """The least change of the loss that surely means something."""
@@ -280,9 +274,20 @@ class Newton:
                     return replace(found, ground="level", direction=probe)
         return found
 
+    def _is_rounded(self) -> bool:
+        """Whether what passed for a corner is one of the steps of a loss that has few digits."""
+        before = self.terrain.noise
+        if (
+            not before
+            and self._noise_changed()
+            and self.terrain.noise > 1e-10 * abs(self.here.loss) + self.least_rise
+        ):
+            return True
+        self.terrain.noise = before
+        return False
+
     def _noise_changed(self) -> bool:
-        assert self.model is not None
-        direction = 1e-13 * np.abs(self.here.params) + 1e-10 * self.model.units
+        direction = 1e-13 * np.abs(self.here.params) + 1e-10 * self.bowl.units
         noise = measure_noise(self.terrain, self.here.params, self.here.loss, direction)
         changed = noise > 4 * self.doubt or noise < self.terrain.noise / 10
         if changed:

@@ -1,0 +1,87 @@
+"""Functions and options as people write them out of habit from other minimisers."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+from downslope import DescentWarning, InputError, minimize
+from downslope.functions.tracing import through_conversions
+
+ANSWER = np.linspace(1, 2, 40)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda p: np.sum((np.asarray(p, dtype=float) - ANSWER) ** 2),
+        lambda p: np.sum((np.array(p) - np.array(ANSWER.tolist())) ** 2),
+        lambda p: float(np.sum((p - ANSWER) ** 2)),
+        lambda p: np.sum((p - ANSWER) ** 2).item(),
+        lambda p: optimize.rosen(p / ANSWER),
+    ],
+)
+def test_conversions_do_not_cost_the_autodiff(loss):
+    run = minimize(loss, np.zeros(40))
+    assert run.settings["slopes"] == "autodiff"
+    assert run.params == pytest.approx(ANSWER)
+    assert type(np) is ModuleType
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda p: (p[0] - 2) ** 2 + math.cosh(p[1] - 1), lambda p: 2 * float(np.sum((p - [2, 1]) ** 2))]
+)
+def test_a_float_on_the_way_to_the_loss_is_nudged(loss):
+    run = minimize(loss, [0, 1])
+    assert run.settings["slopes"] == "nudge"
+    assert run.params == pytest.approx([2, 1])
+
+
+def test_other_threads_never_see_the_stand_ins():
+    original = np.asarray
+    with through_conversions(), ThreadPoolExecutor(1) as pool:
+        assert np.asarray is not original
+        assert pool.submit(lambda: np.asarray).result() is original
+    assert np.asarray is original
+
+
+def test_one_pair_of_bounds_serves_all_parameters():
+    assert minimize(lambda p: -np.log(p), 0.5, bounds=(0, 1)).params == 1
+    assert minimize(lambda p: np.sum((p - [-1, 2]) ** 2), [1, 1], bounds=(0, None)).params == pytest.approx(
+        [0, 2]
+    )
+
+
+def test_residuals_may_come_in_parts_of_any_length():
+    run = minimize(lambda p: [p[0] - np.array([1, 2, 3]), p[1] - np.array([4, 6])], [0, 0], residuals=True)
+    assert run.params == pytest.approx([2, 5])
+
+
+@pytest.mark.parametrize(
+    ("loss", "options", "message"),
+    [
+        (lambda w, b: w * w + b * b, {}, "all the parameters in its first argument"),
+        (lambda p: (p @ p, 2 * p), {}, "gradient="),
+        (lambda p: -np.log(p).sum(), {"bounds": (0, 1)}, r"'params\[0\]' is on a bound"),
+    ],
+)
+def test_a_habit_that_does_not_fit_is_named(loss, options, message):
+    with pytest.raises(InputError, match=message):
+        minimize(loss, [0, 0.5], **options)
+
+
+def test_a_type_error_inside_the_function_stays_the_users_own():
+    with pytest.raises(TypeError, match="has no len"):
+        minimize(lambda p: len(p), 0)
+
+
+@pytest.mark.parametrize("rate", [None, 0.1])
+def test_an_error_of_arithmetic_that_blocks_the_way_is_shown(rate):
+    def loss(p):
+        return (p[0] - 1) ** 2 + (p[1] - 2) ** 2 + (1 // 0 if p[0] > 0.5 else 0)
+
+    with pytest.warns(DescentWarning, match="raised ZeroDivisionError"):
+        minimize(loss, [0, 0], learning_rate=rate)
