@@ -98,15 +98,16 @@ def walk_curved(
             direction, gain = guide.aim(here)
             rate, age = gain / last_gain, 0
         is_level = gain <= goal or (gain <= noise and rate > 0.5)
-        if is_level or (gain <= FLAT * stake and rate > FAST):
+        is_flat_out = gain <= FLAT * stake + 100 * noise
+        if is_level or (is_flat_out and rate > FAST):
             if terrain.is_bottomless(here, direction):
-                if gain <= FLAT * stake:
+                if is_flat_out:
                     return "unbounded"
             elif is_level:
                 return "converged"
         there = guide.follow(here, direction, noise) if gain < math.inf else None
         if there is None:
-            return "converged" if gain <= STALLED * stake + noise else "stalled"
+            return "converged" if gain <= STALLED * abs(here.loss) + noise else "stalled"
         here, age, last_gain = there, age + 1, gain
 
 

@@ -73,14 +73,14 @@ def tweedie_curvature(raw: Any, target: Any, shape: Any) -> Any:
 
 
 def logistic(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
-    sign = 1 - 2 * target
+    sign = 1.0 - 2.0 * target
     wrongness, odds = sign * raw, exp(-np.abs(raw))
     return log1p(odds) + np.maximum(wrongness, 0.0), sign * np.maximum(odds, wrongness > 0) / (1 + odds)
 
 
 def logistic_curvature(raw: Any, target: Any, shape: Any) -> Any:
     odds = exp(-np.abs(raw))
-    return odds / ((1 + odds) * (1 + odds))
+    return odds / np.square(1.0 + odds)
 
 
 def softmax(raw: Any, target: Any, slope: Any) -> Any:

@@ -78,7 +78,7 @@ def as_labels(cells: Cells) -> Labels:
             whole = whole - low if low else whole
             present = np.bincount(whole) > 0
             codes = whole if present.all() else (np.cumsum(present) - 1)[whole]
-            return Labels(codes, _distinct(cells, (np.flatnonzero(present) + low).astype(values.dtype)))
+            return Labels(codes, _distinct(cells, (present.nonzero()[0] + low).astype(values.dtype)))
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) and np.isnan(distinct[-1]):
         distinct, codes = distinct[:-1], np.where(codes == len(distinct) - 1, -1, codes)

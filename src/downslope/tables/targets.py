@@ -48,14 +48,14 @@ def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tu
     """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
     labels = _labels(values, rows)
     distinct: Any = labels.distinct
-    present = np.flatnonzero(np.bincount(labels.codes, weight))
+    present = np.bincount(labels.codes, weight).nonzero()[0]
     _check_classes(labels, len(present))
     classes = _class_array([distinct[code] for code in present], values)
     if len(classes) < 2:
         raise InputError(
             f"The target has only one class, {listing(classes)}, so there is nothing to tell apart."
         )
-    order = np.argsort(classes)
+    order = classes.argsort()
     positions = np.zeros(len(distinct))
     positions[present[order]] = np.arange(len(order))
     return classes[order], positions[labels.codes]

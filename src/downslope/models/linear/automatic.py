@@ -10,6 +10,7 @@ from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run
 from downslope.models.linear.cornered import CorneredTerrain
 from downslope.models.linear.setup import Setup
+from downslope.models.linear.small import SmallTerrain
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import LinearTerrain
 from downslope.words import count, listing, number
@@ -24,7 +25,8 @@ RIDGE_BOWL = 1000  # Coefficients past which one dense curvature for a whole pat
 
 def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> tuple[Run, Vector | None]:
     """The run; and, if the loss has no bottom, the direction in which the vector runs off."""
-    options, terrain, start = setup.options, make_terrain(setup, surface, can_run_off), setup.flat_start()
+    options, start = setup.options, setup.flat_start()
+    terrain = make_terrain(setup, surface, can_run_off, start=start)
     terrain.begin(start)
     if setup.sample:
         start = _fit_sample(setup, terrain, start)
@@ -45,14 +47,22 @@ def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> 
 
 
 def make_terrain(
-    setup: Setup, surface: Surface, can_run_off: bool = False, is_path: bool = False
+    setup: Setup,
+    surface: Surface,
+    can_run_off: bool = False,
+    is_path: bool = False,
+    start: Vector | None = None,
 ) -> LinearTerrain:
-    """A path of ridges is a bowl with no corners, unless it is too wide for that."""
+    """A path of ridges is a bowl with no corners, unless it is too wide for that.
+
+    Given the `start` of a single descent, a small table is held whole.
+    """
     survey, units = setup.survey, surface.units
     round_off = float(np.finfo(np.float32 if survey.is_single else np.float64).eps)
     facts = surface, setup.columns, setup.sample, survey.least_weight, round_off, can_run_off
     if surface.lasso is None and units.bounds is None and not (is_path and units.size <= RIDGE_BOWL):
-        return LinearTerrain(*facts)
+        small = SmallTerrain(*facts)
+        return small if start is not None and small.hold(start) else LinearTerrain(*facts)
     return CorneredTerrain(*facts, is_path=is_path)
 
 

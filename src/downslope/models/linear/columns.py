@@ -61,7 +61,7 @@ class Columns:
 
     def constant_findings(self, names: Coefficients, free: np.ndarray, held: np.ndarray) -> list[Finding]:
         numbers = len(names.encoding.number_positions)
-        idle = np.flatnonzero(~(free | held)[1 : 1 + numbers]) + 1
+        idle = (~(free | held)[1 : 1 + numbers]).nonzero()[0] + 1
         single = [name for name, span in names.categories.items() if span.stop - span.start == 1]
         total = len(idle) + len(single)
         if not total:

@@ -54,7 +54,7 @@ class Setup:
         facts = survey.facts
         if not np.isfinite(facts.scatter + facts.mean).all():
             problem.refuse_infinite(threads)
-        names = Coefficients.of(encoding, np.flatnonzero(facts.missing), problem.classes)
+        names = Coefficients.of(encoding, facts.missing.nonzero()[0], problem.classes)
         columns = Columns.from_facts(facts, names)
         units = choose_units(columns, names, survey.dense_numbers, options, compiled)
         sample = MemoryEngine.of(survey.sample, threads) if survey.sample else None

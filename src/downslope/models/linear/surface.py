@@ -40,7 +40,7 @@ class Surface:
         return self.units.size + self.loss.has_scale
 
     @cached_property
-    def _vector_ridge(self) -> np.ndarray | None:
+    def vector_ridge(self) -> np.ndarray | None:
         return self.by_entry(self.ridge) if self.ridge.any() else None
 
     def by_entry(self, strengths: np.ndarray) -> Vector:
@@ -61,9 +61,9 @@ class Surface:
         return self.add_ridge(self.bare(params))
 
     def add_ridge(self, bare: Point) -> Point:
-        if self._vector_ridge is None:
+        if self.vector_ridge is None:
             return bare
-        pull = self._vector_ridge * bare.params
+        pull = self.vector_ridge * bare.params
         return Point(bare.params, bare.loss + 0.5 * float(pull @ bare.params), bare.slope + pull)
 
     def bare(self, params: Vector) -> Point:

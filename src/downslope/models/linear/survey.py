@@ -201,7 +201,7 @@ def _fits_single(facts: Facts) -> bool:
 
 def _first_values(dense: np.ndarray) -> np.ndarray:
     values = to_host(dense[0]).astype(np.float64)
-    for column in np.flatnonzero(values != values):
+    for column in (values != values).nonzero()[0]:
         values[column] = np.nan_to_num(float(dense[int(np.isnan(dense[:, column]).argmin()), column]))
     return values
 

@@ -21,6 +21,7 @@ from downslope.tables.block import Block
 
 JOINT_WIDTH = 1500  # Coefficients up to which the curvature between classes is measured too.
 SINGLE_WEAK = 1e-4  # What `WEAK` is to float64.
+FAR_MOVE = 0.5  # With no bottom, each step moves some logit by about 1, however little it gains.
 MOVED = 1e-3  # A rough measure is worth repeating only after the loss has changed by this share.
 
 
@@ -147,16 +148,20 @@ class LinearTerrain:
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         if not self.can_run_off:
             return False
-        surface, units = self.surface, self.surface.units
+        surface = self.surface
         if step is None:  # A single row on the wrong side of the boundary would cost log(2).
             self.runaway = here.params
             return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * self.least_weight
         self.runaway = step
+        return self._moves_far(step)
+
+    def _moves_far(self, step: Vector) -> bool:
+        surface, units = self.surface, self.surface.units
         move = units.design_step(step)
         reach = np.maximum(self.columns.high - units.centre, units.centre - self.columns.low)
-        if (np.abs(move) @ reach).max() < 0.5:
+        if (np.abs(move) @ reach).max() < FAR_MOVE:
             return False
-        return max(surface.engine.map(partial(_longest_move, units.design, move))) >= 0.5
+        return max(surface.engine.map(partial(_longest_move, units.design, move))) >= FAR_MOVE
 
     def _guide(self) -> Guide:
         return SmoothGuide(self)

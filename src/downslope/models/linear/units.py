@@ -38,7 +38,7 @@ class Units:
 
     @cached_property
     def chosen(self) -> np.ndarray:
-        return np.flatnonzero(self.free)
+        return self.free.nonzero()[0]
 
     @cached_property
     def size(self) -> int:
@@ -102,6 +102,10 @@ class Units:
 
     def show(self, point: Point) -> Point:
         """A point in the user's units and order."""
+        if self._is_plain:  # The same as below, in a third of the time.
+            coef, slope = point.params[: self.size] / self.scale, point.slope[: self.size] * self.scale
+            coef[0] -= coef.dot(self.centre)
+            return Point(coef, point.loss, slope + slope[0] * self.centre)
         coef = self.user_coef(point.params)
         slope = self.by_output(point.slope) * self.chosen_scale
         if not self._all_free:
@@ -111,6 +115,10 @@ class Units:
         if self.names.categories:
             coef, slope = coef[:, self.names.columns], slope[:, self.names.columns]
         return Point(coef.ravel(), point.loss, slope.ravel())
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return self._all_free and self.outputs == 1 and self.bounds is None
 
     @cached_property
     def _free_centre(self) -> np.ndarray:
