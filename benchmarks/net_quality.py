@@ -39,6 +39,10 @@ class Split:
 
     def error(self, model) -> float:
         """RMSE, or log loss."""
+        with warnings.catch_warnings(action="ignore", category=downslope.DescentWarning):  # Unseen levels.
+            return self._error(model)
+
+    def _error(self, model) -> float:
         if not self.has_classes:
             return float(np.sqrt(np.mean((model.predict(self.X_test) - self.y_test) ** 2)))
         chances = model.predict_proba(self.X_test)[self.y_test[:, None] == model.classes_]
@@ -74,20 +78,21 @@ def peer_errors() -> dict[str, dict[str, float]]:
     return json.loads((TABLES / "peers.json").read_text())["error"]
 
 
-def show_errors(errors: dict[str, float]) -> None:
+def show_errors(errors: dict[str, float], times: list[tuple[float, float]]) -> None:
     peers = peer_errors()
     ratios = {
         peer: {name: error / peers[name][peer] for name, error in errors.items() if peer in peers[name]}
         for peer in GOALS
     }
-    print(f"\n| table | error | over {' | over '.join(GOALS)} |\n|---|---|{'---|' * len(GOALS)}")
-    for name, error in errors.items():
+    print(f"\n| table | time | the MLP's | error | over {' | over '.join(GOALS)} |")
+    print("|---" * (4 + len(GOALS)) + "|")
+    for (name, error), (ours, theirs) in zip(errors.items(), times, strict=True):
         cells = (f"{ratios[peer][name]:.3f}" if name in ratios[peer] else "" for peer in GOALS)
-        print(f"| {name} | {error:.5g} | {' | '.join(cells)} |")
+        print(f"| {name} | {ours:.2f} s | {theirs:.2f} s | {error:.5g} | {' | '.join(cells)} |")
     for which, (title, summary) in enumerate({"median": np.median, "worst": np.max}.items()):
         found = {peer: summary(list(ratios[peer].values()) or [np.nan]) for peer in GOALS}
         cells = (f"{found[peer]:.3f}{', missed' * bool(found[peer] > GOALS[peer][which])}" for peer in GOALS)
-        print(f"| {title} | | {' | '.join(cells)} |")
+        print(f"| {title} | | | | {' | '.join(cells)} |")
 
 
 def run(only: str) -> None:
@@ -98,11 +103,10 @@ def run(only: str) -> None:
     for name in (name for name in peer_errors() if only in name):
         split = standard_split(name)
         (ours, net), (theirs, _) = best_time(split.net, 1.0), best_time(split.mlp, 1.0)
-        show_row(f"default net, {name}", ours, "scikit-learn's MLP", theirs, 0)
         errors[name] = split.error(net)
         times.append((ours, theirs))
     if times:
         ours, theirs = np.exp(np.log(times).mean(axis=0))
         show_row("default net, geometric mean", ours, "scikit-learn's MLP", theirs, 2)
-        show_errors(errors)
+        show_errors(errors, times)
     return None

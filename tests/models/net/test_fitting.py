@@ -281,3 +281,8 @@ def test_the_gpu_follows_the_cpu(classes, cupy, r):
 def test_refusals(options, extra, message):
     with warnings.catch_warnings(action="error"), pytest.raises(InputError, match=message):
         NetRegressor(**options).fit(*XOR, **extra)
+
+
+def test_a_target_whose_squares_overflow_is_refused():
+    with pytest.raises(InputError, match="larger units"):
+        NetRegressor().fit(XOR[0], XOR[1] * 1e200)

@@ -80,6 +80,8 @@ def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
             f"The weights are those of epoch {run.kept_epoch:,}, where the loss on {rows} was lowest "
             f"({number(run.history.validation_loss[run.kept_epoch])})."
         )
+        if run.converged and run.kept_epoch < run.epochs:
+            story[-1] += " That is the bottom that counts, so the rest of the budget was not used."
     return story
 
 

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from downslope.errors import InputError
 from downslope.models.losses import Loss
 from downslope.models.net.scaling import Rows
 from downslope.tables.block import Block
+
+LARGEST_SPAN = 1e140
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,13 @@ def learn_units(sample: Block, loss: Loss, totals: np.ndarray, is_whole: bool) -
     target = sample.target - offset
     median = float(np.median(target))
     span = float(np.abs(target - median).max())
+    if span > LARGEST_SPAN:
+        raise InputError(f"The target spans {span:.3g}, so its squared errors overflow. Use larger units.")
     if span == 0:
         return Units(median, (1e-12 if is_whole else 1.0) * (abs(median) or 1.0))
     if loss.has_scale and (usual := float(np.median(np.abs(target - median)))):
         return Units(median, 1.5 * usual)
-    shares = (target - median) / span  # Squares of the raw target could overflow.
+    shares = (target - median) / span  # Squares of a tiny target would vanish.
     mean = float(np.average(shares, weights=weights))
     deviation = float(np.sqrt(np.average((shares - mean) ** 2, weights=weights)))
     return Units(median + mean * span, deviation * span)
