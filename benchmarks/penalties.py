@@ -37,8 +37,8 @@ def fitted_by(makers, X, y):
     return {name: lambda tol, make=make: make(tol).fit(X, y) for name, make in makers.items()}
 
 
-def lasso(name, loss, X, y, goal):
-    alpha = SHARE * strongest(X, y)
+def lasso(name, loss, X, y, goal, alpha=None):
+    alpha = alpha or SHARE * strongest(X, y)
 
     def objective(model):
         coef = np.atleast_2d(model.coef_)
@@ -70,10 +70,10 @@ def dense_lasso(loss, goal, name):
     lasso(name, loss, X, target(X, loss, active=ACTIVE), goal)
 
 
-def a9a(name):
+def a9a(name, is_weak=False):
     X, y = load_svmlight_file(SHARED_DATA / "sparse" / "a9a.svm.gz")
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    lasso(name, "log", X, (y > 0).astype(int), 3)
+    lasso(name, "log", X, (y > 0).astype(int), 3, 1 / len(y) if is_weak else None)
 
 
 def path(name):
@@ -174,6 +174,7 @@ PROBLEMS = {
     "lasso, 1,000 × 5,000, a path of 50": path,
     "L1 logistic, 200,000 × 200": partial(dense_lasso, "log", 3),
     "L1 logistic, a9a": a9a,
+    "L1 logistic, a9a, at scikit-learn's default C = 1": partial(a9a, is_weak=True),
     "Huber, 1,000,000 × 50": huber,
     "gamma, 1,000,000 × 50": partial(skewed, "gamma", 2),
     "Tweedie, 1,000,000 × 50": partial(skewed, "tweedie", 1.5),
@@ -184,5 +185,5 @@ PROBLEMS = {
 
 def run(only: str) -> None:
     for name, problem in PROBLEMS.items():
-        if only in name and (SHARED_DATA.is_dir() or problem is not a9a):
+        if only in name and (SHARED_DATA.is_dir() or "a9a" not in name):
             problem(name)

@@ -16,6 +16,7 @@ from downslope.descent.point import Objective, Point, Vector
 
 # A slope must beat the charge by this share to leave zero. The twin of a column in use ties, up to round-off.
 TIE = 1e-10
+STILL_STEEP = 0.7  # The share of the slope, left at the end of a step, that makes a longer one worth a try.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,10 @@ def approach(objective: Objective, here: Point, target: Vector, gain: float, noi
     for _ in range(TRIES):
         there = objective(params)
         rise = there.loss - here.loss
-        if rise <= noise - ENOUGH_FALL * share * gain and np.isfinite(there.slope).all():
+        if (
+            rise <= (noise if gain <= noise else -ENOUGH_FALL * share * gain)
+            and np.isfinite(there.slope).all()
+        ):
             return there
         if share * gain < 1e-3 * noise:
             break
@@ -101,3 +105,16 @@ def approach(objective: Objective, here: Point, target: Vector, gain: float, noi
         share *= min(best, 0.5) if best > 0.1 else 0.1
         params = here.params + share * (target - here.params)
     return None
+
+
+def carry_on(objective: Objective, corners: Corners, here: Point, there: Point) -> Point:
+    """Lengthen the step from `here` to `there` while the loss falls almost as steeply as at first."""
+    step = there.params - here.params
+    for _ in range(TRIES):
+        if not there.slope @ step < STILL_STEEP * (here.slope @ step) < 0:
+            break
+        further = objective(clip(there.params + 3 * step, corners.face(there.params, there.slope)))
+        if not further.loss < there.loss:
+            break
+        there, step = further, 4 * step
+    return there

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from downslope.descent.corners import Corners, approach
+from downslope.descent.corners import Corners, approach, carry_on
 from downslope.descent.curved import REMEMBERED_STEPS
 from downslope.descent.limits import Limits, Mask
 from downslope.descent.memory import StepMemory
@@ -52,7 +52,7 @@ class CorneredTerrain(LinearTerrain):
         self._bowl: Bowl | None = None
         self._memory: StepMemory | None = None
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
-        self._repeated, self._caution = units.chosen[:0], 0.0
+        self._repeated, self._caution, self._last_gain = units.chosen[:0], 0.0, 0.0
         self._adopt(surface)
 
     def __call__(self, params: Vector) -> Point:
@@ -101,11 +101,13 @@ class CorneredTerrain(LinearTerrain):
         return target - here.params, self._gain
 
     def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
-        bare, smooth = self._bare, self._smooth
+        bare, smooth, self._last_gain = self._bare, self._smooth, self._gain
         there = approach(self, here, self._target, self._gain, noise)
         if there is None:
             return None
         self._caution = self._caution / 4 if there.params is self._target else 1.0
+        if there.params is self._target and self._gain > noise:
+            there = self(carry_on(self, self._corners, here, there).params)
         if self._memory is not None:
             self._memory.remember(smooth, self._smooth)
         elif self._bowl and self._gain > noise and not (self.is_exact and self.surface.loss.row is squared):
@@ -142,12 +144,12 @@ class CorneredTerrain(LinearTerrain):
         if self._working.any() and not (wanted & ~self._working).any():
             return
         used, most = int(in_use.sum()), self._most // units.outputs
-        least = min(used + SPARE_COLUMNS // units.outputs + 1, len(in_use))
+        least = min(used + SPARE_COLUMNS // units.outputs + 1, len(units.chosen))
         if least > most:
             self._go_wide(here.params)
             return
         size = least + min(max(2 * (int(wanted.sum()) - used), used // 4), used)
-        size = len(in_use) if units.size <= ALL_COLUMNS or self._bowl_is_loss else size
+        size = len(units.chosen) if units.size <= ALL_COLUMNS or self._bowl_is_loss else size
         urge = units.by_output(np.maximum(*self._corners.falls(here.params, self._smooth.slope))).max(axis=0)
         order = np.argsort(-np.where(in_use, np.inf, urge), kind="stable")
         self._working, self._bowl = np.zeros(len(order), bool), None
@@ -192,9 +194,12 @@ class CorneredTerrain(LinearTerrain):
         return step
 
     def _least_bends(self, here: Point) -> Vector:
-        """Rows that are all but certain leave a column no curvature, and its step would know no limit."""
+        """Rows that are all but certain leave a column no curvature, and its step would know no limit.
+
+        Huber's scale is held back by the last gain, or it would vanish before the coefficients had settled.
+        """
         if self.surface.loss.link == "identity":
-            return np.zeros(len(here.slope))
+            return np.where(np.arange(len(here.params)) < self.surface.units.size, 0.0, self._last_gain)
         return np.abs(here.slope) / (self._reach + np.abs(here.params))
 
     @cached_property

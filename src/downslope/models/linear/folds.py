@@ -154,7 +154,9 @@ def _given_folds(setup: Setup, cv: Any) -> list[Fold]:
     starts = dict(zip(spans, np.cumsum([0, *spans.values()]).tolist(), strict=False))
     folds = []
     try:
-        for pair in cv.split(np.empty((rows, 0)), to_host(table.target)) if hasattr(cv, "split") else cv:
+        for pair in (
+            cv.split(np.empty((rows, 0)), to_host(setup.problem.block.target)) if hasattr(cv, "split") else cv
+        ):
             training, held_out = (_marks(positions, rows)[kept] for positions in pair)
             folds.append(
                 Fold(*(partial(_marked, starts, np.packbits(each)) for each in (training, held_out)))

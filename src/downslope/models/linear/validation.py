@@ -8,7 +8,7 @@ import numpy as np
 from downslope.descent.point import Vector
 from downslope.descent.progress import Progress
 from downslope.descent.run import Finding, Run
-from downslope.engines.engine import Engine, add_up
+from downslope.engines.engine import Engine, Sums, add_up
 from downslope.engines.memory import MemoryEngine
 from downslope.errors import InputError
 from downslope.models.linear.design import Design
@@ -112,6 +112,6 @@ def _score(surface: Surface, engine: Engine, path: list[Vector]) -> tuple[np.nda
     return surface.loss.shown * (losses + constant), surface.loss.total_weight(totals)
 
 
-def _losses(design: Design, fits: list[tuple[Loss, np.ndarray]], block: Block) -> tuple[np.ndarray, ...]:
+def _losses(design: Design, fits: list[tuple[Loss, np.ndarray]], block: Block) -> Sums:
     losses = [float(design.loss_and_slope(loss, coef, block)[0]) for loss, coef in fits]
     return np.array(losses), *_totals(fits[0][0], block)
