@@ -82,7 +82,7 @@ def walk_curved(
     terrain: Terrain, guide: Guide, here: Point, precision: float, tol: float | None = None
 ) -> Walk:
     """Stop when the next step could gain no more than `precision` times the stake, or by `tol` if given."""
-    age, last_gain = 0, math.inf
+    age, last_gain, least_gain = 0, math.inf, math.inf
     while True:
         yield here
         if is_flat(here, None, tol):
@@ -97,7 +97,7 @@ def walk_curved(
                 guide.forget()
             direction, gain = guide.aim(here)
             rate, age = gain / last_gain, 0
-        is_level = gain <= goal or (gain <= noise and rate > 0.5)
+        is_level = gain <= goal or 0.5 * least_gain < gain <= noise
         is_flat_out = gain <= FLAT * stake + 100 * noise
         if is_level or (is_flat_out and rate > FAST):
             if terrain.is_bottomless(here, direction):
@@ -108,7 +108,7 @@ def walk_curved(
         there = guide.follow(here, direction, noise) if gain < math.inf else None
         if there is None:
             return "converged" if gain <= STALLED * abs(here.loss) + noise else "stalled"
-        here, age, last_gain = there, age + 1, gain
+        here, age, last_gain, least_gain = there, age + 1, gain, min(gain, least_gain)
 
 
 def _aim(terrain: Terrain, memory: StepMemory, here: Point) -> tuple[Vector, float]:

@@ -48,3 +48,12 @@ def test_the_default_ridge_is_free_of_the_targets_unit(loss, r):
     frame, y = pd.DataFrame({"k": r.integers(0, 40, 300).astype(str)}), r.gamma(2, 1, 300)
     plain, scaled = (LinearRegressor(loss).fit(frame, y * unit).predict(frame) / unit for unit in (1, 1e4))
     assert_allclose(scaled, plain, rtol=1e-7)
+
+
+def test_a_path_goes_on_after_the_scale_has_vanished(r):
+    X, y = few_rows(r)
+    path = LinearRegressor("huber", l1_ratio=1, alphas=[0.01, 0.003, 1e-4]).path(X, y)
+    separate = [
+        LinearRegressor("huber", l1_ratio=1, alpha=alpha).fit(X, y).run_.loss for alpha in path.alphas
+    ]
+    assert_allclose(path.loss, separate, rtol=1e-7)

@@ -21,6 +21,7 @@ SMALL_ROWS, SMALL_PRECISION = 10_000, 1e-12  # The share of the loss that may be
 # effect. Weaker penalties are slow to fit when columns outnumber rows, and only learn the noise.
 LASSO_END, WIDE_LASSO_END = 1e-4, 1e-3
 RIDGE_START, RIDGE_END, WIDE_RIDGE_END = 300.0, 1e-6, 1e-3
+VANISHED_SCALE = 1e-8  # Of Huber's first. The loss is all corners then, so the next fit gets the first again.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Path:
                 terrain.change_penalty(surface, params)
             point, stop = _settle(terrain, params, precision)
             params = point.params
+            if surface.loss.has_scale and params[-1] < np.log(VANISHED_SCALE):
+                terrain, params = None, np.append(params[:-1], 0.0)
             yield point, stop == "converged"
 
 
