@@ -88,3 +88,15 @@ def test_a_history_keeps_every_loss_and_a_bounded_path():
     assert history.loss == list(range(500))
     assert len(history.points) * len(start) <= NUMBERS_KEPT + len(start)
     assert (history.params[0][0], history.params[-1][0]) == (0, 499)
+
+
+def test_a_coarse_memory_of_long_vectors_agrees_with_a_fine_one(r):
+    weights, memories = r.uniform(1, 9, 70_001), (StepMemory(6), StepMemory(6, coarse=True))
+    for step in r.normal(size=(8, len(weights))):
+        for memory in memories:
+            memory.add(step, weights * step, float(step @ (weights * step)))
+    slope = r.normal(size=len(weights))
+    fine, coarse = (memory.direction(slope, lambda each: each / 5) for memory in memories)
+    assert np.abs(coarse - fine).max() < 1e-5
+    # The newest change of slope must lead back along the newest step.
+    assert np.abs(memories[0].direction(weights * step, lambda each: each / 5) + step).max() < 1e-9

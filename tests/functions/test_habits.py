@@ -85,3 +85,10 @@ def test_an_error_of_arithmetic_that_blocks_the_way_is_shown(rate):
 
     with pytest.warns(DescentWarning, match="raised ZeroDivisionError"):
         minimize(loss, [0, 0], learning_rate=rate)
+
+
+def test_a_bug_in_a_later_branch_of_the_formula_is_the_users_own():
+    with pytest.raises(ValueError, match="invalid literal"):
+        minimize(
+            lambda p: np.sum((p - 1) ** 2), [0, 0], gradient=lambda p: 2 * (p - 1) if p[0] < 0.5 else int("x")
+        )

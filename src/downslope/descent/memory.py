@@ -1,5 +1,6 @@
 """Curvature learnt from recent steps (L-BFGS; Nocedal and Wright, Numerical Optimization, 7.2)."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,8 +9,8 @@ from downslope.descent.point import Point, Vector, inner
 
 # Numbers in one matrix product. Larger ones wake BLAS's threads, which then wait on memory or on a busy core.
 BLOCK = 200_000
-# BLAS rounds the odd numbers at the end of a row in another order. In 32 bits that is enough to drive apart
-# parameters that play the same part, which costs many epochs. So rows are padded to a multiple of this.
+# BLAS rounds a short block, or the odd numbers at a block's end, in another order. In 32 bits that parts
+# parameters that should move alike, which costs epochs. So all blocks are padded to one multiple of this.
 LANES = 64
 
 
@@ -27,6 +28,7 @@ class StepMemory:
         self._steps = self._changes = np.empty((length, 0), np.float32 if coarse else float)
         self._bends, self._inverse = np.zeros(length), np.zeros((length, length))
         self._count, self._size = 0, 0
+        self._blocks: list[slice] = []
 
     def __len__(self) -> int:
         return min(self._count, len(self._bends))
@@ -47,16 +49,21 @@ class StepMemory:
         if not 1e-300 < bend < np.inf or not len(self._bends):
             return
         if self._size != len(step):
-            self._size, width = len(step), -(-len(step) // LANES) * LANES
-            self._steps, self._changes = np.zeros((2, len(self._bends), width), self._steps.dtype)
+            self._make_room(len(step))
         slot = self._count % len(self._bends)
         self._count += 1
         self._steps[slot, : len(step)], self._changes[slot, : len(step)] = step, change
         self._bends[slot] = bend
         inverse = self._inverse[: len(self), : len(self)]
         inverse[slot] = inverse[:, slot] = 0.0
-        inverse[:, slot] = inverse @ _products(self._steps[: len(self)], self._changes[slot]) / -bend
+        inverse[:, slot] = inverse @ self._products(self._steps[: len(self)], self._changes[slot]) / -bend
         inverse[slot, slot] = 1 / bend
+
+    def _make_room(self, size: int) -> None:
+        blocks = math.ceil(size * len(self._bends) / BLOCK)
+        width = math.ceil(size / blocks / LANES) * LANES
+        self._size, self._blocks = size, [slice(at * width, (at + 1) * width) for at in range(blocks)]
+        self._steps, self._changes = np.zeros((2, len(self._bends), blocks * width), self._steps.dtype)
 
     def refine(self) -> None:
         self._steps = self._steps.astype(float, copy=False)
@@ -73,28 +80,21 @@ class StepMemory:
             return guess(-slope)
         steps, changes, inverse = self._steps[:kept], self._changes[:kept], self._inverse[:kept, :kept]
         downhill = np.negative(slope, dtype=steps.dtype)
-        shares = inverse @ -_products(steps, downhill)
-        direction = guess(_plus_mix(downhill, shares, changes))
-        corrections = (self._bends[:kept] * shares + _products(changes, direction)) @ inverse
-        return _plus_mix(direction, -corrections, steps).astype(float, copy=False)
+        shares = inverse @ -self._products(steps, downhill)
+        direction = guess(self._plus_mix(downhill, shares, changes))
+        corrections = (self._bends[:kept] * shares + self._products(changes, direction)) @ inverse
+        return self._plus_mix(direction, -corrections, steps).astype(float, copy=False)
 
+    def _products(self, rows: Vector, vector: Vector) -> Vector:
+        """`rows @ vector`."""
+        rows = rows[:, : len(vector)]
+        first, *rest = (rows[:, block] @ vector[block] for block in self._blocks)
+        return sum(rest, first)
 
-def _products(rows: Vector, vector: Vector) -> Vector:
-    """`rows @ vector`."""
-    rows = rows[:, : len(vector)]
-    first, *rest = (rows[:, block] @ vector[block] for block in _blocks(rows))
-    return sum(rest, first)
-
-
-def _plus_mix(vector: Vector, shares: Vector, rows: Vector) -> Vector:
-    """`vector += shares @ rows`."""
-    shares = shares.astype(rows.dtype, copy=False)
-    for block in _blocks(rows):
-        part = vector[block]
-        part += (shares @ rows[:, block])[: len(part)]
-    return vector
-
-
-def _blocks(rows: Vector) -> list[slice]:
-    width = BLOCK // len(rows) // LANES * LANES
-    return [slice(first, first + width) for first in range(0, rows.shape[1], width)]
+    def _plus_mix(self, vector: Vector, shares: Vector, rows: Vector) -> Vector:
+        """`vector += shares @ rows`."""
+        shares = shares.astype(rows.dtype, copy=False)
+        for block in self._blocks:
+            part = vector[block]
+            part += (shares @ rows[:, block])[: len(part)]
+        return vector

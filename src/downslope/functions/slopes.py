@@ -16,7 +16,7 @@ from downslope.descent.run import Finding
 from downslope.descent.settings import Settings
 from downslope.errors import InputError
 from downslope.functions.checking import Mismatch, agree, find_mismatch, nearby
-from downslope.functions.function import OFF_DOMAIN, Function
+from downslope.functions.function import OFF_DOMAIN, Function, is_of_the_domain
 from downslope.words import listing, number
 
 Gradient = Callable[..., Any] | str | None
@@ -129,6 +129,8 @@ def _formula(function: Function, gradient: Callable[..., Any], nudger: Nudger) -
         try:
             answer = function.ask(gradient, params)
         except OFF_DOMAIN as error:
+            if not is_of_the_domain(error):  # The loss is defined here, so this is a bug in the formula.
+                raise
             function.error = error
             return Point(params, loss, np.full(len(params), np.nan))
         return Point(params, loss, function.narrow(function.shape.flatten(answer, "The gradient")))

@@ -19,6 +19,7 @@ from downslope.descent.point import Point, Vector
 
 NARROW = 1e-6  # A floor is followed if its curvature is under this share of its walls'. More costs time.
 FLOOR_MOST = 50  # Parameters. Each look along the floor costs several surveys.
+QUIET = 1e-11  # With more doubt than this share of the loss, a weak parameter would pass for an idle one.
 SHIFT = 0.1  # The share of a parameter by which it is moved. More is surer to show a rise, and to get lost.
 LEVEL = 1e-8  # A level floor rises by less than this share of the wall that the same move would climb.
 
@@ -35,7 +36,7 @@ def _along_idle_parameters(newton: Newton) -> Inspection | None:
     here, sizes = newton.here, newton.sizes
     idle = np.abs(newton.bowl.matrix.diagonal()) * sizes * sizes < NARROW * abs(here.loss)
     probes = np.diag(1e-3 * sizes)[idle & movable(here, newton.terrain.limits)]
-    if not 0 < len(probes) < len(sizes) or newton.doubt > 1e-11 * abs(here.loss):
+    if not 0 < len(probes) < len(sizes) or newton.doubt > QUIET * abs(here.loss):
         return None
     found = inspect(newton.terrain, here.params, here.loss, probes, sizes, newton.margin())
     if found.ground == "plateau" and found.direction is sizes:  # None of them matters either way.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,7 @@ ROUGH_MOST = 500  # Up to here corners are followed, with a matrix of n² number
 ATTEMPT_EPOCHS = 2_500
 RESCUE_SLOPES = 4_000  # About what a rescue may spend before L-BFGS goes on.
 FLOOR_LEADS = 6  # How often an attempt goes on from a lower place on a valley's floor.
+FRESH_STARTS = 3  # Each can bring the parameters some ten digits nearer to their true size.
 SHRUNK = 1e-5  # A parameter that ends under this share of its start was judged by too coarse a measure.
 TINY = 1e-9  # A larger loss never counts as zero, however vast the numbers on the way to it were.
 # Tried in turn from the start, until one ends at a clear bottom: they tend to fail on different problems.
@@ -98,30 +100,30 @@ class Descent:
 
     def _stages(self) -> Stage:
         """Descend, and go on afresh from an end that was judged by measures which no longer suit it."""
-        if self._is_few():
-            self.story.append("Each step was corrected for the curvature where it began (Newton's method).")
-        else:
-            self.story.append(
-                "Each step was corrected for the curvature met by the steps before it (L-BFGS)."
-            )
+        how = "where it began (Newton's method)" if self._is_few() else "met by the steps before it (L-BFGS)"
+        self.story.append(f"Each step was corrected for the curvature {how}.")
         yield from self._from(self.start)
-        for _ in range(3):
+        for _ in range(FRESH_STARTS):
             before, origin = self.end, self._fresh_origin()
             if origin is None:
                 break
             self.origin, noise, self.terrain.noise = origin, self.terrain.noise, self.random_noise
             yield from self._from(origin)
-            end = self.end
-            gain = before.point.loss - end.point.loss
-            margin = end.newton.margin() if end.newton else 1e3 * self.terrain.doubt(end.point.loss)
-            if before.is_blind and end.ground == "plateau":
-                break
-            if end.ground == "stalled" or gain <= margin:
-                self.end = replace(before, point=end.point) if gain > 0 else before
+            if not self._overturns(before):
+                self.end = replace(before, point=min(before.point, self.end.point, key=attrgetter("loss")))
                 self.terrain.noise = min(noise, self.terrain.noise)
                 break
         if self.end.point.loss < self.lowest.loss:  # An inspection found it, and no step led on from there.
             yield self.end.point
+
+    def _overturns(self, before: End) -> bool:
+        """Whether the latest end tells more than an earlier one. A fresh descent may stall at a bottom."""
+        end, loss = self.end, self.end.point.loss
+        gain = before.point.loss - loss
+        if end.ground == "stalled":
+            return abs(loss) > TINY and gain > 1e-6 * abs(loss)
+        margin = end.newton.margin() if end.newton else 1e3 * self.terrain.doubt(loss)
+        return gain > margin or (before.is_blind and end.ground == "plateau")
 
     def _is_few(self) -> bool:
         return len(self.start.params) <= (RESCUE_MOST if self.terrain.residuals else NEWTON_MOST)
