@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.history import History
+from downslope.descent.point import Point
 from downslope.descent.run import Run
 from downslope.descent.schedules import multipliers
 from downslope.engines.engine import weighted_rows
@@ -147,34 +148,35 @@ class Arrivals:
     def _pass(self, learner: Learner, block: Block, threads: Threads) -> Run:
         """The run so far, with one more epoch. A pass that overflows is undone."""
         training, fold = learner.training, learner.fold(block)
-        recipe = training.recipe = replace(
-            training.recipe, batch_size=choose_batch_size(self.options, len(block))
-        )
-        architecture = training.architecture
+        size = choose_batch_size(self.options, len(block))
+        recipe = training.recipe = replace(training.recipe, batch_size=size)
         course = Course(training, fold, None, learner.loss_factor, threads, self.random)
-        if self.model and self.model.architecture == architecture:
-            here, past = self.model.run.point, self.model.run.history
-            history = replace(past, validation_loss=[], points=dict(past.points))
-            history.loss, history.slope_size = [*past.loss], [*past.slope_size]
-        else:
-            here, history = course.measured(), History(architecture)
-            if self.model:
-                history.loss, history.slope_size = (
-                    getattr(self.model.run.history, of)[:-1] for of in _CURVES
-                )
-            history.add(here)
+        here, history = self._so_far(course)
         steps = training.steps + np.arange(math.ceil(len(block) / recipe.batch_size))
         shares = _shares(recipe.schedule, len(history) - 1, steps)
         shares *= 1.0 if recipe.is_textbook else np.minimum(1, (steps + 1) / WARMING_STEPS)
         first, done = max(history.loss), training.steps / (training.steps + LASSO_STEPS)
         there = course.epoch(fold, shares, recipe.lasso_at(done, here.loss / first if first else 0.0))
         if has_overflowed(there, first, learner.loss_factor):
-            training.start_from(here.params.reshape(architecture.members, -1))
+            training.start_from(here.params.reshape(recipe.members, -1))
             run = Run(history, here, len(history) - 1, "diverged")
             run.findings.append(overflow_finding(run, recipe))
             return run
         history.add(there)
         return Run(history, there, len(history) - 1)
+
+    def _so_far(self, course: Course) -> tuple[Point, History]:
+        """The present point, and a copy of the history. New levels make the earlier weights meaningless."""
+        architecture = course.training.architecture
+        past = self.model.run.history if self.model else History(architecture)
+        if self.model and self.model.architecture == architecture:
+            copy = History(
+                architecture, [*past.loss], [], [*past.slope_size], dict(past.points), past.spacing
+            )
+            return self.model.run.point, copy
+        here, history = course.measured(), History(architecture, past.loss[:-1], [], past.slope_size[:-1])
+        history.add(here)
+        return here, history
 
     def _mixed(self, block: Block) -> Block:
         if self.kept is None or self.options.is_plain:
@@ -190,9 +192,6 @@ class Arrivals:
             join_blocks([self.kept, block] if self.kept else [block])[chosen],
             draws[chosen],
         )
-
-
-_CURVES = ("loss", "slope_size")
 
 
 def _known_classes(given: Any, before: np.ndarray | None) -> np.ndarray:

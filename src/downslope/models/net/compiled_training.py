@@ -1,7 +1,5 @@
 """Training on the CPU, by the compiled kernel: one member to a thread, which beats splitting a batch."""
 
-import math
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,9 +15,6 @@ from downslope.models.net.training import Training, flat
 from downslope.tables.sparse import SparseRows
 
 PREDICTED_BATCH = 256
-# A lone net whose largest product has this many multiplications leaves it to the threads of BLAS. Ours take
-# longer to wake than the product takes. This must not depend on n_jobs, since it changes the round-off.
-THREADED_PRODUCT = 8_000_000
 _NO_PLAN = np.empty((0, 0))
 
 
@@ -61,12 +56,7 @@ class CompiledTraining(Training):
             member = self._member(at, params, min(size, picks.shape[1]))
             return sweep(net, table, member, np.array(picks[at], np.int64), size, task, plan, raw[at].ravel())
 
-        layers = pairwise((self.scaler.numbers, *architecture.widths[1:]))
-        if (
-            architecture.members > 1
-            or self.recipe.batch_size * max(map(math.prod, layers)) < THREADED_PRODUCT
-        ):
-            _hold_blas(threads)
+        _hold_blas(threads)
         return np.sum(list(threads.map(work, list(range(architecture.members)))), axis=0), raw
 
     def _net(self) -> Net:
