@@ -97,6 +97,21 @@ def test_ridge(standardize, fit_intercept, r):
     )
 
 
+@pytest.mark.parametrize("loss", ["squared", "log", "poisson"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_wide_ridge_takes_few_steps(loss, fit_intercept, r, make, draw):
+    X = np.c_[r.normal(size=(60, 1200)).cumsum(axis=1) / 30 + 3, np.zeros(60)]
+    y, weight, offset = draw(loss, X[:, 900] - 3), r.uniform(1, 2, 60), r.normal(size=60) / 3
+    options = {"alpha": 0.01, "fit_intercept": fit_intercept, "fixed": {5: 0.1}}
+    wide = make(loss, **options).fit(X, y, weight, offset)
+    assert wide.run_.epochs < 20
+    assert_allclose(
+        fitted(wide),
+        fitted(make(loss, **options).fit(scipy.sparse.csr_array(X), y, weight, offset)),
+        atol=1e-4,
+    )
+
+
 def test_class_weight(r, draw):
     X = r.normal(size=(500, 2))
     y = np.array(["no", "yes"])[draw("log", X[:, 0] - 2)]
@@ -227,6 +242,14 @@ class TestTheDefaultPenalty:
         model = LinearClassifier().fit(pd.DataFrame({"k": level}), (r.random(300) < 0.5) & (level != pure))
         assert model.model_.penalised[1:].tolist() == penalised
         assert f"by 'k={pure}' have" in model.run_.findings[0].message
+
+    def test_separable_classes_under_a_textbook_rule(self, r):
+        X = r.normal(size=(100, 2))
+        found = LinearClassifier(method="gd").fit(X, X[:, 0] > 0)
+        assert_allclose(found.coef_, LinearClassifier().fit(X, X[:, 0] > 0).coef_, atol=1e-4)
+        by_hand = LinearClassifier(learning_rate=0.1, epochs=5).fit(X, X[:, 0] > 0)
+        assert kinds(found) == kinds(by_hand) == ["separable"]
+        assert by_hand.alpha_ == 0
 
     def test_one_far_row_is_not_separation(self, r, draw, exact):
         X = r.normal(size=(500, 2))

@@ -126,7 +126,7 @@ class Arrivals:
     def _thinned(self, loss: Loss, block: Block) -> list[Block]:
         """About one row for each `row_weight` of weight, favouring those that tell most."""
         self.draws += 1
-        compiled = self.seen * block.cells / len(block) >= 100 * self.options.compile_from
+        compiled = self.options.compiles(self.seen * block.cells // (10 * len(block)), False)
         surveyor = Surveyor(
             loss, np.maximum(self.totals, 1e-300), compiled, 1.0, self.row_weight, self.draws, False
         )

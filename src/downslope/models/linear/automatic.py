@@ -13,6 +13,7 @@ from downslope.models.linear.setup import Setup
 from downslope.models.linear.small import SmallTerrain
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import LinearTerrain
+from downslope.models.linear.wide import WideTerrain
 from downslope.words import count, listing, number
 
 EPOCHS = 2000
@@ -55,14 +56,17 @@ def make_terrain(
 ) -> LinearTerrain:
     """A path of ridges is a bowl with no corners, unless it is too wide for that.
 
-    Given the `start` of a single descent, a small table is held whole.
+    Given the `start` of a single descent, a small or a wide table gets a terrain of its own.
     """
     survey, units = setup.survey, surface.units
     round_off = float(np.finfo(np.float32 if survey.is_single else np.float64).eps)
     facts = surface, setup.columns, setup.sample, survey.least_weight, round_off, can_run_off
     if surface.lasso is None and units.bounds is None and not (is_path and units.size <= RIDGE_BOWL):
-        small = SmallTerrain(*facts)
-        return small if start is not None and small.hold(start) else LinearTerrain(*facts)
+        if start is not None and (wide := WideTerrain(*facts)).hold(setup):
+            return wide
+        if start is not None and (small := SmallTerrain(*facts)).hold(start):
+            return small
+        return LinearTerrain(*facts)
     return CorneredTerrain(*facts, is_path=is_path)
 
 

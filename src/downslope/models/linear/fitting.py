@@ -5,15 +5,18 @@ from numbers import Integral
 
 import numpy as np
 
+from downslope.descent.point import Vector
 from downslope.descent.run import Run
+from downslope.descent.settings import Settings
 from downslope.engines.threads import Threads
-from downslope.models.linear.automatic import descend_automatically
+from downslope.models.linear.automatic import EXACT_ROWS, descend_automatically
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.path import CoefficientPath, trace_path
 from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
+from downslope.models.linear.units import choose_units
 from downslope.models.linear.validation import cross_validate
 from downslope.models.problem import Problem
 from downslope.words import count, number
@@ -65,19 +68,40 @@ def _descend(setup: Setup, penalty: Penalty) -> tuple[Run, Surface, Penalty]:
     if setup.options.alpha is None:
         setup = replace(setup, units=setup.units.loosen_bases(penalty.penalised, setup.columns.mean))
     surface = setup.surface(penalty)
-    if setup.options.textbook:
+    options, can_run_off = setup.options, surface.loss.can_separate and not penalty.covers(setup.units)
+    run = runaway = None
+    if not options.textbook:
+        run, runaway = descend_automatically(setup, surface, can_run_off)
+    elif can_run_off and setup.engine.rows <= EXACT_ROWS:  # No textbook rule can tell by itself.
+        runaway = _find_runaway(setup, penalty)
+    is_remedied = options.alpha is None and options.learning_rate is None
+    finding = None if runaway is None else separable_finding(setup.units, runaway, surface.loss, is_remedied)
+    if finding and is_remedied:
+        return _descend(setup, penalty.everywhere(finding))
+    if run is None:
         from downslope.models.linear.textbook import descend_by_rule
 
-        return descend_by_rule(setup, surface), surface, penalty
-    run, runaway = descend_automatically(
-        setup, surface, surface.loss.can_separate and not penalty.covers(setup.units)
-    )
-    if runaway is not None:
-        finding = separable_finding(setup.units, runaway, surface.loss, setup.options.alpha is None)
-        if not finding.fault:
-            return _descend(setup, penalty.everywhere(finding))
-        run.findings.append(finding)
+        run = descend_by_rule(setup, surface)
+    if finding:  # With no bottom, no rate is too small; and the epochs that were asked for are no fault.
+        run.findings = [
+            each for each in run.findings if each.kind not in ("rate_too_small", "stalled", "budget")
+        ]
+        run.findings.append(replace(finding, fault=not (options.textbook and options.epochs)))
     return run, surface, penalty
+
+
+def _find_runaway(setup: Setup, penalty: Penalty) -> Vector | None:
+    """Try the default descent, unwatched and in its own units."""
+    options, columns, units = (
+        replace(setup.options, **vars(Settings(progress=False))),
+        setup.columns,
+        setup.units,
+    )
+    own = choose_units(columns, units.names, setup.survey.dense_numbers, options, units.design.compiled)
+    trial = replace(
+        setup, options=options, units=replace(own, free=units.free, loose_bases=units.loose_bases)
+    )
+    return descend_automatically(trial, trial.surface(penalty), True)[1]
 
 
 def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:

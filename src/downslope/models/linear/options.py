@@ -10,12 +10,17 @@ import numpy as np
 from downslope.errors import InputError, check_number
 from downslope.models.options import ModelOptions
 
+# Array code keeps up with the kernels until about this many dense cells, and needs no wait for the compiler.
+# It falls behind sooner on sparse columns, and on fits of many passes.
+COMPILE_FROM, COMPILE_SLOW_FROM = 500_000, 60_000
+
 
 @dataclass(frozen=True)
 class LinearOptions(ModelOptions):
     """`compile_from` is the size, in cells, from which a fit uses the compiled kernels.
 
-    They are several times as fast, but take half a second to load, so a process that fits once wants it high.
+    They are several times as fast, but take a third of a second to load, so a process that fits only once
+    wants it higher than the default.
     """
 
     takes_gpu_arrays = True
@@ -28,7 +33,7 @@ class LinearOptions(ModelOptions):
     fit_intercept: bool = True
     fixed: Any = None
     bounds: Any = None
-    compile_from: int = 60_000
+    compile_from: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,6 +44,13 @@ class LinearOptions(ModelOptions):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.bounds, Mapping | None):
             raise InputError(f"bounds must be a dict such as {{'km': (0, None)}}, not {self.bounds!r}.")
+
+    def compiles(self, cells: int, is_sparse: bool) -> bool:
+        """`is_sparse` says that the table is sparse or has categories."""
+        if self.compile_from is not None:
+            return cells >= self.compile_from
+        is_long = self.textbook or self.l1_ratio or self.alpha == "cv"
+        return cells >= (COMPILE_SLOW_FROM if is_sparse or is_long else COMPILE_FROM)
 
     def _check_penalty(self) -> None:
         is_chosen = isinstance(self.alpha, str)

@@ -87,7 +87,7 @@ def separable_finding(units: Units, direction: np.ndarray, loss: Loss, remedied:
         message += f"would grow for ever. All got {ONE_ROW}; {SUGGESTION} "
         message += "Check that no column gives the target away."
     else:
-        message += "grow for ever and the loss has no bottom. Leave alpha out, or give one above 0."
+        message += "grow for ever and the loss has no bottom. Give an alpha above 0, or use the defaults."
     return Finding("separable", message, fault=not remedied)
 
 

@@ -47,7 +47,10 @@ class Setup:
                 f"The model would have {coefficients:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
                 "Drop a column with many levels, or group the classes."
             )
-        compiled = engine.cells * loss.outputs >= options.compile_from and not isinstance(engine, CudaEngine)
+        is_sparse = bool(encoding.levels) or engine.cells < engine.rows * len(encoding.number_positions)
+        compiled = options.compiles(engine.cells * loss.outputs, is_sparse) and not isinstance(
+            engine, CudaEngine
+        )
         share = _sample_rows(engine.rows, coefficients) / engine.rows
         mean_weight = loss.total_weight(problem.totals) / engine.rows
         survey = Surveyor(loss, problem.totals, compiled, share, mean_weight).survey(engine)

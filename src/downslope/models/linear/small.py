@@ -15,7 +15,7 @@ from downslope.models.linear.curvature import inverse_root
 from downslope.models.linear.terrain import FAR_MOVE, SINGLE_WEAK, LinearTerrain
 from downslope.models.losses import squared
 
-MOST_CELLS, MOST_COLUMNS = 200_000, 60  # Past these, measuring at every step costs more than it saves.
+MOST_CELLS, MOST_COLUMNS = 500_000, 100  # Past these, measuring at every step costs more than it saves.
 
 
 class SmallTerrain(LinearTerrain):
@@ -30,7 +30,7 @@ class SmallTerrain(LinearTerrain):
         """Build the matrix and measure it. False if the table is not small, or columns nearly repeat."""
         surface = self.surface
         engine, units, design = surface.engine, surface.units, surface.units.design
-        if not isinstance(engine, MemoryEngine) or len(engine.blocks) > 1 or design.compiled:
+        if not isinstance(engine, MemoryEngine) or len(engine.blocks) > 1 or design.compiled or self.sample:
             return False
         if (
             not 0 < surface.size == len(units.chosen) <= MOST_COLUMNS
@@ -64,7 +64,7 @@ class SmallTerrain(LinearTerrain):
         return surface.add_ridge(Point(params, value, self.matrix.dot(tilt * self.share)))
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
-        if self.surface.loss.row is squared or steps_left < 2.5:
+        if self.surface.loss.row is squared or steps_left < 1.5:
             return False
         if here.params is not self._params:
             self._predict(here.params)

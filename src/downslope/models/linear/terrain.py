@@ -127,7 +127,8 @@ class LinearTerrain:
             price = self._price(self.efforts[0])
             if self.surface.loss.row is squared or not (moved or self.is_exact or age > 10 * price):
                 return False
-            if price > 2 * age + 1 or price + 2 > steps_left:
+            patience = 2 * age + 1 if self._whole or self.surface.units.outputs > 1 else age / 2
+            if price > patience or price + 2 > steps_left:
                 return False
         self._take(here.params)
         self._loss = here.loss
