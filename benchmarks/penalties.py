@@ -59,7 +59,7 @@ def lasso(name, loss, X, y, goal, alpha=None):
             "scikit-learn saga": lambda tol: peer(solver="saga", tol=tol),
         }
     glum = partial(GeneralizedLinearRegressor, family=FAMILIES[loss], alpha=alpha, l1_ratio=1)
-    peers = fitted_by({**makers, "glum": lambda tol: glum(gradient_tol=tol)}, X, y)
+    peers = fitted_by({"glum": lambda tol: glum(gradient_tol=tol), **makers}, X, y)
     makers["skglm"](1e-2).fit(X[:1000], y[:1000])  # It compiles in each process.
     model = ours(loss, alpha=alpha, l1_ratio=1, standardize=False)
     contest(name, lambda: model.fit(X, y), peers, objective, goal)
