@@ -50,7 +50,8 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         found = [*left_out, *doubts, *_order_findings(rows, flags)]
         show_findings(found)
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
-        job = Job(rows, flags, options_for(rows, flags.model, given | {"loss": loss}), status)
+        given |= {"loss": loss, "categories": _categories(rows, flags)}
+        job = Job(rows, flags, options_for(rows, flags.model, given), status)
         model, stop = _fit_and_score(job, plan)
         later = list(model.run.findings)
         model.run.findings[:0] = [*sheet.findings, *found]
@@ -108,6 +109,15 @@ def _assign_roles(sheet: files.Sheet, flags: FitFlags) -> Rows:
     if not features:
         raise InputError(f"There is no column left to predict {roles[TARGET]!r} from.")
     return Rows.of(sheet, features, roles)
+
+
+def _categories(rows: Rows, flags: FitFlags) -> list[str] | None:
+    """The features that --category names. They are used even if no two rows share a label."""
+    if rows.sheet.matrix is not None:
+        return None
+    names, features = list({*rows.sheet.names, *rows.sheet.dropped}), rows.frame.collect_schema()
+    named = [files.find_column(name, names) for name in flags.category or ()]
+    return [name for name in named if name in features] or None
 
 
 def _order_findings(rows: Rows, flags: FitFlags) -> list[Finding]:

@@ -83,13 +83,13 @@ class Estimator(BaseEstimator):
 class Regressor(RegressorMixin, Estimator):
     loss: str
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The expected target of each row."""
-        return self._fitted().predict(X)
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The expected target of each row. A model that was fitted with an offset needs one here too."""
+        return self._fitted().predict(X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R²."""
-        return r_squared(self.predict(X), X, y, sample_weight)
+        return r_squared(self.predict(X, offset), X, y, sample_weight)
 
     def _options(self) -> dict[str, Any]:
         check_choice("loss", self.loss, REGRESSION_LOSSES)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
-from downslope.estimators.scoring import accuracy, r_squared
+from downslope.estimators.scoring import accuracy
 from downslope.models.linear.arriving import Arrivals
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
@@ -137,10 +137,6 @@ class LinearRegressor(_Linear, Regressor):
     @property
     def intercept_(self) -> float:
         return float(self._fitted().table[0, 0])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R²."""
-        return r_squared(self.predict(X, offset), X, y, sample_weight)
 
 
 class LinearClassifier(_Linear, Classifier):

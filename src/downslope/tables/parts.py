@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from downslope.errors import InputError, nearest
+from downslope.tables.cells import is_from
 
 PER_ROW = {"y": "y", "weight": "sample_weight", "offset": "offset"}
 
@@ -27,10 +28,17 @@ class Part:
         if not (isinstance(self.y, str) or isinstance(self.weight, str) or isinstance(self.offset, str)):
             return self
         named, X = self.column_names(), self.X
-        self.check_names(list(getattr(X, "column_names", None) or getattr(X, "columns", ())))
+        X = X.collect() if is_from("polars", "LazyFrame", X) else X
+        self.check_names(columns_of(X))
         taken = list(dict.fromkeys(named.values()))
         rest = X.drop(columns=taken) if hasattr(X, "iloc") else X.drop(taken)
         return replace(self, X=rest, **{field: X[name] for field, name in named.items()})
+
+    def gathered(self) -> "Part":
+        """The same, resolved, with any Dask collections computed."""
+        given = {field: getattr(self, field) for field in ("X", *PER_ROW)}
+        lazy = {field: each for field, each in given.items() if hasattr(type(each), "__dask_graph__")}
+        return replace(self, **{field: each.compute() for field, each in lazy.items()}).resolved()
 
     def check_names(self, columns: list[str]) -> None:
         for field, name in self.column_names().items():
@@ -38,3 +46,9 @@ class Part:
                 raise InputError(
                     f"{PER_ROW[field]} names {name!r}, which is no column of X.{nearest(name, columns)}"
                 )
+
+
+def columns_of(X: Any) -> list[str]:
+    if is_from("polars", "LazyFrame", X):
+        return X.collect_schema().names()
+    return list(getattr(X, "column_names", None) or getattr(X, "columns", ()))

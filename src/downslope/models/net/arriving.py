@@ -60,7 +60,7 @@ class Arrivals:
 
     def add(self, part: Part, classes: Any = None) -> NetModel:
         """Learn from some rows. If they are refused, nothing changes."""
-        encoder, block = self._encode(part.resolved(), classes)
+        encoder, block = self._encode(part.gathered(), classes)
         if self.model is None or (len(block) and self._is_unsettled(block)):
             return self._restart(encoder, block)
         if len(block):

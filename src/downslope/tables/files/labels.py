@@ -46,10 +46,12 @@ def read_labels(
     counts: Counter[str] = Counter()
     for cell, label in tidied.items():
         counts[label] += tally[cell]
-    if "NA" in wanted.labels or (not wanted.labels and _are_country_codes(counts)):
-        absent -= {"na"} - set(map(fold, wanted.missing))
+    # A model from Python may have labels that a file would not give, such as "?" or " Private".
+    known = {tidy(label): label for label in wanted.labels}
+    meant = known or ["NA"] * _are_country_codes(counts)
+    absent -= {label.casefold() for label in meant if label} - set(map(fold, wanted.missing))
     identity = str if wanted.keep_case else _gist
-    chosen = {identity(label): label for label in wanted.labels}
+    chosen = {identity(plain): label for plain, label in known.items()}
     by_value = _by_value(wanted.labels)
     spelled: dict[str, str | None] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
@@ -58,7 +60,12 @@ def read_labels(
         else:
             fallback = by_value.get(_value(label), label) if by_value else label
             spelled[label] = chosen.setdefault(identity(label), fallback)
-    changes = {cell: spelled[label] for cell, label in tidied.items() if spelled[label] != cell}
+    right = set(wanted.labels)
+    changes = {
+        cell: spelled[label]
+        for cell, label in tidied.items()
+        if spelled[label] is None or (spelled[label] != cell and cell not in right)
+    }
     column = pl.col(key).replace(changes) if changes else pl.col(key)
     if wanted.labels:
         return column, wanted.labels, []
@@ -84,6 +91,8 @@ def _are_country_codes(counts: Counter[str]) -> bool:
 
 
 def _value(label: str) -> float | None:
+    if label.lower() in TRUTHS:  # Python's True is the level "1".
+        return float(TRUTHS[label.lower()])
     with suppress(ValueError):
         if len(label) < 16:  # Longer codes can differ past the digits that a float keeps.
             return float(label.replace(",", "."))
