@@ -17,6 +17,7 @@ from downslope.models.model import Model
 from downslope.tables import files
 from downslope.tables.block import Block
 from downslope.tables.cells import label_text
+from downslope.tables.files.names import find_columns
 from downslope.words import count, listing
 
 EXAMPLES = 6
@@ -53,6 +54,9 @@ def read_for(
     options = files.Options(**flags.given(), needed=(*features, *roles.values()), kept=tuple(kept))
     try:
         sheet = files.read(data, options, spellings)
+        if data != "-" and (numbers := _misread_numbers(model, sheet)):
+            with sheet:
+                sheet = files.read(data, options, (spellings or {}) | numbers)
     except InputError as error:
         lacking = [role for role, name in roles.items() if f"no column {name!r}" in str(error)]
         raise InputError(" ".join([str(error), *(_REMEDIES[role] for role in lacking)])) from None
@@ -81,6 +85,23 @@ def _spellings(model: Model, roles: dict[str, str]) -> dict[str, Any] | None:
     if TARGET in roles and model.classes is not None and model.classes.dtype.kind in "OU":
         labels[roles[TARGET]] = list(map(label_text, model.classes))
     return {name: {"kind": "label", "labels": each, "keep_case": True} for name, each in labels.items()}
+
+
+def _misread_numbers(model: Model, sheet: files.Sheet) -> dict[str, Any]:
+    """Spellings for the numbers of a model from Python that look like codes or dates, as 01 and 20200325 do.
+
+    They cannot be asked for at once, since the model does not say which of its numbers were booleans.
+    """
+    encoding = model.encoding
+    if "spellings" in model.origin or not encoding.named or sheet.matrix is not None:
+        return {}
+    numbers = [name for name, kind in encoding.kinds().items() if kind == "number"]
+    found = [sheet.spellings[name]["kind"] for name in find_columns(numbers, sheet.names)]
+    return {
+        name: {"kind": "number"}
+        for name, kind in zip(numbers, found, strict=True)
+        if kind in ("label", "date")
+    }
 
 
 def _by_position(sheet: files.Sheet, roles: dict[str, str], width: int) -> list[str]:

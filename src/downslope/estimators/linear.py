@@ -41,7 +41,7 @@ class _Linear(Estimator):
 
     def path(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:
         """The coefficients at each of `alphas`, or along the default path. It leaves the estimator as is."""
-        options = LinearOptions(**self._options() | {"alpha": "cv"})
+        options = LinearOptions(**dict[str, Any](self._options(), alpha="cv"))
         return fit_path(options.pose(X, flat_target(y), sample_weight, offset), options)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
