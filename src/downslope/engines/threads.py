@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -50,19 +50,32 @@ class Threads:
             from concurrent.futures import ThreadPoolExecutor
 
             _blas.hold()
-            self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="downslope")
+            self._pool = ThreadPoolExecutor(max(1, self.count - 1), thread_name_prefix="downslope")
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in order. Unless `items` is a list, only a few are held at once: it may be a stream."""
-        if isinstance(items, list) and len(items) < 2:
-            yield from map(work, items)
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Results in order. The calling thread works too, on any item that the pool has not begun."""
+        if len(items) > 1:
+            self.start()
+        if len(items) < 2 or self.count == 1:
+            yield from (_quietly(work, item) for item in items)
             return
+        futures = {at: self._pool.submit(_quietly, work, items[at]) for at in range(1, len(items))}
+        done, untried = {0: _quietly(work, items[0])}, 1
+        for at in range(len(items)):
+            while at not in done and untried < len(items) and not futures[at].done():
+                if untried >= at and futures[untried].cancel():
+                    done[untried] = _quietly(work, items[untried])
+                untried += 1
+            future = futures.pop(at, None)
+            yield done.pop(at) if future is None or future.cancelled() else future.result()
+
+    def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Results in order, each made while the caller uses the one before."""
         self.start()
         waiting: deque[Any] = deque()
-        most = len(items) if isinstance(items, list) else self.count
         for item in items:
             waiting.append(self._pool.submit(_quietly, work, item))
-            if len(waiting) > most:
+            if len(waiting) >= self.count:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -115,7 +115,7 @@ def pose(
     else:
         target = read_numbers("The target", part.y, inputs.rows)
         loss.check_target(target, weight)
-    if inputs.readers:
+    if inputs.columns:
         with Threads(n_jobs) as threads:
             inputs.read_ahead(threads.map)
     encoding, findings = Census.take(inputs, categories, weight).encoding()

@@ -13,10 +13,12 @@ import numpy as np
 
 from downslope.errors import InputError
 
+BAND_CELLS = 200_000  # Copied at once: few enough to stay in cache.
+
 
 @dataclass(frozen=True)
 class Numbers:
-    """NaN is a missing cell. Dates are days since 1970, in UTC."""
+    """NaN is a missing cell. Dates are days since 1970, in UTC. Durations are seconds, as in a file."""
 
     values: np.ndarray
     are_dates: bool = False
@@ -38,18 +40,58 @@ def is_from(library: str, kind: str, value: object) -> bool:
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], kind))
 
 
-def table_columns(table: Any) -> tuple[list[tuple[Any, Callable[[], Cells]]], int] | None:
-    """Each column's name with a function that reads it, and the number of rows; None if this is no table."""
+@dataclass(frozen=True)
+class TableColumns:
+    """`plain` lists the columns whose type alone says that they hold numbers. `stack` makes one array of some
+    of those, in the order asked for unless no copy is needed, which is far quicker than reading each.
+    """
+
+    names: list[Any]
+    rows: int
+    read: Callable[[int], Cells]
+    plain: frozenset[int] = frozenset()
+    stack: Any = None
+
+
+def table_columns(table: Any) -> TableColumns | None:
+    """None if this is no table."""
     if is_from("pandas", "DataFrame", table):
-        return [(name, partial(_pandas_cells, series)) for name, series in table.items()], len(table)
+        kinds = [dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in table.dtypes.tolist()]
+        plain = frozenset(at for at, kind in enumerate(kinds) if kind in "fiub")
+        read = lambda at: _pandas_cells(table.iloc[:, at])  # noqa: E731
+        return TableColumns(table.columns.tolist(), len(table), read, plain, partial(_pandas_stack, table))
     if is_from("polars", "LazyFrame", table):
         table = table.collect()
     if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
         import polars as pl
 
         frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
-        return [(series.name, partial(_polars_cells, series)) for series in frame.get_columns()], len(frame)
+        plain = frozenset(
+            at
+            for at, dtype in enumerate(frame.dtypes)
+            if dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
+        )
+        read = lambda at: _polars_cells(frame.to_series(at))  # noqa: E731
+        return TableColumns(frame.columns, len(frame), read, plain, partial(_polars_stack, frame))
     return None
+
+
+def _pandas_stack(table: Any, positions: list[int], order: str) -> np.ndarray:
+    first, last = positions[0], positions[-1] + 1
+    chosen = table.iloc[:, first:last] if positions == list(range(first, last)) else table.iloc[:, positions]
+    return chosen.to_numpy(np.float32 if (chosen.dtypes == np.float32).all() else np.float64)
+
+
+def _polars_stack(frame: Any, positions: list[int], order: Any) -> np.ndarray:
+    import polars as pl
+
+    chosen = pl.DataFrame([frame.to_series(at) for at in positions])
+    is_single = all(dtype == pl.Float32 for dtype in chosen.dtypes)
+    matrix: np.ndarray = np.empty(chosen.shape, np.float32 if is_single else np.float64, order)
+    band = max(1000, BAND_CELLS // len(positions))
+    for first in range(0, len(matrix), band):
+        matrix[first : first + band] = chosen.slice(first, band).to_numpy()
+    return matrix
 
 
 def column_cells(column: Any) -> Cells:
@@ -58,12 +100,20 @@ def column_cells(column: Any) -> Cells:
         return _pandas_cells(column)
     if is_from("polars", "Series", column):
         return _polars_cells(column)
-    values = np.asarray(column)
+    values = as_array(column)
     if values.dtype.kind in "OUST":
         seen: dict[Any, int] = {}
         codes = [-1 if _is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in values.tolist()]
         return _object_cells(np.array(codes, dtype=np.intp), list(seen))
     return _array_cells(values)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """`np.asarray`, which would show what lies under a mask, with masked cells as missing ones."""
+    if is_from("numpy.ma", "MaskedArray", values) and np.ma.is_masked(values):
+        missing: Any = np.nan if values.dtype.kind in "biuf" else None
+        return np.where(values.mask, missing, values.data)
+    return np.asarray(values)
 
 
 def as_labels(cells: Cells) -> Labels:
@@ -109,11 +159,11 @@ def _array_cells(values: np.ndarray) -> Numbers:
         raise InputError("Complex data not supported: give the real and imaginary parts as two columns.")
     if values.dtype.kind == "M":
         return Numbers((values - np.datetime64(0, "D")) / np.timedelta64(1, "D"), are_dates=True)
-    return Numbers(values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values)
+    return Numbers(values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values)
 
 
 def _object_cells(codes: np.ndarray, distinct: list[Any]) -> Cells:
-    """Python objects are numbers if all of them are, dates if all of them are, and otherwise labels."""
+    """Python objects are numbers, dates or durations if all of them are, and otherwise labels."""
     if all(isinstance(each, Real | Decimal | np.bool_) for each in distinct):
         return Numbers(np.array([*distinct, np.nan], dtype=np.float64)[codes])
     if all(isinstance(each, datetime.date) for each in distinct):
@@ -122,6 +172,8 @@ def _object_cells(codes: np.ndarray, distinct: list[Any]) -> Cells:
             for each in distinct
         ]
         return _array_cells(np.array([*in_utc, None], dtype="datetime64[us]")[codes])
+    if all(isinstance(each, datetime.timedelta) for each in distinct):
+        return Numbers(np.array([*(each.total_seconds() for each in distinct), np.nan])[codes])
     return Labels(codes, distinct)
 
 
@@ -140,6 +192,8 @@ def _pandas_cells(series: Any) -> Cells:
         codes, distinct = series.array.factorize()
     except (TypeError, NotImplementedError):
         raise _nested(series.name) from None
+    if not len(distinct) and dtype.name.startswith("str"):  # Later chunks may fill it.
+        return Labels(codes, [])
     return _object_cells(codes, distinct.tolist())
 
 
@@ -149,6 +203,7 @@ def _polars_cells(series: Any) -> Cells:
     dtype = series.dtype
     if dtype.is_nested():
         raise _nested(series.name)
+    series = series.alias("")  # Polars reads a name such as "*" or "^a$" as a pattern.
     if dtype == pl.Time:
         series = series.cast(pl.Duration)
     if dtype in (pl.String, pl.Categorical, pl.Enum):

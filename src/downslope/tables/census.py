@@ -45,7 +45,7 @@ class Census:
         counted = slice(None) if weight is None or weight.all() else weight > 0
         rows = inputs.rows if weight is None else int(np.count_nonzero(weight))
         census = cls(inputs.names, inputs.named, category_positions(inputs.names, categories), rows)
-        for position in sorted(census.codes) if inputs.matrix is not None else range(len(inputs.names)):
+        for position in sorted(census.codes.union(inputs.unknown)):
             cells = inputs.cells(position)
             if not isinstance(cells, Numbers) or position in census.codes:
                 labels = as_labels(cells)

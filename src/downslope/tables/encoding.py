@@ -15,6 +15,8 @@ from downslope.tables.inputs import Inputs, PositionNames
 from downslope.tables.sparse import SparseRows
 from downslope.words import count, listing
 
+STACKED_FROM = 12  # Columns from which converting them together is quicker than one by one.
+
 Level = str | None  # None is the level of missing cells.
 
 
@@ -108,11 +110,19 @@ class Encoding:
 
     def locate(self, inputs: Inputs) -> Sequence[int]:
         """Where each column is in `inputs`: by name when both have names, and otherwise by position."""
+        if self.named and inputs.numbered and set(self.names) <= set(_numerals(len(inputs.names))):
+            return list(map(int, self.names))
         if not (self.named and inputs.named):
             if len(inputs.names) != len(self.names):
                 raise InputError(
                     f"X has {len(inputs.names)} features, but downslope is expecting {len(self.names)} "
                     "features as input, as at the fit."
+                )
+            usual = _numerals(len(self.names)) if inputs.named else []
+            if usual and inputs.names != usual and set(inputs.names) == set(usual):
+                raise InputError(
+                    f"The columns are numbered {listing(inputs.names)}, but the model takes them by "
+                    "position. Sort them, or pass an array if this is the order of the fit."
                 )
             return range(len(self.names))
         given = {name: position for position, name in enumerate(inputs.names)}
@@ -144,6 +154,9 @@ class Encoding:
             return SparseRows.from_scipy(matrix.to_scipy()[:, wanted])
         if matrix is not None:
             return matrix.take(wanted, axis=1)
+        places, table = [where[position] for position in wanted], inputs.columns
+        if table and table.plain.issuperset(places) and not self.dates and len(places) >= STACKED_FROM:
+            return table.stack(places, order)
         columns = [self._number_cells(inputs, position, where[position]) for position in wanted]
         all_single = bool(columns) and all(column.dtype == np.float32 for column in columns)
         return _side_by_side(columns, inputs.rows, np.float32 if all_single else np.float64, order)
@@ -159,6 +172,10 @@ class Encoding:
         else:
             has = f"text, such as {label_text(cells.distinct[cells.codes.max()])!r}"
         raise InputError(f"Column {self.names[position]!r} held {had} at the fit, but now holds {has}.")
+
+
+def _numerals(columns: int) -> list[str]:
+    return list(map(str, range(columns)))
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type, order: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.cells import Cells, column_cells, is_from, table_columns
+from downslope.tables.cells import Cells, TableColumns, as_array, column_cells, is_from, table_columns
 from downslope.tables.devices import is_on_gpu, to_host
 from downslope.tables.sparse import SparseRows
 from downslope.words import listing
@@ -18,34 +18,43 @@ from downslope.words import listing
 COPIED_CELLS = 4_000_000
 # A sparse matrix with NaN cells is read as a dense one, up to this many cells.
 DENSIFIED_CELLS = 100_000_000
-PARALLEL_ROWS = 20_000
+PARALLEL_ROWS = 100_000  # From here on, reading columns side by side saves more than the threads cost.
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`matrix` is set when X is a numeric array or sparse; a table has a reader for each column instead."""
+    """`matrix` is set when X is a numeric array or sparse; anything else has `columns` instead.
+
+    A `numbered` table has pandas' 0, 1, 2 and so on in place of names.
+    """
 
     rows: int
     names: Sequence[str]
     named: bool
     matrix: np.ndarray | SparseRows | None = None
-    readers: Sequence[Callable[[], Cells]] = ()
+    columns: TableColumns | None = None
+    numbered: bool = False
     _read: dict[int, Cells] = field(default_factory=dict)
 
     def cells(self, position: int) -> Cells:
         if position not in self._read:
-            if self.matrix is None:
-                self._read[position] = self.readers[position]()
+            if self.columns is not None:
+                self._read[position] = self.columns.read(position)
             elif isinstance(self.matrix, SparseRows):
                 self._read[position] = column_cells(self.matrix.to_scipy()[:, [position]].toarray()[:, 0])
-            else:
+            elif self.matrix is not None:
                 self._read[position] = column_cells(self.matrix[:, position])
         return self._read[position]
 
+    @property
+    def unknown(self) -> list[int]:
+        """The columns that must be read to tell what they hold."""
+        return [at for at in range(len(self.names)) if at not in self.columns.plain] if self.columns else []
+
     def read_ahead(self, mapper: Callable[..., Iterable[Any]]) -> None:
-        """Read all of a large table's columns through `mapper`, which may use threads."""
+        """Read those of a large table through `mapper`, which may use threads."""
         if self.rows >= PARALLEL_ROWS:
-            list(mapper(self.cells, list(range(len(self.readers)))))
+            list(mapper(self.cells, self.unknown))
 
 
 @dataclass(frozen=True)
@@ -74,17 +83,22 @@ def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
         return _matrix_inputs(_sparse_matrix(X))
     table = None if isinstance(X, np.ndarray) else table_columns(X)
     if table is not None:
-        return _table_inputs(*table)
-    array = np.asarray(X)
+        return _table_inputs(table)
+    if isinstance(X[0] if isinstance(X, list) and X else X, dict):
+        raise InputError(
+            "X is made of dicts. Make it a table first, with pandas.DataFrame or polars.DataFrame."
+        )
+    array = as_array(X)
     _check_array(array)
     if array.dtype.kind in "OUST":
         try:
             array = array.astype(np.float64)
         except ValueError:
-            array = np.asarray(X, dtype=object)
+            array = np.asarray(X if isinstance(X, list | tuple) else array, dtype=object)
     if array.dtype.kind in "OMm":
-        readers = [lambda column=column: column_cells(column) for column in array.T]
-        return Inputs(len(array), PositionNames(range(array.shape[1])), False, readers=readers)
+        positions = list(range(array.shape[1]))
+        columns = TableColumns(positions, len(array), lambda at: column_cells(array[:, at]))
+        return Inputs(len(array), PositionNames(range(len(positions))), False, columns=columns)
     is_large_whole = array.dtype.kind in "iub" and array.dtype.isnative and array.size > COPIED_CELLS
     if array.dtype not in (np.float32, np.float64) and not is_large_whole:
         array = array.astype(np.float64)
@@ -119,14 +133,11 @@ def _matrix_inputs(matrix: np.ndarray | SparseRows) -> Inputs:
     return Inputs(len(matrix), PositionNames(range(matrix.shape[1])), False, matrix)
 
 
-def _table_inputs(columns: list[tuple[Any, Callable[[], Cells]]], rows: int) -> Inputs:
-    names = [str(name) for name, _ in columns]
+def _table_inputs(columns: TableColumns) -> Inputs:
+    names = list(map(str, columns.names))
     if len(set(names)) < len(names):
         twice = [name for name, times in Counter(names).items() if times > 1]
         raise InputError(f"X has more than one column named {listing(twice)}. Rename or drop one.")
-    readers = [reader for _, reader in columns]
-    if [name for name, _ in columns] == list(
-        range(len(columns))
-    ):  # pandas numbers columns that have no name.
-        return Inputs(rows, PositionNames(range(len(columns))), False, readers=readers)
-    return Inputs(rows, names, True, readers=readers)
+    if columns.names == list(range(len(names))):  # pandas numbers columns that have no name.
+        return Inputs(columns.rows, PositionNames(range(len(names))), False, columns=columns, numbered=True)
+    return Inputs(columns.rows, names, True, columns=columns)

@@ -61,6 +61,18 @@ def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tu
     return classes[order], positions[labels.codes]
 
 
+def known_classes(given: Any, before: np.ndarray | None) -> np.ndarray:
+    """The classes of a stream of chunks, from `partial_fit`'s argument and from the earlier calls."""
+    if given is None:
+        if before is None:
+            raise InputError("The first call of partial_fit needs classes=, with every class that may come.")
+        return before
+    classes = read_classes(given, len(given))[0]
+    if before is not None and not np.array_equal(classes, before):
+        raise InputError(f"classes is {given!r}, which is not the same as before: {before!r}.")
+    return classes
+
+
 def class_weights(values: Any, rows: int, weight: np.ndarray | None) -> dict[Any, float]:
     """The total weight of each class in one part of a table."""
     labels = _labels(values, rows)

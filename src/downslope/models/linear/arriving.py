@@ -24,7 +24,7 @@ from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.parts import Part
 from downslope.tables.recoding import census_of, recode, widen
-from downslope.tables.targets import class_factors, read_classes
+from downslope.tables.targets import class_factors
 from downslope.words import count
 
 # A sample of m rows for each coefficient leaves the loss about 1 / m above that of a fit to every row.
@@ -93,16 +93,6 @@ class Arrivals:
             model.run.warn_of_faults()
             self._model = model if self.earlier is None else blend(self.earlier, model)
         return self._model
-
-    def _known_classes(self, classes: Any) -> Any:
-        if self.options.loss != "log":
-            return None
-        if classes is None and self.classes is None:
-            raise InputError("The first call of partial_fit needs classes=, with every class that may come.")
-        given = self.classes if classes is None else read_classes(classes, len(classes))[0]
-        if self.classes is not None and not np.array_equal(given, self.classes):  # type: ignore[arg-type]
-            raise InputError(f"classes is {classes!r}, which is not the same as before: {self.classes!r}.")
-        return given
 
     def _check_offset(self, is_given: bool) -> None:
         before = [block.offset is not None for block in self.blocks[:1]] or (

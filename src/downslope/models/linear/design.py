@@ -106,18 +106,20 @@ class Design:
 
     @cached_property
     def kernel_design(self) -> tuple[np.ndarray, ...]:
-        return frozen(np.array([self.centre, self.gap])), frozen(self.gappy)
+        return frozen(in_lanes([self.centre, self.gap])), frozen(self.gappy)
 
     def kernel_coef(self, coef: np.ndarray) -> tuple[np.ndarray, ...]:
         """The intercepts, the dense coefficients padded like a tile, and the sparse ones by column."""
         dense = self.dense_width
-        padded = np.zeros((len(coef), (dense + 6) // 8 * 8))
-        padded[:, : dense - 1] = coef[:, 1:dense]
-        return coef[:, 0].copy(), padded, coef[:, dense:].T.copy()
+        return coef[:, 0].copy(), in_lanes(coef[:, 1:dense]), coef[:, dense:].T.copy()
 
     def _sweep(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[float, np.ndarray, float]:
         parts = self.kernel_coef(coef)
-        intercept, dense, sparse = slope = tuple(np.zeros(part.shape) for part in parts)
+        intercept, dense, sparse = slope = (
+            np.zeros(len(coef)),
+            kernels().aligned(*parts[1].shape),
+            np.zeros(parts[2].shape),
+        )
         sweep = kernels().sweep_kernel(loss.row, loss.outputs > 1)
         total, squares = sweep(self.kernel_table(block), self.kernel_design, parts, loss.shape, slope)
         return total, np.hstack([intercept[:, None], dense[:, : self.dense_width - 1], sparse.T]), squares
@@ -126,6 +128,13 @@ class Design:
 def kernels() -> Any:
     """The compiled loops, imported on first use."""
     return import_module("downslope.models.linear.kernels")
+
+
+def in_lanes(rows: Any) -> np.ndarray:
+    """A copy that is padded and aligned like a tile."""
+    padded = kernels().aligned(len(rows), len(rows[0]))
+    padded[:, : len(rows[0])] = rows
+    return padded
 
 
 def pieces(block: Block, growth: float = 1.0, least: int = 64) -> Iterator[Block]:

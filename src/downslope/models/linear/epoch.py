@@ -15,6 +15,7 @@ from downslope.models.compiling import compiled
 from downslope.models.linear.kernels import ROW_PARTS, add_rows, many_outputs, new_scratch, one_output
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.surface import LEAST_SCALE, Surface
+from downslope.models.linear.tiles import aligned
 from downslope.tables.block import Block
 
 STRETCH_CELLS = 500_000  # Of shuffled rows that are handed over at once; they should still be in cache then.
@@ -50,7 +51,7 @@ class CompiledEpoch:
             return step, design.kernel_table(table[order[step * size : (step + steps) * size]])
 
         with Threads(self.options.n_jobs) as threads:
-            for step, rows in threads.map(shuffled, range(0, len(rates), steps)):
+            for step, rows in threads.ahead(shuffled, range(0, len(rates), steps)):
                 kernel(
                     rows, design.kernel_design, (size, rates[step : step + steps], int(done) + step), *fixed
                 )
@@ -107,7 +108,7 @@ def _epoch_kernel(row: Callable[..., Any], has_many_outputs: bool, rule: Callabl
     def epoch(table: Any, design: Any, plan: Any, loss: Any, vector: Any, held: Any, state: Any) -> None:
         (size, rates, done), (first_shape, share, has_scale) = plan, loss
         (params, mean, square, low, high), (coef, held_intercept) = state, held
-        sums = np.zeros(coef[0].shape), np.zeros(coef[1].shape), np.zeros(coef[2].shape)
+        sums = np.zeros(coef[0].shape), aligned(len(coef[1]), coef[1].shape[1]), np.zeros(coef[2].shape)
         slope, scratch = np.zeros(len(params)), new_scratch(table, design, len(coef[0]))
         for step in range(len(rates)):
             begin, end = step * size, min(step * size + size, len(table[0]))

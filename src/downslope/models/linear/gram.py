@@ -168,7 +168,8 @@ class Gram:
             tail = np.bincount(cells.ravel(), products.ravel(), levels * tail.shape[1]).reshape(levels, -1)
         if len(self.partition.rest) and self.design.sparse_width:
             moments = np.stack([block.sparse.column_sums(bend, power) for power in (1, 2)], axis=1)
-        return _square(core, bend), tail, moments
+        is_spare = self.design.compiled and self.loss.outputs == 1 and not len(self.partition.rest)
+        return _square(core, bend, is_spare), tail, moments
 
     def _with_kernel(self, block: Block, columns: np.ndarray, bend: np.ndarray) -> Sums:
         sparse, wanted = self._sparse_core, len(self._dense_core)
@@ -216,6 +217,7 @@ class Gram:
         return places
 
 
-def _square(columns: np.ndarray, bend: np.ndarray) -> np.ndarray:
-    rooted = columns * np.sqrt(bend).astype(columns.dtype, copy=False)[:, None]
+def _square(columns: np.ndarray, bend: np.ndarray, overwrite: bool = False) -> np.ndarray:
+    roots = np.sqrt(bend).astype(columns.dtype, copy=False)[:, None]
+    rooted = np.multiply(columns, roots, out=columns if overwrite else None)
     return (rooted.T @ rooted).astype(np.float64, copy=False)

@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from downslope.models.compiling import compiled
+from downslope.models.lanes import LANES, prefetch
 from downslope.models.linear.tiles import (
     TILE_PARTS,
+    aligned,
     load_tile,
     new_tile,
     survey_rows,
     tile_pull,
     tile_times,
 )
+
+__all__ = ["aligned"]
 
 
 def sparse_times(sparse: Any, first: int, rows: int, coef: Any, raw: Any) -> None:
@@ -163,6 +167,8 @@ def _dense_columns(dense: Any, design: Any, columns: Any) -> None:
 
 def _gather(dense: Any, rows: Any, chosen: Any) -> None:
     for i in range(len(rows)):
+        for j in range(0, dense.shape[1], LANES):
+            prefetch(dense, rows[min(i + 4, len(rows) - 1)], j)
         for j in range(dense.shape[1]):
             chosen[i, j] = dense[np.uintp(rows[i]), j]
 
@@ -221,6 +227,9 @@ def survey_dense_kernel() -> Any:
 
 def survey_sparse_kernel() -> Any:
     return compiled(_survey_sparse)
+
+
+__all__ = ["aligned"]
 
 
 def sparse_times_kernel() -> Any:

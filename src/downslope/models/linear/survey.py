@@ -12,7 +12,7 @@ import numpy as np
 
 from downslope.engines.engine import Engine
 from downslope.models.compiling import frozen
-from downslope.models.linear.design import NOTHING, kernels, pieces, sparse_parts
+from downslope.models.linear.design import NOTHING, in_lanes, kernels, pieces, sparse_parts
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.devices import beside, is_on_gpu, module_of, to_host
@@ -115,8 +115,7 @@ class Surveyor:
         if self.compiled:
             found = np.empty((5, len(shift)))
             weight = NOTHING if block.weight is None else frozen(block.weight)
-            padded = np.zeros((3, (len(shift) + 7) // 8 * 8))
-            padded[:, : len(shift)] = shift, shift * np.nan, precision
+            padded = in_lanes([shift, shift * np.nan, precision])
             kernels().survey_dense_kernel()(frozen(dense), weight, frozen(padded), found, norms)
         else:
             parts = np.array([to_host(_dense_sums(piece, shift)) for piece in pieces(block)])

@@ -8,6 +8,7 @@ import numpy as np
 from downslope.descent.curved import Guide, SmoothGuide, walk_curved
 from downslope.descent.point import Point, Vector, Walk
 from downslope.engines.engine import Engine
+from downslope.engines.memory import MemoryEngine
 from downslope.errors import InputError
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.curvature import WEAK, Basis
@@ -79,6 +80,8 @@ class LinearTerrain:
 
     def begin(self, start: Vector) -> None:
         """Take the first measure, and see by it whether the columns depend on each other."""
+        if self._begin_roughly(start):
+            return
         self._take(start)
         if self.efforts[0].single and not self._measure.least_share() > SINGLE_WEAK:
             self.efforts = [replace(effort, single=False) for effort in self.efforts]
@@ -94,6 +97,18 @@ class LinearTerrain:
             self._take(start)
         else:
             self._measure.factorise(self.basis)
+
+    def _begin_roughly(self, start: Vector) -> bool:
+        """A measure that only has to fit the sample can do with a part of it, if that shows no trouble."""
+        sample, effort = self.sample, self.efforts[0]
+        if not (isinstance(sample, MemoryEngine) and effort.single) or self.surface.loss.row is squared:
+            return False
+        part = MemoryEngine.of([block[: 1 + len(block) // 5] for block in sample.blocks], sample.threads)
+        surface = replace(self.surface, total_weight=sum(block.weight.sum() for block in part.blocks))
+        self._measure = Measure(surface, self.partition, replace(effort, engine=part), start)
+        self._measure.factorise(None)
+        self.measures += 1
+        return self._measure.least_share() > SINGLE_WEAK
 
     def move_to(self, surface: Surface, params: Vector) -> None:
         """Carry on from `params` on another surface of the same rows: their sample, or all of them."""

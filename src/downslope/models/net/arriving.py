@@ -31,7 +31,7 @@ from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.parts import Part
 from downslope.tables.recoding import recode, slot_map, widen
-from downslope.tables.targets import class_factors, read_classes
+from downslope.tables.targets import class_factors, known_classes
 
 KEPT_ROWS, KEPT_CELLS = 20_000, 1_000_000
 REPLAYED = 2  # Earlier rows for each new one. More forgets less, and takes longer.
@@ -77,7 +77,7 @@ class Arrivals:
             raise InputError("The model was fitted with an offset, which partial_fit does not take.")
         known = factors = None
         if options.loss == "log":
-            known = _known_classes(classes, model.classes if model else None)
+            known = known_classes(classes, model.classes if model else None)
             if isinstance(options.class_weight, str):
                 raise InputError("partial_fit cannot know the classes' shares: give class_weight as a dict.")
             if options.class_weight is not None:
@@ -192,17 +192,6 @@ class Arrivals:
             join_blocks([self.kept, block] if self.kept else [block])[chosen],
             draws[chosen],
         )
-
-
-def _known_classes(given: Any, before: np.ndarray | None) -> np.ndarray:
-    if given is None:
-        if before is None:
-            raise InputError("The first call of partial_fit needs classes=, with every class that may come.")
-        return before
-    classes = read_classes(given, len(given))[0]
-    if before is not None and not np.array_equal(classes, before):
-        raise InputError(f"classes is {given!r}, which is not the same as before: {before!r}.")
-    return classes
 
 
 def _shares(schedule: Any, epoch: int, steps: np.ndarray) -> np.ndarray:
