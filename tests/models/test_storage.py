@@ -9,6 +9,7 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from downslope import InputError, LinearClassifier, LinearRegressor, load
+from downslope.cli import main
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -89,3 +90,10 @@ def test_files_of_every_released_format_still_open(file):
     assert_allclose(getattr(model, "predict_proba", model.predict)(rows), expected["predictions"], rtol=1e-4)
     assert (model.run_.epochs, model.run_.loss) == (expected["epochs"], expected["loss"])
     assert [finding.kind for finding in model.run_.findings] == expected["findings"]
+
+
+def test_the_command_line_reads_a_released_file(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", str(SAVED / "v1-linear-command-line.model"), str(SAVED / "rows.csv")])
+    expected = json.loads((SAVED / "expected.json").read_text())["v1-linear-command-line"]["predictions"]
+    assert_allclose(pl.read_csv(capsys.readouterr().out.encode())["prediction"], expected, rtol=1e-5)
