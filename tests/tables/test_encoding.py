@@ -115,3 +115,61 @@ def test_classes_keep_their_type(labels, holder):
     assert model.classes_.tolist() == list(labels)
     assert model.predict([[3], [0]]).tolist() == [labels[1], labels[0]]
     assert model.score([[3], [2], [1], [0]], y) == 1
+
+
+def test_masked_cells_are_missing_ones(r):
+    X, y = r.normal(size=(50, 2)), r.normal(size=50)
+    masked = LinearRegressor().fit(np.ma.masked_equal(np.where(X > 1, -999, X), -999), y)
+    assert_allclose(masked.coef_, LinearRegressor().fit(np.where(X > 1, np.nan, X), y).coef_)
+    with pytest.raises(InputError, match="target is missing"):
+        LinearRegressor().fit(X, np.ma.masked_greater(y, 1))
+
+
+def test_numbered_columns_in_another_order_are_never_mixed_up(r):
+    table = pd.DataFrame(r.normal(size=(20, 3)))
+    y = table[0] + 5 * table[2]
+    assert_allclose(LinearRegressor().fit(table[[2, 0, 1]], y).predict(table), y)
+    assert_allclose(LinearRegressor().fit(table[[2, 0]], y).predict(table), y)
+    with pytest.raises(InputError, match="by position"):
+        LinearRegressor().fit(table, y).predict(table[[2, 0, 1]])
+
+
+def test_names_that_polars_would_read_as_patterns():
+    table = pl.DataFrame({"^a.*$": ["u", "v"] * 4, "*": ["p", "p", "q", "q"] * 2, "y": [1, 2, 4, 5] * 2})
+    assert_allclose(LinearRegressor().fit(table, "y").predict(table), table["y"])
+
+
+def test_python_durations_are_seconds():
+    waits = pd.DataFrame({"wait": [dt.timedelta(minutes=each) for each in range(5)]}, dtype=object)
+    assert_allclose(LinearRegressor().fit(waits, np.arange(5.0)).coef_, [1 / 60])
+
+
+def test_partial_fit_takes_a_lazy_frame(frame, y):
+    table = frame.with_columns(y=y)
+    arrived = LinearRegressor().partial_fit(table.lazy(), "y")
+    assert_allclose(arrived.predict(table), LinearRegressor().fit(table, "y").predict(table))
+
+
+def test_a_text_column_may_be_empty_in_the_first_chunk():
+    table = pd.DataFrame({"kind": [None, None, "a", "b", "a", "b"], "y": [1, 1, 2, 3, 2, 3]})
+    table = table.astype({"kind": "string"})
+    model = LinearRegressor().partial_fit(table[:2], "y").partial_fit(table[2:], "y")
+    assert_allclose(model.predict(table), table["y"])
+
+
+@pytest.mark.parametrize("X", [{"km": [1, 2]}, [{"km": 1}, {"km": 2}]])
+def test_dicts_get_advice_that_works(X):
+    with pytest.raises(InputError, match="DataFrame"):
+        LinearRegressor().fit(X, [1, 2])
+
+
+def test_partial_fit_takes_a_dask_frame(r):
+    table = pd.DataFrame({"km": r.normal(size=20), "kind": ["a", "b"] * 10, "y": r.normal(size=20)})
+    chunk = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=2)
+    assert_allclose(LinearRegressor().partial_fit(chunk, "y").coef_, LinearRegressor().fit(table, "y").coef_)
+
+
+def test_score_suggests_the_nearest_name(frame, y):
+    table = frame.with_columns(hours=y)
+    with pytest.raises(InputError, match="Did you mean 'hours'"):
+        LinearRegressor().fit(table, "hours").score(table.lazy(), "huors")
