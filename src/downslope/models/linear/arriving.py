@@ -57,7 +57,8 @@ class Arrivals:
 
     def add(self, part: Part, classes: Any = None) -> None:
         """Take in some rows. If they are refused, nothing changes."""
-        part, known = part.gathered(), self._known_classes(classes)
+        part = part.gathered()
+        known: Any = known_classes(classes, self.classes) if self.options.loss == "log" else None
         inputs = read_rows(part.X)
         if part.y is None:
             raise InputError("partial_fit requires y to be passed, but the target y is None.")
