@@ -24,7 +24,7 @@ from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.parts import Part
 from downslope.tables.recoding import census_of, recode, widen
-from downslope.tables.targets import class_factors
+from downslope.tables.targets import class_factors, known_classes
 from downslope.words import count
 
 # A sample of m rows for each coefficient leaves the loss about 1 / m above that of a fit to every row.
