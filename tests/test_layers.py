@@ -33,6 +33,7 @@ def test_imports_point_one_way(layer):
 def test_a_small_fit_needs_no_compiler():
     program = (
         "import sys; from downslope import LinearClassifier;"
-        "LinearClassifier().fit([[0], [1], [2], [3]], [0, 1, 0, 1]).predict([[1]]); print('numba' in sys.modules)"
+        "LinearClassifier().fit([[0], [1], [2], [3]], [0, 1, 0, 1]).predict([[1]]);"
+        "print('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"

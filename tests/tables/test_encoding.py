@@ -108,7 +108,7 @@ def test_numbers_as_codes(store, r):
     [[False, True], [-1, 1], [0.5, 1.5], ["no", "yes"], [2**60, 2**60 + 1], np.array([3, 200], np.uint8)],
     ids=str,
 )
-@pytest.mark.parametrize("holder", [list, np.array, pd.Series, pl.Series])
+@pytest.mark.parametrize("holder", [lambda y: y.astype(object), list, np.array, pd.Series, pl.Series])
 def test_classes_keep_their_type(labels, holder):
     y = np.array(labels)[[1, 1, 0, 0]]
     model = LinearClassifier().fit([[3], [2], [1], [0]], holder(y if holder is not list else y.tolist()))

@@ -164,6 +164,8 @@ def _array_cells(values: np.ndarray) -> Numbers:
 
 def _object_cells(codes: np.ndarray, distinct: list[Any]) -> Cells:
     """Python objects are numbers, dates or durations if all of them are, and otherwise labels."""
+    if distinct and all(type(each) is int and abs(each) < 2**63 for each in distinct) and codes.min() >= 0:
+        return Numbers(np.array(distinct)[codes])
     if all(isinstance(each, Real | Decimal | np.bool_) for each in distinct):
         return Numbers(np.array([*distinct, np.nan], dtype=np.float64)[codes])
     if all(isinstance(each, datetime.date) for each in distinct):

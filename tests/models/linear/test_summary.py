@@ -7,7 +7,7 @@ import scipy.sparse
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from downslope import LinearClassifier, LinearRegressor, load
+from downslope import DescentWarning, LinearClassifier, LinearRegressor, load
 
 
 @pytest.fixture
@@ -124,3 +124,9 @@ def test_nist_coefficients_and_deviations(shared):
         )
         if all(problem["certified_sd"]):
             assert_allclose(table["std_error"], problem["certified_sd"], 1e-6, err_msg=name)
+
+
+def test_other_rows_get_a_warning(X, r):
+    y, weight = r.normal(size=len(X)), np.full(len(X), 2)
+    with pytest.warns(DescentWarning, match="total weight of 800, but these have 400"):
+        LinearRegressor().fit(X, y, weight).summary(X, y)

@@ -88,6 +88,7 @@ class Arrivals:
         if self._model is None:
             model = fit_linear(self._problem(), self.options)
             if self.held < self.seen:
+                model.run.settings["rows_arrived"] = self.seen
                 model.run.story.append(
                     f"Those rows are a weighted sample of the {count(self.seen, 'row')} that arrived."
                 )

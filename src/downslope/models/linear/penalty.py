@@ -56,10 +56,9 @@ def choose_penalty(
         alpha = 1.0 if options.alpha == "cv" else options.alpha  # Until one is chosen.
         return Penalty(alpha, unit, (np.arange(width) > 0) & bool(alpha), l1_ratio=options.l1_ratio)
     penalty = Penalty(_row_bend(loss, totals) / weight, unit, np.zeros(width, bool))
-    coefficients = len(units.chosen) - int(units.free[0])
     if len(units.chosen) > max(engine.rows, weight):
         message = (
-            f"There are {count(coefficients, 'coefficient')} but only {count(engine.rows, 'row')}, which "
+            f"There are {count(len(units.chosen), 'coefficient')} but only {count(engine.rows, 'row')}, which "
             f"cannot pin them down. All got {ONE_ROW}; {SUGGESTION}"
         )
         return penalty.everywhere(Finding("too_few_rows", message))

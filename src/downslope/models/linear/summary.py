@@ -1,11 +1,13 @@
 """The table of a linear model's coefficients, with standard errors, intervals and p-values."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from downslope.descent.run import warn
 from downslope.engines.engine import Engine, add_up
 from downslope.errors import check_number
 from downslope.models.linear.inference import Variances, variances
@@ -13,6 +15,7 @@ from downslope.models.linear.model import LinearModel
 from downslope.models.linear.pins import fixed_columns
 from downslope.models.linear.tails import critical_value, p_values
 from downslope.tables.block import Block
+from downslope.words import number
 
 
 def summarise(
@@ -21,6 +24,7 @@ def summarise(
     """One row for the intercept and each coefficient, and each class past two. See docs/summary.md."""
     check_number("level", level, above=0, most=1 - 1e-12)
     weights, exposures, fractions = add_up(engine.map(partial(_level_totals, model.loss.link == "log")))
+    _check_rows(model, float(weights[0]))
     at_bound = model.at_bounds()
     moving = model.free & ~at_bound
     found = Variances(np.full(model.table.shape, np.nan), np.zeros(len(moving), bool))
@@ -48,6 +52,17 @@ def summarise(
         if model.options.get("fit_intercept", True)
         else frame.filter(np.arange(len(frame)) % len(terms) > 0)
     )
+
+
+def _check_rows(model: LinearModel, weight: float) -> None:
+    """Errors from other rows, or from the same ones without their weights, belong to no fit."""
+    settings = model.run.settings
+    is_comparable = model.options.get("class_weight") is None and not settings.get("rows_arrived")
+    if is_comparable and not math.isclose(weight, settings["weight"], rel_tol=1e-6):
+        warn(
+            f"The fit's rows had a total weight of {number(settings['weight'])}, but these have "
+            f"{number(weight)}. Give summary the same rows and sample_weight as fit, or its errors mislead."
+        )
 
 
 def _level_totals(has_log_link: bool, block: Block) -> tuple[np.ndarray, np.ndarray, int]:
