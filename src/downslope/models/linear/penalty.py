@@ -58,8 +58,8 @@ def choose_penalty(
     penalty = Penalty(_row_bend(loss, totals) / weight, unit, np.zeros(width, bool))
     if len(units.chosen) > max(engine.rows, weight):
         message = (
-            f"There are {count(len(units.chosen), 'coefficient')} but only {count(engine.rows, 'row')}, which "
-            f"cannot pin them down. All got {ONE_ROW}; {SUGGESTION}"
+            f"There are {count(len(units.chosen), 'coefficient')} but only {count(engine.rows, 'row')}, "
+            f"which cannot pin them down. All got {ONE_ROW}; {SUGGESTION}"
         )
         return penalty.everywhere(Finding("too_few_rows", message))
     for name, span in units.names.categories.items():
