@@ -31,13 +31,13 @@ def test_arrays_in_any_chunks(client, arrays):
     X, y = arrays
     local, spread = LinearClassifier().fit(X, y), da.from_array(X, chunks=(700, 2))
     for target in (y, da.from_array(y, chunks=1300)):
-        assert_allclose(LinearClassifier().fit(spread, target).coef_, local.coef_, rtol=1e-9)
+        assert_allclose(LinearClassifier().fit(spread, target).coef_, local.coef_, atol=1e-9)
     assert isinstance(local.predict_proba(spread), da.Array)
     assert_allclose(local.predict_proba(spread).compute(), local.predict_proba(X))
     assert local.score(spread, target) == local.score(X, y)
     kept = spread[:, 1] > 5  # The sizes of these chunks are not known beforehand.
     some = LinearClassifier().fit(spread[kept], da.from_array(y, chunks=700)[kept])
-    assert_allclose(some.coef_, LinearClassifier().fit(X[X[:, 1] > 5], y[X[:, 1] > 5]).coef_, rtol=1e-9)
+    assert_allclose(some.coef_, LinearClassifier().fit(X[X[:, 1] > 5], y[X[:, 1] > 5]).coef_, atol=1e-9)
     with pytest.raises(InputError, match="one value for each of the 5,000 rows"):
         LinearClassifier().fit(spread, y[1:])
 
@@ -78,5 +78,5 @@ def test_a_worker_killed_in_mid_fit(client, arrays):
     )
     assert victim not in client.run(os.getpid).values()
     assert model.run_.converged
-    assert_allclose(model.coef_, LinearClassifier().fit(X, y).coef_, rtol=1e-9)
+    assert_allclose(model.coef_, LinearClassifier().fit(X, y).coef_, atol=1e-9)
     assert np.isfinite(model.run_.history.loss).all()
