@@ -148,8 +148,12 @@ class Loss:
         """What each row's loss lacks of half its deviance."""
         if self.link != "log":
             return np.zeros_like(target)
-        counted = target > 0
-        return -self.row(np.log(np.where(counted, target, 1.0)), target, self.shape)[0] * counted
+        logs = np.log(target + (target == 0))
+        if self.row is poisson:
+            return target * (logs - 1)
+        if self.row is gamma:
+            return -1 - logs
+        return target * np.exp((1 - self.shape) * logs) / ((1 - self.shape) * (2 - self.shape))
 
     def mean(self, raw: Any) -> Any:
         """Predictions (rows,) for `raw` (outputs, rows); for classes, probabilities (rows, classes)."""
