@@ -15,13 +15,14 @@ from benchmarks.timing import show_row
 
 GROUPS, GROUP_ROWS, COLUMNS = 20, 1_000_000, 50
 MEASURE = """
-import json, resource, sys, time
+import json, sys, time
 import polars as pl
 from downslope import LinearClassifier
 from downslope.tables.streaming import frames
 lazy, began = pl.scan_parquet(sys.argv[1]), time.perf_counter()
 found = {}
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+# Linux only. getrusage would count the memory of the process that wrote the file.
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 print(json.dumps([time.perf_counter() - began, peak, found]))
 """
 JOBS = {

@@ -43,14 +43,14 @@ class Design:
     def width(self) -> int:
         return self.dense_width + self.sparse_width
 
-    def dense_columns(self, block: Block, dtype: Any = np.float64) -> np.ndarray:
-        """The intercept, number and flag columns (rows, dense_width). A small table keeps them."""
+    def dense_columns(self, block: Block, dtype: Any = np.float64, keep: bool = True) -> np.ndarray:
+        """The intercept, number and flag columns (rows, dense_width). A small table may `keep` them."""
         if self.compiled:
             columns = np.empty((len(block), self.dense_width), dtype)
             kernels().dense_columns_kernel()(frozen(block.dense), self.kernel_design, columns)
             return columns
         kept = block.__dict__.get("dense_columns")
-        if kept and kept[0] is self:
+        if keep and kept and kept[0] is self:
             return kept[1]
         numbers, columns = (
             len(self.centre),
@@ -62,7 +62,7 @@ class Design:
             missing = np.isnan(columns[:, 1 : 1 + numbers])
             columns[:, 1 + numbers :] = missing[:, self.gappy]
             np.copyto(columns[:, 1 : 1 + numbers], beside(self.gap, columns), where=missing)
-        if block.cells <= PIECE_CELLS:
+        if keep and block.cells <= PIECE_CELLS:
             block.__dict__["dense_columns"] = self, columns
         return columns
 

@@ -4,7 +4,7 @@ On a few hundred rows the arithmetic takes microseconds, and blocks, engines and
 would be most of the time. Here a pass is two products, and every step is Newton's.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from downslope.models.linear.terrain import FAR_MOVE, SINGLE_WEAK, LinearTerrain
 from downslope.models.losses import squared
 
 MOST_CELLS, MOST_COLUMNS = 500_000, 100  # Past these, measuring at every step costs more than it saves.
+BAND_CELLS = 15_000  # Larger temporary arrays come as fresh pages, which cost more than the arithmetic.
 
 
 class SmallTerrain(LinearTerrain):
@@ -38,13 +39,14 @@ class SmallTerrain(LinearTerrain):
         ):
             return False
         (block,) = engine.blocks
-        columns, base = design.dense_columns(block).T, block.offset
+        columns, base = design.dense_columns(block, keep=False).T, block.offset
         if design.sparse_width:
             columns = np.vstack([columns, block.sparse.to_dense().T])
         if len(columns) > surface.size:
             base = units.design_coef(0 * start)[0] @ columns + (0.0 if base is None else base)
             columns = columns[units.chosen]
-        self.matrix, self.base, self.target = columns / units.chosen_scale[:, None], base, block.target
+        columns *= (1 / units.chosen_scale)[:, None]
+        self.matrix, self.base, self.target = columns, base, block.target
         self.share = block.weights * (surface.loss.shown / surface.total_weight)
         self._predict(start)
         inflation = self._invert().diagonal() * self._inverse.diagonal()
@@ -100,7 +102,10 @@ class SmallTerrain(LinearTerrain):
         """Measure the curvature at the last prediction, and keep its inverse."""
         loss, ridge = self.surface.loss, self.surface.vector_ridge
         bends = loss.curvature(self._raw, self.target, loss.shape) * self.share
-        curvature = (self.matrix * bends).dot(self.matrix.T)
+        curvature: Any = 0.0
+        for first in range(0, len(bends), band := max(256, BAND_CELLS // len(self.matrix))):
+            rows = self.matrix[:, first : first + band]
+            curvature = curvature + (rows * bends[first : first + band]) @ rows.T
         curvature = curvature if ridge is None else curvature + np.diag(ridge)
         try:
             self._inverse = np.linalg.inv(curvature)

@@ -45,6 +45,8 @@ def load_tile(dense: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
             row = np.uintp(first + i)
             for lane in range((width + LANES - 1) // LANES):
                 j = min(lane * LANES, width - LANES)  # The last load overlaps the one before.
+                if lane % 2:  # Asking all through the work on a tile keeps the memory busy.
+                    prefetch(dense, row + np.uintp(len(tile)), j)
                 value = load(dense, row, j) - load(shift, 0, j)
                 store(tile, i, j, if_missing(value, load(shift, 1, j), value))
     else:
