@@ -74,7 +74,7 @@ def race(name: str, ours: list[object], theirs: list[object], rows: int, goal: f
 
 
 def run(only: str) -> None:
-    problems = [(f"{rows:,} rows, classes", rows, 10, "classes", 1) for rows in (100, 10_000, 1_000_000)]
+    problems = [(f"{rows:,} rows, classes", rows, 10, "classes", 2) for rows in (100, 10_000, 1_000_000)]
     for task in ("regression", "classes"):
         problems += [(f"first run, 1,000 rows, {task}", 1000, 10, task, 2)]
         problems += [(f"500 MB, {task}", 1_040_000, 50, task, 4)]
@@ -91,6 +91,6 @@ def run(only: str) -> None:
             if name.startswith("first"):
                 del os.environ["NUMBA_CACHE_DIR"]
                 assert not list(Path(folder).rglob("*.nbi")), "the first run would have waited for Numba"
-            if goal == 1:
+            if name[0].isdigit() and "rows" in name:
                 predict = ["predict", ours, data, "--out", out]
                 race(f"predict, {name}", predict, [PEER_PREDICT, theirs, data, out], rows, goal)

@@ -26,6 +26,10 @@ def contest(
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 seconds, rival = best_time(lambda fit=fit, tol=tol: fit(tol), budget=0.05)
+                if (
+                    best < seconds < 4 * best
+                ):  # A first call pays for fresh memory, which must not rule it out.
+                    seconds = min(seconds, best_time(lambda fit=fit, tol=tol: fit(tol), budget=0)[0])
                 gap = objective(rival) / optimum - 1
                 assert gap > -1e-8, f"{name} got lower than downslope on {problem}, by {-gap:.1e}"
                 if gap <= NEAR and seconds < 1.5 * best:

@@ -107,7 +107,10 @@ def walk_curved(
                 return "converged"
         there = guide.follow(here, direction, noise) if gain < math.inf else None
         if there is None:
-            return "converged" if gain <= STALLED * abs(here.loss) + noise else "stalled"
+            if gain <= STALLED * abs(here.loss) + noise:
+                return "converged"
+            # On the way to no bottom the curvature can underflow, or a loss overflow, before the gain fades.
+            return "unbounded" if terrain.is_bottomless(here, direction) else "stalled"
         here, age, last_gain, least_gain = there, age + 1, gain, min(gain, least_gain)
 
 

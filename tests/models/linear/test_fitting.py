@@ -251,6 +251,13 @@ class TestTheDefaultPenalty:
         assert kinds(found) == kinds(by_hand) == ["separable"]
         assert by_hand.alpha_ == 0
 
+    @pytest.mark.parametrize("loss", ["log", "tweedie"])
+    def test_nearly_separable_heavy_tails_always_end_at_a_bottom(self, loss, r, make, draw):
+        for _ in range(150):
+            X = np.c_[r.standard_cauchy((30, 6)), r.normal(size=(30, 6)) * (r.random((30, 6)) < 0.1)]
+            y = np.r_[0, 1, draw(loss, np.tanh(X[2:, 0]) - 1)]
+            assert make(loss, fit_intercept=False).fit(X, y).run_.converged
+
     def test_one_far_row_is_not_separation(self, r, draw, exact):
         X = r.normal(size=(500, 2))
         X[0, 0] = 3e4
