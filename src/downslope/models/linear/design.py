@@ -117,7 +117,7 @@ class Design:
         parts = self.kernel_coef(coef)
         intercept, dense, sparse = slope = (
             np.zeros(len(coef)),
-            kernels().aligned(*parts[1].shape),
+            in_lanes(np.zeros(parts[1].shape)),
             np.zeros(parts[2].shape),
         )
         sweep = kernels().sweep_kernel(loss.row, loss.outputs > 1)
@@ -132,7 +132,9 @@ def kernels() -> Any:
 
 def in_lanes(rows: Any) -> np.ndarray:
     """A copy that is padded and aligned like a tile."""
-    padded = kernels().aligned(len(rows), len(rows[0]))
+    from downslope.models.linear.tiles import aligned  # It imports Numba.
+
+    padded = aligned(len(rows), len(rows[0]))
     padded[:, : len(rows[0])] = rows
     return padded
 

@@ -14,15 +14,12 @@ from downslope.models.compiling import compiled
 from downslope.models.lanes import LANES, prefetch
 from downslope.models.linear.tiles import (
     TILE_PARTS,
-    aligned,
     load_tile,
     new_tile,
     survey_rows,
     tile_pull,
     tile_times,
 )
-
-__all__ = ["aligned"]
 
 
 def sparse_times(sparse: Any, first: int, rows: int, coef: Any, raw: Any) -> None:
@@ -227,9 +224,6 @@ def survey_dense_kernel() -> Any:
 
 def survey_sparse_kernel() -> Any:
     return compiled(_survey_sparse)
-
-
-__all__ = ["aligned"]
 
 
 def sparse_times_kernel() -> Any:
