@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.models.linear.model import LinearModel
-from downslope.models.linear.names import Coefficients
+from downslope.models.linear.names import Coefficients, move_base_to_zero
 from downslope.tables.recoding import slot_map
 
 
@@ -22,8 +22,7 @@ def blend(earlier: LinearModel, later: LinearModel) -> LinearModel:
     flags = slice(numbers, numbers + len(names.gappy))
     table[:, flags] -= (table * mean)[:, 1 + names.gappy]
     for base, span in zip(names.bases(mean), names.categories.values(), strict=True):
-        table[:, 0] += table[:, base]
-        table[:, span] -= table[:, base, None].copy()
+        move_base_to_zero(table, base, span)
         free[span], free[base] = 1.0, penalised[span].all()
     later.run.settings["weight"] = float(weights.sum())
     later.run.story.append("The result was then averaged with the earlier fit, by the weight of their rows.")

@@ -102,3 +102,9 @@ class Coefficients:
         output, at = divmod(position, len(self.columns))
         name = self.column_name(int(self.columns[at]))
         return name if len(self.outputs) == 1 else f"{name} for {self.outputs[output]}"
+
+
+def move_base_to_zero(coef: np.ndarray, base: int, levels: slice) -> None:
+    """Put a base level's effect into the intercept, in place. No prediction changes."""
+    coef[:, 0] += coef[:, base]
+    coef[:, levels] -= coef[:, base, None].copy()

@@ -11,7 +11,7 @@ from downslope.descent.point import Point, Vector
 from downslope.errors import InputError
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.design import Design
-from downslope.models.linear.names import Coefficients
+from downslope.models.linear.names import Coefficients, move_base_to_zero
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.pins import column_bounds, fixed_columns
 
@@ -94,8 +94,7 @@ class Units:
         coef = self.design_coef(params)
         coef[:, 0] -= coef @ self._explicit
         for base, span in self.loose_bases:
-            coef[:, 0] += coef[:, base]
-            coef[:, span] -= coef[:, base, None].copy()
+            move_base_to_zero(coef, base, span)
         for side in self.bounds or ():  # The way into the vector and back may cost a bound its last digit.
             coef = np.where(self.free & (coef == side * self.scale / self.scale), side, coef)
         return coef if self.bounds is None else np.clip(coef, *self.bounds)
