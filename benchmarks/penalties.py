@@ -65,9 +65,9 @@ def lasso(name, loss, X, y, goal, alpha=None):
     contest(name, lambda: model.fit(X, y), peers, objective, goal)
 
 
-def dense_lasso(loss, goal, name):
-    X = correlated(200_000, 200)
-    lasso(name, loss, X, target(X, loss, active=ACTIVE), goal)
+def dense_lasso(loss, shape, goal, name):
+    X = correlated(*shape)
+    lasso(name, loss, X, target(X, loss, active=max(ACTIVE, 4 / shape[1])), goal)
 
 
 def a9a(name, is_weak=False):
@@ -103,9 +103,9 @@ def path(name):
     contest(name, lambda: model.path(X, y).coef, peers, objective, 1)
 
 
-def huber(name):
+def huber(shape, goal, name):
     """Only scikit-learn also estimates the scale."""
-    X = correlated(1_000_000, 50)
+    X = correlated(*shape)
     y = target(X, "huber")
 
     def objective(model):
@@ -116,11 +116,11 @@ def huber(name):
     peers = fitted_by(
         {"scikit-learn": lambda tol: HuberRegressor(alpha=0, tol=tol * len(y), max_iter=MANY)}, X, y
     )
-    contest(name, lambda: LinearRegressor("huber").fit(X, y), peers, objective, 10)
+    contest(name, lambda: LinearRegressor("huber").fit(X, y), peers, objective, goal)
 
 
-def skewed(loss, power, name):
-    X = correlated(1_000_000, 50)
+def skewed(loss, power, shape, goal, name):
+    X = correlated(*shape)
     y = target(X, loss)
     peer = partial(TweedieRegressor, power=power, alpha=0, link="log", max_iter=MANY)
     family = "gamma" if loss == "gamma" else f"tweedie ({power})"
@@ -133,13 +133,13 @@ def skewed(loss, power, name):
     def objective(model):
         return mean_tweedie_deviance(y, model.predict(X), power=power)
 
-    contest(name, lambda: LinearRegressor(loss).fit(X, y), fitted_by(makers, X, y), objective, 10)
+    contest(name, lambda: LinearRegressor(loss).fit(X, y), fitted_by(makers, X, y), objective, goal)
 
 
-def cross_validated(l1_ratio, name):
+def cross_validated(l1_ratio, shape, goal, name):
     """Everyone gets the same five folds and 50 penalties, and must choose one as good, and refit to 1e-6."""
-    X = correlated(100_000, 100)
-    y = target(X, "log", active=ACTIVE if l1_ratio else 1.0)
+    X = correlated(*shape)
+    y = target(X, "log", active=max(ACTIVE, 4 / shape[1]) if l1_ratio else 1.0)
     folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
     alphas = strongest(X, y) * np.geomspace(1, 1e-4, 50) if l1_ratio else np.geomspace(1, 1e-6, 50)
     model = LinearClassifier(alpha="cv", l1_ratio=l1_ratio, alphas=alphas, cv=folds, standardize=False)
@@ -166,20 +166,20 @@ def cross_validated(l1_ratio, name):
         for solver in (() if l1_ratio else ("newton-cholesky", "lbfgs"))
     }
     makers["glum"] = lambda tol: glum(gradient_tol=tol)
-    contest(name, lambda: model.fit(X, y), fitted_by(makers, X, y), objective, 5)
+    contest(name, lambda: model.fit(X, y), fitted_by(makers, X, y), objective, goal)
 
 
 PROBLEMS = {
-    "lasso, 200,000 × 200": partial(dense_lasso, "squared", 2),
+    "lasso, 200,000 × 200": partial(dense_lasso, "squared", (200_000, 200), 2),
     "lasso, 1,000 × 5,000, a path of 50": path,
-    "L1 logistic, 200,000 × 200": partial(dense_lasso, "log", 3),
+    "L1 logistic, 200,000 × 200": partial(dense_lasso, "log", (200_000, 200), 3),
     "L1 logistic, a9a": a9a,
     "L1 logistic, a9a, at scikit-learn's default C = 1": partial(a9a, is_weak=True),
-    "Huber, 1,000,000 × 50": huber,
-    "gamma, 1,000,000 × 50": partial(skewed, "gamma", 2),
-    "Tweedie, 1,000,000 × 50": partial(skewed, "tweedie", 1.5),
-    "cross-validated ridge logistic, 100,000 × 100": partial(cross_validated, 0),
-    "cross-validated L1 logistic, 100,000 × 100": partial(cross_validated, 1),
+    "Huber, 1,000,000 × 50": partial(huber, (1_000_000, 50), 10),
+    "gamma, 1,000,000 × 50": partial(skewed, "gamma", 2, (1_000_000, 50), 10),
+    "Tweedie, 1,000,000 × 50": partial(skewed, "tweedie", 1.5, (1_000_000, 50), 10),
+    "cross-validated ridge logistic, 100,000 × 100": partial(cross_validated, 0, (100_000, 100), 5),
+    "cross-validated L1 logistic, 100,000 × 100": partial(cross_validated, 1, (100_000, 100), 5),
 }
 
 

@@ -1,4 +1,4 @@
-"""The linear models on small, medium and odd shapes, in a fresh process, and at `predict`."""
+"""The linear models on odd shapes, in a fresh process, and at `predict`."""
 
 import sys
 from functools import partial
@@ -15,13 +15,6 @@ from benchmarks.linear import dense, on_matrix
 from benchmarks.problems import correlated, target
 from benchmarks.timing import best_time, process_time, show_row
 from downslope import LinearClassifier
-
-SOLVERS = {
-    "squared": "cholesky lstsq glum",
-    "log": "liblinear newton-cholesky lbfgs glum",
-    "poisson": "newton-cholesky lbfgs glum",
-}
-NAMES = {"squared": "least squares", "log": "logistic", "poisson": "Poisson"}
 
 
 def stored(change, name):
@@ -88,12 +81,6 @@ def fresh(rows, name):
 
 
 PROBLEMS = {
-    f"{NAMES[loss]}, {rows:,} × {columns}": partial(dense, loss, rows, columns, solvers, 2)
-    for rows, columns in ((100, 5), (10_000, 20))
-    for loss, solvers in SOLVERS.items()
-}
-PROBLEMS |= {
-    "softmax, 300 × 5, 3 classes": partial(dense, "log", 300, 5, "newton-cholesky lbfgs", 2, classes=3),
     "softmax, 50,000 × 20, 100 classes": partial(dense, "log", 50_000, 20, "newton-cg lbfgs", 2, classes=100),
     "logistic, 1,000,000 × 50, sorted": partial(stored, lambda X, y: (X[np.argsort(y)], np.sort(y))),
     "logistic, 1,000,000 × 50, a column of 20 rows": partial(stored, with_rare_column),
