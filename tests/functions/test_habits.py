@@ -1,7 +1,6 @@
 """Functions and options as people write them out of habit from other minimisers."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from scipy import optimize
 
 from downslope import DescentWarning, InputError, minimize
-from downslope.functions.tracing import through_conversions
 
 ANSWER = np.linspace(1, 2, 40)
 
@@ -38,14 +36,6 @@ def test_a_float_on_the_way_to_the_loss_is_nudged(loss):
     run = minimize(loss, [0, 1])
     assert run.settings["slopes"] == "nudge"
     assert run.params == pytest.approx([2, 1])
-
-
-def test_other_threads_never_see_the_stand_ins():
-    original = np.asarray
-    with through_conversions(), ThreadPoolExecutor(1) as pool:
-        assert np.asarray is not original
-        assert pool.submit(lambda: np.asarray).result() is original
-    assert np.asarray is original
 
 
 def test_one_pair_of_bounds_serves_all_parameters():

@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from autograd.numpy.numpy_boxes import ArrayBox
 
 from downslope import DescentWarning, InputError, minimize
 
@@ -49,13 +48,6 @@ def test_autodiff_is_used_only_where_it_is_right(loss, source, size):
 def test_autodiff_that_goes_wrong_only_later():
     run = minimize(lambda p: bowl(p) if p[0] < 1 else hides_a_parameter(p), np.zeros(30) - np.arange(30))
     assert run.params == pytest.approx(np.full(30, 3))
-
-
-def test_autograd_is_left_as_it_was():
-    before = set(vars(ArrayBox))
-    minimize(bowl, np.zeros(5))
-    minimize(writes_in_place, np.zeros(5))
-    assert set(vars(ArrayBox)) == before
 
 
 def test_forcing_autodiff_where_it_cannot_work():

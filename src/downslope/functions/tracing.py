@@ -1,24 +1,21 @@
 """Helping autograd to follow plain NumPy code.
 
-autograd's traced arrays catch operators and ufuncs. Any other NumPy function, such as `np.dot` or `np.diff`,
-takes them apart into single traced numbers, which is a thousand times slower. For as long as a slope is being
-taken, the traced arrays get the hooks that hand those functions to autograd's own versions.
-
-`np.asarray` and its kin ask no hook. For a function that needs it, the tracing thread alone sees stand-ins
-for them, which let a traced array through.
+autograd's own traced arrays catch operators and ufuncs. Any other NumPy function, such as `np.dot` or
+`np.diff`, takes them apart into single traced numbers, which is a thousand times slower. `Traced` is a
+subclass that hands those functions to autograd's versions too. autograd's classes and its count of open
+traces are left alone, so a program may use it meanwhile, in another thread or inside the function.
 """
 
 import math
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from types import ModuleType
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import autograd.numpy
 import numpy as np
 from autograd import tracer
+from autograd.builtins import SequenceBox
 from autograd.core import VJPNode, backward_pass, primitive_vjps
 from autograd.numpy.numpy_boxes import ArrayBox
 
@@ -27,143 +24,161 @@ from downslope.descent.point import Vector
 # A traced operation on one number costs a hundred plain ones, so past these limits nudging is quicker.
 MOST_TAKEN_APART = 4
 MOST_OPERATIONS, MORE_PER_PARAMETER = 5_000, 100
+OUTERMOST = -0.5  # autograd numbers its traces from 0, outermost first, and takes -1 for none.
 
 _LOST_IN_A_FLOAT = "The function computes with plain floats, which autograd cannot follow."
 _HOMES = {"numpy": autograd.numpy, "numpy.linalg": autograd.numpy.linalg}
-_CONVERTERS = {"array", "asarray", "asanyarray", "ascontiguousarray", "asarray_chkfinite"}
-_lock, _users, _converting_users = threading.Lock(), 0, 0
-
-
-class _Tracing(threading.local):
-    """What this thread's trace may still spend, and the traced number that it has turned into a float."""
-
-    operations = math.inf
-    floated: ArrayBox | None = None
-    converts = False
-
-
-_now = _Tracing()
-
-
-class _CountedNode(VJPNode):
-    """One traced operation."""
-
-    __slots__ = ()
-
-    def __init__(self, *arguments: Any) -> None:
-        _now.operations -= 1
-        if _now.operations < 0:
-            raise TypeError("The function takes too many small steps for autograd to follow quickly.")
-        VJPNode.__init__(self, *arguments)
-
-
-tracer.notrace_primitives[_CountedNode] = tracer.notrace_primitives[VJPNode]
 
 
 def trace(total: Callable[[Any], Any], flat: Vector, at_any_cost: bool) -> tuple[Any, Any]:
     """The value and the slope of `total`."""
-
-    def traced(params: Any) -> Any:
-        value = total(params)
-        if _now.floated is not None:
-            if not (isinstance(value, float) and value == _now.floated._value):
+    root = _Operation.new_root()
+    tape = root.tape = _Tape(math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat))
+    try:
+        params = Traced(flat.copy(), root)
+        end = total(params)
+        if tape.floated is not None:
+            if not (end is tape.floated or (isinstance(end, float) and end == tape.floated._value)):
                 raise TypeError(_LOST_IN_A_FLOAT)
-            return _now.floated
-        return value if isinstance(value, ArrayBox) else value + 0 * params[0]  # A constant has no trace.
-
-    _count(1)
-    outer = _now.operations, _now.floated
-    _now.operations = math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat)
-    _now.floated = None
-    try:
-        value, end = tracer.trace(_CountedNode.new_root(), traced, flat.copy())
-        return value, backward_pass(1.0 if isinstance(value, float) else np.ones_like(value), end)
+            end = tape.floated
+        if not isinstance(end, ArrayBox):  # A constant has no trace.
+            end = end + 0 * params[0]
+        value = end._value
+        return value, backward_pass(1.0 if isinstance(value, float) else np.ones_like(value), end._node)
     finally:
-        _now.operations, _now.floated = outer
-        _count(-1)
+        tape.close()
 
 
-def _to_float(box: ArrayBox) -> float:
-    """A float has no trace, so only the function's result may become one, as in `return float(loss)`."""
-    if _now.floated is not None:
-        raise TypeError(_LOST_IN_A_FLOAT)
-    _now.floated = box
-    return float(box._value)
+@dataclass(slots=True)
+class _Tape:
+    """One trace: the operations that it may still spend, its arrays, and the one that became a float."""
+
+    operations: float
+    arrays: list[weakref.ref[Any]] = field(default_factory=list)
+    floated: Any = None
+
+    def close(self) -> None:
+        self.floated = None
+        for reference in self.arrays:
+            if (array := reference()) is not None:
+                array.__class__, array._node = _Kept, None
 
 
-def _hand_over(
-    box: ArrayBox, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
-) -> Any:
-    twin = getattr(_HOMES.get(function.__module__), function.__name__, None)
-    if hasattr(twin, "fun"):  # A primitive needs a rule for its slope, and sees only positional arguments.
-        usable = twin in primitive_vjps and any(isinstance(each, ArrayBox) for each in args)
-        twin = twin if usable else None
-    return (twin or function._implementation)(*args, **options)
+class _Operation(VJPNode):
+    __slots__ = ("tape",)
+
+    def __init__(self, value: Any, fun: Any, args: Any, kwargs: Any, argnums: Any, parents: Any) -> None:
+        tape = self.tape = parents[0].tape
+        tape.operations -= 1
+        if tape.operations < 0:
+            raise TypeError("The function takes too many small steps for autograd to follow quickly.")
+        if parents[-1].tape is not tape:
+            raise TypeError("The function mixes the parameters of two descents.")
+        VJPNode.__init__(self, value, fun, args, kwargs, argnums, parents)
 
 
-def _refuse_long(box: ArrayBox) -> None:
-    """NumPy looks for `__array_interface__` just before it takes a sequence apart."""
-    if box.size > MOST_TAKEN_APART and _now.operations < math.inf:
-        raise TypeError(
-            "The function turns its parameters into a new array, which autograd cannot follow quickly."
-        )
-    raise AttributeError("__array_interface__")
+class _Shown(tracer.Box):
+    """A function that prints its loss or its parameters prints their numbers."""
+
+    __slots__ = ("__weakref__",)
+
+    def __repr__(self) -> str:
+        return repr(self._value)
+
+    def __str__(self) -> str:
+        return str(self._value)
+
+    def __format__(self, form: str) -> str:
+        return format(self._value, form)
 
 
-_HOOKS = {
-    name: hook
-    for name, hook in {
-        "__array_function__": _hand_over,
-        "__array_interface__": property(_refuse_long),
-        "dot": lambda box, other: autograd.numpy.dot(box, other),
-        "copy": lambda box: box,
-        "item": lambda box: box.reshape(()),
-        "__float__": _to_float,
-    }.items()
-    if not hasattr(ArrayBox, name)
-}
+class Traced(_Shown, ArrayBox):
+    """Every method of autograd's array is wrapped below, so that its result is one of these too."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Any, node: _Operation) -> None:
+        tracer.Box.__init__(self, value, OUTERMOST, node)
+        node.tape.arrays.append(weakref.ref(self))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+        twin = getattr(_HOMES.get(function.__module__), function.__name__, None)
+        if hasattr(twin, "fun"):  # A primitive needs a rule for its slope, and sees no keyword arguments.
+            usable = twin in primitive_vjps and any(isinstance(each, ArrayBox) for each in args)
+            twin = twin if usable else None
+        return _adopted((twin or function._implementation)(*args, **options))
+
+    @property
+    def __array_interface__(self) -> Any:
+        """NumPy looks for this just before it takes a sequence apart."""
+        if self.size > MOST_TAKEN_APART and self._node.tape.operations < math.inf:
+            raise TypeError("The function makes a new array of its parameters, which autograd cannot follow.")
+        raise AttributeError("__array_interface__")
+
+    def __float__(self) -> float:
+        """A float has no trace, so only the function's result may become one, as in `return float(loss)`."""
+        tape = self._node.tape
+        if tape.floated is not None and tape.floated is not self:
+            raise TypeError(_LOST_IN_A_FLOAT)
+        tape.floated = self
+        return float(self._value)
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    def dot(self, other: Any) -> Any:
+        return np.dot(self, other)
+
+    def copy(self) -> "Traced":
+        return self
+
+    def item(self) -> Any:
+        return self.reshape(())
 
 
-def _count(change: int) -> None:
-    """Put the hooks in for the first user, and take them out after the last, leaving autograd as it was."""
-    global _users
-    with _lock:
-        _users += change
-        for name, hook in _HOOKS.items():
-            if _users == change == 1:
-                setattr(ArrayBox, name, hook)
-            elif not _users:
-                delattr(ArrayBox, name)
+class _Kept(_Shown, np.lib.mixins.NDArrayOperatorsMixin):
+    """What a traced array becomes if the function keeps it, in a log or a cache: it acts as its value."""
+
+    __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._value, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if isinstance(options.get("out", [None])[0], _Kept):  # `total += loss` gives a new, plain total.
+            del options["out"]
+        return getattr(ufunc, method)(*(x._value if isinstance(x, _Kept) else x for x in inputs), **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._value, name)
+
+    def __len__(self) -> int:
+        return len(self._value)
 
 
-class _ConvertingNumPy(ModuleType):
-    """NumPy's own functions are never replaced, so other threads, and a compiler in one, see no change."""
-
-    def __getattribute__(self, name: str) -> Any:
-        found = ModuleType.__getattribute__(self, name)
-        return partial(_convert, found) if name in _CONVERTERS and _now.converts else found
-
-
-def _convert(converter: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    value, dtype = args[0] if args else None, args[1] if len(args) > 1 else options.get("dtype")
-    if isinstance(value, ArrayBox) and np.dtype(dtype) == float and value.ndim >= options.get("ndmin", 0):
-        return value
-    return converter(*args, **options)
+def _adopted(result: Any) -> Any:
+    if type(result) is ArrayBox:
+        return Traced(result._value, result._node) if result._trace == OUTERMOST else result
+    if isinstance(result, SequenceBox | list | tuple):
+        kind = type(tracer.getval(result))
+        return getattr(kind, "_make", kind)(map(_adopted, result))
+    return result
 
 
-@contextmanager
-def through_conversions() -> Iterator[None]:
-    """Meanwhile `np.asarray(params)` leaves traced parameters as they are."""
-    global _converting_users
-    outer, _now.converts = _now.converts, True
-    with _lock:
-        _converting_users += 1
-        np.__class__ = _ConvertingNumPy
-    try:
-        yield
-    finally:
-        _now.converts = outer
-        with _lock:
-            _converting_users -= 1
-            if not _converting_users:
-                np.__class__ = ModuleType
+def _adopting(method: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **options: _adopted(method(*args, **options))
+
+
+def _of_the_value(name: str) -> Callable[..., Any]:
+    return lambda kept, *args: getattr(kept._value, name)(*args)
+
+
+for _name in "getitem", "float", "int", "round", "hash", "reduce_ex":
+    setattr(_Kept, f"__{_name}__", _of_the_value(f"__{_name}__"))
+for _name, _method in vars(ArrayBox).items():
+    if callable(_method) and _name not in vars(Traced):
+        setattr(Traced, _name, _adopting(_method))
+tracer.Box.types.add(Traced)
+tracer.Box.type_mappings[Traced] = ArrayBox
+tracer.notrace_primitives[_Operation] = tracer.notrace_primitives[VJPNode]
