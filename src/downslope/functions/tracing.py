@@ -9,17 +9,17 @@ traces are left alone, so a program may use it meanwhile, in another thread or i
 import math
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import autograd.numpy
 import numpy as np
 from autograd import tracer
 from autograd.builtins import SequenceBox
-from autograd.core import VJPNode, backward_pass, primitive_vjps
+from autograd.core import VJPNode, primitive_vjps
 from autograd.numpy.numpy_boxes import ArrayBox
 
 from downslope.descent.point import Vector
+from downslope.functions.operations import SHORTCUTS, Operation, Piece, Tape, backward, summed_to
 
 # A traced operation on one number costs a hundred plain ones, so past these limits nudging is quicker.
 MOST_TAKEN_APART = 4
@@ -28,14 +28,26 @@ OUTERMOST = -0.5  # autograd numbers its traces from 0, outermost first, and tak
 
 _LOST_IN_A_FLOAT = "The function computes with plain floats, which autograd cannot follow."
 _HOMES = {"numpy": autograd.numpy, "numpy.linalg": autograd.numpy.linalg}
+_FLOAT, _PLAIN = np.dtype(float), {int, float, np.float64, np.ndarray}
+_METHODS: dict[str, Any] = {
+    "__add__": np.add,
+    "__sub__": np.subtract,
+    "__mul__": np.multiply,
+    "__truediv__": np.divide,
+    "__pow__": np.power,
+    "__matmul__": np.matmul,
+    "__neg__": np.negative,
+    "sum": np.sum,
+    "mean": np.mean,
+}
 
 
 def trace(total: Callable[[Any], Any], flat: Vector, at_any_cost: bool) -> tuple[Any, Any]:
     """The value and the slope of `total`."""
-    root = _Operation.new_root()
-    tape = root.tape = _Tape(math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat))
+    root = Operation.new_root()
+    tape = root.tape = Tape(math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat))
     try:
-        params = Traced(flat.copy(), root)
+        params: Any = Traced(flat.copy(), root)
         end = total(params)
         if tape.floated is not None:
             if not (end is tape.floated or (isinstance(end, float) and end == tape.floated._value)):
@@ -44,37 +56,12 @@ def trace(total: Callable[[Any], Any], flat: Vector, at_any_cost: bool) -> tuple
         if not isinstance(end, ArrayBox):  # A constant has no trace.
             end = end + 0 * params[0]
         value = end._value
-        return value, backward_pass(1.0 if isinstance(value, float) else np.ones_like(value), end._node)
+        return value, backward(end._node, np.float64(1) if isinstance(value, float) else np.ones_like(value))
     finally:
-        tape.close()
-
-
-@dataclass(slots=True)
-class _Tape:
-    """One trace: the operations that it may still spend, its arrays, and the one that became a float."""
-
-    operations: float
-    arrays: list[weakref.ref[Any]] = field(default_factory=list)
-    floated: Any = None
-
-    def close(self) -> None:
-        self.floated = None
-        for reference in self.arrays:
+        tape.floated = params = end = None
+        for reference in tape.arrays:
             if (array := reference()) is not None:
                 array.__class__, array._node = _Kept, None
-
-
-class _Operation(VJPNode):
-    __slots__ = ("tape",)
-
-    def __init__(self, value: Any, fun: Any, args: Any, kwargs: Any, argnums: Any, parents: Any) -> None:
-        tape = self.tape = parents[0].tape
-        tape.operations -= 1
-        if tape.operations < 0:
-            raise TypeError("The function takes too many small steps for autograd to follow quickly.")
-        if parents[-1].tape is not tape:
-            raise TypeError("The function mixes the parameters of two descents.")
-        VJPNode.__init__(self, value, fun, args, kwargs, argnums, parents)
 
 
 class _Shown(tracer.Box):
@@ -97,16 +84,30 @@ class Traced(_Shown, ArrayBox):
 
     __slots__ = ()
 
-    def __init__(self, value: Any, node: _Operation) -> None:
+    def __init__(self, value: Any, node: Operation) -> None:
         tracer.Box.__init__(self, value, OUTERMOST, node)
         node.tape.arrays.append(weakref.ref(self))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+        if not options and (result := _by_shortcut(function, args)) is not None:
+            return result
         twin = getattr(_HOMES.get(function.__module__), function.__name__, None)
         if hasattr(twin, "fun"):  # A primitive needs a rule for its slope, and sees no keyword arguments.
             usable = twin in primitive_vjps and any(isinstance(each, ArrayBox) for each in args)
             twin = twin if usable else None
         return _adopted((twin or function._implementation)(*args, **options))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and (result := _by_shortcut(ufunc, inputs)) is not None:
+            return result
+        return _adopted(ArrayBox.__array_ufunc__(self, ufunc, method, *inputs, **options))
+
+    def __getitem__(self, index: Any) -> Any:
+        value = self._value
+        if type(index) not in (int, slice) or value.dtype is not _FLOAT:
+            return _adopted(ArrayBox.__getitem__(self, index))
+        shape = value.shape
+        return Traced(value[index], Operation.of([self._node], lambda g: [Piece(shape, index, g)]))
 
     @property
     def __array_interface__(self) -> Any:
@@ -157,6 +158,25 @@ class _Kept(_Shown, np.lib.mixins.NDArrayOperatorsMixin):
         return len(self._value)
 
 
+def _by_shortcut(function: Any, operands: tuple[Any, ...]) -> Traced | None:
+    """None leaves the operation to autograd."""
+    shortcut = SHORTCUTS.get(function)
+    if shortcut is None or len(operands) != getattr(function, "nin", len(shortcut.pulls)):
+        return None
+    values = [each._value if type(each) is Traced else each for each in operands]
+    if not (_PLAIN.issuperset(map(type, values)) and shortcut.applies(*values)):
+        return None
+    result = shortcut.compute(*values)
+    if result.dtype is not _FLOAT:
+        return None
+    parents, pulls = [], []
+    for each, make in zip(operands, shortcut.pulls, strict=False):
+        if type(each) is Traced:
+            parents.append(each._node)
+            pulls.append((make(result, *values), each._value.shape))
+    return Traced(result, Operation.of(parents, lambda g: [summed_to(pull(g), at) for pull, at in pulls]))
+
+
 def _adopted(result: Any) -> Any:
     if type(result) is ArrayBox:
         return Traced(result._value, result._node) if result._trace == OUTERMOST else result
@@ -166,8 +186,15 @@ def _adopted(result: Any) -> Any:
     return result
 
 
-def _adopting(method: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **options: _adopted(method(*args, **options))
+def _wrapped(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    is_reflected = name.startswith("__r") and f"__{name[3:]}" in _METHODS
+    function = _METHODS.get(f"__{name[3:]}" if is_reflected else name)
+
+    def wrapped(*args: Any, **options: Any) -> Any:
+        result = None if options else _by_shortcut(function, args[::-1] if is_reflected else args)
+        return _adopted(method(*args, **options)) if result is None else result
+
+    return wrapped
 
 
 def _of_the_value(name: str) -> Callable[..., Any]:
@@ -178,7 +205,7 @@ for _name in "getitem", "float", "int", "round", "hash", "reduce_ex":
     setattr(_Kept, f"__{_name}__", _of_the_value(f"__{_name}__"))
 for _name, _method in vars(ArrayBox).items():
     if callable(_method) and _name not in vars(Traced):
-        setattr(Traced, _name, _adopting(_method))
+        setattr(Traced, _name, _wrapped(_name, _method))
 tracer.Box.types.add(Traced)
 tracer.Box.type_mappings[Traced] = ArrayBox
-tracer.notrace_primitives[_Operation] = tracer.notrace_primitives[VJPNode]
+tracer.notrace_primitives[Operation] = tracer.notrace_primitives[VJPNode]
