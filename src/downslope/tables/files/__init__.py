@@ -6,7 +6,7 @@
 
     read("new.xlsx", Options(needed=features, kept=("id",)), spellings)   # reads each column as before
 
-`read` goes through three steps. `sources` unpacks the input. A reader for each format (`delimited`,
+`read` goes through three steps. `sources` and `text` unpack the input. A reader for each format (`delimited`,
 `workbook`, `parquet`) finds the table in it (`layout`, `debris`) and gives a `Grid` of cells. `columns` then
 decides a `Spelling` for each column of text (`numbers`, `dates`, `labels`) and converts it. Svmlight
 files have no cells to interpret, and go straight to a matrix.

@@ -29,17 +29,20 @@ _MOST_FORMATS = 8
 _LAST_SHORT_YEAR = 2049
 
 
-def candidates(cells: Iterable[str], known: Spelling | None, order: str | None) -> list[Spelling]:
-    """The spellings that may read these cells: none, one, or one for each order of day and month."""
+def candidates(cells: Iterable[str], are_dates: bool, order: str | None) -> list[Spelling]:
+    """The spellings that may read these cells: none, one, or one for each order of day and month.
+
+    `are_dates` says that the column is known to hold dates, whatever these cells look like.
+    """
     shapes = dict.fromkeys("\n".join(cells).translate(_SHAPE).split("\n"))
     matches = [match for shape in shapes if (match := DATE.fullmatch(shape))]
-    compact = ["%Y%m%d"] if "9" * 8 in shapes and (known or not matches) else []
+    compact = ["%Y%m%d"] if "9" * 8 in shapes and (are_dates or not matches) else []
     spellings = {}
     for each in ["ymd"] if order == "ymd" else ["dmy", "mdy"]:
         formats = tuple(dict.fromkeys([*(_format(match, each) for match in matches), *compact]))
         spellings[each] = formats[:_MOST_FORMATS]
     if spellings.get("dmy", 0) == spellings.get("mdy"):
-        return [Spelling("date", formats=spellings["dmy"])] if spellings["dmy"] or known else []
+        return [Spelling("date", formats=spellings["dmy"])] if spellings["dmy"] or are_dates else []
     return [Spelling("date", date_order=each, formats=formats) for each, formats in spellings.items()]
 
 

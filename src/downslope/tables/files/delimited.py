@@ -17,8 +17,8 @@ from downslope.tables.files.options import Options
 from downslope.tables.files.plain import Promise, cast_promised, find_promises
 from downslope.tables.files.sheet import ROW, Grid
 from downslope.tables.files.short_rows import short_row_findings
-from downslope.tables.files.sources import as_utf8
 from downslope.tables.files.storage import Storage
+from downslope.tables.files.text import as_utf8
 
 Types = dict[str, type[pl.DataType]]
 # Given a file's column names, those whose text is wanted as it stands.

@@ -8,6 +8,7 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files import survey
 from downslope.tables.files.options import Options
+from downslope.tables.files.requests import Request
 from downslope.tables.files.sheet import FILE, ROW, Spelling, place
 from downslope.tables.files.survey import Trial
 from downslope.words import count
@@ -37,28 +38,31 @@ class Evidence:
     date_orders: set[str]
 
     def examples(self, key: str, wanted: pl.Expr, most: int) -> list[tuple[str, str]]:
-        rows = self.cells.filter(wanted).select(key, ROW, FILE).head(most).collect().rows(named=True)
-        return [(row[key].strip()[:40], place(row, self.files)) for row in rows]
+        """The first cells of a column that are `wanted`, each with where it stands."""
+        rows = self.cells.filter(wanted).select(key, FILE, ROW).head(most).collect().rows()
+        return [(cell.strip()[:40], place(self.files, file, row)) for cell, file, row in rows]
 
 
-def settle(key: str, name: str, trial: Trial, wanted: Spelling, file: Evidence, options: Options) -> Spelling:
-    """The one spelling of a column. `wanted` has what an earlier fit found."""
-    first = trial.spellings[0]
+def settle(request: Request, trial: Trial, evidence: Evidence, options: Options) -> Spelling:
+    """The one spelling of a column: by an option, the file's other columns, or an earlier fit."""
+    key, name, wanted, first = request.key, request.name, request.wanted, trial.spellings[0]
     if first.kind == "date":
-        order = options.date_order or _settled_order(wanted, file)
+        order = options.date_order or _only(evidence.date_orders) or wanted.date_order
         if trial.agreed or first.date_order is None:  # 01/01/2020 is no reason to read later files day first.
             return replace(first, date_order=order)
         fitting = [each for each in trial.spellings if each.date_order == order]
         doubt = "could have the day or the month first. Give --date-order dmy or --date-order mdy"
     else:
         if trial.agreed:
-            return replace(first, decimal=options.decimal or _only(file.decimals))
-        mark = len(trial.spellings) > 1 and (options.decimal or _settled_mark(key, first, wanted, file))
+            return replace(first, decimal=options.decimal or _only(evidence.decimals))
+        mark = len(trial.spellings) > 1 and (options.decimal or _settled_mark(key, first, wanted, evidence))
         fitting = [each for each in trial.spellings if each.decimal == mark]
         doubt = "could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
     if len(trial.spellings) == 1 or fitting:
         return fitting[0] if fitting else first
-    [(cell, where)] = file.examples(key, survey.parse(key, first) != survey.parse(key, trial.spellings[1]), 1)
+    [(cell, where)] = evidence.examples(
+        key, survey.parse(key, first) != survey.parse(key, trial.spellings[1]), 1
+    )
     raise InputError(
         f"In the column {name!r}, {cell!r} ({where}) and the cells like it {doubt} to say which."
     )
@@ -68,24 +72,25 @@ def _only(choices: set[str]) -> str | None:
     return next(iter(choices)) if len(choices) == 1 else None
 
 
-def _settled_order(wanted: Spelling, file: Evidence) -> str | None:
-    return _only(file.date_orders) or wanted.date_order
-
-
-def _settled_mark(key: str, spelling: Spelling, wanted: Spelling, file: Evidence) -> str | None:
+def _settled_mark(key: str, spelling: Spelling, wanted: Spelling, evidence: Evidence) -> str | None:
     """The decimal mark of a column whose every mark is followed by three digits."""
-    if wanted.decimal and wanted.separator == file.separator and file.decimals <= {wanted.decimal}:
+    if wanted.decimal and wanted.separator == evidence.separator and evidence.decimals <= {wanted.decimal}:
         return wanted.decimal
-    has_comma = file.examples(key, pl.col(key).str.contains(",", literal=True), 1)
-    if not has_comma and file.separator == ",":
+    has_comma = evidence.examples(key, pl.col(key).str.contains(",", literal=True), 1)
+    if not has_comma and evidence.separator == ",":
         return "."  # Programs write these files.
-    if not has_comma and file.separator is None:  # A workbook's own numbers always come with a point.
-        return None if file.decimals == {","} else "."
-    if file.decimals:
-        return _only(file.decimals)
+    if not has_comma and evidence.separator is None:  # A workbook's own numbers always come with a point.
+        return None if evidence.decimals == {","} else "."
+    if evidence.decimals:
+        return _only(evidence.decimals)
     if has_comma:
-        return "." if file.separator == "," or spelling.currency in ("$", "£") else None
-    return None if file.separator == ";" else "."
+        return "." if evidence.separator == "," or spelling.currency in ("$", "£") else None
+    return None if evidence.separator == ";" else "."
+
+
+def is_sure(trial: Trial) -> bool:
+    """Whether a column shows its spelling so clearly that it may speak for the others."""
+    return len(trial.spellings) == 1 and not trial.agreed and trial.strays < SLIP_SHARE * trial.values
 
 
 def holds_labels(trial: Trial, distinct: int) -> bool:
@@ -97,11 +102,9 @@ def holds_labels(trial: Trial, distinct: int) -> bool:
     return trial.strays > max(LABEL_SHARE * (trial.values + trial.strays), trial.values > 1)
 
 
-def judge_strays(
-    key: str, name: str, trial: Trial, spelling: Spelling, file: Evidence, known: bool
-) -> Finding:
+def judge_strays(request: Request, trial: Trial, spelling: Spelling, evidence: Evidence) -> Finding:
     """Name the cells that are read as missing, or refuse if they are too many."""
-    shown, problem = describe_strays(key, name, trial, spelling, file)
+    shown, problem = _describe_strays(request, trial, spelling, evidence)
     slips = trial.strays <= min(MOST_SLIPS, SLIP_SHARE * (trial.values + trial.strays))
     if slips or spelling.lenient:
         return Finding("stray_cells", f"{problem} Read as missing.")
@@ -109,20 +112,32 @@ def judge_strays(
     if spelling.unit == "%":
         remedies = f"Write each percentage with its sign, as in 45%. {remedies}"
     if spelling.kind == "number":
-        remedies += f", or --number {name!r} to read all such cells so"
-    if not known:
-        remedies += f", or --category {name!r} if the column holds labels"
+        remedies += f", or --number {request.name!r} to read all such cells so"
+    if not request.kind_is_given:
+        remedies += f", or --category {request.name!r} if the column holds labels"
     raise InputError(f"{problem} {remedies}.")
 
 
-def describe_strays(key: str, name: str, trial: Trial, spelling: Spelling, file: Evidence) -> tuple[str, str]:
+def mixed_column_findings(request: Request, trial: Trial | None, evidence: Evidence) -> list[Finding]:
+    """A note on a column that is read as labels, though most of its cells are values."""
+    if trial is None or trial.values <= 2 * trial.strays:
+        return []
+    message = f"{_describe_strays(request, trial, trial.spellings[0], evidence)[1]} It was read as labels."
+    if trial.spellings[0].kind == "number":
+        message += f" To read those cells as missing instead, give --number {request.name!r}."
+    return [Finding("mixed_column", message)]
+
+
+def _describe_strays(
+    request: Request, trial: Trial, spelling: Spelling, evidence: Evidence
+) -> tuple[str, str]:
     """The first stray cell, and a sentence that names the first few."""
-    examples = file.examples(key, survey.is_stray(key, spelling), MOST_SLIPS)
+    examples = evidence.examples(request.key, survey.is_stray(request.key, spelling), MOST_SLIPS)
     named = ", ".join(f"{cell!r} in {where}" for cell, where in examples)
     unit = spelling.unit or spelling.currency
     holds = {"number": f"numbers in {unit!r}" if unit else "numbers", "date": "dates"}
     return examples[0][0], (
-        f"The column {name!r} holds {holds.get(spelling.kind, 'true or false')}, but for "
+        f"The column {request.name!r} holds {holds.get(spelling.kind, 'true or false')}, but for "
         f"{count(trial.strays, 'cell')}: {named}{' and more' if trial.strays > len(examples) else ''}."
     )
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 
 import polars as pl
@@ -36,47 +37,51 @@ def read_labels(
 ) -> tuple[pl.Expr, tuple[str, ...], list[Finding]]:
     """A column under one spelling for each label, those labels, and what was merged.
 
-    The spelling is that of `wanted.labels`, or else the most frequent. Without a tally, cells are trimmed.
+    Without a tally, cells are only trimmed.
     """
-    absent = NO_LABEL | set(map(fold, wanted.missing))
     if tally is None:
         text = pl.col(key).str.strip_chars()
-        return pl.when(~text.str.to_lowercase().is_in(list(absent))).then(text), wanted.labels, []
+        return pl.when(~text.str.to_lowercase().is_in(NO_LABEL | wanted.absent)).then(text), wanted.labels, []
+    meant = labels_meant(tally, wanted)
+    changes = {cell: label for cell, label in meant.items() if label != cell}
+    column = pl.col(key).replace(changes) if changes else pl.col(key)
+    if wanted.labels:
+        return column, wanted.labels, []
+    labels = {label for label in meant.values() if label is not None}
+    rows = sum(tally[cell] for cell, label in meant.items() if label is not None)
+    merged = {tidy(cell): label for cell, label in changes.items() if label not in (None, tidy(cell))}
+    message = (
+        f"In {name!r}, labels that differ only in letter case or form were merged: {listing(merged, 3)} with "
+        f"{listing(merged.values(), 3)}. To keep them apart, give --keep-case."
+    )
+    kept = () if rows == len(labels) > _MOST_UNIQUE_LABELS else tuple(sorted(labels))
+    return column, kept, [Finding("merged_labels", message)] if merged else []
+
+
+def labels_meant(tally: Mapping[str, int], wanted: Spelling) -> dict[str, str | None]:
+    """Each cell's label, as `wanted.labels` spells it or else as most cells do. None is a missing cell."""
     tidied = {cell: tidy(cell) for cell in tally}
     counts: Counter[str] = Counter()
     for cell, label in tidied.items():
         counts[label] += tally[cell]
     # A model from Python may have labels that a file would not give, such as "?" or " Private".
     known = {tidy(label): label for label in wanted.labels}
-    meant = known or ["NA"] * _are_country_codes(counts)
-    absent -= {label.casefold() for label in meant if label} - set(map(fold, wanted.missing))
+    real = {label.casefold() for label in known or ["NA"] * _are_country_codes(counts) if label}
+    absent = (NO_LABEL - real) | set(map(fold, wanted.missing))
     identity = str if wanted.keep_case else _gist
     chosen = {identity(plain): label for plain, label in known.items()}
     by_value = _by_value(wanted.labels)
-    spelled: dict[str, str | None] = {}
+    spelt: dict[str, str | None] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         if label.casefold() in absent:
-            spelled[label] = None
+            spelt[label] = None
         else:
             fallback = by_value.get(_value(label), label) if by_value else label
-            spelled[label] = chosen.setdefault(identity(label), fallback)
+            spelt[label] = chosen.setdefault(identity(label), fallback)
     right = set(wanted.labels)
-    changes = {
-        cell: spelled[label]
-        for cell, label in tidied.items()
-        if spelled[label] is None or (spelled[label] != cell and cell not in right)
+    return {
+        cell: spelt[label] and (cell if cell in right else spelt[label]) for cell, label in tidied.items()
     }
-    column = pl.col(key).replace(changes) if changes else pl.col(key)
-    if wanted.labels:
-        return column, wanted.labels, []
-    merged = [label for label, spelling in spelled.items() if spelling not in (None, label)]
-    message = (
-        f"In {name!r}, labels that differ only in letter case or form were merged: {listing(merged, 3)} with "
-        f"{listing((spelled[label] for label in merged), 3)}. To keep them apart, give --keep-case."
-    )
-    unique = len(chosen) > _MOST_UNIQUE_LABELS and all(counts[label] == 1 for label in chosen.values())
-    labels = () if unique else tuple(sorted(chosen.values()))
-    return column, labels, [Finding("merged_labels", message)] if merged else []
 
 
 def _gist(label: str) -> str:

@@ -9,7 +9,7 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files import dates, numbers
 from downslope.tables.files.labels import is_missing
-from downslope.tables.files.names import fold, name_columns
+from downslope.tables.files.names import NO_HEADER, fold, name_columns
 from downslope.tables.files.options import Options
 from downslope.words import count, listing
 
@@ -17,11 +17,6 @@ from downslope.words import count, listing
 HEAD_ROWS = 100
 _TELLING_COLUMNS = 40
 _TELLING_ROWS = 12
-
-NO_HEADER = (
-    "The first row looks like data, so the columns are named by position, from 0. "
-    "If that row holds their names, give --header."
-)
 
 Row = list[str]
 
@@ -140,7 +135,9 @@ def _names_needed(row: Row, options: Options) -> bool:
     """Whether the row has all the names that were asked for, and those cannot be positions."""
     if all(name.isdecimal() and int(name) < len(row) for name in options.needed):
         return False
-    return {fold(name) for name in options.needed} <= set(map(fold, row))
+    if fold(options.needed[0]) not in fold(" ".join(row)):  # This spares a long row of data the rest.
+        return False
+    return set(map(fold, options.needed)) <= set(map(fold, row))
 
 
 def _is_header(row: Row, below: list[Row], valued: dict[int, bool], options: Options) -> bool:

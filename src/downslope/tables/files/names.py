@@ -8,6 +8,10 @@ from downslope.errors import InputError, nearest
 from downslope.words import listing
 
 MOST_COLUMNS = 100_000
+NO_HEADER = (
+    "The first row looks like data, so the columns are named by position, from 0. "
+    "If that row holds their names, give --header."
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff"))
 
 

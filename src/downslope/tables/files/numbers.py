@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
@@ -33,18 +35,15 @@ def looks_numeric(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or re.match(_CLOCK, cell))
 
 
-def candidates(sample: list[str], known: Spelling | None) -> list[Spelling]:
+def candidates(sample: list[str], earlier: Spelling | None) -> list[Spelling]:
     """The spellings that may read these cells: none, one, or one for each decimal mark."""
-    if (
-        known.unit == CLOCK
-        if known
-        else 2 * sum(bool(re.match(_CLOCK, cell)) for cell in sample) > len(sample)
-    ):
+    mostly_clocks = 2 * sum(bool(re.match(_CLOCK, cell)) for cell in sample) > len(sample)
+    if earlier.unit == CLOCK if earlier else mostly_clocks:
         return [Spelling("number", unit=CLOCK)]
     matches = [match for cell in sample if (match := NUMBER.fullmatch(unicodedata.normalize("NFKC", cell)))]
-    if not known and not matches:
+    if not earlier and not matches:
         return []
-    spelling = known or _with_units(matches)
+    spelling = earlier or _with_units(matches)
     fits = [{mark for mark in _DIGITS if re.fullmatch(_DIGITS[mark], match["digits"])} for match in matches]
     marks = [mark for mark in _DIGITS if {mark} in fits] or list(_DIGITS)
     return [replace(spelling, decimal=mark) for mark in marks]
@@ -62,6 +61,13 @@ def _with_units(matches: list[re.Match[str]]) -> Spelling:
     unit = max(units, key=units.__getitem__, default="")
     shared = 2 * units[unit] > len(matches) and unit not in _NOT_UNITS
     return Spelling("number", currency=currency, unit=unit if shared else "")
+
+
+def among(texts: Iterable[str]) -> Iterator[float]:
+    """The values of the texts that are numbers, since --missing -999 also means -999.0."""
+    for text in texts:
+        with suppress(ValueError):
+            yield float(text)
 
 
 def are_whole(values: pl.Expr) -> pl.Expr:

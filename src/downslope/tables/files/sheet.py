@@ -1,12 +1,14 @@
 """A table on its way in (`Grid`), how a column is written (`Spelling`), and the result (`Sheet`)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import polars as pl
 
 from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.tables.files.names import NO_HEADER, find_columns
 from downslope.tables.files.storage import Storage
 
 ROW = "row"
@@ -31,6 +33,15 @@ class Grid:
     typed: bool = False  # The format has types, so digits that it holds as text are meant as text.
     commas: Collection[str] = ()  # The columns of floats that were written with a decimal comma.
 
+    def keys_of(self, wanted: Sequence[str]) -> list[str]:
+        """The columns of `cells` that these names mean."""
+        keys = {name: str(at) for at, name in enumerate(self.names)}
+        try:
+            return [keys[name] for name in find_columns(wanted, self.names)]
+        except InputError as error:
+            guessed = any(finding.kind == "no_header" for finding in self.findings)
+            raise (InputError(f"{error} {NO_HEADER}") if guessed else error) from None
+
 
 @dataclass(frozen=True)
 class Spelling:
@@ -41,6 +52,7 @@ class Spelling:
     separator: str | None = None  # A file with another separator may well have another decimal mark.
     currency: str = ""
     unit: str = ""
+    any_unit: bool = False  # Only the kind is known, so the cells may show a currency or unit.
     scaled: bool = False  # K, M and B stand for thousands, millions and billions.
     date_order: str | None = None
     formats: tuple[str, ...] = ()
@@ -49,6 +61,11 @@ class Spelling:
     missing: tuple[str, ...] = ()
     lenient: bool = False  # Any number of stray cells are read as missing.
     width: int = 0  # The number of columns in a file that has no header.
+
+    @property
+    def absent(self) -> set[str]:
+        """`missing`, as cells are compared with it."""
+        return {text.strip().lower() for text in self.missing}
 
     def to_json(self) -> dict[str, Any]:
         fields = vars(self).items()
@@ -62,6 +79,10 @@ class Spelling:
             if name in cls.__dataclass_fields__
         }
         return cls(**fields)
+
+
+# The spellings of an earlier fit, by column, if there was one.
+Earlier = dict[str, Spelling] | None
 
 
 @dataclass(frozen=True)
@@ -97,7 +118,7 @@ class Sheet:
         return self.place_of(self.numbered.lazy().select(ORIGIN).slice(index, 1).collect().item())
 
     def place_of(self, origin: int) -> str:
-        return place(dict(zip((FILE, ROW), divmod(origin, _ROWS_IN_A_FILE), strict=True)), self.files)
+        return place(self.files, *divmod(origin, _ROWS_IN_A_FILE))
 
     def close(self) -> None:
         self.storage.close()
@@ -113,5 +134,5 @@ def origins() -> pl.Expr:
     return (pl.col(FILE).cast(pl.Int64) * _ROWS_IN_A_FILE + pl.col(ROW).cast(pl.Int64)).alias(ORIGIN)
 
 
-def place(origin: dict[str, Any], files: list[str]) -> str:
-    return f"row {origin[ROW]}" + (f" of {files[origin[FILE]]!r}" if len(files) > 1 else "")
+def place(files: list[str], file: int, row: int) -> str:
+    return f"row {row}" + (f" of {files[file]!r}" if len(files) > 1 else "")

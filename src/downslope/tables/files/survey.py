@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from downslope.tables.files import dates, labels, numbers
+from downslope.tables.files.requests import Request
 from downslope.tables.files.sheet import Spelling
 from downslope.tables.files.storage import Storage
 
@@ -47,32 +48,37 @@ def tally(cells: pl.LazyFrame, keys: list[str], storage: Storage) -> dict[str, C
     return tallies
 
 
-def candidates(cells: Counter[str], wanted: Spelling, known: bool, typed: bool) -> list[Spelling]:
+def candidates(cells: Counter[str], request: Request, typed: bool) -> list[Spelling]:
     """The spellings worth trying. There are none for a column of labels."""
-    if known and wanted.kind in ("label", "empty"):
+    wanted, given = request.wanted, request.kind_is_given
+    if given and wanted.kind in ("label", "empty"):
         return []
-    absent = labels.NO_VALUE | {cell.strip().lower() for cell in wanted.missing}
+    absent = labels.NO_VALUE | wanted.absent
     present = [cell for cell in map(str.strip, cells) if cell.lower() not in absent]
     sample = present[:: len(present) // _SAMPLE + 1]
-    kind = wanted.kind if known else _likely_kind(sample, present, typed)
-    forced = Spelling("number", missing=wanted.missing, lenient=True)  # By --number: no unit is known yet.
+    kind = wanted.kind if given else _likely_kind(sample, present, typed)
     found = []
-    if kind == "boolean":
+    if kind == "boolean" or (wanted.any_unit and _are_truths(present)):
         found = [Spelling("boolean")]
     elif kind == "date":
-        found = dates.candidates(present, wanted if known else None, wanted.date_order)
-        if not known and all(cell.isdigit() for cell in sample):
+        found = dates.candidates(present, given, wanted.date_order)
+        if not given and all(cell.isdigit() for cell in sample):
             found.append(Spelling("number", decimal="."))
-    elif kind == "number" and (known or _often_numbers(cells, absent)):
-        found = numbers.candidates(sample, wanted if known and wanted != forced else None)
-        found = found or [wanted] * known
+    elif kind == "number" and given:
+        found = numbers.candidates(sample, None if wanted.any_unit else wanted) or [wanted]
+    elif kind == "number" and _often_numbers(cells, absent):
+        found = numbers.candidates(sample, None)
     return [replace(each, missing=wanted.missing, lenient=wanted.lenient) for each in found]
+
+
+def _are_truths(cells: list[str]) -> bool:
+    return bool(cells) and all(cell.lower() in labels.TRUTHS for cell in cells)
 
 
 def _likely_kind(sample: list[str], present: list[str], typed: bool) -> str:
     if all(map(_is_season, sample)):  # Or there are no cells at all.
         return "label"
-    if all(cell.lower() in labels.TRUTHS for cell in present):
+    if _are_truths(present):
         return "boolean"
     if all(re.fullmatch(dates.COMPACT, cell) for cell in present):
         return "date"
@@ -120,11 +126,7 @@ def is_stray(key: str, spelling: Spelling, values: pl.Expr | None = None) -> pl.
 
 def _trimmed(key: str, spelling: Spelling) -> pl.Expr:
     text = pl.col(key).str.strip_chars()
-    if not spelling.missing:
-        return text
-    return pl.when(~text.str.to_lowercase().is_in([cell.strip().lower() for cell in spelling.missing])).then(
-        text
-    )
+    return pl.when(~text.str.to_lowercase().is_in(spelling.absent)).then(text) if spelling.missing else text
 
 
 def try_spellings(cells: pl.LazyFrame, offers: dict[str, list[Spelling]]) -> dict[str, Trial]:

@@ -86,4 +86,4 @@ def _lines(source: Source, number: int) -> pl.LazyFrame:
 
 def _refuse(frame: pl.DataFrame, wrong: pl.Expr, shown: str, reason: str, files: list[str]) -> None:
     for row in frame.filter(wrong).head(1).rows(named=True):
-        raise InputError(f"{row[shown][:40]!r} in {place(row, files)} {reason}.")
+        raise InputError(f"{row[shown][:40]!r} in {place(files, row[FILE], row[ROW])} {reason}.")
