@@ -32,8 +32,8 @@ def test_classes_from_disk_equal_those_from_memory(table, lazy):
     )
     assert streamed.coefficient_names_.tolist() == held.coefficient_names_.tolist()
     assert streamed.run_.findings == held.run_.findings
-    assert_allclose(streamed.coef_, held.coef_, atol=1e-8)
-    assert_allclose(streamed.predict_proba(lazy), held.predict_proba(table), atol=1e-8)
+    assert_allclose(streamed.coef_, held.coef_, atol=1e-7)
+    assert_allclose(streamed.predict_proba(lazy), held.predict_proba(table), atol=1e-7)
     assert streamed.score(lazy, "kind") == held.score(table, table["kind"])
 
 

@@ -7,7 +7,7 @@ and L-BFGS learns from the steps what it gets wrong.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -60,22 +60,42 @@ class Guide(Protocol):
     def forget(self) -> None: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class SmoothGuide:
+    """With no `memory`, each step is Newton's. `first_length` tells the first step's length from its gain."""
+
     terrain: Terrain
-    memory: StepMemory = field(default_factory=partial(StepMemory, REMEMBERED_STEPS))
+    memory: StepMemory | None
+    first_length: Callable[[float], float] | None = None
 
     def aim(self, here: Point) -> tuple[Vector, float]:
-        return _aim(self.terrain, self.memory, here)
+        terrain, memory = self.terrain, self.memory
+        if not memory:
+            step = -terrain.divide(here.slope)
+            gain = -0.5 * float(here.slope.dot(step))
+            step = step if gain >= 0 else -step  # Round-off can turn a curvature that is nearly flat.
+            return step, abs(gain) if math.isfinite(gain) else math.inf
+        guess: Callable[[Vector], Vector] = terrain.divide
+        if not terrain.is_exact:
+            _, change, bend = memory.pairs[-1]
+            guess = partial(_scaled, terrain, bend / float(change @ terrain.divide(change)))
+        step = memory.direction(here.slope, guess)
+        gain = -0.5 * float(here.slope @ step)
+        if gain >= 0:
+            return step, gain
+        memory.forget()
+        return self.aim(here)
 
     def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
-        there = search_line(self.terrain, here, step, noise=noise)
-        if there is not None:
+        length = self.first_length(-0.5 * float(here.slope.dot(step))) if self.first_length else 1.0
+        there, self.first_length = search_line(self.terrain, here, step, length, noise), None
+        if there is not None and self.memory is not None:
             self.memory.remember(here, there)
         return there
 
     def forget(self) -> None:
-        self.memory.forget()
+        if self.memory:
+            self.memory.forget()
 
 
 def walk_curved(
@@ -112,20 +132,6 @@ def walk_curved(
             # On the way to no bottom the curvature can underflow, or a loss overflow, before the gain fades.
             return "unbounded" if terrain.is_bottomless(here, direction) else "stalled"
         here, age, last_gain, least_gain = there, age + 1, gain, min(gain, least_gain)
-
-
-def _aim(terrain: Terrain, memory: StepMemory, here: Point) -> tuple[Vector, float]:
-    """The step to the bottom of the bowl, and how much lower that bottom is."""
-    guess: Callable[[Vector], Vector] = terrain.divide
-    if len(memory) and not terrain.is_exact:
-        _, change, bend = memory.pairs[-1]
-        guess = partial(_scaled, terrain, bend / float(change @ terrain.divide(change)))
-    direction = memory.direction(here.slope, guess)
-    gain = -0.5 * float(here.slope @ direction)
-    if not gain >= 0 and len(memory):
-        memory.forget()
-        return _aim(terrain, memory, here)
-    return direction, abs(gain) if math.isfinite(gain) else math.inf
 
 
 def _scaled(terrain: Terrain, factor: float, slope: Vector) -> Vector:

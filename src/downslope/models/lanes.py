@@ -36,8 +36,16 @@ def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     return builder.bitcast(item, ir.VectorType(context.get_data_type(kinds[0].dtype), LANES).as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
+def _shuffle(builder: Any, vector: Any, order: list[int], other: Any = None) -> Any:
+    indices = ir.Constant(ir.VectorType(_INDEX, len(order)), order)
+    return builder.shuffle_vector(vector, vector if other is None else other, indices)
+
+
+def _load(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    vector, dtype = builder.load(_pointer(context, builder, kinds, values), align=1), kinds[0].dtype
+    if isinstance(dtype, types.Integer):
+        return (builder.sitofp if dtype in types.signed_domain else builder.uitofp)(vector, _VECTOR)
+    return vector if dtype == types.float64 else builder.fpext(vector, _VECTOR)
 
 
 @intrinsic
@@ -45,10 +53,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column : column + 8] as float64. The row's numbers must lie side by side."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = builder.load(_pointer(context, builder, signature.args, values), align=1)
-        if isinstance(array.dtype, types.Integer):
-            return (builder.sitofp if array.dtype in types.signed_domain else builder.uitofp)(vector, _VECTOR)
-        return vector if array.dtype == types.float64 else builder.fpext(vector, _VECTOR)
+        return _load(context, builder, signature.args, values)
 
     return _lanes(array, row, column), build
 
@@ -59,6 +64,32 @@ def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
         builder.store(values[3], _pointer(context, builder, signature.args, values), align=1)
 
     return types.void(array, row, column, lanes), build
+
+
+@intrinsic
+def turn(_: Any, array: Any, row: Any, column: Any, tile: Any, at: Any) -> Any:
+    """tile[at : at + 8, column : column + 8] = the same square of a column-major array, from `row` on."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, (source, top, left, target, place) = signature.args, values
+
+        def plus(value: Any, more: int) -> Any:
+            return builder.add(value, value.type(more))
+
+        vectors = [_load(context, builder, kinds, (source, top, plus(left, k))) for k in range(LANES)]
+        for bit in (1, 2, 4):  # Each round swaps one bit between the number of the vector and of the lane.
+            orders = [
+                [k % (2 * bit) // bit * LANES + (k & ~bit | side) for k in range(LANES)] for side in (0, bit)
+            ]
+            vectors = [
+                _shuffle(builder, vectors[k & ~bit], orders[bool(k & bit)], vectors[k | bit])
+                for k in range(LANES)
+            ]
+        for k, vector in enumerate(vectors):
+            address = _pointer(context, builder, (*kinds[3:], kinds[2]), (target, plus(place, k), left))
+            builder.store(vector, address, align=1)
+
+    return types.void(array, row, column, tile, at), build
 
 
 @intrinsic

@@ -26,7 +26,7 @@ def squared(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
 
 
 def squared_curvature(raw: Any, target: Any, shape: Any) -> Any:
-    return np.ones_like(raw)
+    return 0.0 * raw + 1.0
 
 
 def huber(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
@@ -174,8 +174,10 @@ class Loss:
 
     def totals(self, target: Any, weight: Any) -> Any:
         """The weight of each class; or the weight of all rows, and the weighted sum of the target."""
-        if self.has_classes:
+        if self.has_classes and (self.outputs > 1 or weight is not None):
             return np.bincount(target.astype(np.intp), weight, max(2, self.outputs))
+        if self.has_classes:
+            return np.array([len(target) - (second := target.sum()), second])
         if weight is None:
             return np.array([len(target), target.sum()])
         return np.array([weight.sum(), (weight * target).sum()])

@@ -71,6 +71,11 @@ class Block:
         """`weight`, with the ones spelt out."""
         return module_of(self.numbers).ones(len(self)) if self.weight is None else self.weight
 
+    @cached_property
+    def kept(self) -> dict[str, Any]:
+        """For whatever a model has made of these rows, and wants again in its next pass."""
+        return {}
+
     def pieces(self, rows: int) -> Iterator["Block"]:
         """Views of at most `rows` rows each."""
         if len(self) <= rows:

@@ -46,7 +46,18 @@ def read_weights(values: Any, rows: int, may_be_idle: bool = False) -> np.ndarra
 
 def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
-    labels = _labels(values, rows)
+    cells = _cells("The target", values, rows)
+    if isinstance(cells, Numbers) and rows and not cells.are_dates and (weight is None or weight.all()):
+        low, high = (
+            cells.values.min(),
+            cells.values.max(),
+        )  # Two numbers are the usual case, and need no count.
+        if (
+            -np.inf < low < high < np.inf
+            and ((cells.values == low) | (is_high := cells.values == high)).all()
+        ):
+            return np.array([low, high]), is_high.astype(np.float64)
+    labels = _labels(cells)
     distinct: Any = labels.distinct
     present = np.bincount(labels.codes, weight).nonzero()[0]
     _check_classes(labels, len(present))
@@ -75,7 +86,7 @@ def known_classes(given: Any, before: np.ndarray | None) -> np.ndarray:
 
 def class_weights(values: Any, rows: int, weight: np.ndarray | None) -> dict[Any, float]:
     """The total weight of each class in one part of a table."""
-    labels = _labels(values, rows)
+    labels = _labels(_cells("The target", values, rows))
     totals = np.bincount(labels.codes, weight)
     _check_classes(labels, int(np.count_nonzero(totals)))
     return {labels.distinct[code]: float(totals[code]) for code in np.flatnonzero(totals).tolist()}
@@ -83,7 +94,7 @@ def class_weights(values: Any, rows: int, weight: np.ndarray | None) -> dict[Any
 
 def class_positions(values: Any, rows: int, classes: np.ndarray, allow_new: bool = False) -> np.ndarray:
     """Each row's position among the `classes` of a fitted model; -1 for another class, if that is allowed."""
-    labels = _labels(values, rows)
+    labels = _labels(_cells("The target", values, rows))
     known = {label_text(label): position for position, label in enumerate(classes)}
     positions = np.array([known.get(label_text(label), -1) for label in labels.distinct], float)[labels.codes]
     if not allow_new and (positions < 0).any():
@@ -144,8 +155,7 @@ def _cells(name: str, values: Any, rows: int) -> Cells:
     return column_cells(values)
 
 
-def _labels(values: Any, rows: int) -> Labels:
-    cells = _cells("The target", values, rows)
+def _labels(cells: Cells) -> Labels:
     if isinstance(cells, Numbers) and cells.values.dtype.kind == "f":
         refuse_rows(np.isinf(cells.values), "The target is infinite")
     labels = as_labels(cells)

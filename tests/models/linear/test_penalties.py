@@ -147,7 +147,7 @@ def test_categories_missing_cells_and_fixed(either_path, r):
 
 @pytest.mark.parametrize("loss", ["squared", "huber", "log"])
 def test_a_table_large_enough_for_a_sample(loss, make, draw, table):
-    X, raw = table(70_000, 10)
+    X, raw = table(70_000, 80 if loss == "squared" else 10)  # Narrow least squares needs no sample.
     y = draw(loss, raw)
     model = make(loss, alpha=0.01, l1_ratio=1, standardize=False, bounds={0: (None, 0.2)}).fit(X, y)
     assert model.run_.settings["sample_rows"]

@@ -1,5 +1,6 @@
 """The default descent: fit a sample first, then finish on all rows with the curvature that it showed."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -9,11 +10,14 @@ from downslope.descent.loop import descend
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run
 from downslope.models.linear.cornered import CorneredTerrain
+from downslope.models.linear.held import HeldSurface
+from downslope.models.linear.parted import PartedTerrain
 from downslope.models.linear.setup import Setup
-from downslope.models.linear.small import SmallTerrain
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import LinearTerrain
+from downslope.models.linear.whole import WholeTerrain
 from downslope.models.linear.wide import WideTerrain
+from downslope.models.losses import squared
 from downslope.words import count, listing, number
 
 EPOCHS = 2000
@@ -27,14 +31,13 @@ RIDGE_BOWL = 1000  # Coefficients past which one dense curvature for a whole pat
 def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> tuple[Run, Vector | None]:
     """The run; and, if the loss has no bottom, the direction in which the vector runs off."""
     options, start = setup.options, setup.flat_start()
-    terrain = make_terrain(setup, surface, can_run_off, start=start)
-    terrain.begin(start)
+    terrain = begin_terrain(setup, surface, start, can_run_off)
     if setup.sample:
         start = _fit_sample(setup, terrain, start)
     precision = EXACT_SQUARED if surface.loss.name == "squared" else EXACT
     precision = precision if setup.engine.rows <= EXACT_ROWS else CLOSE
     run = descend(
-        terrain.walk(start, precision, options.tol),
+        terrain.walk(start, precision, options.tol, is_flat=not setup.sample),
         setup.units.names,
         epochs=EPOCHS if options.epochs is None else options.epochs,
         keep="last",
@@ -47,27 +50,25 @@ def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> 
     return run, terrain.runaway if run.stop == "unbounded" else None
 
 
-def make_terrain(
-    setup: Setup,
-    surface: Surface,
-    can_run_off: bool = False,
-    is_path: bool = False,
-    start: Vector | None = None,
+def begin_terrain(
+    setup: Setup, surface: Surface, start: Vector, can_run_off: bool = False, is_path: bool = False
 ) -> LinearTerrain:
-    """A path of ridges is a bowl with no corners, unless it is too wide for that.
+    """The first terrain that suits the table, with its first measure taken."""
+    return next(each for each in _terrains(setup, surface, can_run_off, is_path) if each.begin(start))
 
-    Given the `start` of a single descent, a small or a wide table gets a terrain of its own.
-    """
-    survey, units = setup.survey, surface.units
-    round_off = float(np.finfo(np.float32 if survey.is_single else np.float64).eps)
-    facts = surface, setup.columns, setup.sample, survey.least_weight, round_off, can_run_off
-    if surface.lasso is None and units.bounds is None and not (is_path and units.size <= RIDGE_BOWL):
-        if start is not None and (wide := WideTerrain(*facts)).hold(setup):
-            return wide
-        if start is not None and (small := SmallTerrain(*facts)).hold(start):
-            return small
-        return LinearTerrain(*facts)
-    return CorneredTerrain(*facts, is_path=is_path)
+
+def _terrains(setup: Setup, surface: Surface, can_run_off: bool, is_path: bool) -> Iterator[LinearTerrain]:
+    """A path of ridges is a bowl with no corners, unless it is too wide for that."""
+    units, facts = surface.units, (setup, surface, can_run_off)
+    is_smooth = surface.lasso is None and units.bounds is None
+    if is_smooth and units.size > surface.engine.rows and not is_path:
+        yield WideTerrain(*facts)
+    is_one_measure = surface.loss.row is squared and units.design.is_narrow and not setup.sample
+    if is_smooth and units.size and (isinstance(surface, HeldSurface) or is_one_measure):
+        yield WholeTerrain(*facts)
+    if is_smooth and not (is_path and units.size <= RIDGE_BOWL):
+        yield PartedTerrain(*facts)
+    yield CorneredTerrain(*facts, is_path)
 
 
 def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
@@ -78,7 +79,7 @@ def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
     sample = replace(setup.on_sample(whole), ridge=ridge)
     terrain.can_run_off = False
     terrain.move_to(sample, start)
-    *_, last = islice(terrain.walk(start, whole.size / sample.engine.rows), SAMPLE_EPOCHS)
+    *_, last = islice(terrain.walk(start, whole.size / sample.engine.rows, is_flat=True), SAMPLE_EPOCHS)
     terrain.can_run_off = can_run_off
     terrain.move_to(whole, last.params)
     return last.params

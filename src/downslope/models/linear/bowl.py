@@ -12,10 +12,9 @@ import numpy as np
 from downslope.descent.corners import TIE, Corners
 from downslope.descent.limits import Limits, Mask, clip
 from downslope.descent.point import Point, Vector
+from downslope.engines.engine import Engine
 from downslope.models.compiling import compiled
 from downslope.models.linear.curvature import inverse_root
-from downslope.models.linear.gram import Gram, Partition
-from downslope.models.linear.measure import Effort
 from downslope.models.linear.surface import Surface
 
 # The share by which each bend is raised. It keeps steps short along columns that repeat each other, and slows
@@ -23,6 +22,9 @@ from downslope.models.linear.surface import Surface
 DAMPING = 1e-12
 SWEEPS, PLAIN_SWEEPS = 12, 2  # In a round, compiled and not. They cost about as much as the exact steps do.
 ROUNDS = 50
+# A coefficient that moves its slope by under this share of its charge is set to zero. Such traces are left
+# on the twins of columns in use, where no step would remove them.
+TRACE = 1e-6
 SETTLED = 1e-6  # The share of the gain that may be left to a further round.
 
 
@@ -54,32 +56,18 @@ class Bowl:
     _factor: tuple[bytes, np.ndarray] | None = field(default=None, repr=False)
 
     @classmethod
-    def measure(cls, surface: Surface, effort: Effort, working: Mask, is_loose: Mask, params: Vector) -> Self:
+    def measure(cls, surface: Surface, engine: Engine, working: Mask, is_loose: Mask, params: Vector) -> Self:
         """`working` marks free columns, and `is_loose` the entries that have no penalty and no bound."""
-        units, loss = surface.units, surface.loss_at(params)
-        core = units.chosen[working]
-        entries = np.flatnonzero(
-            np.append(np.tile(working, units.outputs), np.ones(int(loss.has_scale), bool))
-        )
-        parts, scale = Partition(core, core[:0], core[:0]), np.tile(units.scale[core], units.outputs)
-        gram = Gram(units.design, parts, loss, units.design_coef(params), joint=effort.joint)
-        matrix = gram.add_up(effort.engine)[0][0] * (loss.shown / surface.total_weight / scale)
-        matrix /= scale[:, None]
+        units, is_entry = surface.units, np.ones(surface.size, bool)
+        units.by_output(is_entry)[:] = working
+        entries = is_entry.nonzero()[0]
+        matrix = surface.curvature(params, None if working.all() else working, engine=engine)
         if (
-            effort.joint
-        ):  # Nothing stops all classes from moving alike in a loose column, so that gets a bend.
-            each = np.arange(len(matrix)).reshape(units.outputs, -1).T[is_loose[entries[: len(core)]]]
+            units.outputs > 1
+        ):  # Nothing stops all classes from moving alike in a loose column: it gets a bend.
+            each = np.arange(len(matrix)).reshape(units.outputs, -1).T[is_loose[entries[: working.sum()]]]
             matrix[each[:, :, None], each[:, None]] += matrix.diagonal()[each].mean(axis=1)[:, None, None]
-        if loss.has_scale:
-            matrix = np.pad(matrix, (0, 1))
-            matrix[-1, -1] = surface.scale_bend(params)
         return cls(entries, np.ascontiguousarray(matrix), units.design.compiled)
-
-    def predict(self, known: Point, params: Vector) -> Point:
-        """The point at `params`, with no pass, where the loss is exactly this bowl."""
-        step = params - known.params
-        slope = known.slope + self.matrix @ step
-        return Point(params, known.loss + 0.5 * float(step @ (known.slope + slope)), slope)
 
     def learn(self, before: Point, after: Point) -> None:
         """Mend the curvature by how the slope changed over a step (BFGS)."""
@@ -107,7 +95,9 @@ class Bowl:
         damping = DAMPING * np.where(bends > 0, bends, bends.max(initial=0.0) or 1.0)
         added = ridge + damping + np.maximum(least - bends, caution * least)
         corners = corners if len(at) == len(target) else corners.part(at)
-        target[at], gain = self._solve(target[at], smooth.slope[at], added, corners)
+        found, gain = self._solve(target[at], smooth.slope[at], added, corners)
+        is_trace = np.abs(found) * bends < TRACE * corners.charge
+        target[at] = clip(np.where(is_trace, 0.0, found), corners.limits) if is_trace.any() else found
         return target, gain
 
     def _solve(self, start: Vector, slope: Vector, added: Vector, corners: Corners) -> tuple[Vector, float]:

@@ -5,7 +5,7 @@ those in use, and those nearest to joining them. Each step goes to the exact bot
 all (a proximal Newton step). When too many columns are in use for a dense curvature, L-BFGS takes over.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -19,8 +19,9 @@ from downslope.descent.point import Point, Vector
 from downslope.models.linear.bowl import Bowl
 from downslope.models.linear.gram import DENSE_CORE, SPARSE_CORE, Partition
 from downslope.models.linear.measure import Effort
+from downslope.models.linear.parted import JOINT_WIDTH, PartedTerrain
+from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
-from downslope.models.linear.terrain import JOINT_WIDTH, LinearTerrain
 from downslope.models.losses import squared
 
 ALL_COLUMNS = 256  # Up to this many coefficients, one measure of all costs less than a growing working set.
@@ -29,26 +30,19 @@ FAR = 1000.0  # This far along a way, only a row on the wrong side of the bounda
 REACH = 5.0  # How far one coefficient may move a logit or a log in one step, unless it is already larger.
 
 
-@dataclass(eq=False)
-class CorneredTerrain(LinearTerrain):
+class CorneredTerrain(PartedTerrain):
     """It is its own guide: by a `Bowl`, or once it has a `_memory`, by L-BFGS.
 
     `is_path` says that many penalties will follow, so that a thorough measure pays.
     """
 
-    is_path: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        surface, units = self.surface, self.surface.units
+    def __init__(self, setup: Setup, surface: Surface, can_run_off: bool, is_path: bool) -> None:
+        super().__init__(setup, surface, can_run_off)
+        units, self._is_path = surface.units, is_path
         self.efforts = [Effort(each, units.outputs > 1) for each in (self.sample, self._all_rows) if each]
         is_dense = units.design.dense_width > units.design.sparse_width
         self._most = JOINT_WIDTH if units.outputs > 1 else DENSE_CORE if is_dense else SPARSE_CORE
-        is_narrow = units.size <= min(self._most, max(ALL_COLUMNS, self._all_rows.rows))
-        self._bowl_is_loss = self.is_path and surface.loss.row is squared and is_narrow
-        if self._bowl_is_loss:
-            del self.efforts[:-1]
-        self._whole, self._working = True, np.zeros(len(units.chosen), bool)
+        self._whole, self._working = True, np.full(len(units.chosen), units.size <= ALL_COLUMNS)
         self._bowl: Bowl | None = None
         self._memory: StepMemory | None = None
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
@@ -58,18 +52,23 @@ class CorneredTerrain(LinearTerrain):
     def __call__(self, params: Vector) -> Point:
         if params is not self._bare.params:
             self.steps += 1
-            bowl = self._bowl if self._bowl_is_loss else None
-            self._bare = bowl.predict(self._bare, params) if bowl else self.surface.bare(params)
+            self._bare = self.surface.bare(params)
         self._smooth = self.surface.add_ridge(self._bare)
         return self._corners.add_to(self._smooth)
 
-    def begin(self, start: Vector) -> None:
+    def begin(self, start: Vector) -> bool:
         """A penalty settles how columns that repeat each other share their effect; bounds alone do not."""
-        if self.surface.lasso is None and not self.is_path:
-            facts = self.columns, self.sample, self.least_weight, self.round_off, False
-            smooth = LinearTerrain(self.surface, *facts)
+        surface, size = self.surface, self.surface.size
+        if surface.lasso is None and not self._is_path:
+            smooth = PartedTerrain(self.setup, surface, False)
             smooth.begin(start)
             self._repeated = smooth.repeated_columns()
+        is_worth_it = size <= min(self._most, self._all_rows.rows) if self._is_path else False
+        if surface.loss.row is squared and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
+            surface.learn_quadratic(start)
+            self._working[:] = True
+            del self.efforts[:-1]
+        return True
 
     def repeated_columns(self) -> np.ndarray:
         return self._repeated
@@ -127,7 +126,7 @@ class CorneredTerrain(LinearTerrain):
             return super().is_bottomless(here, way)
         return super().is_bottomless(here, None) and super().is_bottomless(self.surface.bare(FAR * way), None)
 
-    def _guide(self) -> Self:
+    def _guide(self, is_flat: bool, remembered: int = 0) -> Self:
         return self
 
     def _adopt(self, surface: Surface) -> None:
@@ -149,7 +148,6 @@ class CorneredTerrain(LinearTerrain):
             self._go_wide(here.params)
             return
         size = least + min(max(2 * (int(wanted.sum()) - used), used // 4), used)
-        size = len(units.chosen) if units.size <= ALL_COLUMNS or self._bowl_is_loss else size
         urge = units.by_output(np.maximum(*self._corners.falls(here.params, self._smooth.slope))).max(axis=0)
         order = np.argsort(-np.where(in_use, np.inf, urge), kind="stable")
         self._working, self._bowl = np.zeros(len(order), bool), None
@@ -160,7 +158,7 @@ class CorneredTerrain(LinearTerrain):
         units = self.surface.units
         is_plain = units.free.copy()
         is_plain[units.chosen] = ~units.by_output(self._corners.present)[0] | (units.chosen == 0)
-        parts = Partition.choose(replace(units, free=is_plain), self.columns, self._all_rows.rows)
+        parts = Partition.choose(replace(units, free=is_plain), self.setup.columns, self._all_rows.rows)
         self.partition = replace(parts, rest=np.union1d(parts.rest, np.flatnonzero(units.free & ~is_plain)))
         self._memory, self._bowl, self._whole = StepMemory(REMEMBERED_STEPS), None, False
         self.efforts = [replace(effort, joint=False) for effort in self.efforts]
@@ -173,7 +171,7 @@ class CorneredTerrain(LinearTerrain):
         core = self.surface.units.chosen[self._working]
         self.partition, self._loss = Partition(core, core[:0], core[:0]), None
         is_loose = ~self._corners.present & (self._ridge == 0)
-        self._bowl = Bowl.measure(self.surface, self.efforts[0], self._working, is_loose, params)
+        self._bowl = Bowl.measure(self.surface, self.efforts[0].engine, self._working, is_loose, params)
         self.measures += 1
 
     def _direction(self, memory: StepMemory, here: Point, movable: Mask) -> Vector:
@@ -204,6 +202,6 @@ class CorneredTerrain(LinearTerrain):
 
     @cached_property
     def _reach(self) -> Vector:
-        columns, units = self.columns, self.surface.units
+        columns, units = self.setup.columns, self.surface.units
         spreads = np.maximum((columns.high - columns.low) / units.scale, 1.0)
         return self.surface.by_entry(REACH / spreads[units.chosen])

@@ -9,6 +9,7 @@ from downslope.descent.point import Vector
 
 # A column whose variance the others explain to all but this share is measured again with more care.
 WEAK = 1e-9
+SINGLE_WEAK = 1e-4  # The same, for a measure in float32.
 SCIPY_WIDTH = 200  # From this width on, SciPy's triangular inverse is worth its import.
 
 
@@ -121,6 +122,12 @@ def _root_by_scipy(matrix: np.ndarray) -> np.ndarray:
     if failed:
         raise np.linalg.LinAlgError
     return dtrtri(lower, lower=True, overwrite_c=True)[0].T
+
+
+def with_classes_alike(matrix: np.ndarray, classes: int) -> np.ndarray:
+    """The direction in which all classes move alike has no curvature; it is given an average one."""
+    blocks = matrix.reshape(classes, -1, classes, len(matrix) // classes)
+    return (blocks + blocks.trace(axis1=0, axis2=2)[:, None] / classes**2).reshape(matrix.shape)
 
 
 def least_share(own_bend: np.ndarray, root: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""The columns that coefficients multiply, and the pass that gives one block's loss and slope.
+"""The columns that coefficients multiply.
 
 The columns are, in order: a 1 for the intercept; the dense numbers, centred; a 0/1 flag for each of those
 that has missing cells; and the sparse columns (sparse numbers, then a 0/1 column for each level's slot).
@@ -22,6 +22,8 @@ from downslope.tables.sparse import SparseRows
 # Array code works on pieces of about this many cells: enough to hide Python, few enough to stay in cache.
 PIECE_CELLS = 100_000
 GPU_PIECE_CELLS = 50_000_000  # On a GPU each call costs more, and the pieces only bound the memory.
+BAND_CELLS = 5000  # Rows are turned into columns fastest while they fit the first cache.
+NARROW_WIDTH = 127  # Columns up to which a kernel of our own multiplies them faster than BLAS.
 NOTHING = frozen(np.empty(0))
 
 
@@ -43,27 +45,32 @@ class Design:
     def width(self) -> int:
         return self.dense_width + self.sparse_width
 
+    @cached_property
+    def is_narrow(self) -> bool:
+        """Whether `products` can measure it."""
+        return self.compiled and not self.sparse_width and self.dense_width <= NARROW_WIDTH
+
     def dense_columns(self, block: Block, dtype: Any = np.float64, keep: bool = True) -> np.ndarray:
         """The intercept, number and flag columns (rows, dense_width). A small table may `keep` them."""
         if self.compiled:
             columns = np.empty((len(block), self.dense_width), dtype)
             kernels().dense_columns_kernel()(frozen(block.dense), self.kernel_design, columns)
             return columns
-        kept = block.__dict__.get("dense_columns")
-        if keep and kept and kept[0] is self:
-            return kept[1]
-        numbers, columns = (
-            len(self.centre),
-            module_of(block.dense).empty((len(block), self.dense_width), order="F"),
-        )
-        columns[:, 0] = 1.0
-        np.subtract(block.dense, beside(self.centre, columns), out=columns[:, 1 : 1 + numbers])
+        owner, columns = block.kept.get("columns", (None, None))
+        if keep and owner is self:
+            return columns
+        numbers = len(self.centre)
+        if "shifted" in block.kept and not len(self.gappy):  # The survey's copy, which spares making another.
+            shift, by_column = block.kept.pop("shifted")
+            by_column[1:] -= (self.centre - shift)[:, None]
+            return by_column.T
+        columns = shifted_columns(block.dense, self.centre, self.dense_width).T
         if len(self.gappy) or np.isnan(columns.sum()):
             missing = np.isnan(columns[:, 1 : 1 + numbers])
             columns[:, 1 + numbers :] = missing[:, self.gappy]
             np.copyto(columns[:, 1 : 1 + numbers], beside(self.gap, columns), where=missing)
         if keep and block.cells <= PIECE_CELLS:
-            block.__dict__["dense_columns"] = self, columns
+            block.kept["columns"] = self, columns
         return columns
 
     def raw(self, block: Block, columns: np.ndarray, coef: np.ndarray, offset: bool = True) -> np.ndarray:
@@ -79,30 +86,34 @@ class Design:
             raw += block.offset
         return raw
 
-    def loss_and_slope(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[float, np.ndarray, float]:
-        """Weighted sums of the rows' losses, their slopes by `coef`, and (for Huber) their squared slopes."""
-        if self.compiled:
-            return self._sweep(loss, coef, block)
-        total, slope, squares = 0.0, module_of(block.dense).zeros(coef.shape), 0.0
-        for piece in pieces(block, len(coef)):
-            columns = self.dense_columns(piece)
-            losses, tilt = loss.on_rows(self.raw(piece, columns, coef), piece.target)
-            pull = tilt if piece.weight is None else tilt * piece.weight
-            total += piece.weights @ losses
-            slope[:, : self.dense_width] += pull @ columns
-            if self.sparse_width:
-                slope[:, self.dense_width :] += [piece.sparse.column_sums(output) for output in pull]
-            if loss.has_scale:
-                squares += pull[0] @ tilt[0]
-        return total, slope, squares
+    def products(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[np.ndarray]:
+        """Sums of weight × bend × column × column, where one more column holds raw prediction - target."""
+        width, ones = (
+            self.dense_width + 1,
+            self.dense_width - 1,
+        )  # The kernel has the intercept after the rest.
+        padded = in_lanes(np.concatenate([coef[0, 1:], coef[0, :1], [0.0]])[None])
+        gram = kernels().products_kernel(loss.curvature)(
+            self.kernel_table(block), self.kernel_design, padded, loss.shape
+        )
+        order = np.array([ones, *range(ones), width - 1])
+        return (gram[order[:, None], order],)
+
+    def longest_move(self, move: np.ndarray, block: Block) -> float:
+        """The most by which a change of the coefficients moves a raw prediction."""
+        return max(
+            float(np.abs(self.raw(piece, self.dense_columns(piece), move, offset=False)).max())
+            for piece in pieces(block, len(move))
+        )
 
     def kernel_table(self, block: Block) -> tuple[Any, ...]:
         """A block as the kernels take it."""
-        sparse = sparse_parts(block.sparse) if self.sparse_width else _NO_SPARSE
-        per_row = (
-            NOTHING if part is None else frozen(part) for part in (block.target, block.weight, block.offset)
-        )
-        return frozen(block.dense), sparse, *per_row
+        if "kernel_table" not in block.kept:
+            sparse = sparse_parts(block.sparse) if self.sparse_width else _NO_SPARSE
+            per_row = block.target, block.weight, block.offset
+            parts = (NOTHING if part is None else frozen(part) for part in per_row)
+            block.kept["kernel_table"] = frozen(block.dense), sparse, *parts
+        return block.kept["kernel_table"]
 
     @cached_property
     def kernel_design(self) -> tuple[np.ndarray, ...]:
@@ -113,16 +124,18 @@ class Design:
         dense = self.dense_width
         return coef[:, 0].copy(), in_lanes(coef[:, 1:dense]), coef[:, dense:].T.copy()
 
-    def _sweep(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[float, np.ndarray, float]:
-        parts = self.kernel_coef(coef)
-        intercept, dense, sparse = slope = (
-            np.zeros(len(coef)),
-            in_lanes(np.zeros(parts[1].shape)),
-            np.zeros(parts[2].shape),
-        )
-        sweep = kernels().sweep_kernel(loss.row, loss.outputs > 1)
-        total, squares = sweep(self.kernel_table(block), self.kernel_design, parts, loss.shape, slope)
-        return total, np.hstack([intercept[:, None], dense[:, : self.dense_width - 1], sparse.T]), squares
+
+def shifted_columns(dense: np.ndarray, shift: np.ndarray, width: int) -> np.ndarray:
+    """An array (width, rows) that starts with a 1 and then each column less its `shift`."""
+    columns = module_of(dense).empty((width, len(dense)))
+    columns[0], numbers = 1.0, columns[1 : 1 + len(shift)]
+    if isinstance(dense, np.ndarray) and dense.size > 4 * BAND_CELLS and dense.strides[0] > dense.strides[1]:
+        for first in range(0, len(dense), band := max(64, BAND_CELLS // len(shift))):
+            numbers[:, first : first + band] = dense[first : first + band].T
+        numbers -= shift[:, None]
+    else:
+        np.subtract(dense.T, beside(shift[:, None], columns), out=numbers)
+    return columns
 
 
 def kernels() -> Any:

@@ -26,6 +26,7 @@ SPARSE_CORE = 1500
 FREQUENT_CORE = 200  # When not all sparse columns fit, only this many of the most used are worth their cost.
 CORE_NUMBERS = 30_000_000  # In the cores and tails of all classes together.
 TAIL_LEVELS = 100
+_NO_MARGINS = np.empty((1, 0, 0)), np.empty((1, 0, 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,9 @@ class Gram:
         return core, tail, moments
 
     def __call__(self, block: Block) -> Sums:
+        if self.design.is_narrow and self.loss.outputs == 1 and self.extra is None:
+            (products,), core = self.design.products(self.loss, self.coef, block), self.partition.core
+            return products[None, core[:, None], core], *_NO_MARGINS
         width = len(self.partition.core) * (self.loss.outputs if self.joint else 1)
         growth = width * len(block) / block.cells if self.joint or not self.design.compiled else 0.25
         # A piece must be long beside the matrices that it adds to.
@@ -123,20 +127,12 @@ class Gram:
         return tuple(map(np.stack, zip(*(self._bent(block, columns, bend) for bend in bends), strict=True)))
 
     def _joint(self, block: Block, columns: np.ndarray, chance: np.ndarray) -> Sums:
-        """Between classes k and l a row bends by chance[k] * ((k is l) - chance[l])."""
         core = self._core_columns(block, columns)
         if self.extra is not None:
             core = np.hstack([core, self._extra_columns(block, columns)])
         core = core * np.sqrt(block.weights).astype(core.dtype)[:, None]
-        classes, width = chance.shape[1], core.shape[1]
         spread = np.einsum("ik,ij->ikj", chance.astype(core.dtype, order="C"), core).reshape(len(core), -1)
-        gram = -(spread.T @ spread).astype(np.float64).reshape(classes, width, classes, width)
-        for k in range(
-            classes
-        ):  # Each row of blocks sums to zero; this way loses no digits when chance is 1.
-            gram[k, :, k] = 0.0
-            gram[k, :, k] = -gram[k].sum(axis=1)
-        return gram.reshape(1, classes * width, -1), np.empty((1, 0, 0)), np.empty((1, 0, 2))
+        return between_classes(spread.T @ spread, chance.shape[1])[None], *_NO_MARGINS
 
     def _bent(self, block: Block, columns: np.ndarray, bend: np.ndarray) -> Sums:
         design, partition = self.design, self.partition
@@ -215,6 +211,19 @@ class Gram:
         places = np.full(self.design.sparse_width, -1, np.int32)
         places[placed - self.design.dense_width] = np.arange(len(placed))
         return places
+
+
+def between_classes(products: np.ndarray, classes: int) -> np.ndarray:
+    """The curvature of softmax, from the products of each class's chance times each column.
+
+    Between classes k and l a row bends by chance[k] * ((k is l) - chance[l]). So each row of blocks sums to
+    zero, and using that loses no digits when a chance is 1.
+    """
+    blocks = np.negative(products, dtype=np.float64).reshape(classes, -1, classes, len(products) // classes)
+    for k in range(classes):
+        blocks[k, :, k] = 0.0
+        blocks[k, :, k] = -blocks[k].sum(axis=1)
+    return blocks.reshape(products.shape)
 
 
 def _square(columns: np.ndarray, bend: np.ndarray, overwrite: bool = False) -> np.ndarray:

@@ -14,10 +14,13 @@ from downslope.models.compiling import compiled
 from downslope.models.lanes import LANES, prefetch
 from downslope.models.linear.tiles import (
     TILE_PARTS,
+    aligned,
+    load_flags,
     load_tile,
     new_tile,
     survey_rows,
     tile_pull,
+    tile_square,
     tile_times,
 )
 
@@ -99,10 +102,7 @@ def add_rows(
     for first in range(begin, end, len(tile)):
         rows = min(len(tile), end - first)
         load_tile(dense, first, rows, shift, tile)
-        for flag in range(len(gappy)):
-            for i in range(rows):
-                value = dense[np.uintp(first + i), gappy[flag]]
-                tile[i, dense.shape[1] + flag] = value != value
+        load_flags(dense, first, rows, gappy, tile)
         for k in range(len(raw)):
             for i in range(len(tile)):
                 raw[k, i], pull[k, i] = coef[0][k], 0.0
@@ -140,11 +140,53 @@ def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool) -> Any:
     """The pass over a block, for one loss."""
     score = many_outputs if has_many_outputs else one_output
 
-    def sweep(table: Any, design: Any, coef: Any, shape: float, slope: Any) -> Any:
-        scratch = new_scratch(table, design, len(coef[0]))
-        return add_rows(score, row, shape, table, (0, len(table[0])), design, coef, slope, scratch)
+    def sweep(table: Any, design: Any, coef: Any, shape: float) -> Any:
+        outputs, dense, sparse = len(coef[0]), table[0].shape[1] + len(design[1]), len(coef[2])
+        slope = np.zeros(outputs), aligned(outputs, dense), np.zeros((sparse, outputs))
+        scratch, whole = new_scratch(table, design, outputs), np.empty((outputs, 1 + dense + sparse))
+        total, squares = add_rows(score, row, shape, table, (0, len(table[0])), design, coef, slope, scratch)
+        for k in range(outputs):
+            whole[k, 0] = slope[0][k]
+            for j in range(dense):
+                whole[k, 1 + j] = slope[1][k, j]
+            for j in range(sparse):
+                whole[k, 1 + dense + j] = slope[2][j, k]
+        return total, whole, squares
 
     return compiled(sweep, row, score, *ROW_PARTS)
+
+
+@cache
+def products_kernel(curvature: Callable[..., Any]) -> Any:
+    """`Design.products`, with the numbers and flags first, then the intercept, and then the error."""
+
+    def products(table: Any, design: Any, coef: Any, shape: float) -> Any:
+        (dense, _, target, weight, offset), (shift, gappy) = table, design
+        ones, width = dense.shape[1] + len(gappy), coef.shape[1]
+        tile, bent = aligned(64 if width <= 32 else 32, width), aligned(64, width)
+        gram, raw, bends = aligned(width, width), np.zeros((1, len(tile))), np.zeros(len(tile))
+        for i in range(len(tile)):
+            tile[i, ones] = 1.0
+        for first in range(0, len(dense), len(tile)):
+            rows = min(len(tile), len(dense) - first)
+            load_tile(dense, first, rows, shift, tile)
+            load_flags(dense, first, rows, gappy, tile)
+            for i in range(rows):
+                raw[0, i] = offset[np.uintp(first + i)] if len(offset) else 0.0
+            tile_times(tile, rows, coef, raw, (dense, first + len(tile)))
+            for i in range(rows):
+                bends[i] = curvature(raw[0, i], target[np.uintp(first + i)], shape)
+            for i in range(rows if len(weight) else 0):
+                bends[i] *= weight[np.uintp(first + i)]
+            for i in range(rows):
+                tile[i, ones + 1] = raw[0, i] - target[np.uintp(first + i)]
+            tile_square(tile, rows, bends, bent, gram, (dense, first + len(tile) + len(tile) // 2))
+        for a in range(width):
+            for b in range(a):
+                gram[b, a] = gram[a, b]
+        return gram
+
+    return compiled(products, curvature, *TILE_PARTS)
 
 
 def _dense_columns(dense: Any, design: Any, columns: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.descent.point import Vector
 from downslope.engines.engine import Engine
-from downslope.models.linear.curvature import Basis, Margins, inverse_root, least_share
+from downslope.models.linear.curvature import Basis, Margins, inverse_root, least_share, with_classes_alike
 from downslope.models.linear.gram import Gram, Partition
 from downslope.models.linear.surface import Surface
 
@@ -54,7 +54,7 @@ class Measure:
         factor = loss.shown / surface.total_weight
         for products, tail, moments in zip(*gram.add_up(effort.engine), strict=True):
             if effort.joint:
-                matrix = _between_classes(products * factor, scale, ridge)
+                matrix = self._joint(products * factor, scale, ridge)
             else:
                 matrix = products * (factor / scale / scale[:, None])
                 matrix = matrix if ridge is None else matrix + ridge
@@ -120,6 +120,14 @@ class Measure:
         ridge[self.surface.units.chosen] = self.surface.loss.shown * self.surface.ridge
         return ridge
 
+    def _joint(self, products: np.ndarray, scale: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
+        classes = self.surface.loss.outputs
+        scale = np.tile(scale, classes)
+        matrix = products / scale / scale[:, None]
+        return with_classes_alike(
+            matrix if ridge is None else matrix + np.kron(np.eye(classes), ridge), classes
+        )
+
     def _eliminate(self, matrix: np.ndarray, tail: np.ndarray, moments: np.ndarray) -> np.ndarray:
         units, parts = self.surface.units, self.partition
         tail_bend = tail[:, 0] + self._ridge[parts.tail]
@@ -133,14 +141,3 @@ class Measure:
         places = place[parts.core], place[parts.tail], place[parts.rest]
         self.margins.append(Margins(*places, tail_bend, lean[:, : len(parts.core)], rest_bend, mean))
         return matrix - tail[:, 1:].T @ lean
-
-
-def _between_classes(products: np.ndarray, scale: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
-    """The direction in which all classes move alike has no curvature; it is given an average one."""
-    classes = len(products) // len(scale)
-    blocks = products.reshape(classes, len(scale), classes, -1) / (scale[:, None, None] * scale)
-    every = np.arange(classes)
-    if ridge is not None:
-        blocks[every, :, every] += ridge
-    blocks += blocks[every, :, every].sum(axis=0)[:, None] / classes**2
-    return blocks.reshape(products.shape)

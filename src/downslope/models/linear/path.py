@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.descent.point import Point, Stop, Vector
 from downslope.descent.run import warn
-from downslope.models.linear.automatic import CLOSE, EPOCHS, make_terrain
+from downslope.models.linear.automatic import CLOSE, EPOCHS, begin_terrain
 from downslope.models.linear.gram import Gram, Partition
 from downslope.models.linear.penalty import Penalty
 from downslope.models.linear.setup import Setup
@@ -37,10 +37,9 @@ class Path:
         terrain, params = None, self.start
         for alpha in self.alphas.tolist():
             ridge, lasso = replace(self.penalty, alpha=alpha).strengths(setup.units)
-            surface = replace(surface, ridge=ridge, lasso=lasso)
+            surface = surface.with_penalty(ridge, lasso)
             if terrain is None:
-                terrain = make_terrain(setup, surface, is_path=True)
-                terrain.begin(params)
+                terrain = begin_terrain(setup, surface, params, is_path=True)
             else:
                 terrain.change_penalty(surface, params)
             point, stop = _settle(terrain, params, precision)
@@ -116,8 +115,7 @@ def _without_effects(setup: Setup, surface: Surface) -> tuple[Vector, Vector]:
         alone = replace(
             surface, units=replace(units, free=free, held=held), ridge=np.zeros(free.sum()), lasso=None
         )
-        terrain = make_terrain(setup, alone)
-        terrain.begin(params[is_kept])
+        terrain = begin_terrain(setup, alone, params[is_kept])
         params[is_kept] = _settle(terrain, params[is_kept], 1e-16)[0].params
     return params, surface.bare(params).slope
 

@@ -13,6 +13,7 @@ from downslope.engines.engine import Engine, add_up
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.design import Design
 from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.sweep import Sweep
 from downslope.models.linear.units import Units
 from downslope.models.losses import Loss, tweedie
 from downslope.tables.block import Block
@@ -146,4 +147,4 @@ def _pure_flags(engine: Engine, loss: Loss, weight: float, columns: Columns, uni
 def _slope_at_zero(design: Design, loss: Loss, block: Block) -> tuple[np.ndarray]:
     target = block.target if loss.has_classes else (block.target > 0).astype(np.float64)
     plain = replace(block, target=target, offset=None)
-    return (design.loss_and_slope(loss, np.zeros((loss.outputs, design.width)), plain)[1],)
+    return (Sweep(design, loss, np.zeros((loss.outputs, design.width)))(plain)[1],)

@@ -8,24 +8,27 @@ import numpy as np
 from downslope.descent.limits import clip
 from downslope.descent.point import Vector
 from downslope.engines.cuda import CudaEngine
-from downslope.engines.engine import Engine
-from downslope.engines.memory import MemoryEngine
+from downslope.engines.engine import Engine, weighted_rows
+from downslope.engines.memory import SPLIT_CELLS, MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.linear.columns import Columns
+from downslope.models.linear.held import HeldSurface, can_hold
 from downslope.models.linear.names import Coefficients
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.survey import Survey, Surveyor
 from downslope.models.linear.units import Units, choose_units
-from downslope.models.losses import Loss
+from downslope.models.losses import Loss, squared
 from downslope.models.problem import Problem
+from downslope.tables.block import Block, join_blocks
 
 MOST_COEFFICIENTS = 20_000_000
 LEAST_SAMPLE = 20_000
 # Rows of the sample for each coefficient. Each pass then leaves about one over this of the way to go.
 LEAST_ROWS_EACH, MOST_ROWS_EACH = 100, 1500
+ONE_MEASURE_WIDTH = 70  # Up to here, measuring the squared loss on all rows beats a sample and three passes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class Setup:
     survey: Survey
     columns: Columns
     units: Units
+    is_held: bool = False
 
     @classmethod
     def prepare(cls, problem: Problem, options: LinearOptions, engine: Engine, threads: Threads) -> Self:
@@ -51,17 +55,23 @@ class Setup:
         compiled = options.compiles(engine.cells * loss.outputs, is_sparse) and not isinstance(
             engine, CudaEngine
         )
-        share = _sample_rows(engine.rows, coefficients) / engine.rows
+        is_held = isinstance(engine, MemoryEngine) and not compiled and not options.textbook
+        is_held = is_held and can_hold(engine.rows, coefficients)
+        if is_held:
+            engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
+        is_one_measure = loss.row is squared and not options.textbook and not is_sparse
+        is_one_measure = is_one_measure and compiled and coefficients <= ONE_MEASURE_WIDTH
+        share = 0.0 if is_held or is_one_measure else _sample_rows(engine.rows, coefficients) / engine.rows
         mean_weight = loss.total_weight(problem.totals) / engine.rows
-        survey = Surveyor(loss, problem.totals, compiled, share, mean_weight).survey(engine)
+        survey = Surveyor(loss, problem.totals, compiled, share, mean_weight, is_held=is_held).survey(engine)
         facts = survey.facts
         if not np.isfinite(facts.scatter + facts.mean).all():
             problem.refuse_infinite(threads)
         names = Coefficients.of(encoding, facts.missing.nonzero()[0], problem.classes)
         columns = Columns.from_facts(facts, names)
         units = choose_units(columns, names, survey.dense_numbers, options, compiled)
-        sample = MemoryEngine.of(survey.sample, threads) if survey.sample else None
-        return cls(problem, options, engine, sample, survey, columns, units)
+        sample = MemoryEngine.of(_fewer(survey.sample), threads) if survey.sample else None
+        return cls(problem, options, engine, sample, survey, columns, units, is_held)
 
     @property
     def total_weight(self) -> float:
@@ -80,7 +90,8 @@ class Setup:
         loss, weight = self.first_loss, self.total_weight
         constant, size = self.survey.sums[0] / weight, self.problem.totals[1] / weight
         ridge, lasso = penalty.strengths(self.units)
-        return Surface(self.engine, loss, self.units, ridge, weight, constant, size, lasso)
+        kind = HeldSurface if self.is_held else Surface
+        return kind(self.engine, loss, self.units, ridge, weight, constant, size, lasso)
 
     def on_sample(self, surface: Surface) -> Surface:
         """The same objective, estimated from the sample."""
@@ -102,6 +113,15 @@ class Setup:
                 self.columns.mean - units.centre
             )
         return clip(start, units.limits(len(start)))
+
+
+def _fewer(blocks: list[Block]) -> list[Block]:
+    """Small blocks joined, since each costs a pass some Python. Large ones are not worth a copy."""
+    cells = sum(block.cells for block in blocks)
+    if cells >= 4 * SPLIT_CELLS or len({block.numbers.dtype for block in blocks}) > 1:
+        return blocks
+    half = len(blocks) // 2 if cells >= 1.5 * SPLIT_CELLS else 0
+    return [join_blocks(some) for some in (blocks[:half], blocks[half:]) if some]
 
 
 def _sample_rows(rows: int, coefficients: int) -> int:

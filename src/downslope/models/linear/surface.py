@@ -1,17 +1,24 @@
 """The objective of a linear model: the mean loss over an engine's rows, plus the ridge penalty."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
+from downslope.descent.limits import Mask
 from downslope.descent.point import Point, Vector
 from downslope.engines.engine import Engine, add_up
+from downslope.models.linear.columns import Columns
+from downslope.models.linear.gram import Gram, Partition
+from downslope.models.linear.quadratic import Quadratic
+from downslope.models.linear.sweep import Sweep
 from downslope.models.linear.units import Units
 from downslope.models.losses import Loss
 
-ROUND_OFF = 4 * np.finfo(float).eps
+ROUND_OFF = 4 * math.ulp(1.0)
 LEAST_SCALE = 1e-12  # Of Huber's first scale. An exact fit would drive the scale to zero.
 SPENT_SCALE = 100 * LEAST_SCALE
 
@@ -33,7 +40,8 @@ class Surface:
     target_size: float
     lasso: np.ndarray | None = None
     evaluations: int = 0
-    _scales: dict[float, Loss] = field(default_factory=dict)
+    quadratic: Quadratic | None = field(default=None, init=False)
+    _scales: dict[float, float] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -45,17 +53,28 @@ class Surface:
 
     def by_entry(self, strengths: np.ndarray) -> Vector:
         """A penalty's strength on each free column, as one on each entry of the vector, in the shown loss."""
-        each = np.tile(self.loss.shown * strengths, self.loss.outputs)
-        return np.append(each, np.zeros(int(self.loss.has_scale)))
+        each = np.zeros(self.size)
+        self.units.by_output(each)[:] = self.loss.shown * strengths
+        return each
+
+    def with_penalty(self, ridge: np.ndarray, lasso: np.ndarray | None) -> Self:
+        """Unlike `replace`, it keeps all that is known of the rows."""
+        other = copy(self)
+        other.ridge, other.lasso = ridge, lasso
+        vars(other).pop("vector_ridge", None)
+        return other
+
+    def scale_at(self, params: Vector) -> float:
+        """The loss's `shape` at this vector."""
+        shape = self.loss.shape
+        return float(shape * (np.exp(params[-1]) + LEAST_SCALE)) if self.loss.has_scale else shape
 
     def loss_at(self, params: Vector) -> Loss:
-        if not self.loss.has_scale:
-            return self.loss
-        return self.loss.with_shape(float(self.loss.shape * (np.exp(params[-1]) + LEAST_SCALE)))
+        return self.loss.with_shape(self.scale_at(params)) if self.loss.has_scale else self.loss
 
     def scale_bend(self, params: Vector) -> float:
         """By the log of its scale, Huber's loss bends by about a third of that scale."""
-        return self.loss_at(params).shape / 3
+        return self.scale_at(params) / 3
 
     def __call__(self, params: Vector) -> Point:
         return self.add_ridge(self.bare(params))
@@ -64,38 +83,75 @@ class Surface:
         if self.vector_ridge is None:
             return bare
         pull = self.vector_ridge * bare.params
-        return Point(bare.params, bare.loss + 0.5 * float(pull @ bare.params), bare.slope + pull)
+        return Point(bare.params, bare.loss + 0.5 * float(pull.dot(bare.params)), bare.slope + pull)
 
     def bare(self, params: Vector) -> Point:
-        """One pass, for the loss without any penalty."""
-        self.evaluations += 1
-        units, loss = self.units, self.loss_at(params)
-        work = partial(units.design.loss_and_slope, loss, units.design_coef(params))
-        total, sums, squares = add_up(self.engine.map(work))
-        value = float(total) / self.total_weight + self.constant
-        slope = units.vector_slope(sums) / self.total_weight
-        if loss.has_scale:
-            growth = self.loss.shape * np.exp(params[-1])
-            slope = np.append(slope, 0.5 * (1 - squares / self.total_weight) * growth)
-        return (
-            Point(params, value, slope)
-            if loss.shown == 1
-            else Point(params, loss.shown * value, loss.shown * slope)
+        """The loss without any penalty. It takes one pass, unless the `quadratic` can tell."""
+        point = self.quadratic.predict(params) if self.quadratic else None
+        if point is None:
+            self.evaluations += 1
+            point = self._pass(params)
+            self.quadratic = self.quadratic and Quadratic(point, self.quadratic.curvature)
+        return point
+
+    def curvature(
+        self, params: Vector, working: Mask | None = None, rough: bool = False, engine: Engine | None = None
+    ) -> np.ndarray:
+        """The curvature without any penalty, by the entries of the `working` free columns and Huber's scale.
+
+        It may be `rough`, to float32's digits, and may be estimated from the sample that `engine` holds.
+        """
+        if self.quadratic and working is None:
+            return self.quadratic.curvature
+        products = self._products(params, working, rough, engine or self.engine)
+        if not self.loss.has_scale:
+            return products
+        matrix = np.zeros((len(products) + 1,) * 2)
+        matrix[:-1, :-1], matrix[-1, -1] = products, self.scale_bend(params)
+        return matrix
+
+    def learn_quadratic(self, params: Vector) -> None:
+        """For the squared loss: take the one measure after which few points need a pass."""
+        units = self.units
+        if type(self) is Surface and units.design.is_narrow:
+            work = partial(units.design.products, self.loss, units.design_coef(params))
+            (products,) = add_up(self.engine.map(work))
+            columns, scale = np.append(units.chosen, -1), np.append(units.chosen_scale, 1.0)
+            products = products[columns][:, columns] * (2 / self.total_weight / scale) / scale[:, None]
+            known = Point(params, products[-1, -1] / 2, products[-1, :-1])
+            self.quadratic = Quadratic(known, products[:-1, :-1].copy())
+            self.evaluations += 1
+        else:
+            self.quadratic = Quadratic(self.bare(params), self.curvature(params))
+
+    def curvature_price(self) -> float:
+        """What `curvature` costs, in passes."""
+        return 1 + self.size / 30
+
+    def moves_by(self, step: Vector, distance: float, columns: Columns) -> bool:
+        """Whether a step moves some row's raw prediction at least this far."""
+        units = self.units
+        move, reach = (
+            units.design_step(step),
+            np.maximum(columns.high - units.centre, units.centre - columns.low),
         )
+        if (np.abs(move) @ reach).max() < distance:
+            return False
+        return max(self.engine.map(partial(units.design.longest_move, move))) >= distance
 
     def show(self, point: Point) -> Point:
         """A point as a run records it: in the user's units, and with Huber's scale set aside."""
         if self.loss.has_scale:
-            self._scales[point.loss] = self.loss_at(point.params)
+            self._scales[point.loss] = self.scale_at(point.params)
         return self.units.show(point)
 
     def fitted_loss(self, shown: Point) -> Loss:
-        return self._scales.get(shown.loss, self.loss)
+        return self.loss.with_shape(self._scales[shown.loss]) if shown.loss in self._scales else self.loss
 
     def noise(self, here: Point) -> float:
         """The round-off in the loss, which grows with the terms that cancel in a prediction."""
         params = here.params[: self.units.size]
-        size, loss = math.sqrt(params @ params), abs(here.loss)
+        size, loss = math.sqrt(params.dot(params)), abs(here.loss)
         if self.loss.link != "identity":
             return ROUND_OFF * (1 + size) * (loss + abs(self.constant))
         error = ROUND_OFF * (size + abs(self.target_size))
@@ -104,3 +160,25 @@ class Surface:
             is_spent = here.params[-1] < math.log(SPENT_SCALE)
             return error + ROUND_OFF * loss + is_spent * SPENT_SCALE * self.loss.shape
         return error * (error + 2 * math.sqrt(loss)) + ROUND_OFF * loss
+
+    def _pass(self, params: Vector) -> Point:
+        units, loss = self.units, self.loss_at(params)
+        work = Sweep(units.design, loss, units.design_coef(params))
+        total, sums, squares = add_up(self.engine.map(work))
+        slope = units.vector_slope(sums) * (loss.shown / self.total_weight)
+        if loss.has_scale:
+            slope = self._with_scale_slope(slope, params, squares / self.total_weight)
+        return Point(params, loss.shown * (float(total) / self.total_weight + self.constant), slope)
+
+    def _with_scale_slope(self, slope: Vector, params: Vector, mean_square: float) -> Vector:
+        """`mean_square` is that of the rows' slopes."""
+        return np.concatenate([slope, [0.5 * (1 - mean_square) * self.loss.shape * np.exp(params[-1])]])
+
+    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
+        units, loss = self.units, self.loss_at(params)
+        core = units.chosen if working is None else units.chosen[working]
+        parts, scale = Partition(core, core[:0], core[:0]), np.tile(units.scale[core], units.outputs)
+        gram = Gram(units.design, parts, loss, units.design_coef(params), joint=units.outputs > 1)
+        matrix = gram.add_up(engine)[0][0] * (loss.shown / self.total_weight / scale)
+        matrix /= scale[:, None]
+        return matrix

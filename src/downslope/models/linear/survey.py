@@ -12,7 +12,7 @@ import numpy as np
 
 from downslope.engines.engine import Engine
 from downslope.models.compiling import frozen
-from downslope.models.linear.design import NOTHING, in_lanes, kernels, pieces, sparse_parts
+from downslope.models.linear.design import NOTHING, in_lanes, kernels, pieces, shifted_columns, sparse_parts
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.devices import beside, is_on_gpu, module_of, to_host
@@ -77,6 +77,7 @@ class Surveyor:
     mean_weight: float = 1.0
     seed: int = 0
     may_round: bool = True
+    is_held: bool = False
 
     def survey(self, engine: Engine) -> Survey:
         return reduce(Survey.merge, engine.map(self))
@@ -117,11 +118,11 @@ class Surveyor:
             weight = NOTHING if block.weight is None else frozen(block.weight)
             padded = in_lanes([shift, shift * np.nan, precision])
             kernels().survey_dense_kernel()(frozen(dense), weight, frozen(padded), found, norms)
+        elif self.is_held:
+            found = _dense_sums(block, shift, keep=True)
         else:
             parts = np.array([to_host(_dense_sums(piece, shift)) for piece in pieces(block)])
-            found = parts[0]
-            if len(parts) > 1:
-                found = np.vstack([parts[:, :3].sum(0), parts[:, 3].min(0), parts[:, 4].max(0)])
+            found = np.vstack([parts[:, :3].sum(0), parts[:, 3].min(0), parts[:, 4].max(0)])
             norms += np.inf
         sums, squares, missing, low, high = found
         total = len(block) if block.weight is None else float(block.weight.sum())
@@ -186,7 +187,8 @@ class Surveyor:
         """How much each row's target tells, scaled to the given `mean`."""
         totals = self.totals
         if self.loss.has_classes:
-            return (mean * totals.sum() / len(totals) / totals)[target.astype(np.intp)]
+            each = mean * totals.sum() / len(totals) / totals
+            return each.take(target.astype(np.intp))
         if self.loss.link == "log" and self.loss.shape < 2:
             return 0.5 * mean + target * (0.5 * mean * totals[0] / totals[1])
         return mean
@@ -215,18 +217,25 @@ def _pilot(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return middle, 1 / (away.mean(axis=1) + 1e-300)
 
 
-def _dense_sums(block: Block, shift: np.ndarray) -> np.ndarray:
-    """What `tiles.survey_rows` finds."""
-    away, weights = module_of(block.dense).empty(block.dense.shape[::-1]), block.weights
-    np.subtract(block.dense.T, beside(shift[:, None], away), out=away)
-    low, high, sums = away.min(axis=1), away.max(axis=1), away @ weights
-    missing = np.zeros_like(sums)
-    if np.isnan(low).any():
+def _dense_sums(block: Block, shift: np.ndarray, keep: bool = False) -> np.ndarray:
+    """What `tiles.survey_rows` finds. It may `keep` its copy of the numbers, for `Design.dense_columns`."""
+    columns, weights = shifted_columns(block.dense, shift, 1 + len(shift)), block.weights
+    away, found = columns[1:], module_of(columns).zeros((5, len(shift)))
+    found[3], found[4] = away.min(axis=1), away.max(axis=1)
+    if np.isnan(found[3].sum()):
         holes = np.isnan(away)
-        low, high = np.where(holes, np.inf, away).min(axis=1), np.where(holes, -np.inf, away).max(axis=1)
+        found[3], found[4] = (
+            np.where(holes, np.inf, away).min(axis=1),
+            np.where(holes, -np.inf, away).max(axis=1),
+        )
+        found[2] = holes.astype(np.float64) @ weights
         np.copyto(away, 0.0, where=holes)
-        sums, missing = away @ weights, holes.astype(np.float64) @ weights
-    return np.concatenate([sums, np.square(away, out=away) @ weights, missing, low, high]).reshape(5, -1)
+    elif keep:
+        block.kept["shifted"] = shift, columns
+    found[0] = away @ weights
+    is_plain = block.weight is None and isinstance(away, np.ndarray)
+    found[1] = np.vecdot(away, away) if is_plain else np.einsum("ji,ji,i->j", away, away, weights)
+    return found
 
 
 def _facts(

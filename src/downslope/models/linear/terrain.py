@@ -1,124 +1,65 @@
-"""When to measure a surface's curvature, and how thoroughly."""
+"""What every way of measuring a linear model's curvature shares: the walk, and seeing that it has no end."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
+import math
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from downslope.descent.curved import Guide, SmoothGuide, walk_curved
+from downslope.descent.curved import REMEMBERED_STEPS, Guide, SmoothGuide, walk_curved
+from downslope.descent.memory import StepMemory
 from downslope.descent.point import Point, Vector, Walk
-from downslope.engines.engine import Engine
-from downslope.engines.memory import MemoryEngine
 from downslope.errors import InputError
-from downslope.models.linear.columns import Columns
-from downslope.models.linear.curvature import WEAK, Basis
-from downslope.models.linear.design import Design, pieces
-from downslope.models.linear.gram import Partition
-from downslope.models.linear.measure import Effort, Measure
+from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
-from downslope.models.linear.survey import SINGLE_WIDTH
-from downslope.models.losses import squared
-from downslope.tables.block import Block
 
-JOINT_WIDTH = 1500  # Coefficients up to which the curvature between classes is measured too.
-SINGLE_WEAK = 1e-4  # What `WEAK` is to float64.
 FAR_MOVE = 0.5  # With no bottom, each step moves some logit by about 1, however little it gains.
-MOVED = 1e-3  # A rough measure is worth repeating only after the loss has changed by this share.
+LONGEST_FIRST_STEP = 3.0
 
 
-@dataclass(eq=False)
-class LinearTerrain:
+class LinearTerrain(ABC):
     """A surface with its curvature, for `walk_curved`.
 
-    The `efforts` run from cheap to exact. A dearer one is taken once the descent has spent about its price in
-    passes and still has more than that to go, so it never costs much more than the best choice would have.
+    If the loss `can_run_off`, and the walk finds that it does, `runaway` is the direction.
     """
 
-    surface: Surface
-    columns: Columns
-    sample: Engine | None
-    least_weight: float
-    round_off: float
-    can_run_off: bool
-    basis: Basis | None = None
-    steps: int = 0
-    measures: int = 0
-    runaway: Vector | None = None
-    _loss: float | None = None
-    efforts: list[Effort] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        units, self._all_rows = self.surface.units, self.surface.engine
-        self.partition = parts = Partition.choose(units, self.columns, self._all_rows.rows)
-        has_joint = units.outputs > 1 and units.size <= JOINT_WIDTH and len(parts.core) == len(units.chosen)
-        self._whole = not len(parts.rest) and (has_joint or units.outputs == 1)
-        single = len(parts.core) * units.outputs >= SINGLE_WIDTH and units.design.compiled
-        single = single and units.scale.min() > 1e-10 and units.scale.max() < 1e10
-        for engine in filter(None, (self.sample, self._all_rows)):
-            self.efforts.append(
-                Effort(engine, False, single and (engine is self.sample or units.outputs > 1))
-            )
-            if has_joint:
-                self.efforts.append(Effort(engine, True, single and engine is self.sample))
-
-    def __call__(self, params: Vector) -> Point:
-        self.steps += 1
-        return self.surface(params)
+    def __init__(self, setup: Setup, surface: Surface, can_run_off: bool) -> None:
+        self.setup, self.surface, self.can_run_off = setup, surface, can_run_off
+        self.measures = 0
+        self.runaway: Vector | None = None
 
     @property
-    def is_exact(self) -> bool:
-        is_last = len(self.efforts) == 1 and self._whole
-        return is_last and not self.surface.loss.has_scale
+    @abstractmethod
+    def is_exact(self) -> bool: ...
 
-    def walk(self, start: Vector, precision: float, tol: float | None = None) -> Walk:
+    @abstractmethod
+    def begin(self, start: Vector) -> bool:
+        """Take the first measure. False if that shows the table not to suit this terrain."""
+
+    @abstractmethod
+    def measure(self, here: Point, age: int, steps_left: float) -> bool: ...
+
+    @abstractmethod
+    def divide(self, slope: Vector) -> Vector: ...
+
+    @abstractmethod
+    def _take(self, params: Vector) -> None:
+        """Measure the curvature at `params`."""
+
+    def __call__(self, params: Vector) -> Point:
+        return self.surface(params)
+
+    def walk(self, start: Vector, precision: float, tol: float | None = None, is_flat: bool = False) -> Walk:
+        """`is_flat` says that the start has no effects."""
         point = self(start)
-        if not np.isfinite(point.loss):
+        if not math.isfinite(point.loss):
             raise InputError(
                 "The loss overflows at the start. Check the size of the target, offset and fixed values."
             )
-        return walk_curved(self, self._guide(), point, precision, tol)
-
-    def begin(self, start: Vector) -> None:
-        """Take the first measure, and see by it whether the columns depend on each other."""
-        if self._begin_roughly(start):
-            return
-        self._take(start)
-        if self.efforts[0].single and not self._measure.least_share() > SINGLE_WEAK:
-            self.efforts = [replace(effort, single=False) for effort in self.efforts]
-            self._take(start)
-        if self._measure.least_share() > WEAK:
-            return
-        if self.efforts[0].engine is self.sample:  # Only all the rows can tell.
-            self.efforts = [effort for effort in self.efforts if effort.engine is not self.sample]
-            self.begin(start)
-            return
-        self.basis = self._measure.find_basis(self._column_round_off())
-        if self.basis.weak.size:
-            self._take(start)
-        else:
-            self._measure.factorise(self.basis)
-
-    def _begin_roughly(self, start: Vector) -> bool:
-        """A measure that only has to fit the sample can do with a part of it, if that shows no trouble."""
-        sample, effort = self.sample, self.efforts[0]
-        if not (isinstance(sample, MemoryEngine) and effort.single) or self.surface.loss.row is squared:
-            return False
-        part = MemoryEngine.of([block[: 1 + len(block) // 5] for block in sample.blocks], sample.threads)
-        surface = replace(self.surface, total_weight=sum(block.weight.sum() for block in part.blocks))
-        self._measure = Measure(surface, self.partition, replace(effort, engine=part), start)
-        self._measure.factorise(None)
-        self.measures += 1
-        return self._measure.least_share() > SINGLE_WEAK
+        return walk_curved(self, self._guide(is_flat), point, precision, tol)
 
     def move_to(self, surface: Surface, params: Vector) -> None:
         """Carry on from `params` on another surface of the same rows: their sample, or all of them."""
-        is_new = self.surface.engine is self.sample and self.surface.loss.row is not squared
-        self.surface, self.steps = surface, 0
-        joint = [effort for effort in self.efforts[1:2] if effort.joint and effort.engine is self.sample]
-        if is_new and joint and self._price(joint[0]) < 8:  # It saves about that many passes.
-            del self.efforts[0]
-        if is_new:
-            self._take(params)
+        self.change_penalty(surface, params)
 
     def change_penalty(self, surface: Surface, params: Vector) -> None:
         self.surface = surface
@@ -126,31 +67,7 @@ class LinearTerrain:
 
     def repeated_columns(self) -> np.ndarray:
         """The design's columns that are exact sums of multiples of others, as far as `begin` could see."""
-        core = self.partition.core
-        return core[self.basis.repeated() & (core > 0)] if self.basis and self.basis.null.size else core[:0]
-
-    def measure(self, here: Point, age: int, steps_left: float) -> bool:
-        for at in range(len(self.efforts) - 1, 0, -1):
-            effort = self.efforts[at]
-            if self.surface.engine in (effort.engine, self._all_rows):
-                price = self._price(effort)
-                if price < 2 * self.steps and price + 3 < steps_left:
-                    del self.efforts[:at]
-                    break
-        else:
-            moved = self._loss is None or abs(here.loss - self._loss) > MOVED * self.stake(here)
-            price = self._price(self.efforts[0])
-            if self.surface.loss.row is squared or not (moved or self.is_exact or age > 10 * price):
-                return False
-            patience = 2 * age + 1 if self._whole or self.surface.units.outputs > 1 else age / 2
-            if price > patience or price + 2 > steps_left:
-                return False
-        self._take(here.params)
-        self._loss = here.loss
-        return True
-
-    def divide(self, slope: Vector) -> Vector:
-        return self._measure.divide(slope)
+        return self.surface.units.chosen[:0]
 
     def noise(self, here: Point) -> float:
         return self.surface.noise(here)
@@ -159,64 +76,27 @@ class LinearTerrain:
         """Wild targets swell Huber's loss, but not its scale."""
         if not self.surface.loss.has_scale:
             return abs(here.loss)
-        return min(abs(here.loss), 3 * self.surface.loss_at(here.params).shape)
+        return min(abs(here.loss), 3 * self.surface.scale_at(here.params))
 
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         if not self.can_run_off:
             return False
         surface = self.surface
         if step is None:  # A single row on the wrong side of the boundary would cost log(2).
-            self.runaway = here.params
-            return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * self.least_weight
+            self.runaway, least = here.params, self.setup.survey.least_weight
+            return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * least
         self.runaway = step
-        return self._moves_far(step)
+        return surface.moves_by(step, FAR_MOVE, self.setup.columns)
 
-    def _moves_far(self, step: Vector) -> bool:
-        surface, units = self.surface, self.surface.units
-        move = units.design_step(step)
-        reach = np.maximum(self.columns.high - units.centre, units.centre - self.columns.low)
-        if (np.abs(move) @ reach).max() < FAR_MOVE:
-            return False
-        return max(surface.engine.map(partial(_longest_move, units.design, move))) >= FAR_MOVE
-
-    def _guide(self) -> Guide:
-        return SmoothGuide(self)
-
-    def _take(self, params: Vector) -> None:
-        weak = None if self.basis is None else self.basis.weak
-        self._measure = Measure(self.surface, self.partition, self.efforts[0], params, weak)
-        self._measure.factorise(self.basis)
-        self._loss = None
-        self.measures += 1
-
-    def _price(self, effort: Effort) -> float:
-        """What a measure costs, in passes of the present surface. The factors are rough nanoseconds."""
-        units, engine, core = self.surface.units, self.surface.engine, len(self.partition.core)
-        outputs, compiled = units.outputs, units.design.compiled
-        cells, dense = engine.cells / engine.rows, min(core, units.design.dense_width)
-        stored = max(0.0, cells - units.design.dense_width)
-        one_row = (0.3 * cells + 2 * stored + 5) * (1 + outputs) / 2 * (1 if compiled else 3)
-        one_pass = 50_000 + engine.rows * one_row + 60 * units.size
-        if effort.joint:
-            core = dense = core * outputs
-            outputs = 1
-        elif not compiled:
-            dense = core
-        row = dense**2 * (0.008 if effort.single else 0.016) + dense + stored * (8 + dense / 4 + stored / 2)
-        row += 1.5 * (min(len(self.partition.rest), units.design.dense_width - 1))
-        solving = core**2 * (core + len(self.partition.tail)) * 0.04
-        return (50_000 + outputs * (effort.engine.rows * (row + 10) + solving)) / one_pass
-
-    def _column_round_off(self) -> np.ndarray:
-        """The round-off with which each core column was stored, as a share of its size in the design."""
-        columns, units = self.columns, self.surface.units
-        size = np.hypot(columns.scale, columns.mean - units.centre)
-        stored = np.maximum(np.abs(columns.low), np.abs(columns.high)) * ~columns.two_valued
-        return (1e-12 + self.round_off * stored / size)[self.partition.core]
+    def _guide(self, is_flat: bool, remembered: int = REMEMBERED_STEPS) -> Guide:
+        loss = self.surface.loss
+        first_length = _fisher_length if is_flat and loss.has_classes and loss.outputs == 1 else None
+        return SmoothGuide(self, StepMemory(remembered) if remembered else None, first_length)
 
 
-def _longest_move(design: Design, move: np.ndarray, block: Block) -> float:
-    return max(
-        float(np.abs(design.raw(piece, design.dense_columns(piece), move, offset=False)).max())
-        for piece in pieces(block, len(move))
-    )
+def _fisher_length(gain: float) -> float:
+    """Newton's first step is a least-squares fit to the classes, with an R² of twice its gain.
+
+    Divided by 1 - R², it is Fisher's discriminant, which is the bottom if each class's rows are normal.
+    """
+    return 1 / max(1 - 2 * gain, 1 / LONGEST_FIRST_STEP)

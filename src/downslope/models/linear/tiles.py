@@ -19,6 +19,7 @@ from downslope.models.lanes import (
     spread,
     store,
     total,
+    turn,
 )
 
 
@@ -49,6 +50,17 @@ def load_tile(dense: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
                     prefetch(dense, row + np.uintp(len(tile)), j)
                 value = load(dense, row, j) - load(shift, 0, j)
                 store(tile, i, j, if_missing(value, load(shift, 1, j), value))
+    elif width >= LANES and dense.strides[0] == dense.itemsize and rows == len(tile) >= LANES:
+        for lane in range((width + LANES - 1) // LANES):
+            j = min(lane * LANES, width - LANES)
+            centre, gap = load(shift, 0, j), load(shift, 1, j)
+            for eight in range(rows // LANES):
+                top = eight * LANES
+                turn(dense, first + top, j, tile, top)
+                for i in range(LANES):
+                    prefetch(dense, first + len(tile) + top, j + i)
+                    value = load(tile, top + i, j) - centre
+                    store(tile, top + i, j, if_missing(value, gap, value))
     else:
         for j in range(width):
             centre, gap = shift[0, j], shift[1, j]
@@ -57,6 +69,14 @@ def load_tile(dense: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
             for i in range(rows):
                 cell = dense[np.uintp(first + i), j] - centre
                 tile[i, j] = cell if cell == cell else gap
+
+
+def load_flags(dense: Any, first: int, rows: int, gappy: Any, tile: Any) -> None:
+    """After the numbers: whether each of the `gappy` columns is missing."""
+    for flag in range(len(gappy)):
+        for i in range(rows):
+            value = dense[np.uintp(first + i), gappy[flag]]
+            tile[i, dense.shape[1] + flag] = value != value
 
 
 def tile_times(tile: Any, rows: int, coef: Any, raw: Any, ahead: Any) -> None:
@@ -93,6 +113,27 @@ def tile_pull(tile: Any, rows: int, pull: Any, slope: Any, ahead: Any) -> None:
                 prefetch(dense, two, j)
                 both = load(slope, k, j) + a * load(tile, i, j) + b * load(tile, i + 1, j)
                 store(slope, k, j, both + (c * load(tile, i + 2, j) + d * load(tile, i + 3, j)))
+
+
+def tile_square(tile: Any, rows: int, bends: Any, bent: Any, gram: Any, ahead: Any) -> None:
+    """The lower triangle of gram += tile.T · (bends × tile), in squares of eight that stay in registers."""
+    dense, first = ahead
+    for i in range(rows):
+        for j in range(0, tile.shape[1], LANES):
+            prefetch(dense, first + i // 2, j)
+            store(bent, i, j, spread(bends[i]) * load(tile, i, j))
+    for lane in range(tile.shape[1] // LANES):
+        k = lane * LANES
+        for j in range(0, k + 1, LANES):
+            a = b = c = d = e = f = g = h = spread(0.0)
+            for i in range(rows):
+                lanes = load(bent, i, j)
+                a, b = a + spread(tile[i, k]) * lanes, b + spread(tile[i, k + 1]) * lanes
+                c, d = c + spread(tile[i, k + 2]) * lanes, d + spread(tile[i, k + 3]) * lanes
+                e, f = e + spread(tile[i, k + 4]) * lanes, f + spread(tile[i, k + 5]) * lanes
+                g, h = g + spread(tile[i, k + 6]) * lanes, h + spread(tile[i, k + 7]) * lanes
+            for at, sums in enumerate((a, b, c, d, e, f, g, h)):
+                store(gram, k + at, j, load(gram, k + at, j) + sums)
 
 
 def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> None:
@@ -135,4 +176,4 @@ def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> 
             found[fact, j] = facts[fact, j]
 
 
-TILE_PARTS = (aligned, new_tile, load_tile, tile_times, tile_pull)
+TILE_PARTS = (aligned, new_tile, load_tile, load_flags, tile_times, tile_pull, tile_square)

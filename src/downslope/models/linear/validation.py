@@ -11,7 +11,7 @@ from downslope.descent.run import Finding, Run
 from downslope.engines.engine import Engine, Sums, add_up
 from downslope.engines.memory import MemoryEngine
 from downslope.errors import InputError
-from downslope.models.linear.design import Design
+from downslope.models.linear.design import Design, pieces
 from downslope.models.linear.folds import Fold, SomeRows, make_folds, some_rows
 from downslope.models.linear.path import SMALL_PRECISION, SMALL_ROWS, choose_path
 from downslope.models.linear.penalty import Penalty
@@ -113,5 +113,15 @@ def _score(surface: Surface, engine: Engine, path: list[Vector]) -> tuple[np.nda
 
 
 def _losses(design: Design, fits: list[tuple[Loss, np.ndarray]], block: Block) -> Sums:
-    losses = [float(design.loss_and_slope(loss, coef, block)[0]) for loss, coef in fits]
-    return np.array(losses), *_totals(fits[0][0], block)
+    """Each piece of the rows is predicted by all the fits at once."""
+    (loss, _), coef, sums = fits[0], np.concatenate([coef for _, coef in fits]), np.zeros(len(fits))
+    for piece in pieces(block, max(1.0, len(coef) * len(block) / block.cells), least=256):
+        raw = design.raw(piece, design.dense_columns(piece), coef).reshape(len(fits), loss.outputs, -1)
+        if loss.has_scale:
+            losses = np.stack(
+                [each.on_rows(one, piece.target)[0] for (each, _), one in zip(fits, raw, strict=True)]
+            )
+        else:
+            losses = loss.on_rows(raw.transpose(1, 0, 2), piece.target)[0]
+        sums += to_host(losses @ piece.weights)
+    return sums, *_totals(loss, block)

@@ -10,7 +10,6 @@ from downslope.descent.point import Point, Vector
 from downslope.engines.engine import add_up
 from downslope.engines.threads import Threads
 from downslope.models.linear.curvature import inverse_root
-from downslope.models.linear.setup import Setup
 from downslope.models.linear.terrain import LinearTerrain
 from downslope.models.losses import squared
 from downslope.tables.block import Block
@@ -26,12 +25,9 @@ class WideTerrain(LinearTerrain):
 
     is_exact = True
 
-    def __post_init__(self) -> None:
-        pass
-
-    def hold(self, setup: Setup) -> bool:
+    def _suits(self) -> bool:
         """False unless the table is wide, in memory as float64 with no gaps, and penalised throughout."""
-        surface, units, table = self.surface, self.surface.units, setup.problem.table
+        setup, surface, units, table = self.setup, self.surface, self.surface.units, self.setup.problem.table
         most = MOST_ROWS_SQUARED if surface.loss.row is squared else MOST_ROWS
         if not (setup.engine.rows < len(units.chosen) == surface.size and isinstance(table, Block)):
             return False
@@ -42,8 +38,10 @@ class WideTerrain(LinearTerrain):
         self.table, self._centre, self._jobs = table, units.centre[1:], setup.options.n_jobs
         return units.design.width == 1 + X.shape[1] and np.abs(units.centre / units.scale).max() < 1e4
 
-    def begin(self, start: Vector) -> None:
+    def begin(self, start: Vector) -> bool:
         """Work out the product of every two rows, with each column over the root of its ridge."""
+        if not self._suits():
+            return False
         surface, units, X = self.surface, self.surface.units, self.table.dense
         give = np.zeros(units.design.width)
         give[units.chosen] = 1 / (surface.loss.shown * surface.ridge)
@@ -61,9 +59,7 @@ class WideTerrain(LinearTerrain):
             self._products += give[0]
         self._give = give[units.chosen]
         self._take(start)
-
-    def repeated_columns(self) -> np.ndarray:
-        return self.surface.units.chosen[:0]
+        return True
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         if self.surface.loss.row is squared or age < STEPS_A_MEASURE or steps_left < 2 * STEPS_A_MEASURE:

@@ -1,0 +1,115 @@
+"""The surface of a small table, held as one standardised matrix.
+
+On a few thousand rows the arithmetic takes microseconds, and blocks and engines would be most of the time.
+Here a pass is two products.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.limits import Mask
+from downslope.descent.point import Point, Vector
+from downslope.engines.engine import Engine
+from downslope.models.linear.columns import Columns
+from downslope.models.linear.gram import between_classes
+from downslope.models.linear.surface import Surface
+
+MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
+SINGLE_WORK = 1_000_000  # Multiplications in a curvature from which a copy in float32 pays for itself.
+# OpenBLAS takes a product of up to this many multiplications without packing it, which is twice as fast on
+# up to `BANDED_WIDTH` columns.
+BAND_WORK, BANDED_WIDTH = 1_000_000, 60
+
+
+def can_hold(rows: int, coefficients: int) -> bool:
+    return coefficients <= MOST_COEFFICIENTS and rows * coefficients <= MOST_CELLS
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Raw predictions are `vector @ matrix + base`; `share` is a row's part in the shown loss."""
+
+    matrix: np.ndarray
+    base: np.ndarray | None
+    target: np.ndarray
+    share: np.ndarray
+
+    @cached_property
+    def single(self) -> np.ndarray:
+        return self.matrix.astype(np.float32)
+
+
+class HeldSurface(Surface):
+    """Its engine has one block, and no column is centred implicitly."""
+
+    _predicted: Any = None, None
+
+    def curvature_price(self) -> float:
+        """The factors are rough nanoseconds."""
+        rows, size = self.engine.rows, self.size
+        one_pass = 25_000 + rows * (0.2 * size + 4 * self.loss.outputs)
+        return (rows * (0.012 * size**2 + 0.2 * size + 1.5) + 14 * size**2 + 15_000) / one_pass
+
+    def moves_by(self, step: Vector, distance: float, columns: Columns) -> bool:
+        return bool(np.abs(self.units.by_output(step).dot(self._rows.matrix)).max() >= distance)
+
+    @cached_property
+    def _rows(self) -> _Rows:
+        units, design = self.units, self.units.design
+        (block,) = self.engine.map(lambda block: block)
+        columns, base = design.dense_columns(block, keep=False).T, block.offset
+        if design.sparse_width:
+            columns = np.vstack([columns, block.sparse.to_dense().T])
+        if len(columns) > len(units.chosen):
+            if units.held.any():
+                base = units.design_coef(np.zeros(self.size))[0] @ columns + (0.0 if base is None else base)
+            columns = columns[units.chosen]
+        columns *= (1 / units.chosen_scale)[:, None]
+        return _Rows(columns, base, block.target, block.weights * (self.loss.shown / self.total_weight))
+
+    def _pass(self, params: Vector) -> Point:
+        rows, loss, raw = self._rows, self.loss, self._raw(params)
+        if loss.outputs > 1:
+            losses, tilt = loss.on_rows(raw, rows.target)
+            slope = ((tilt * rows.share) @ rows.matrix.T).ravel()
+        else:
+            losses, tilt = loss.row(raw, rows.target, self.scale_at(params))
+            slope = rows.matrix.dot(pull := tilt * rows.share)
+            if loss.has_scale:
+                slope = self._with_scale_slope(slope, params, pull.dot(tilt))
+        return Point(params, float(losses.dot(rows.share)) + self.constant, slope)
+
+    def _raw(self, params: Vector) -> np.ndarray:
+        if params is not self._predicted[0]:
+            rows, units = self._rows, self.units
+            raw = (params[: units.size] if units.outputs == 1 else units.by_output(params)).dot(rows.matrix)
+            self._predicted = params, raw if rows.base is None else raw + rows.base
+        return self._predicted[1]
+
+    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
+        rows, loss, raw = self._rows, self.loss, self._raw(params)
+        matrix = rows.single if rough and len(rows.share) * self.size**2 > SINGLE_WORK else rows.matrix
+        matrix = matrix if working is None else matrix[working]
+        if loss.outputs == 1:
+            return _square(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)
+        spread = (loss.mean(raw).T * np.sqrt(rows.share)).astype(matrix.dtype)[:, None] * matrix
+        spread = spread.reshape(-1, len(rows.share))
+        return between_classes(spread @ spread.T, loss.outputs)
+
+
+def _square(matrix: np.ndarray, bends: np.ndarray) -> np.ndarray:
+    """(matrix * bends) @ matrix.T, as float64."""
+    (width, rows), bends = matrix.shape, bends.astype(matrix.dtype, copy=False)
+    band = BAND_WORK // width**2
+    if width > BANDED_WIDTH:
+        rooted = matrix * np.sqrt(bends)
+        total = rooted @ rooted.T
+    elif rows <= band:
+        total = (matrix * bends).dot(matrix.T)
+    else:
+        bands = (slice(first, first + band) for first in range(0, rows, band))
+        total = sum((matrix[:, band] * bends[band]) @ matrix[:, band].T for band in bands)
+    return total.astype(np.float64, copy=False)

@@ -1,0 +1,76 @@
+"""The terrain of a fit whose whole curvature, on all rows, is cheap to measure and to invert."""
+
+import numpy as np
+
+from downslope.descent.curved import REMEMBERED_STEPS, Guide
+from downslope.descent.point import Point, Vector
+from downslope.models.linear.curvature import SINGLE_WEAK, inverse_root, with_classes_alike
+from downslope.models.linear.surface import Surface
+from downslope.models.linear.terrain import LinearTerrain
+from downslope.models.losses import squared
+
+NEWTON_PRICE = 2.5  # Up to this many passes a measure, measuring at every step beats learning from the steps.
+
+
+class WholeTerrain(LinearTerrain):
+    """It takes only tables whose columns are far from repeating each other."""
+
+    _is_rough = True  # Whether the curvature may be measured in float32.
+    _point: Point | None = None  # The last one without its penalty, since a path starts from there again.
+
+    def __call__(self, params: Vector) -> Point:
+        if self._point is None or params is not self._point.params:
+            self._point = self.surface.bare(params)
+        return self.surface.add_ridge(self._point)
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.surface.loss.has_scale
+
+    def begin(self, start: Vector) -> bool:
+        self._price = self.surface.curvature_price()
+        if self.surface.loss.row is squared:
+            self.surface.learn_quadratic(start)
+        self._take(start)
+        return self._inflation() < 1 / SINGLE_WEAK
+
+    def change_penalty(self, surface: Surface, params: Vector) -> None:
+        self.surface = surface
+        self._invert()
+        if not self._inflation() < 1 / SINGLE_WEAK:
+            self._is_rough = False
+            self._take(params)
+
+    def measure(self, here: Point, age: int, steps_left: float) -> bool:
+        is_dear = self._price > NEWTON_PRICE and (self._price > 2 * age or self._price > steps_left)
+        if self.surface.loss.row is squared or steps_left < 1.5 or is_dear:
+            return False
+        self._take(here.params)
+        return True
+
+    def divide(self, slope: Vector) -> Vector:
+        return self._inverse.dot(slope)
+
+    def _guide(self, is_flat: bool, remembered: int = REMEMBERED_STEPS) -> Guide:
+        is_newton = self.is_exact and (self._price <= NEWTON_PRICE or self.surface.loss.row is squared)
+        return super()._guide(is_flat, 0 if is_newton else remembered)
+
+    def _take(self, params: Vector) -> None:
+        self._curvature = self.surface.curvature(params, rough=self._is_rough)
+        self.measures += 1
+        self._invert()
+
+    def _invert(self) -> None:
+        ridge, outputs = self.surface.vector_ridge, self.surface.loss.outputs
+        matrix = self._curvature if ridge is None else self._curvature + np.diag(ridge)
+        self._matrix = matrix = with_classes_alike(matrix, outputs) if outputs > 1 else matrix
+        try:
+            self._inverse = np.linalg.inv(matrix)
+        except np.linalg.LinAlgError:  # Repeated columns or separable rows leave some direction flat.
+            root = inverse_root(matrix)
+            self._inverse = root @ root.T
+
+    def _inflation(self) -> float:
+        """The most by which any coefficient's variance is inflated by the other columns."""
+        each = self._matrix.diagonal() * self._inverse.diagonal()
+        return float(each.max()) if each.min() > 0.5 else np.inf
