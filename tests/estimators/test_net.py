@@ -3,10 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, load
+from downslope.models.net import replay
+from downslope.tables.block import Block
 
 EXCUSED = dict.fromkeys(
     (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")),
@@ -75,3 +77,36 @@ def test_a_chunk_that_is_refused_or_overflows_changes_nothing(r):
     with pytest.warns(DescentWarning, match="too big"):
         net.set_params(learning_rate=1e9).partial_fit(X, y)
     assert_allclose(net.predict(X), before)
+
+
+def test_a_chunk_that_overflows_is_not_replayed(r):
+    X, y = priced(r, 1200)
+    net = NetRegressor((8,), members=1).partial_fit(X, y)
+    with pytest.warns(DescentWarning, match="overflowed"):
+        net.partial_fit(X[:200], y[:200] * 1e30)
+    assert net.partial_fit(X, y).run_.stop == "budget"
+
+
+def test_an_early_chunk_that_is_refused_leaves_the_earlier_levels_in_place(r):
+    X, y = pd.DataFrame({"town": [*"mz"] * 50}), np.tile([0.0, 1.0], 50)
+    nets = [NetRegressor((8,), members=1).partial_fit(X, y) for _ in range(2)]
+    with pytest.raises(InputError, match="larger units"):
+        nets[0].partial_fit(X.assign(town="a"), y * 1e200)
+    assert_array_equal(*(net.partial_fit(X, y).predict(X) for net in nets))
+
+
+def test_a_change_of_options_keeps_the_rows_so_far(r):
+    X, y = priced(r, 600)
+    nets = [NetRegressor((8,), members=1, n_jobs=jobs).partial_fit(X[:1], y[:1]) for jobs in (1, 2)]
+    assert_array_equal(*(net.set_params(n_jobs=2).partial_fit(X, y).predict(X) for net in nets))
+    with pytest.raises(InputError, match="fitted with the squared loss"):
+        nets[0].set_params(loss="poisson").partial_fit(X, y)
+
+
+def test_the_rows_kept_for_replay_are_an_even_sample(r, monkeypatch):
+    monkeypatch.setattr(replay, "KEPT_ROWS", 1000)
+    kept, rows = replay.Replay(), Block(np.arange(20_000.0)[:, None], np.empty((20_000, 0), np.int32), 0)
+    for chunk in rows.pieces(30):
+        kept.add(chunk, r)
+    assert len(kept.blocks[0]) == 1000 <= sum(map(len, kept.blocks)) < 1100
+    assert_allclose(np.histogram(kept.blocks[0].numbers, 4, (0, 20_000))[0], 250, atol=60)

@@ -1,30 +1,45 @@
 """The neural networks, as scikit-learn estimators."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
 from downslope.models.net.arriving import Arrivals
 from downslope.models.net.fitting import encode_validation, fit_net
 from downslope.models.net.options import NetOptions
+from downslope.tables.devices import is_on_gpu
 from downslope.tables.parts import Part
+
+# A program predicts again and again, so the compiled kernel pays here for less work than in a single command.
+COMPILE_FROM = 2_000_000_000
 
 
 class _Net(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a table. Given `X_val` and `y_val`, no rows are held out."""
-        options = NetOptions(**self._options())
+        options = self._options_for(X)
         problem = options.pose(X, flat_target(y), sample_weight)
         model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
         self.__dict__.pop("_arrivals", None)
         return self._adopt(model)
 
     def _take_in(self, part: Part, classes: Any = None) -> Self:
-        options, arrivals = NetOptions(**self._options()), getattr(self, "_arrivals", None)
-        if arrivals is None or repr(arrivals.options) != repr(options):
+        options, arrivals = self._options_for(part.X), getattr(self, "_arrivals", None)
+        if arrivals is None:
             arrivals = Arrivals(options, getattr(self, "model_", None))
+        elif repr(arrivals.options) != repr(options):  # An option may be an array, which `!=` cannot compare.
+            arrivals = replace(arrivals, options=options, learner=None)
         model = arrivals.add(part, classes)
         self._arrivals = arrivals
         return self._adopt(model)
+
+    def _fitted(self) -> Any:
+        model = super()._fitted()
+        model.compile_from = COMPILE_FROM
+        return model
+
+    def _options_for(self, X: Any) -> NetOptions:
+        return NetOptions(**self._options(), rows_on_gpu=is_on_gpu(X))
 
 
 class NetRegressor(_Net, Regressor):

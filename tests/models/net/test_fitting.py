@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from sklearn.metrics import log_loss, mean_poisson_deviance, mean_tweedie_devian
 
 from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, load
 from downslope.engines import disk
-from downslope.models.net import shards, survey
+from downslope.models.net import array_training, shards, survey
+from downslope.models.net.compiled_training import CompiledTraining
 from downslope.models.net.fitting import fit_net
 from downslope.models.net.options import NetOptions
 
@@ -163,9 +165,21 @@ def test_one_row_and_many_rows_get_the_same_predictions(r):
     X[::7, 0], X[:, 1] = np.nan, X[:, 1] > 0
     net = NetRegressor(epochs=2).fit(X, X[:, 2] * X[:, 3])
     new = np.r_[X[:8], X[:3] * 1e30, X[:3] * 5]
-    assert net.model_._shortcut is not None
+    assert net.model_._predictor._shortcut is not None
     together = net.predict(np.tile(new, (700, 1)))[-len(new) :]
     assert_allclose([net.predict(row[None])[0] for row in new], together, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["table", "sparse", "plain"])
+def test_the_kernel_predicts_as_the_array_code_does(kind, r):
+    X = pd.DataFrame(r.normal(size=(4000, 3))).add_prefix("x").assign(town=r.choice([*"abc"], 4000))
+    X.loc[::7, "x0"], X.loc[3500:, "town"] = np.nan, None
+    X = scipy.sparse.random_array((4000, 600), density=0.01, rng=0).tocsr() if kind == "sparse" else X
+    options = NetOptions(loss="log", epochs=3, dropout=0.2, method="adam" if kind == "plain" else "auto")
+    model = fit_net(options.pose(X[:300], r.integers(0, 3, 300)), options)
+    found = [replace(model, compile_from=0, options={"n_jobs": jobs}).expect(X) for jobs in (1, 3)]
+    assert_array_equal(*found)
+    assert_allclose(found[0], model.expect(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -240,7 +254,9 @@ def test_a_saved_net_is_no_larger_than_its_weights_and_predicts_without_the_comp
     subprocess.run([sys.executable, "-c", program, tmp_path / "net"], check=True)
 
 
-def test_a_sorted_file_is_fitted_from_disk(r, tmp_path, monkeypatch):
+@pytest.mark.parametrize("most_hands", [3, 128])
+def test_a_sorted_file_is_fitted_from_disk(most_hands, r, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "MOST_HANDS", most_hands)
     monkeypatch.setattr(disk, "HELD_CELLS", 100)
     monkeypatch.setattr(disk, "PART_CELLS", 2000)
     monkeypatch.setattr(shards, "SHARD_CELLS", 3000)
@@ -254,7 +270,10 @@ def test_a_sorted_file_is_fitted_from_disk(r, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
-def test_the_gpu_follows_the_cpu(classes, cupy, r):
+def test_the_gpu_follows_the_cpu(classes, cupy, r, monkeypatch):
+    monkeypatch.setattr(array_training, "STRETCH_NUMBERS", 15_000)
+    if not hasattr(cupy, "fuse"):  # The stand-in then runs the very functions that CuPy would trace.
+        monkeypatch.setattr(cupy, "fuse", lambda kernel_name: lambda function: function, raising=False)
     X, y = wavy(r, 200)
     X, y = (
         pd.DataFrame(X).assign(kind=r.choice([*"abc"], 200)),
@@ -263,6 +282,19 @@ def test_the_gpu_follows_the_cpu(classes, cupy, r):
     net = (NetClassifier if classes else NetRegressor)((8, 8), members=3, dropout=0.1, epochs=3)
     on_cpu = net.fit(X, y).model_.expect(X)
     assert_allclose(net.set_params(device="cuda").fit(X, y).model_.expect(X), on_cpu, atol=2e-3)
+
+
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_rows_on_a_gpu_are_learnt_there(call, cupy, r, monkeypatch, tmp_path):
+    X, y = wavy(r, 200)
+    on_cpu = getattr(NetRegressor((8,), epochs=3), call)(X, y).predict(X)
+    with monkeypatch.context() as patch:
+        patch.setattr(CompiledTraining, "_learn", None)
+        net = getattr(NetRegressor((8,), epochs=3), call)(cupy.asarray(X), cupy.asarray(y))
+    assert_allclose(net.predict(cupy.asarray(X)), on_cpu, atol=2e-3)
+    net.save(tmp_path / "net")
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert load(tmp_path / "net").partial_fit(X, y).run_.epochs == net.run_.epochs + 1
 
 
 @pytest.mark.parametrize(

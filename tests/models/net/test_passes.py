@@ -14,7 +14,7 @@ from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.array_training import ArrayTraining
 from downslope.models.net.learner import Learner
 from downslope.models.net.options import NetOptions
-from downslope.models.net.training import flat
+from downslope.models.net.training import AVERAGE, PARAMS
 
 ROWS = 90
 LOSSES = ["squared", "huber", "poisson", "gamma", "tweedie", "two classes", "four classes"]
@@ -35,7 +35,8 @@ def prepared(r, loss="squared", X=None, **options):
     problem = options.pose(X, y, r.uniform(0.5, 2, ROWS), None if "four" in loss else r.normal(size=ROWS) / 5)
     learner = Learner.begin(problem, options, problem.block, ROWS, False, r)
     compiled, fold = learner.training, learner.fold(problem.block)
-    start = compiled.params + r.normal(size=compiled.params.shape).astype(np.float32) / 20
+    start = compiled.flat(PARAMS)
+    start += r.normal(size=len(start)) / 20
     compiled.start_from(start)
     twin = ArrayTraining(
         compiled.architecture, compiled.scaler, compiled.loss, compiled.recipe, start.astype(float)
@@ -49,7 +50,7 @@ def test_slopes_match_nudges(loss, activation, r):
     compiled, fold, twin, table = prepared(r, loss, activation=activation)
     with Threads(1) as threads:
         sums, slope = twin.measure(table, fold.picks, threads)
-        start = twin.params.copy()
+        start = twin.flat(PARAMS)
 
         def loss_at(params):
             twin.start_from(params)
@@ -78,7 +79,7 @@ def test_slopes_match_nudges(loss, activation, r):
 )
 def test_the_kernel_takes_the_steps_of_the_array_code(options, r):
     compiled, fold, twin, table = prepared(r, batch_size=16, **options)
-    start = flat(twin.params)
+    start = twin.flat(PARAMS)
     with Threads(2) as threads:
         for _ in range(2):
             orders, shares = r.permuted(fold.picks, axis=1), r.random(6)
@@ -88,9 +89,9 @@ def test_the_kernel_takes_the_steps_of_the_array_code(options, r):
             )
         outputs = compiled.predict(fold.table, fold.picks, threads)
         assert_allclose(outputs, twin.predict(table, fold.picks, threads), atol=1e-3)
-    assert np.abs(flat(twin.params) - start).max() > 0.01
-    assert_allclose(compiled.params, twin.params, atol=2e-4)
-    assert_allclose(compiled.average, twin.average, atol=2e-4)
+    assert np.abs(twin.flat(PARAMS) - start).max() > 0.01
+    for vector in (PARAMS, AVERAGE):
+        assert_allclose(compiled.flat(vector), twin.flat(vector), atol=2e-4)
 
 
 @pytest.mark.parametrize(

@@ -3,5 +3,5 @@
 `fitting` is the way in, and `arriving` for rows that keep coming. `recipe` sizes a net from its table,
 `scaling` turns rows into its inputs, and `architecture` lays its weights out in one flat vector. `course`
 leads a `training` through its epochs. The arithmetic exists twice: as the array code of `passes`, for
-predictions and for a GPU, and as the compiled loops of `kernel`.
+a GPU and for all but large predictions, and as the compiled loops of `kernel`.
 """

@@ -1,11 +1,8 @@
 """The walk of a net: epochs of training, each judged on rows that its members did not learn from."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import count
-from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,8 +10,8 @@ from downslope.descent.point import Point, Walk
 from downslope.engines.threads import Threads
 from downslope.models.losses import Loss
 from downslope.models.net.calibration import best_sharpening
-from downslope.models.net.scaling import Rows
-from downslope.models.net.training import Training, flat
+from downslope.models.net.folds import Fold, Folds
+from downslope.models.net.training import MEAN, Training
 
 # A textbook net's loss is measured on the whole of a small table, and on a sample of a larger one. Any other
 # net is judged by its validation rows, so a smaller sample serves.
@@ -23,43 +20,6 @@ PATIENCE = 0.4  # The share of the budget that may pass with no better validatio
 # A loss this many times the first counts as overflow, while float32 predictions are still finite.
 OVERFLOW = 1e12
 LEAST_HUBER_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Some `picks` (members, count) of `rows`; `table` is the same rows, as the training holds them.
-    `is_shared` says that every member has the same picks."""
-
-    rows: Rows
-    table: Any
-    picks: np.ndarray
-    is_shared: bool = False
-
-    @property
-    def sizes(self) -> list[int]:
-        return [self.picks.shape[1]]
-
-    def folds(self) -> list["Fold"]:
-        return [self]
-
-    @cached_property
-    def weight(self) -> float:
-        return float(self.rows.weight[self.picks].sum())
-
-    def constant(self, loss: Loss) -> float:
-        """What the sum of the losses lacks of half the deviance."""
-        if loss.link != "log":
-            return 0.0
-        return float((self.rows.weight * loss.constant(self.rows.target))[self.picks].sum())
-
-
-class Lessons(Protocol):
-    """The rows of one epoch, in folds that each fit in memory: one `Fold`, or the `Shards` of a file."""
-
-    @property
-    def sizes(self) -> list[int]: ...
-
-    def folds(self) -> Iterable[Fold]: ...
 
 
 @dataclass
@@ -84,10 +44,10 @@ class Course:
             )
             self.sample = replace(self.sample, picks=picks[:, chosen])
 
-    def walk(self, lessons: Lessons, tol: float | None) -> Walk:
+    def walk(self, rows: Folds, tol: float | None) -> Walk:
         recipe, here = self.training.recipe, self.measured()
         first, lowest, lowest_at = here.loss, math.inf, 0
-        steps = sum(math.ceil(size / recipe.batch_size) for size in lessons.sizes)
+        steps = sum(math.ceil(size / recipe.batch_size) for size in rows.sizes)
         for epoch in count():
             yield here
             if tol is not None and np.abs(here.slope).max() < tol:
@@ -98,16 +58,16 @@ class Course:
                 if epoch - lowest_at >= max(3, PATIENCE * recipe.epochs):
                     break
             lasso = recipe.lasso_at(epoch / recipe.epochs, here.loss / first if first else 0.0)
-            here = self.epoch(lessons, recipe.multipliers(epoch, steps), lasso)
+            here = self.epoch(rows, recipe.multipliers(epoch, steps), lasso)
             if has_overflowed(here, first, self.factor):
                 return "diverged"
         return "converged"
 
-    def epoch(self, lessons: Lessons, shares: np.ndarray, lasso: float) -> Point:
+    def epoch(self, rows: Folds, shares: np.ndarray, lasso: float) -> Point:
         """Adam at a rate of our own is recorded for free: by the mean loss and slope that its batches met."""
         training, done = self.training, 0
         sums, weight = np.zeros(2), 0.0
-        for fold in lessons.folds():
+        for fold in rows.folds():
             orders = self.random.permuted(fold.picks, axis=1)
             steps = math.ceil(orders.shape[1] / training.recipe.batch_size)
             sums += training.learn(fold.table, orders, shares[done : done + steps], lasso, self.threads)
@@ -118,7 +78,7 @@ class Course:
             training.loss = training.loss.with_shape(max(LEAST_HUBER_SCALE, better))
         if training.recipe.is_textbook or training.recipe.rule != "adam":
             return self.measured()
-        return self._point(sums[0] / weight, flat(training.mean))
+        return self._point(sums[0] / weight, training.flat(MEAN))
 
     def measured(self) -> Point:
         sample = self.sample
@@ -129,7 +89,9 @@ class Course:
         held_out, sharpening = (None, 1.0) if self.validation is None else self._validate(self.validation)
         self.losses.append(self.training.loss)
         self.sharpenings.append(sharpening)
-        return Point(flat(self.training.result), self.factor * max(float(loss), 0.0), slope, held_out)
+        return Point(
+            self.training.flat(self.training.result), self.factor * max(float(loss), 0.0), slope, held_out
+        )
 
     def _validate(self, fold: Fold) -> tuple[float, float]:
         """The loss of the ensemble on shared rows, or else of each member on its own; and the sharpening."""

@@ -1,9 +1,8 @@
-"""What a net's training did and what went wrong, in plain words."""
+"""What went wrong in a net's training, in plain words."""
 
 import numpy as np
 
 from downslope.descent.run import Finding, Run
-from downslope.models.net.architecture import Architecture
 from downslope.models.net.recipe import Recipe
 from downslope.models.net.scaling import Scaler
 from downslope.tables.encoding import Encoding
@@ -14,7 +13,6 @@ OVERFIT = 0.02
 # A hand-set rate is too small if the weights moved by less than this share of their size, to little effect.
 CRAWL = 0.01
 
-_RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent with momentum", "adam": "Adam"}
 _LEAVE_IT_OUT = "or leave it out and one is chosen for you."
 
 
@@ -33,56 +31,6 @@ def idle_columns(scaler: Scaler, encoding: Encoding) -> list[Finding]:
         "Column {} never changes, so it was" if len(idle) == 1 else "Columns {} never change, so they were"
     )
     return [Finding("constant_column", f"{which.format(listing(map(encoding.number_name, idle)))} left out.")]
-
-
-def tell(run: Run, recipe: Recipe, architecture: Architecture) -> None:
-    """Fill in the run's settings and story."""
-    run.settings.update(
-        method=recipe.rule,
-        learning_rate=recipe.rate,
-        rate_given=recipe.is_textbook,
-        schedule=recipe.schedule if isinstance(recipe.schedule, str) else "custom",
-        batch_size=recipe.batch_size,
-        epochs=recipe.epochs,
-        hidden_layer_sizes=list(recipe.hidden),
-        activation=recipe.activation,
-        dropout=recipe.dropout,
-        weight_decay=recipe.weight_decay,
-        members=recipe.members,
-    )
-    run.story = _story(run, recipe, architecture)
-
-
-def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
-    nets = (
-        "The net has" if recipe.members == 1 else f"The model is the mean of {recipe.members} nets, each with"
-    )
-    widths = ", ".join(map(str, recipe.hidden))
-    layers = f"{count(len(recipe.hidden), 'hidden layer')} of {widths} {recipe.activation} units"
-    story = [
-        f"{nets} {layers if recipe.hidden else 'no hidden layer'} and {count(architecture.size, 'weight')}."
-    ]
-    pace = f"at the rate {number(recipe.rate)}"
-    if recipe.schedule != "constant":
-        pace += f", on the {run.settings['schedule']} schedule"
-    elif recipe.epochs and not recipe.is_textbook:
-        pace += ", lowered to zero along the way"
-    story.append(
-        f"The method was {_RULE_NAMES[recipe.rule]} on batches of {count(recipe.batch_size, 'row')}, {pace}."
-    )
-    if run.history.validation_loss and not recipe.is_textbook:
-        rows = (
-            f"{count(recipe.held_out, 'row')} held out from each net"
-            if recipe.held_out
-            else "the validation rows"
-        )
-        story.append(
-            f"The weights are those of epoch {run.kept_epoch:,}, where the loss on {rows} was lowest "
-            f"({number(run.history.validation_loss[run.kept_epoch])})."
-        )
-        if run.converged and run.kept_epoch < run.epochs:
-            story[-1] += " That is the bottom that counts, so the rest of the budget was not used."
-    return story
 
 
 def _rate_finding(run: Run, recipe: Recipe, start: np.ndarray) -> Finding | None:
@@ -119,7 +67,7 @@ def _too_big(what: str, recipe: Recipe) -> Finding:
 
 
 def _moved(params: np.ndarray, start: np.ndarray) -> float:
-    return float(np.linalg.norm(params - start.reshape(-1)) / np.linalg.norm(start))
+    return float(np.linalg.norm(params - start) / np.linalg.norm(start))
 
 
 def _overfit(run: Run) -> Finding | None:

@@ -12,18 +12,17 @@ from downslope.engines.engine import weighted_rows
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
-from downslope.models.net.course import Course, Fold, Lessons
+from downslope.models.net.course import Course
 from downslope.models.net.diagnosis import diagnose, idle_columns
-from downslope.models.net.learner import Learner
+from downslope.models.net.folds import Fold, Folds, hold_out
+from downslope.models.net.learner import Learner, with_class_weights
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
-from downslope.models.net.recipe import Recipe
 from downslope.models.net.shards import Shards
-from downslope.models.net.training import flat
+from downslope.models.net.training import PARAMS
 from downslope.models.problem import Elsewhere, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
-from downslope.tables.targets import class_factors
 
 # The scales are learnt from at most this many rows and cells.
 SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 20_000_000
@@ -41,7 +40,7 @@ def fit_net(problem: Problem, options: NetOptions, validation: Block | None = No
         learner = Learner.begin(
             problem, options, _sample(block, random), len(block), validation is None, random
         )
-        trained, held_out = _split(learner.fold(block), learner.training.recipe, random)
+        trained, held_out = hold_out(learner.fold(block), learner.training.recipe, random)
         held_out = held_out if validation is None else learner.fold(validation)
         return _train(problem, learner, trained, trained, held_out, threads, random)
 
@@ -52,15 +51,13 @@ def encode_validation(problem: Problem, options: NetOptions, X: Any, y: Any) -> 
         return None
     if X is None or y is None:
         raise InputError("X_val and y_val go together, but only one of them was given.")
-    loss, classes = problem.loss, problem.classes
+    encoder = Encoder(problem.encoding, problem.loss, problem.classes)
     try:
-        block = Encoder(problem.encoding, loss, classes)(Part(X, y).resolved())
+        block = encoder(Part(X, y).gathered())
         problem.encoding.refuse_infinite(block)
     except InputError as error:
         raise InputError(f"In X_val and y_val: {error}") from None
-    if classes is not None and options.class_weight is not None:
-        factors = class_factors(options.class_weight, classes, np.maximum(1, loss.totals(block.target, None)))
-        block = weighted_rows(replace(block, weight=factors[block.target.astype(np.intp)]))
+    block = with_class_weights(block, options.class_weight, encoder)
     if not len(block):
         raise InputError("X_val has no rows that count, so there is nothing to validate on.")
     return block
@@ -80,26 +77,27 @@ def _fit_in_shards(
         learner = Learner.begin(problem, options, sample, table.rows, validation is None, random)
         if held_out := learner.training.recipe.held_out:
             shards, validation = shards.hold_out(held_out, random)
-        lessons, judged = replace(shards, fold=learner.fold), learner.fold(validation) if validation else None
-        return _train(problem, learner, lessons, learner.fold(sample), judged, threads, random)
+        judged = None if validation is None else learner.fold(validation)
+        trained = replace(shards, fold=learner.fold)
+        return _train(problem, learner, trained, learner.fold(sample), judged, threads, random)
 
 
 def _train(
     problem: Problem,
     learner: Learner,
-    lessons: Lessons,
+    trained: Folds,
     sample: Fold,
     validation: Fold | None,
     threads: Threads,
     random: np.random.Generator,
 ) -> NetModel:
     training, options = learner.training, learner.options
-    start = flat(training.params).reshape(training.params.shape)
+    start = training.flat(PARAMS)
     for retries_left in range(RETRIES, -1, -1):
         recipe = training.recipe
         course = Course(training, sample, validation, learner.loss_factor, threads, random)
         run = descend(
-            course.walk(lessons, options.tol),
+            course.walk(trained, options.tol),
             training.architecture,
             epochs=recipe.epochs,
             keep="last" if recipe.is_textbook else "best",
@@ -118,13 +116,3 @@ def _train(
 def _sample(block: Block, random: np.random.Generator) -> Block:
     most = max(1, min(SAMPLE_ROWS, SAMPLE_CELLS * len(block) // block.cells))
     return block if len(block) <= most else block[np.sort(random.choice(len(block), most, replace=False))]
-
-
-def _split(every: Fold, recipe: Recipe, random: np.random.Generator) -> tuple[Fold, Fold | None]:
-    """Each member holds out a stretch of its own from one shuffled order, so the ensemble sees every row."""
-    if not recipe.held_out:
-        return every, None
-    order = random.permutation(len(every.rows))
-    orders = np.array([np.roll(order, -member * recipe.held_out) for member in range(recipe.members)])
-    held_out, trained = np.split(orders, [recipe.held_out], axis=1)
-    return Fold(every.rows, every.table, trained), Fold(every.rows, every.table, held_out)

@@ -1,28 +1,31 @@
 """A net in the making: all that is settled from a sample of rows before the first step."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from downslope.descent.history import NUMBERS_KEPT
 from downslope.descent.run import Run
+from downslope.engines.engine import weighted_rows
 from downslope.errors import InputError
+from downslope.models.encoder import Encoder
 from downslope.models.losses import Loss
 from downslope.models.net.architecture import Architecture
 from downslope.models.net.array_training import CudaTraining
-from downslope.models.net.course import Fold
-from downslope.models.net.diagnosis import tell
+from downslope.models.net.folds import Fold
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
 from downslope.models.net.recipe import Recipe, choose_recipe, most_ramps
 from downslope.models.net.scaling import Rows, Scaler
+from downslope.models.net.story import tell
 from downslope.models.net.survey import learn_scaler
 from downslope.models.net.training import Training
 from downslope.models.net.units import Units, learn_units
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
+from downslope.tables.targets import class_factors
 
 MOST_WEIGHTS = 200_000_000  # Training holds about eight copies of them.
 # A larger ensemble keeps only its losses and its final weights, so that its file is no larger than those.
@@ -121,6 +124,15 @@ class Learner:
         )
 
 
+def with_class_weights(block: Block, class_weight: Any, encoder: Encoder) -> Block:
+    """For rows that were not posed as a problem. A class of weight 0 is left out."""
+    if class_weight is None or encoder.classes is None:
+        return block
+    totals = np.maximum(1, encoder.loss.totals(block.target, None))
+    factors = class_factors(class_weight, encoder.classes, totals)
+    return weighted_rows(replace(block, weight=block.weights * factors[block.target.astype(np.intp)]))
+
+
 def _training(
     options: NetOptions,
     architecture: Architecture,
@@ -129,7 +141,7 @@ def _training(
     recipe: Recipe,
     start: np.ndarray,
 ) -> Training:
-    if options.device == "cuda":
+    if options.device == "cuda" or options.rows_on_gpu:
         return CudaTraining(architecture, scaler, loss, recipe, start)
     from downslope.models.net.compiled_training import CompiledTraining  # It imports Numba.
 

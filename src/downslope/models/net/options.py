@@ -11,13 +11,14 @@ from downslope.models.options import ModelOptions
 
 @dataclass(frozen=True)
 class NetOptions(ModelOptions):
-    """What is None is chosen from the table (see `recipe`)."""
+    """What is None is chosen from the table (see `recipe`). `rows_on_gpu` says that X was given there."""
 
     hidden_layer_sizes: Any = None
     activation: str | None = None
     dropout: float | None = None
     weight_decay: float | None = None
     members: int | None = None
+    rows_on_gpu: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

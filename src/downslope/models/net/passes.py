@@ -3,21 +3,25 @@
 `xp` is the array module, NumPy or CuPy. `kernel` does the same in compiled loops, and is tested against this.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from downslope.models.net.activations import Activation
 from downslope.models.net.architecture import Weights
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`inputs` is (members, rows, inputs) and `codes` (members, rows, categories); a first axis of length 1
-    serves all members. `sparse` is a SciPy matrix (rows, slots) for each member, or empty."""
+    """`inputs` is (members, rows, inputs), or (rows, inputs) for all members alike.
+
+    `embeddings[levels]` is (members, rows, categories, width); with no category, `levels` is None. `sparse`
+    has a SciPy matrix (rows, slots) for each member, and `masks` dropout's factors for each hidden layer.
+    """
 
     inputs: Any
-    codes: Any
-    sparse: list[Any]
+    levels: tuple[Any, Any] | None
+    sparse: Sequence[Any] = ()
+    masks: Sequence[Any] = ()
 
 
 def with_ramps(xp: Any, numbers: Any, sources: Any, ramps: Any) -> Any:
@@ -34,22 +38,19 @@ def with_ramps(xp: Any, numbers: Any, sources: Any, ramps: Any) -> Any:
 
 
 def forward(
-    xp: Any, weights: Weights, activation: Activation, batch: Batch, masks: list[Any] | None = None
+    weights: Weights, activate: Callable[[Any], tuple[Any, Any]], batch: Batch
 ) -> tuple[list[Any], list[Any]]:
-    """Each layer's values, from the inputs to the raw predictions, and each hidden layer's slopes.
-
-    `masks` is None for a prediction, which needs no slopes. With dropout it has one for each hidden layer.
-    """
+    """Each layer's values, from the inputs to the raw predictions, and each hidden layer's slopes."""
     values, gates = [batch.inputs], []
     for layer, (matrix, bias) in enumerate(zip(weights.matrices, weights.biases, strict=True)):
         sums = values[-1] @ matrix
         sums += bias
         if layer == 0:
-            _add_embeddings(xp, sums, weights.embeddings, batch)
+            _add_embeddings(sums, weights.embeddings, batch)
         if layer < len(weights.matrices) - 1:
-            sums, gate = activation(sums, masks is not None)
-            if masks:
-                sums, gate = sums * masks[layer], gate * masks[layer]
+            sums, gate = activate(sums)
+            if batch.masks:
+                sums, gate = sums * batch.masks[layer], gate * batch.masks[layer]
             gates.append(gate)
         values.append(sums)
     return values, gates
@@ -60,23 +61,20 @@ def backward(
 ) -> None:
     """Fill `slopes`, given `blame` (members, rows, outputs): the loss's slope by each raw prediction."""
     for layer in reversed(range(len(weights.matrices))):
-        slopes.matrices[layer][...] = values[layer].swapaxes(1, 2) @ blame
-        slopes.biases[layer][...] = blame.sum(axis=1, keepdims=True)
+        xp.matmul(values[layer].swapaxes(1, 2), blame, out=slopes.matrices[layer])
+        blame.sum(axis=1, keepdims=True, out=slopes.biases[layer])
         if layer:
             blame = (blame @ weights.matrices[layer].swapaxes(1, 2)) * gates[layer - 1]
     if slopes.embeddings.size:
         slopes.embeddings[...] = 0
-        xp.add.at(slopes.embeddings, (_members(xp, blame), batch.codes), blame[:, :, None])
+    if batch.levels:
+        xp.add.at(slopes.embeddings, batch.levels, blame[:, :, None])
     for member, matrix in enumerate(batch.sparse):
         slopes.embeddings[member] += matrix.T @ blame[member]
 
 
-def _add_embeddings(xp: Any, sums: Any, embeddings: Any, batch: Batch) -> None:
-    if batch.codes.size:
-        sums += embeddings[_members(xp, sums), batch.codes].sum(axis=2)
+def _add_embeddings(sums: Any, embeddings: Any, batch: Batch) -> None:
+    if batch.levels:
+        sums += embeddings[batch.levels].sum(axis=2)
     for member, matrix in enumerate(batch.sparse):
         sums[member] += matrix @ embeddings[member]
-
-
-def _members(xp: Any, array: Any) -> Any:
-    return xp.arange(len(array))[:, None, None]

@@ -29,7 +29,7 @@ AVERAGED_SHARE = 0.05  # The share of the budget over which recent weights are a
 HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
 WHOLE_BATCH_ROWS = 1000  # With a hand-set rate, a table up to this size is one batch.
 # Rows that keep arriving are expected to number this many, and are learnt at a steady share of the rate.
-ARRIVING_ROWS, ARRIVING_SHARE, ARRIVING_AVERAGE = 5000, 0.5, 500.0
+ARRIVING_ROWS, ARRIVING_SHARE, ARRIVING_AVERAGE, WARMING_STEPS = 5000, 0.5, 500.0, 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,19 @@ class Recipe:
             return multipliers(self.schedule, epoch, self.epochs, steps)
         done = (epoch + (np.arange(steps) + 0.5) / steps) / self.epochs
         return np.minimum(np.minimum(done / WARMING, 1), (1 - done) / COOLING)
+
+    def unending_multipliers(self, epoch: int, done: int, steps: int) -> np.ndarray:
+        """The same with no budget, for the `steps` that follow the first `done`."""
+        schedule = self.schedule
+        if callable(schedule):
+            shares = multipliers(lambda step: schedule(done + step), 0, 1, steps)
+        else:
+            shares = multipliers(schedule, epoch, 1, steps)
+        return (
+            shares
+            if self.is_textbook
+            else shares * np.minimum(1, (done + 1 + np.arange(steps)) / WARMING_STEPS)
+        )
 
     def lasso_at(self, done: float, unexplained: float) -> float:
         """The lasso's strength, when `done` of the budget is spent and `unexplained` of the loss is left.

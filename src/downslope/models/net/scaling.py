@@ -71,10 +71,6 @@ class Scaler:
         return 1 + int(max(self.level_slots.max(initial=-1), self.sparse_slots.max(initial=-1)))
 
     @cached_property
-    def most_ramps(self) -> int:
-        return int(np.diff(self.ramp_starts).max(initial=0))
-
-    @cached_property
     def ramp_sources(self) -> np.ndarray:
         """The column of `Rows.numbers` that each ramp reads."""
         return np.repeat(np.arange(len(self.ramp_starts) - 1), np.diff(self.ramp_starts))

@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Self
 
@@ -16,12 +17,14 @@ import numpy as np
 from downslope.engines.engine import weighted_rows
 from downslope.engines.threads import Threads
 from downslope.models.encoder import Encoder
-from downslope.models.net.course import Fold
+from downslope.models.net.folds import Fold
 from downslope.models.problem import Elsewhere
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.parts import Part
 
 SHARD_CELLS = 10_000_000  # More holds more in memory; fewer makes more, and smaller, writes.
+# Each part of a table is dealt to this many shards at most, so that writes grow only with the rows.
+MOST_HANDS = 128
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ class Shards:
     def deal(cls, table: Elsewhere, folder: Path, seed: int, threads: Threads) -> Self:
         count = max(2, math.ceil(table.cells / SHARD_CELLS))
         paths, sizes = [folder / str(at) for at in range(count)], [0] * count
-        for hands in table.source.map_parts(partial(_hands, table.encoder, count, seed), threads):
-            for at, hand in enumerate(hands):
+        split, turns = partial(_hands, table.encoder, min(count, MOST_HANDS), seed), cycle(range(count))
+        for hands in table.source.map_parts(split, threads):
+            for hand, at in zip(hands, turns, strict=False):
                 sizes[at] += len(hand)
                 with paths[at].open("ab") as file:
                     pickle.dump(hand, file, pickle.HIGHEST_PROTOCOL)

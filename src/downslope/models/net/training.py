@@ -18,21 +18,16 @@ from downslope.tables.devices import to_host
 WORK_A_CALL = 5_000_000_000
 # From this many numbers on, each feels the whole lasso. Among a few, it is rare that one is only noise.
 MANY_NUMBERS = 50
-_VECTORS = ("params", "slope", "mean", "square", "average")
+# The vectors: the weights, their slopes, the rule's two memories, and the average of recent weights.
+PARAMS, SLOPE, MEAN, SQUARE, AVERAGE = range(5)
 
 
 class Training(ABC):
-    """The vectors are (members, size). `loss` has its shape in the net's units.
+    """`vectors` is (5, members, size), or a little wider. `loss` has its shape in the net's units.
 
     Positions of rows come as (members, count), since each member has rows and an order of its own. `sums`
     are two weighted sums over rows and members: of the losses, and of their squared slopes.
     """
-
-    params: Any
-    slope: Any
-    mean: Any
-    square: Any
-    average: Any
 
     def __init__(
         self, architecture: Architecture, scaler: Scaler, loss: Loss, recipe: Recipe, start: np.ndarray
@@ -47,23 +42,26 @@ class Training(ABC):
         self.start_from(start)
 
     @property
-    def result(self) -> Any:
-        """The weights that predict best."""
-        return self.average if self.recipe.averaging else self.params
+    def result(self) -> int:
+        """The vector that predicts best."""
+        return AVERAGE if self.recipe.averaging else PARAMS
+
+    def flat(self, vector: int) -> np.ndarray:
+        """A copy of one of the vectors, with one member after another."""
+        return to_host(self.vectors[vector, :, : self.architecture.size]).flatten()
 
     def start_from(self, params: np.ndarray) -> None:
         """Take these weights, and forget all slopes."""
-        self.steps, zeros = 0, np.zeros_like(params)
-        for name in _VECTORS:
-            setattr(self, name, self._place(params if name in ("params", "average") else zeros))
+        vectors = np.zeros((AVERAGE + 1, self.architecture.members, self.architecture.size), params.dtype)
+        vectors[PARAMS] = vectors[AVERAGE] = params.reshape(vectors.shape[1:])
+        self.steps, self.vectors = 0, self._place(vectors)
 
     def widen(self, scaler: Scaler) -> None:
         """Make room for the further slots of `scaler`, which start at zero."""
-        end, self.scaler = self.architecture.starts[1], scaler
-        self.architecture = replace(self.architecture, slots=scaler.slots)
-        places = np.full(self.architecture.starts[1] - end, end)
-        for name in _VECTORS:
-            setattr(self, name, self._place(np.insert(to_host(getattr(self, name)), places, 0, axis=1)))
+        end, vectors = self.architecture.starts[1], to_host(self.vectors)[..., : self.architecture.size]
+        self.scaler, self.architecture = scaler, replace(self.architecture, slots=scaler.slots)
+        room = np.zeros((*vectors.shape[:2], self.architecture.starts[1] - end), vectors.dtype)
+        self.vectors = self._place(np.concatenate([vectors[..., :end], room, vectors[..., end:]], axis=2))
 
     def learn(
         self, table: Any, orders: np.ndarray, shares: np.ndarray, lasso: float, threads: Threads
@@ -96,9 +94,4 @@ class Training(ABC):
 
     @abstractmethod
     def _place(self, vectors: np.ndarray) -> Any:
-        """A copy, where this kind of training keeps its arrays."""
-
-
-def flat(vectors: Any) -> np.ndarray:
-    """A copy of (members, size) as one NumPy vector."""
-    return to_host(vectors).flatten()
+        """`vectors`, where this kind of training keeps its arrays."""

@@ -8,7 +8,7 @@ from downslope.models.net.kernel.state import TRACE, Member, Net, Table
 ROW_LOSSES = (losses.squared, losses.huber, losses.poisson, losses.gamma, losses.tweedie, losses.logistic)
 
 
-def blame_outputs(net: Net, table: Table, member: Member, rows: Any) -> tuple[float, float]:
+def blame_outputs(net: Net, table: Table, member: Member, rows: Any, sums: Any) -> None:
     """Leave the slope of the batch's mean loss by each raw prediction in the last row of `gates`."""
     layers = len(net.widths) - 1
     outputs = net.widths[layers]
@@ -27,7 +27,8 @@ def blame_outputs(net: Net, table: Table, member: Member, rows: Any) -> tuple[fl
             loss_sum, squares = loss_sum + weight * loss, squares + weight * slope * slope
             shown = 2.0 if net.loss_kind == 0 else 1.0  # The squared loss is descended as the plain MSE.
             blame[i] = 0.0 if abs(slope) < TRACE else part * slope * shown
-    return loss_sum, squares
+    sums[0] += loss_sum
+    sums[1] += squares
 
 
 def _row_loss(kind: int, raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:

@@ -25,25 +25,27 @@ def forward(net: Net, table: Table, member: Member, rows: Any, seed: Any) -> Non
             add_row(sums, i * width, member.params, bias, 1, width)
         if layer == 0:
             add_ramps(net, member, below, sums)
-            for i in range(count if len(table.slots) else 0):
-                for entry in range(table.starts[rows[i]], table.starts[rows[i] + 1]):
-                    add_row(
-                        sums,
-                        i * width,
-                        member.params,
-                        table.slots[entry] * width,
-                        table.amounts[entry],
-                        width,
-                    )
+            _add_embeddings(table, member.params, rows, sums)
         if layer < layers - 1:
-            gates = grid(member.gates[layer + 1], 0, count, width)
             _activate(net.activation_kind, member.values[layer + 1], member.gates[layer + 1], count * width)
-            for i in range(count if seed >= 0 else 0):
-                mask = net.masks[mask_place(seed, layer, i) :]
-                for j in range(width):
-                    sums[i, j] *= mask[j]
-                    gates[i, j] *= mask[j]
+            if seed >= 0:
+                _drop_out(net.masks, seed, layer, sums, grid(member.gates[layer + 1], 0, count, width))
         below = sums
+
+
+def _add_embeddings(table: Table, params: Any, rows: Any, sums: Any) -> None:
+    width = sums.shape[1]
+    for i in range(len(rows) if len(table.slots) else 0):
+        for entry in range(table.starts[rows[i]], table.starts[rows[i] + 1]):
+            add_row(sums, i * width, params, table.slots[entry] * width, table.amounts[entry], width)
+
+
+def _drop_out(masks: Any, seed: Any, layer: Any, values: Any, gates: Any) -> None:
+    for i in range(len(values)):
+        mask = masks[mask_place(seed, layer, i) :]
+        for j in range(values.shape[1]):
+            values[i, j] *= mask[j]
+            gates[i, j] *= mask[j]
 
 
 def _activate(kind: int, values: Any, gates: Any, count: Any) -> None:
@@ -81,10 +83,14 @@ def backward(net: Net, table: Table, member: Member, rows: Any) -> None:
             gates, passed = member.gates[layer], member.values[layer]
             for at in range(count * inputs):
                 gates[at] *= passed[at]
-            continue
-        blame_ramps(net, member, blame, inputs)
-        for i in range(count if len(table.slots) else 0):
-            for entry in range(table.starts[rows[i]], table.starts[rows[i] + 1]):
-                slot, amount = table.slots[entry], table.amounts[entry]
-                member.is_due[slot] = True
-                add_row(member.slope, slot * width, blame, i * width, amount, width)
+        else:
+            blame_ramps(net, member, blame, inputs)
+            _blame_embeddings(table, member, rows, blame)
+
+
+def _blame_embeddings(table: Table, member: Member, rows: Any, blame: Any) -> None:
+    width = blame.shape[1]
+    for i in range(len(rows) if len(table.slots) else 0):
+        for entry in range(table.starts[rows[i]], table.starts[rows[i] + 1]):
+            member.is_due[table.slots[entry]] = True
+            add_row(member.slope, table.slots[entry] * width, blame, i * width, table.amounts[entry], width)

@@ -1,4 +1,4 @@
-"""Adding one short row of float32 to another, sixteen numbers at a time. Importing this imports Numba.
+"""Adding one short row of float32 to another, sixteen numbers at a time.
 
 The compiler's own vectorising spends more on entering and leaving a loop over 32 units than inside it.
 """

@@ -1,28 +1,30 @@
-"""What the compiled loops are given."""
+"""What the compiled loops are given, and the room that they work in."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from downslope.models.buffers import aligned
 
 # Added to every slope. Without it, the memories of a dead unit decay into subnormal numbers, which are slow.
 TRACE = np.float32(1e-16)
 
 
 class Net(NamedTuple):
-    """`widths` and `starts` are those of the `Architecture`, and the ramps those of the `Scaler`. `masks` and
-    `lasso_shares` are those of the `Training`. The kinds count in `ACTIVATIONS`, `ROW_LOSSES` and `RULES`."""
+    """`widths` and `starts` are those of the `Architecture`, and the ramps those of the `Scaler`. The kinds
+    count in `ACTIVATIONS`, `ROW_LOSSES` and `RULES`. The rest is the `Training`'s, and idle to predict."""
 
     widths: np.ndarray
     starts: np.ndarray
     ramp_starts: np.ndarray
     ramps: np.ndarray
-    masks: np.ndarray
-    lasso_shares: np.ndarray
     activation_kind: int
-    loss_kind: int
-    rule_kind: int
-    shape: float
-    square_memory: float
+    masks: np.ndarray = np.empty(0, np.float32)
+    lasso_shares: np.ndarray = np.empty(0, np.float32)
+    loss_kind: int = 0
+    rule_kind: int = 0
+    shape: float = 1.0
+    square_memory: float = 0.0
 
 
 class Table(NamedTuple):
@@ -37,8 +39,26 @@ class Table(NamedTuple):
     offset: np.ndarray
 
 
+class Job(NamedTuple):
+    """A `task` for the members whose weights are `params` (members, size or more).
+
+    `orders` has each member's rows, or one order for all. To learn, each batch has a row of `plan`, and
+    `vectors` are the `Training`'s. A prediction fills `raw` (members, rows * outputs). Other tasks add to
+    `sums` (members, 2): the weighted sums of the rows' losses and of their squared slopes.
+    """
+
+    task: int
+    params: np.ndarray
+    vectors: np.ndarray
+    orders: np.ndarray
+    batch_size: int
+    plan: np.ndarray
+    raw: np.ndarray
+    sums: np.ndarray
+
+
 class Member(NamedTuple):
-    """A member's flat vectors, and its room to work in.
+    """A member's flat vectors, and then its room to work in.
 
     `values` and `gates` have a row for each layer. `stands` and `shares` (numbers, rows) say on which ramp
     each number stands, and how far up. `is_due` marks the embeddings that the batch used.
@@ -55,6 +75,28 @@ class Member(NamedTuple):
     stands: np.ndarray
     shares: np.ndarray
     is_due: np.ndarray
+
+
+def new_room(net: Net, table: Table, rows: Any) -> Any:
+    """The last fields of a `Member`, for batches of up to `rows`."""
+    layers, widest, columns, most_ramps = len(net.widths), table.numbers.shape[1], len(net.ramp_starts) - 1, 0
+    for layer in range(1, layers):
+        widest = max(widest, net.widths[layer])
+    for column in range(columns):
+        most_ramps = max(most_ramps, net.ramp_starts[column + 1] - net.ramp_starts[column])
+    return (
+        aligned(layers, rows * widest, np.float32),
+        aligned(layers, rows * widest, np.float32),
+        aligned(1, most_ramps * net.widths[1], np.float32)[0],
+        np.empty((columns, rows), np.int32),
+        np.empty((columns, rows), np.float32),
+        np.zeros(net.starts[1] // net.widths[1], np.bool_),
+    )
+
+
+def member_of(job: Job, at: Any, room: Any) -> Member:
+    vectors = job.vectors
+    return Member(job.params[at], vectors[1, at], vectors[2, at], vectors[3, at], vectors[4, at], *room)
 
 
 def grid(flat: Any, start: Any, rows: Any, columns: Any) -> Any:

@@ -13,7 +13,7 @@ from downslope.models.net.plan import FLOOR, KEPT, LASSO, PULL, RATE, left_by_la
 def learn(net: Net, table: Table, member: Member, rows: Any, plan: Any) -> None:
     """Of the embeddings, only those that the batch used take a step."""
     width, lasso = net.widths[1], np.float32(plan[LASSO])
-    _step(net, member, net.starts[1], len(member.params), plan)
+    _step(net, member, net.starts[1], net.starts[-1], plan)
     for at in range(net.widths[0] if lasso else 0):
         _shrink(member.params, net.starts[1] + at * width, width, lasso * net.lasso_shares[at])
     for row in rows[: len(rows) if len(table.slots) else 0]:
@@ -26,7 +26,7 @@ def learn(net: Net, table: Table, member: Member, rows: Any, plan: Any) -> None:
                     _shrink(member.params, slot * width, width, lasso)
                 clear(member.slope, slot * width, width)
     pull = np.float32(plan[PULL])
-    for at in range(len(member.params) if pull else 0):
+    for at in range(net.starts[-1] if pull else 0):
         member.average[at] += pull * (member.params[at] + TRACE - member.average[at])
 
 

@@ -1,0 +1,87 @@
+"""Handing nets and rows to the kernel. A thread takes whole members, which beats splitting a batch."""
+
+from itertools import pairwise
+
+import numpy as np
+import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded before it can be held to one thread.
+
+from downslope.engines.threads import Threads, notice_new_libraries
+from downslope.models.net.activations import ACTIVATIONS
+from downslope.models.net.architecture import Architecture
+from downslope.models.net.kernel.state import Job, Net, Table
+from downslope.models.net.kernel.sweep import FIND_SLOPE, LEARN, PREDICT, compiled_sweep
+from downslope.models.net.scaling import Rows, Scaler
+from downslope.tables.sparse import SparseRows
+
+PREDICTED_BATCH = 384  # More shares the ramps' running totals among more rows, and falls out of the cache.
+THREADED_WORK = 4_000_000  # Weights times rows. Less is done before another thread would have woken.
+_NO_PLAN, _NO_VALUES = np.empty((0, 0)), np.empty(0)
+
+
+def net_of(architecture: Architecture, scaler: Scaler) -> Net:
+    counts = (architecture.widths, architecture.starts, scaler.ramp_starts)
+    widths, starts, ramp_starts = (np.array(each, np.int64) for each in counts)
+    kind = list(ACTIVATIONS).index(architecture.activation)
+    return Net(widths, starts, ramp_starts, np.array(scaler.ramps, order="C"), kind)
+
+
+def table_of(rows: Rows) -> Table:
+    slots = SparseRows.from_codes(rows.codes, 0)
+    if rows.sparse is not None:
+        slots = _side_by_side(rows.sparse, slots) if slots.size else rows.sparse
+    per_row = (_NO_VALUES if each is None else each for each in (rows.target, rows.weight, rows.offset))
+    parts = (rows.numbers, slots.starts, slots.columns, slots.values.astype(np.float32), *per_row)
+    return Table(*(np.require(part, requirements=["C", "W"]) for part in parts))
+
+
+def predict(net: Net, table: Table, params: np.ndarray, picks: np.ndarray, threads: Threads) -> np.ndarray:
+    """The outputs (members, count, outputs) for `picks` (members or 1, count)."""
+    members, count, outputs = len(params), picks.shape[1], net.widths[-1]
+    raw, unused = np.empty((members, count * outputs), np.float32), np.empty((5, members, 0), np.float32)
+    job = Job(
+        PREDICT,
+        params,
+        unused,
+        np.array(picks, np.int64, order="C"),
+        PREDICTED_BATCH,
+        _NO_PLAN,
+        raw,
+        _NO_PLAN,
+    )
+    _run(net, table, job, threads)
+    return raw.reshape(members, count, outputs)
+
+
+def backpropagate(
+    net: Net,
+    table: Table,
+    params: np.ndarray,
+    vectors: np.ndarray,
+    orders: np.ndarray,
+    threads: Threads,
+    plan: np.ndarray = _NO_PLAN,
+    batch_size: int = 0,
+) -> np.ndarray:
+    """Take the steps of `plan`; with none, only find the slope on all of `orders`. Returns the sums."""
+    task, size = (LEARN, batch_size) if len(plan) else (FIND_SLOPE, orders.shape[1])
+    sums, unused = np.zeros((len(params), 2)), np.empty((0, 0), np.float32)
+    job = Job(task, params, vectors, np.array(orders, np.int64, order="C"), size, plan, unused, sums)
+    _run(net, table, job, threads)
+    return sums.sum(axis=0)
+
+
+def _run(net: Net, table: Table, job: Job, threads: Threads) -> None:
+    members, sweep = len(job.params), compiled_sweep()
+    work = job.params.size * job.orders.shape[1] * (3 if job.task == LEARN else 1)
+    shares = min(members, threads.count) if work >= THREADED_WORK else 1
+    threads.start()
+    notice_new_libraries()
+    spans = list(pairwise(members * share // shares for share in range(shares + 1)))
+    list(threads.map(lambda span: sweep(net, table, job, *span), spans))
+
+
+def _side_by_side(left: SparseRows, right: SparseRows) -> SparseRows:
+    order = np.argsort(np.concatenate([left.entry_rows(), right.entry_rows()]), kind="stable")
+    columns = np.concatenate([left.columns, right.columns])[order]
+    values = np.concatenate([left.values, right.values])[order]
+    return SparseRows(left.starts + right.starts, columns, values, left.width)
