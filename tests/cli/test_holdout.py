@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from downslope.cli import holdout, job, scoring
+from downslope.cli import holdout, job, rows, scoring
 
 
 def test_five_rows_are_left_out_one_by_one(run, save):
@@ -38,10 +38,10 @@ def test_holdout_by_scores_the_last_values_and_keeps_ties_together(run, save, r)
     assert "21 rows with 'day' from 2024-03-08 on" in run(*flags, "--holdout", 0.3).out
 
 
-@pytest.mark.parametrize(("share", "rows"), [(0, 0), (0.25, 75), (0.0001, 1), (0.9, 270)])
-def test_the_share(run, save, policies, share, rows):
+@pytest.mark.parametrize(("share", "size"), [(0, 0), (0.25, 75), (0.0001, 1), (0.9, 270)])
+def test_the_share(run, save, policies, share, size):
     result = run("fit", save(policies["age", "cost"]), "--target", "cost", "--holdout", share, "--json").json
-    assert (result["rows"], result["held_out_rows"], result["held_out"] is None) == (300, rows, not rows)
+    assert (result["rows"], result["held_out_rows"], result["held_out"] is None) == (300, size, not size)
 
 
 def test_a_file_sorted_by_class_is_dealt_evenly(run, save, policies):
@@ -120,12 +120,19 @@ def test_the_auc_of_many_rows_is_kept_in_bounded_memory(run, save, policies, str
 
 
 @pytest.mark.parametrize("target", ["cost", "claims", "band"])
-def test_reusing_the_encoded_rows_changes_no_score(run, save, policies, monkeypatch, target):
+@pytest.mark.parametrize("held", [("--holdout-by", "age"), ()])
+def test_reusing_the_encoded_rows_changes_no_score(run, save, policies, monkeypatch, target, held):
     table = policies["age", "area", "years", "w", target].with_columns(
         area=pl.when(pl.col("age") > 68).then(pl.lit("only held out")).otherwise("area"),
         years=pl.when(pl.col("age") < 69).then("years"),
     )
-    flags = "fit", save(table), "--target", target, "--weight", "w", "--holdout-by", "age", "--json"
-    anew = run(*flags).json["held_out"]
+    flags = "fit", save(table), "--target", target, "--weight", "w", *held, "--json"
+
+    def results():
+        scores = run(*flags, "--summary", "s.csv").json["held_out"]
+        return [*scores.values(), *pl.read_csv("s.csv")["std_error"].drop_nulls()]
+
+    anew = results()
     monkeypatch.setattr(job, "REUSED_CELLS", 0)
-    assert run(*flags).json["held_out"] == pytest.approx(anew, 1e-6)
+    monkeypatch.setattr(rows, "CHUNK_CELLS", 500)
+    assert results() == pytest.approx(anew, 1e-6)

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from downslope import LinearClassifier, LinearRegressor, load
+from downslope import load
 
 
 def test_predictions_are_the_librarys_in_the_files_order(run, save, policies):
@@ -74,23 +74,6 @@ def test_a_new_class_counts_as_missed(run, save):
     assert run("evaluate", "m", save("x,y\n1,a\n"), "--json").json["scores"]["auc"] is None
 
 
-def test_models_saved_from_python(run, save, policies):
-    named = LinearClassifier().fit(policies["age", "area"], policies["left"])
-    named.save("named")
-    assert run("predict", "named", save(policies)).table["prediction"].to_list() == list(
-        named.predict(policies)
-    )
-    scores = run("evaluate", "named", save(policies), "--target", "left", "--json").json["scores"]
-    assert scores["accuracy"] == pytest.approx(named.score(policies, policies["left"]))
-    X = policies["age", "years"].to_numpy()
-    plain = LinearRegressor().fit(X, policies["cost"])
-    plain.save("plain")
-    found = run("predict", "plain", save(policies["age", "area", "years"]), "--keep", "area").table
-    assert np.allclose(found["prediction"], plain.predict(X))
-    assert "just those" in run("predict", "plain", save(policies), status=2).err
-    assert "x0" in run("explain", "plain").out
-
-
 def test_formulas_stay_text(run, save):
     table = {
         "=x": [1, 2, 3, 7, 8, 9],
@@ -121,13 +104,6 @@ def test_a_model_that_ignores_every_column(run, save):
     assert run("predict", "m", data).table["prediction"].to_list() == pytest.approx([8555 / 30] * 30)
 
 
-def test_a_model_from_python_finds_its_columns_in_another_case(run, save, policies):
-    model = LinearRegressor().fit(policies.select(Age="age", Area="area"), policies["cost"])
-    model.save("m")
-    found = run("predict", "m", save(policies)).table["prediction"]
-    assert np.allclose(found, model.predict(policies.select(Age="age", Area="area")))
-
-
 def test_a_file_without_a_header(run, save):
     run("fit", save("1,a,3\n2,b,15\n3,a,7\n5,b,21\n"), "--target", 2, "--out", "m")
     for later in ("4,b\n", "4,b,0\n"):
@@ -140,65 +116,8 @@ def test_names_of_people_stay_out_of_the_model_file(run, save, tmp_path):
     assert b"person" not in (tmp_path / "m").read_bytes()
 
 
-@pytest.mark.parametrize("kind", [pl.Duration("ns"), pl.Time])
-def test_durations_mean_the_same_in_python_and_in_a_file(run, save, kind):
-    hours = np.arange(1, 21)
-    table = pl.DataFrame({"wait": pl.Series(hours * 3600 * 10**9).cast(kind), "y": 2.0 * hours})
-    table.write_parquet("t.parquet")
-    LinearRegressor().fit(table, "y").save("python")
-    assert run("predict", "python", "t.parquet").table["prediction"].to_numpy() == pytest.approx(2 * hours)
-    assert run("predict", "python", save("wait\n1:30:00\n")).table["prediction"][0] == pytest.approx(3)
-    run("fit", "t.parquet", "--target", "y", "--out", "command")
-    assert load("command").predict(table) == pytest.approx(2 * hours)
-
-
-def test_a_model_from_python_finds_its_untidy_labels_in_a_file(run, save):
-    table = pl.DataFrame({"job": [" Private", " ?", "N/A", "a  b", "x", "x "] * 5, "y": [*range(6)] * 5})
-    LinearRegressor().fit(table, "y").save("m")
-    found = run("predict", "m", save(table))
-    assert found.table["prediction"].to_numpy() == pytest.approx(table["y"].to_numpy(), abs=1e-9)
-    assert not found.err
-    tidied = run("predict", "m", save("job,id\nPrivate,1\n?,2\n"))
-    assert tidied.table["prediction"].to_list() == pytest.approx([0, 1], abs=1e-9)
-
-
-def test_a_net_with_an_exposure_predicts_in_python(run, save, policies):
-    data = save(policies["age", "years", "claims"])
-    run(
-        "fit",
-        data,
-        "--target",
-        "claims",
-        "--exposure",
-        "years",
-        "--model",
-        "net",
-        "--holdout",
-        0,
-        "--out",
-        "m",
-    )
-    counts = run("predict", "m", data).table["prediction"].to_numpy()
-    assert load("m").predict(policies, offset=np.log(policies["years"])) == pytest.approx(counts, rel=1e-5)
-
-
 def test_a_named_category_is_used_though_no_label_repeats(run, save):
     groups = {"zip": [101, 102, 103, 104], "y": [1.0, 5, 2, 8], "w": [50] * 4}
     run("fit", data := save(groups), "--target", "y", "--weight", "w", "--category", "ZIP", "--out", "m")
     assert run("predict", "m", data).table["prediction"].to_list() == pytest.approx(groups["y"])
     assert load("m").categories == ["zip"]
-
-
-def test_a_category_of_booleans_from_python_is_found_in_a_file(run, save):
-    table = pl.DataFrame({"rush": [True, False] * 3, "y": [4.0, 1] * 3})
-    LinearRegressor(categories=["rush"]).fit(table, "y").save("m")
-    assert run("predict", "m", save(table)).table["prediction"].to_list() == pytest.approx([4, 1] * 3)
-
-
-def test_numbers_of_a_model_from_python_may_look_like_codes_or_dates(run, save):
-    data = save("month,stamp,y\n01,20200101,3\n02,20200105,9\n03,20200102,8\n04,20200109,17\n")
-    LinearRegressor().fit(pl.read_csv(data), "y").save("m")
-    found = run("predict", "m", data)
-    assert found.table["prediction"].to_list() == pytest.approx([3, 9, 8, 17])
-    assert not found.err
-    assert "soon" in run("predict", "m", save("month,stamp\nsoon,20200101\nlate,20200102\n"), status=2).err

@@ -2,7 +2,8 @@
 
 `commands` and `flags` declare it, and import nothing heavy, so that help and usage errors come at once. Each
 command then has a module of its name. They share `rows`, which gives a table in memory, one on disk and a
-sparse one the same face; `holdout` and `scoring` score a model, and `results` and `terminal` show it.
+sparse one the same face. `roles`, `task` and `recipe` settle what `fit` is to do, `job` does it, and
+`holdout` and `scoring` score it. `saved` reads a later file for a model. `results` and `terminal` tell it.
 """
 
 import atexit

@@ -2,10 +2,12 @@
 
 from downslope.cli.flags import FileFlags
 from downslope.cli.results import findings_json, show_scores, task_of
-from downslope.cli.rows import OFFSET, TARGET, WEIGHT, Rows, usable
-from downslope.cli.saved import Encoder, exposure_role, read_for
+from downslope.cli.rows import OFFSET, TARGET, WEIGHT, Rows
+from downslope.cli.saved import exposure_role, read_for
 from downslope.cli.scoring import Guess, Scorer
 from downslope.cli.terminal import Status, show_findings, show_json
+from downslope.cli.unseen import UnseenLevels
+from downslope.cli.usable import usable
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.models.losses import log_loss
@@ -48,7 +50,7 @@ def _score(model: Model, rows: Rows, status: Status) -> tuple[Scorer, list[Findi
     rows, findings = usable(rows)
     if model.classes is None:
         rows = rows.with_numbers(TARGET, "")
-    here, encoder = Guess.of(rows, model.classes is not None), Encoder(model)
+    here, unseen = Guess.of(rows, model.classes is not None), UnseenLevels(model)
     guess = Guess(**model.origin["guess"]) if "guess" in model.origin else here
     scorer = Scorer(model.loss, [])
     if model.classes is not None:
@@ -58,9 +60,9 @@ def _score(model: Model, rows: Rows, status: Status) -> tuple[Scorer, list[Findi
         if new:
             findings.append(_new_classes(rows, known, new, all_new=len(new) == len(here.shares)))
     for chunk in rows.chunks(scorer.loss.outputs):
-        scorer.add(chunk, guess, model, encoder.encode(chunk, chunk.column(OFFSET)))
+        scorer.add(chunk, guess, model, unseen.encode(chunk, chunk.column(OFFSET)))
         status.show(f"Scored {count(scorer.rows, 'row')}", scorer.rows / here.rows)
-    return scorer, findings + encoder.findings()
+    return scorer, findings + unseen.findings()
 
 
 def _new_classes(rows: Rows, known: list[str], new: list[str], all_new: bool) -> Finding:

@@ -1,15 +1,13 @@
 """Scoring on rows that a model has not seen. Each fold's model learns everything anew."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from downslope.cli.rows import OFFSET, ORDER, TARGET, Rows, lot
+from downslope.cli.job import FAILED, Job
+from downslope.cli.rows import ORDER, TARGET, Rows, lot
 from downslope.cli.scoring import Guess, Scorer, Scores
-from downslope.descent.run import DescentWarning
 from downslope.errors import InputError
 from downslope.models.model import Model
 from downslope.tables.cells import label_text
@@ -84,19 +82,31 @@ def plan_by_order(rows: Rows, share: float | None) -> Plan:
     return Plan([(order >= pl.lit(first).first()).fill_null(False)], f"{{}} with {name!r} from {shown} on")
 
 
-def score(rows: Rows, plan: Plan, final: Model, fit: Callable[[pl.Expr, int], Model]) -> HeldOut:
-    """`fit` takes the rows to leave out and the fold's number. Raises InputError if the rows are too few."""
+def score(job: Job, plan: Plan, final: Model) -> HeldOut:
+    """Raises InputError if the rows are too few, or a fold's descent fails."""
     classes = [] if final.classes is None else list(map(label_text, final.classes))
-    scorer = Scorer(final.loss, classes)
-    for number, held in enumerate(plan.folds):
-        guess = Guess.of(rows.without_features().where(~held), bool(classes))
+    scorer, targets = Scorer(final.loss, classes), job.rows.without_features()
+    for fold, held in enumerate(plan.folds):
+        guess = Guess.of(targets.where(~held), bool(classes))
         if guess.rows < (1 if classes else 2):
             raise InputError("There are too few rows.")
-        model = None if len(guess.shares) == 1 else fit(held, number)
-        for chunk in rows.where(held).chunks(final.loss.outputs):
-            with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.
-                block = model.encode(chunk.features(), offset=chunk.column(OFFSET)) if model else None
+        if len(guess.shares) == 1:  # With one class left, the guess stands in for a model.
+            for chunk in targets.where(held).chunks(final.loss.outputs):
+                scorer.add(chunk, guess)
+            continue
+        model = _fit_fold(job, held, fold, len(plan.folds))
+        for chunk, block in job.encode(held, model, final.loss.outputs):
             scorer.add(chunk, guess, model, block)
     if not scorer.rows:
         raise InputError("There are too few rows.")
     return HeldOut(*scorer.result(), scorer.rows, plan.how.replace("{}", count(scorer.rows, "row"), 1))
+
+
+def _fit_fold(job: Job, held: pl.Expr, fold: int, folds: int) -> Model:
+    stage, done = (f"Scoring, fold {fold + 1} of {folds}", fold / folds) if folds > 1 else ("Scoring", None)
+    model = job.fit_without(held, stage, done)
+    if model.run.stop == "interrupted":
+        raise KeyboardInterrupt
+    if model.run.stop in FAILED:
+        raise InputError("Without the held-out rows, the descent diverged or found no bottom.")
+    return model

@@ -10,9 +10,11 @@ import polars as pl
 
 from downslope.cli.flags import FileFlags
 from downslope.cli.outputs import check_outputs, inert, separator_for
-from downslope.cli.rows import EXPOSURE, Rows, impossible
-from downslope.cli.saved import Encoder, exposure_role, read_for
+from downslope.cli.rows import EXPOSURE, Rows
+from downslope.cli.saved import exposure_role, read_for
 from downslope.cli.terminal import Status, note, printable, show_findings
+from downslope.cli.unseen import UnseenLevels
+from downslope.cli.usable import impossible
 from downslope.models.model import likeliest
 from downslope.models.storage import load_model
 from downslope.saving import replacing
@@ -26,7 +28,7 @@ def predict(
     out = None if out == "-" else out
     check_outputs({"--out": out}, data, path)
     separator, model = separator_for("--out", out), load_model(path)
-    encoder, done = Encoder(model), 0
+    unseen, done = UnseenLevels(model), 0
     with Status(wanted=out is not None or not sys.stdout.isatty()) as status:
         status.show(f"Reading {data}")
         with read_for(model, data, flags, exposure_role(model, exposure), kept) as rows, _opened(out) as file:
@@ -34,14 +36,14 @@ def predict(
                 rows.refuse(impossible(rows, EXPOSURE))
             copier = _Copier(rows.sheet.kept)
             for chunk in rows.chunks(model.loss.outputs):
-                table = _predictions(encoder, chunk)
+                table = _predictions(unseen, chunk)
                 table = copier.beside(table) if kept else table
                 text = inert(table).write_csv(include_header=not done, separator=separator)
                 file.write((_without_escapes(text) if file.isatty() else text).encode())
                 done += len(table)
                 status.show(f"Predicted {count(done, 'row')}", done / rows.sheet.rows)
             file.flush()
-    show_findings(encoder.findings())
+    show_findings(unseen.findings())
     if out is not None:
         note(f"Wrote {count(done, 'prediction')} to {out!r}.")
 
@@ -55,10 +57,10 @@ def _opened(out: str | None) -> Iterator[BinaryIO]:
             yield file
 
 
-def _predictions(encoder: Encoder, chunk: Rows) -> pl.DataFrame:
-    model = encoder.model
+def _predictions(unseen: UnseenLevels, chunk: Rows) -> pl.DataFrame:
+    model = unseen.model
     with chunk.naming_rows(), np.errstate(over="ignore"):
-        raw = model.raw(encoder.encode(chunk, 0.0 if model.needs_offset else None))
+        raw = model.raw(unseen.encode(chunk, 0.0 if model.needs_offset else None))
         mean = model.loss.mean(raw)
     if model.classes is not None:
         labels = pl.Series(model.classes.tolist())

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import polars as pl
 
-from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files import Sheet
 from downslope.tables.files.names import find_columns
@@ -39,9 +38,9 @@ class Rows:
 
     @classmethod
     def of(cls, sheet: Sheet, features: Sequence[str], roles: dict[str, str]) -> Self:
-        at = {name: position for position, name in enumerate(sheet.names)}  # Polars reads some as patterns.
-        dtypes = sheet.frame.collect_schema().dtypes()
-        found = find_columns(features, sheet.names)  # A model from Python may spell them otherwise.
+        names, dtypes = sheet.names, sheet.frame.collect_schema().dtypes()
+        at = {name: position for position, name in enumerate(names)}  # Polars reads some names as patterns.
+        found = find_columns(features, names)  # A model from Python may spell them otherwise.
         columns = [pl.nth(at[name]).alias(feature) for name, feature in zip(found, features, strict=True)]
         for role, name in roles.items():
             column = pl.nth(at[name]).alias(role)
@@ -100,11 +99,14 @@ class Rows:
             )
         return replace(self, frame=self.frame.with_columns(pl.col(role).cast(pl.Float64)))
 
-    def chunks(self, outputs: int = 1) -> Iterator[Self]:
-        """All rows in order, some at a time, in memory. `outputs` is the width of what is made of them."""
+    def chunks(self, outputs: int = 1, beside: int = 0) -> Iterator[Self]:
+        """All rows in order, some at a time, in memory.
+
+        They leave room for a model's `outputs`, and for as many more columns as are held `beside` them.
+        """
         for frame in frames(self.frame) if isinstance(self.frame, pl.LazyFrame) else [self.frame]:
             frame = frame if self.wanted is None else frame.filter(self.wanted)
-            for part in frame.iter_slices(1 + CHUNK_CELLS // (frame.width + 4 * outputs)):
+            for part in frame.iter_slices(1 + CHUNK_CELLS // (frame.width + beside + 4 * outputs)):
                 yield replace(self, frame=part, wanted=None)
 
     def features(self) -> Any:
@@ -176,43 +178,3 @@ class Rows:
 def lot(seed: int) -> pl.Expr:
     """A random number from 0 to 1 for each row, the same on every pass."""
     return pl.col(ORIGIN).hash(seed % 2**64) / 2.0**64
-
-
-def usable(rows: Rows) -> tuple[Rows, list[Finding]]:
-    """The rows that have a target and count for something, once their weights and exposures are checked."""
-    rows, findings = _leave_out(rows, pl.col(TARGET).is_null(), TARGET, "no_target", "is missing")
-    problems = {}
-    for role in filter(rows.roles.__contains__, (WEIGHT, EXPOSURE)):
-        problems[f"{rows.title(role)} is missing in {{}}."] = pl.col(role).is_null()
-        problems |= impossible(rows, role)
-    rows.refuse(problems)
-    if WEIGHT in rows.roles:
-        rows, found = _leave_out(rows, pl.col(WEIGHT) == 0, WEIGHT, "no_weight", "is zero")
-        findings += found
-    if rows.dtype(TARGET).is_float():
-        rows.refuse({f"{rows.title(TARGET)} is infinite in {{}}.": pl.col(TARGET).is_infinite()})
-    if EXPOSURE in rows.roles:
-        rows, unexposed = rows.with_numbers(TARGET, " --exposure is for counts."), pl.col(EXPOSURE) == 0
-        message = f"{rows.title(EXPOSURE)} is zero in {{}}, where the target is not. Correct or remove it."
-        rows.refuse({message: unexposed & (pl.col(TARGET) != 0)})
-        rows, found = _leave_out(rows, unexposed, EXPOSURE, "no_exposure", "is zero")
-        findings += found
-    return rows, findings
-
-
-def impossible(rows: Rows, role: str) -> dict[str, pl.Expr]:
-    """What no weight or exposure can be, for `Rows.refuse`."""
-    return {
-        f"{rows.title(role)} is negative in {{}}.": pl.col(role) < 0,
-        f"{rows.title(role)} is infinite in {{}}.": pl.col(role).is_infinite(),
-    }
-
-
-def _leave_out(rows: Rows, unwanted: pl.Expr, role: str, kind: str, why: str) -> tuple[Rows, list[Finding]]:
-    left_out, total = rows.ask(unwanted.sum(), pl.len())
-    if left_out == total:
-        raise InputError(f"{rows.title(role)} {why} in every row.")
-    if not left_out:
-        return rows, []
-    message = f"Left out {count(left_out, 'row')} in which the{role} {rows.roles[role]!r} {why}."
-    return rows.where(~unwanted), [Finding(kind, message)]

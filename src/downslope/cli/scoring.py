@@ -49,9 +49,9 @@ class Scorer:
 
     def __init__(self, loss: Loss, classes: list[str]) -> None:
         self.loss, self.classes, self.rows = loss, classes, 0
-        self._model, self._baseline = _Tally(loss), _Tally(loss)
+        self._model, self._baseline, self._ranks = _Tally(loss), _Tally(loss), _Ranks()
 
-    def add(self, chunk: Rows, guess: Guess, model: Model | None, block: Block | None = None) -> None:
+    def add(self, chunk: Rows, guess: Guess, model: Model | None = None, block: Block | None = None) -> None:
         """`block` is the chunk as `model` encodes it. With no model, the guess stands in for one."""
         column, weight = chunk.column(TARGET), chunk.column(WEIGHT)
         rows, weight = len(column), None if weight is None else weight.to_numpy()
@@ -65,13 +65,16 @@ class Scorer:
             raw = guessed if model is None or block is None else self._predicted(model, block, guess)
             self._model.add(raw, target, weight)
             self._baseline.add(guessed, target, weight)
+        if len(self.classes) == 2:
+            self._ranks.add(raw[0], target, weight)
         self.rows += rows
 
     def result(self) -> tuple[Scores, Scores]:
         """The model's scores and the guess's."""
         own, baseline = self._model.result(), self._baseline.result()
-        if "auc" in baseline and not np.isnan(baseline["auc"]):
-            baseline["auc"] = 0.5  # It ranks nothing, though the folds' guesses differ a little.
+        if len(self.classes) == 2:  # The guess ranks nothing, though the folds' guesses differ a little.
+            own["auc"] = self._ranks.auc()
+            baseline["auc"] = np.nan if np.isnan(own["auc"]) else 0.5
         return own, baseline
 
     def _guessed(self, chunk: Rows, guess: Guess, rows: int) -> np.ndarray:
@@ -96,45 +99,56 @@ class Scorer:
 
 
 class _Tally:
+    """The scores that are means over rows, or follow from such."""
+
     def __init__(self, loss: Loss) -> None:
-        self.loss = loss
+        self.loss, self.weight = loss, 0.0
         self.sums: Counter[str] = Counter()
         self.targets: list[tuple[float, float, float]] = []  # The weight, mean and variance of each chunk.
-        self.ranked = np.empty((3, 0))  # Logits, targets and weights.
 
     def add(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> None:
-        weights = np.ones(len(target)) if weight is None else weight
-        total, mean = weights.sum(), np.average(target, weights=weight)
-        self.targets.append((total, mean, np.average((target - mean) ** 2, weights=weight)))
+        total = len(target) if weight is None else weight.sum()
         found = scores(self.loss, raw, target, weight)
-        self.sums.update(
-            {name: total * (each * each if name == "rmse" else each) for name, each in found.items()}
-        )
-        if "auc" in found:
-            self.ranked = np.hstack([self.ranked, [raw[0], target, weights]])
-            if self.ranked.shape[1] > RANKED_ROWS:
-                self.ranked = _with_ties_merged(*self.ranked)
+        if "rmse" in found:
+            mean = np.average(target, weights=weight)
+            self.targets.append((total, mean, np.average((target - mean) ** 2, weights=weight)))
+            found["rmse"] **= 2
+        self.sums.update({name: total * each for name, each in found.items()})
+        self.weight += total
 
     def result(self) -> Scores:
-        weights, means, variances = np.array(self.targets).T
-        found = {name: float(each / weights.sum()) for name, each in self.sums.items()}
-        if "auc" in found:
-            found["auc"] = auc(*self.ranked)
+        found = {name: float(each / self.weight) for name, each in self.sums.items()}
         if "rmse" in found:
-            spread = np.average(
-                variances + (means - np.average(means, weights=weights)) ** 2, weights=weights
-            )
-            varies = spread > (1e-15 * means[0]) ** 2
-            found.update(
-                r2=float(1 - found["rmse"] / spread) if varies else np.nan, rmse=found["rmse"] ** 0.5
-            )
+            weights, means, variances = np.array(self.targets).T
+            between = (means - np.average(means, weights=weights)) ** 2
+            spread = np.average(variances + between, weights=weights)
+            found["r2"] = float(1 - found["rmse"] / spread) if spread > (1e-15 * means[0]) ** 2 else np.nan
+            found["rmse"] **= 0.5
         return found
 
 
-def _with_ties_merged(logit: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+class _Ranks:
+    """What the AUC needs of all rows: their logits, targets and weights."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[np.ndarray, ...]] = []
+
+    def add(self, logit: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> None:
+        if sum(len(part[0]) for part in self._parts) > RANKED_ROWS:
+            self._parts = [_with_ties_merged(*self._joined())]
+        self._parts.append((logit, target, np.ones(len(target)) if weight is None else weight))
+
+    def auc(self) -> float:
+        return auc(*self._joined())
+
+    def _joined(self) -> list[np.ndarray]:
+        return [np.concatenate(each) for each in zip(*self._parts, strict=True)]
+
+
+def _with_ties_merged(logit: np.ndarray, target: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
     """One entry for each rounded logit, whose target is the share of its weight that is positive."""
     fraction, exponent = np.frexp(logit)
     rounded = np.ldexp(np.round(fraction * 2**RANKED_BITS), exponent - RANKED_BITS)
     distinct, tie = np.unique(rounded, return_inverse=True)
     total = np.bincount(tie, weight)
-    return np.array([distinct, np.bincount(tie, weight * target) / total, total])
+    return distinct, np.bincount(tie, weight * target) / total, total

@@ -98,7 +98,8 @@ class Status:
 
         self._wanted = wanted and sys.stderr.isatty()
         self._timer = threading.Timer(PATIENCE_SECONDS, self._open)
-        self._text, self._done = "", -1.0
+        self._text = ""
+        self._done: float | None = None
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -113,7 +114,7 @@ class Status:
         if self._bar is not None:
             self._bar.stop()
 
-    def show(self, text: str, done: float = -1.0) -> None:
+    def show(self, text: str, done: float | None = None) -> None:
         """`done` is the share of this stage that is finished, when that is known."""
         self._text, self._done = text, done
 
@@ -123,7 +124,7 @@ class Status:
         from rich.text import Text
 
         line = Table.grid(padding=(0, 1))
-        bar = ProgressBar(1, max(0, self._done), width=20, pulse=self._done < 0)
+        bar = ProgressBar(1, self._done or 0, width=20, pulse=self._done is None)
         line.add_row(bar, Text(printable(self._text), no_wrap=True, overflow="ellipsis"))
         return line
 

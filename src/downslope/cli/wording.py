@@ -2,7 +2,8 @@
 
 import re
 
-from downslope.cli.flags import ModelFlags, spelt
+from downslope.cli.flags import ModelFlags
+from downslope.cli.values import spelt
 
 _OPTIONS = [*ModelFlags.__dataclass_fields__, "categories", "sample_weight"]
 _ANY = "|".join(_OPTIONS)

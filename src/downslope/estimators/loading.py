@@ -1,15 +1,25 @@
 """Opening a saved model as an estimator."""
 
 import os
+from dataclasses import dataclass, replace
 from typing import Any
 
 import downslope
+from downslope.models.encoder import Encoder
 from downslope.models.storage import load_model
+from downslope.tables.block import Block
+from downslope.tables.inputs import read_inputs
+from downslope.tables.parts import Part
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The fitted estimator in a file that `save` or `downslope fit --out` wrote. No code in it is run."""
     model = load_model(path)
+    if "spellings" in model.origin and model.encoding.named:
+        from downslope.tables.files.respelling import Respelling
+
+        respelling = Respelling.of(model.encoding, model.origin["spellings"])
+        model.encoder = _FileEncoder(model.encoding, model.loss, model.classes, respell=respelling)
     face = getattr(downslope, model.kind.title() + ("Regressor" if model.classes is None else "Classifier"))
     estimator = face()
     estimator.set_params(
@@ -17,3 +27,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
     estimator.model_ = model
     return estimator
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _FileEncoder(Encoder):
+    """For a model from the command line, whose file may have written cells in its own way."""
+
+    respell: Any
+
+    def __call__(self, part: Part) -> Block:
+        return super().__call__(replace(part, X=self.respell(read_inputs(part.X))))

@@ -72,6 +72,12 @@ def test_encodings(load, encoding, words):
     assert set(load(text.encode(encoding)).frame["city"]) == {"plain", *words}
 
 
+@pytest.mark.parametrize("price", ["£{}", "{} €", "{}°"])
+def test_a_sign_in_a_windows_file_is_not_taken_for_a_letter(load, price):
+    text = "item,price\n" + "".join(f"tea,{price.format(each)}\n" for each in range(5, 25))
+    assert load(text.encode("cp1252")).frame["price"].to_list() == list(range(5, 25))
+
+
 def test_a_named_encoding_is_used(load):
     assert load("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250").frame["a"][0] == "Łódź"
 

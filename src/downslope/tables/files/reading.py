@@ -134,7 +134,7 @@ def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tup
         return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
     held = typed.collect()
     held = held.rechunk() if held.height * held.width <= MOST_JOINED_CELLS else held
-    gappy = [each.name for each in held.get_columns() if each.dtype.is_float() and each.is_nan().any()]
+    gappy = [each.name for each in held.select(floats.is_nan().any()) if each.item()]
     held = held.with_columns(pl.col(gappy).fill_nan(None)) if gappy else held
     held.columns = [*names.values(), ORIGIN]
     return held.drop(ORIGIN), held
