@@ -73,9 +73,9 @@ def dense(loss, rows, columns, solvers, goal, name, classes=2):
     on_matrix(name, loss, X, target(X, loss, classes), solvers, goal)
 
 
-def sparse(name):
-    X = word_counts(300_000, 100_000)
-    on_matrix(name, "log", X, target(X, "log"), "newton-cg lbfgs liblinear", 20, alpha=1 / X.shape[0])
+def sparse(rows, words, goal, name):
+    X = word_counts(rows, words)
+    on_matrix(name, "log", X, target(X, "log"), "newton-cg lbfgs liblinear", goal, alpha=1 / X.shape[0])
 
 
 def real(file, column, loss, solvers, name):
@@ -136,7 +136,7 @@ PROBLEMS = {
     "softmax, 200,000 × 50, 10 classes": partial(
         dense, "log", 200_000, 50, "newton-cg lbfgs newton-cholesky", 10, classes=10
     ),
-    "sparse logistic, 300,000 × 100,000": sparse,
+    "sparse logistic, 300,000 × 100,000": partial(sparse, 300_000, 100_000, 20),
     "least squares, 1,000,000 × 50": partial(dense, "squared", 1_000_000, 50, "cholesky lstsq lsqr glum", 3),
     "logistic, 500 × 10": partial(dense, "log", 500, 10, f"liblinear {SMOOTH} newton-cg", 2),
     "table flights": partial(real, "flights", "arr_delay", "squared", "glum sparse_cg lsqr"),

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.contest import contest
-from benchmarks.linear import dense, on_matrix
+from benchmarks.linear import dense, on_matrix, sparse
 from benchmarks.problems import correlated, target
 from benchmarks.timing import best_time, process_time, show_row
 from downslope import LinearClassifier
@@ -87,6 +87,8 @@ PROBLEMS = {
     "logistic, 1,000,000 × 50, column-major": partial(stored, lambda X, y: (np.asfortranarray(X), y)),
     "wide ridge, 500 × 20,000": partial(wide, "squared", 500, 20_000, "cholesky sparse_cg"),
     "wide logistic, 2,000 × 10,000": partial(wide, "log", 2000, 10_000, "newton-cg lbfgs"),
+    "sparse logistic, 2,000 × 10,000": partial(sparse, 2000, 10_000, 2),
+    "sparse logistic, 20,000 × 50,000": partial(sparse, 20_000, 50_000, 2),
     "logistic, 200,000 rows of 10 categories": categories,
     **{f"predict, {rows:,} × 50": partial(predict, rows) for rows in (1, 10_000, 1_000_000)},
     **{

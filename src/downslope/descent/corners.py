@@ -36,18 +36,28 @@ class Corners:
             self.charge[positions], Limits(self.limits.low[positions], self.limits.high[positions])
         )
 
+    @cached_property
+    def _is_bounded(self) -> bool:
+        return bool(np.isfinite(self.limits.low).any() or np.isfinite(self.limits.high).any())
+
     def hold(self, params: Vector) -> Mask:
         """The positions that are in a corner."""
-        return (params == 0) & (self.charge > 0) | (params <= self.limits.low) | (params >= self.limits.high)
+        at_zero = (params == 0) & self.present
+        if not self._is_bounded:
+            return at_zero
+        return at_zero & (self.charge > 0) | (params <= self.limits.low) | (params >= self.limits.high)
 
     def falls(self, params: Vector, slope: Vector) -> tuple[Vector, Vector]:
         """How fast the whole loss falls as each parameter grows and as it shrinks, given the smooth slope."""
-        pull = slope + self.charge * np.sign(params)
-        toll = self.charge * (params == 0) * (1 + TIE)
-        return (
-            np.where(params < self.limits.high, -pull - toll, -np.inf),
-            np.where(params > self.limits.low, pull - toll, -np.inf),
-        )
+        pull, toll = slope + self.charge * np.sign(params), np.where(params, 0.0, self._toll)
+        up, down = -pull - toll, pull - toll
+        if self._is_bounded:
+            up[params >= self.limits.high], down[params <= self.limits.low] = -np.inf, -np.inf
+        return up, down
+
+    @cached_property
+    def _toll(self) -> Vector:
+        return self.charge * (1 + TIE)
 
     def steepest(self, params: Vector, slope: Vector) -> Vector:
         """The whole loss's slope on the side where it falls; zero where it falls on neither."""

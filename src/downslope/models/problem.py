@@ -30,6 +30,8 @@ from downslope.tables.targets import (
     read_weights,
 )
 
+ROW_MAJOR_CELLS = 500_000  # From here on, quicker passes pay for turning a table's columns into rows.
+
 
 @dataclass(frozen=True)
 class Elsewhere:
@@ -119,7 +121,11 @@ def pose(
         with Threads(n_jobs) as threads:
             inputs.read_ahead(threads.map)
     encoding, findings = Census.take(inputs, categories, weight).encoding()
-    offset, rows = read_offset(part.offset, inputs.rows, loss), encoding.encode(inputs, quiet=True, order="C")
+    order = "C" if inputs.rows * len(inputs.names) >= ROW_MAJOR_CELLS else "F"
+    offset, rows = (
+        read_offset(part.offset, inputs.rows, loss),
+        encoding.encode(inputs, quiet=True, order=order),
+    )
     totals = loss.totals(target, weight)
     loss.check_totals(totals)
     block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset)

@@ -1,5 +1,6 @@
 """The default descent: fit a sample first, then finish on all rows with the curvature that it showed."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -10,7 +11,6 @@ from downslope.descent.loop import descend
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run
 from downslope.models.linear.cornered import CorneredTerrain
-from downslope.models.linear.held import HeldSurface
 from downslope.models.linear.parted import PartedTerrain
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
@@ -24,6 +24,9 @@ EPOCHS = 2000
 SAMPLE_EPOCHS = 60
 # The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, so every digit is sought.
 EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
+EXACT_SLOW_CELLS = (
+    1_000_000  # With too many columns for a whole curvature, the last digits triple the passes.
+)
 EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
 RIDGE_BOWL = 1000  # Coefficients past which one dense curvature for a whole path of ridges saves no time.
 
@@ -34,10 +37,8 @@ def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> 
     terrain = begin_terrain(setup, surface, start, can_run_off)
     if setup.sample:
         start = _fit_sample(setup, terrain, start)
-    precision = EXACT_SQUARED if surface.loss.name == "squared" else EXACT
-    precision = precision if setup.engine.rows <= EXACT_ROWS else CLOSE
     run = descend(
-        terrain.walk(start, precision, options.tol, is_flat=not setup.sample),
+        terrain.walk(start, _precision(setup, terrain), options.tol, is_flat=not setup.sample),
         setup.units.names,
         epochs=EPOCHS if options.epochs is None else options.epochs,
         keep="last",
@@ -63,12 +64,18 @@ def _terrains(setup: Setup, surface: Surface, can_run_off: bool, is_path: bool) 
     is_smooth = surface.lasso is None and units.bounds is None
     if is_smooth and units.size > surface.engine.rows and not is_path:
         yield WideTerrain(*facts)
-    is_one_measure = surface.loss.row is squared and units.design.is_narrow and not setup.sample
-    if is_smooth and units.size and (isinstance(surface, HeldSurface) or is_one_measure):
+    if is_smooth and units.size and not setup.sample and surface.curvature_price() < math.inf:
         yield WholeTerrain(*facts)
     if is_smooth and not (is_path and units.size <= RIDGE_BOWL):
         yield PartedTerrain(*facts)
     yield CorneredTerrain(*facts, is_path)
+
+
+def _precision(setup: Setup, terrain: LinearTerrain) -> float:
+    is_slow = type(terrain) is PartedTerrain and len(terrain.partition.rest) > 0
+    if setup.engine.rows > EXACT_ROWS or (is_slow and setup.engine.cells > EXACT_SLOW_CELLS):
+        return CLOSE
+    return EXACT_SQUARED if terrain.surface.loss.row is squared else EXACT
 
 
 def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:

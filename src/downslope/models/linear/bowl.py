@@ -113,11 +113,11 @@ class Bowl:
                 is_leaving = is_held & (np.maximum(*corners.falls(params, tilt)) > 0)
             if is_leaving.any():
                 visited = corners.present if self.is_compiled else corners.present & (is_leaving | ~is_held)
-                run(self.matrix, added, sides, np.flatnonzero(visited), sweeps, params, tilt)
+                run(self.matrix, added, sides, visited.nonzero()[0], sweeps, params, tilt)
                 is_held = corners.hold(params)
             elif done:
                 break
-            self._slide(params, tilt, added, corners, np.flatnonzero(~is_held))
+            self._slide(params, tilt, added, corners, (~is_held).nonzero()[0])
             step = params - start
             bent = self.matrix @ step + added * step
             reached, tilt = corners.promise(start, slope, params) - 0.5 * float(step @ bent), slope + bent

@@ -22,6 +22,7 @@ from downslope.models.linear.measure import Effort
 from downslope.models.linear.parted import JOINT_WIDTH, PartedTerrain
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
+from downslope.models.linear.terrain import NEWTON_PRICE
 from downslope.models.losses import squared
 
 ALL_COLUMNS = 256  # Up to this many coefficients, one measure of all costs less than a growing working set.
@@ -47,6 +48,10 @@ class CorneredTerrain(PartedTerrain):
         self._memory: StepMemory | None = None
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
         self._repeated, self._caution, self._last_gain = units.chosen[:0], 0.0, 0.0
+        is_plain = self._working.all() and not (self.sample or surface.loss.has_scale or is_path)
+        self._is_newton = (
+            is_plain and surface.loss.row is not squared and surface.curvature_price() <= NEWTON_PRICE
+        )
         self._adopt(surface)
 
     def __call__(self, params: Vector) -> Point:
@@ -85,6 +90,10 @@ class CorneredTerrain(PartedTerrain):
             self._memory.forget()
             self._take(params)
 
+    def measure(self, here: Point, age: int, steps_left: float) -> bool:
+        """Where measuring is cheap, `aim` has just done it."""
+        return not self._is_newton and super().measure(here, age, steps_left)
+
     def aim(self, here: Point) -> tuple[Vector, float]:
         if self._memory is None and not self._working.all():
             self._choose_columns(here)
@@ -109,6 +118,8 @@ class CorneredTerrain(PartedTerrain):
             there = self(carry_on(self, self._corners, here, there).params)
         if self._memory is not None:
             self._memory.remember(smooth, self._smooth)
+        elif self._is_newton:
+            self._bowl = None
         elif self._bowl and self._gain > noise and not (self.is_exact and self.surface.loss.row is squared):
             self._bowl.learn(bare, self._bare)
         return there

@@ -16,6 +16,7 @@ from downslope.engines.engine import Engine
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.gram import between_classes
 from downslope.models.linear.surface import Surface
+from downslope.models.losses import squared
 
 MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
 SINGLE_WORK = 1_000_000  # Multiplications in a curvature from which a copy in float32 pays for itself.
@@ -36,6 +37,7 @@ class _Rows:
     base: np.ndarray | None
     target: np.ndarray
     share: np.ndarray
+    is_even: bool
 
     @cached_property
     def single(self) -> np.ndarray:
@@ -68,7 +70,8 @@ class HeldSurface(Surface):
                 base = units.design_coef(np.zeros(self.size))[0] @ columns + (0.0 if base is None else base)
             columns = columns[units.chosen]
         columns *= (1 / units.chosen_scale)[:, None]
-        return _Rows(columns, base, block.target, block.weights * (self.loss.shown / self.total_weight))
+        share = block.weights * (self.loss.shown / self.total_weight)
+        return _Rows(columns, base, block.target, share, block.weight is None)
 
     def _pass(self, params: Vector) -> Point:
         rows, loss, raw = self._rows, self.loss, self._raw(params)
@@ -93,6 +96,8 @@ class HeldSurface(Surface):
         rows, loss, raw = self._rows, self.loss, self._raw(params)
         matrix = rows.single if rough and len(rows.share) * self.size**2 > SINGLE_WORK else rows.matrix
         matrix = matrix if working is None else matrix[working]
+        if loss.row is squared and rows.is_even:
+            return (matrix @ matrix.T).astype(np.float64, copy=False) * rows.share[0]
         if loss.outputs == 1:
             return _square(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)
         spread = (loss.mean(raw).T * np.sqrt(rows.share)).astype(matrix.dtype)[:, None] * matrix

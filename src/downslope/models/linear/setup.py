@@ -25,6 +25,9 @@ from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
 
 MOST_COEFFICIENTS = 20_000_000
+BLAS_WAKES = (
+    320  # From this many coefficients, BLAS would wake its threads for products too short to repay it.
+)
 LEAST_SAMPLE = 20_000
 # Rows of the sample for each coefficient. Each pass then leaves about one over this of the way to go.
 LEAST_ROWS_EACH, MOST_ROWS_EACH = 100, 1500
@@ -51,6 +54,8 @@ class Setup:
                 f"The model would have {coefficients:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
                 "Drop a column with many levels, or group the classes."
             )
+        if coefficients > BLAS_WAKES:
+            threads.start()
         is_sparse = bool(encoding.levels) or engine.cells < engine.rows * len(encoding.number_positions)
         compiled = options.compiles(engine.cells * loss.outputs, is_sparse) and not isinstance(
             engine, CudaEngine

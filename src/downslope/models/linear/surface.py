@@ -125,8 +125,8 @@ class Surface:
             self.quadratic = Quadratic(self.bare(params), self.curvature(params))
 
     def curvature_price(self) -> float:
-        """What `curvature` costs, in passes."""
-        return 1 + self.size / 30
+        """What `curvature` costs, in passes. Endless stands for too many to be worth telling."""
+        return 1 + self.size / 30 if self.units.design.is_narrow and self.loss.outputs == 1 else math.inf
 
     def moves_by(self, step: Vector, distance: float, columns: Columns) -> bool:
         """Whether a step moves some row's raw prediction at least this far."""

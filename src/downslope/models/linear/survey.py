@@ -152,7 +152,7 @@ class Surveyor:
 
     def _sample(self, block: Block, facts: Facts, norms: np.ndarray) -> Block:
         """Half the chance goes by a row's squared standardised norm, and half by its class or count."""
-        numbers, half = block.dense.shape[1], 0.5 * self.share * DRAWS
+        numbers, half = block.dense.shape[1], 0.5 * self.share * DRAWS / self.mean_weight
         precision = np.where(facts.scatter > 0, facts.weight / facts.scatter, 0.0)
         # The pilot may have missed a rare value, so the rows that look far out are measured again.
         far = np.flatnonzero(norms > 8 * numbers + 20)
@@ -170,7 +170,7 @@ class Surveyor:
         chance = np.multiply(norms, half / (norms.mean() or 1.0), out=norms)
         chance += self._rarity(block.target, half)
         if block.weight is not None:
-            chance *= block.weight / self.mean_weight
+            chance *= block.weight
         bits = np.random.PCG64([self.seed, block.first_row]).random_raw(len(block) // 4 + 1)
         rows = np.flatnonzero(bits.view(np.uint16)[: len(block)] < chance)
         weight = DRAWS / np.minimum(np.ceil(chance[rows]), DRAWS)

@@ -13,6 +13,7 @@ from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
 
 FAR_MOVE = 0.5  # With no bottom, each step moves some logit by about 1, however little it gains.
+NEWTON_PRICE = 2.5  # Up to this many passes a measure, measuring at every step beats learning from the steps.
 LONGEST_FIRST_STEP = 3.0
 
 

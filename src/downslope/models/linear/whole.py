@@ -6,10 +6,8 @@ from downslope.descent.curved import REMEMBERED_STEPS, Guide
 from downslope.descent.point import Point, Vector
 from downslope.models.linear.curvature import SINGLE_WEAK, inverse_root, with_classes_alike
 from downslope.models.linear.surface import Surface
-from downslope.models.linear.terrain import LinearTerrain
+from downslope.models.linear.terrain import NEWTON_PRICE, LinearTerrain
 from downslope.models.losses import squared
-
-NEWTON_PRICE = 2.5  # Up to this many passes a measure, measuring at every step beats learning from the steps.
 
 
 class WholeTerrain(LinearTerrain):
@@ -42,8 +40,8 @@ class WholeTerrain(LinearTerrain):
             self._take(params)
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
-        is_dear = self._price > NEWTON_PRICE and (self._price > 2 * age or self._price > steps_left)
-        if self.surface.loss.row is squared or steps_left < 1.5 or is_dear:
+        is_early = self._price > max(NEWTON_PRICE, 2 * age)
+        if self.surface.loss.row is squared or is_early or steps_left < max(1.5, self._price):
             return False
         self._take(here.params)
         return True
