@@ -119,6 +119,16 @@ def test_the_auc_of_many_rows_is_kept_in_bounded_memory(run, save, policies, str
     assert found == pytest.approx(metrics.roc_auc_score(policies["left"], chance), abs=1e-4)
 
 
+def test_a_wide_sparse_table_is_encoded_once_with_the_same_scores(run, save, r, monkeypatch):
+    lines = (
+        f"{r.integers(2)} {r.integers(1, 9)}:1 {r.integers(9, 2000)}:{r.normal():.2f}\n" for _ in range(80)
+    )
+    flags = "fit", save("".join(lines)), "--alpha", 0.1, "--json"
+    reused = run(*flags).json["held_out"]
+    monkeypatch.setattr(job, "REUSED_COLUMNS", 10_000)
+    assert run(*flags).json["held_out"] == pytest.approx(reused, 1e-5)
+
+
 @pytest.mark.parametrize("target", ["cost", "claims", "band"])
 @pytest.mark.parametrize("held", [("--holdout-by", "age"), ()])
 def test_reusing_the_encoded_rows_changes_no_score(run, save, policies, monkeypatch, target, held):

@@ -27,6 +27,7 @@ TABLE = "Title\n\nx,w,kind,y\n1,1,a,2.5\n2,1,b,\n4,{},a,{}\n{},2,b,7\n9,1,a,9\n"
         (None, "--task classes --loss huber", "cannot go with"),
         (None, "--exposure w --loss huber", "--exposure is for counts"),
         (None, "--loss poison", "--loss must be one of"),
+        (None, "--loss logistic", "classes get the log loss"),
         (None, "--learning-rate -1", "--learning-rate must be"),
         (None, "--l1-ratio 1", "--alpha cv"),
         (None, "--alpha lots", "a number or 'cv'"),
@@ -64,7 +65,7 @@ def test_one_class_no_target_and_no_model(run, save):
     assert "only one value or class" in run("fit", data, "--target", "y", status=2).err
     assert "missing in every row" in run("fit", data, "--target", "z", status=2).err
     assert "The columns are 'x', 'y' and 'z'" in run("fit", data, status=2).err
-    assert "not a downslope model" in run("predict", data, data, status=2).err
+    assert "Name the model first" in run("predict", data, data, status=2).err
     assert "'absent'" in run("explain", "absent", status=2).err
 
 
@@ -77,6 +78,13 @@ def test_no_input_is_overwritten_and_a_failed_write_leaves_the_old_file(run, sav
     Path("p.csv").write_text("old")
     run("predict", "m", save(TABLE.format(1, 3, "inf")), "--out", "p.csv", status=2)
     assert Path("p.csv").read_text() == "old"
+
+
+def test_a_table_is_not_overwritten_with_a_model_or_a_page(run, save):
+    data, other = save(TABLE.format(1, 3, 5)), save("x\n1\n")
+    for command, flag in (("fit", "--out"), ("fit", "--report"), ("learn", "--out")):
+        assert "would overwrite" in run(command, data, "--target", "y", flag, other, status=2).err
+    assert other.read_text() == "x\n1\n"
 
 
 def test_names_stay_text_on_the_terminal(run, save):

@@ -135,6 +135,8 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a saved model on rows whose target is known."""
+    if no_weight and weight is not None:
+        raise InputError("--weight cannot go with --no-weight. Leave one of them out.")
     from downslope.cli.evaluate import evaluate
 
     evaluate(model, data, file_flags, target, "" if no_weight else weight, exposure, json)

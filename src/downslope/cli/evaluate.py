@@ -3,7 +3,7 @@
 from downslope.cli.flags import FileFlags
 from downslope.cli.results import findings_json, show_scores, task_of
 from downslope.cli.rows import OFFSET, TARGET, WEIGHT, Rows
-from downslope.cli.saved import exposure_role, read_for
+from downslope.cli.saved import exposure_role, open_model, read_for
 from downslope.cli.scoring import Guess, Scorer
 from downslope.cli.terminal import Status, show_findings, show_json
 from downslope.cli.unseen import UnseenLevels
@@ -12,7 +12,6 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.models.losses import log_loss
 from downslope.models.model import Model
-from downslope.models.storage import load_model
 from downslope.tables.cells import label_text
 from downslope.tables.targets import MOST_CLASSES
 from downslope.words import count, listing
@@ -28,7 +27,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """A column that is None is the one of the fit. An empty `weight` means none."""
-    model = load_model(path)
+    model = open_model(path)
     if not (target := target or model.origin.get("target")):
         raise InputError("The model was saved from Python, so name the column of true values with --target.")
     weight = model.origin.get("weight") if weight is None else weight

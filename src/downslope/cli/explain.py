@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from downslope.cli.outputs import check_outputs
+from downslope.cli.outputs import check_outputs, spare_tables
 from downslope.cli.results import as_json, show_model
 from downslope.cli.terminal import note, say, show_json
 from downslope.cli.wording import as_flags
@@ -11,6 +11,7 @@ from downslope.models.storage import load_model
 
 def explain(path: str, report: str | None, json: bool) -> None:
     check_outputs({"--report": report}, model=path)
+    spare_tables({"--report": report})
     model: Any = load_model(path)
     if report is not None:
         model.report(report)

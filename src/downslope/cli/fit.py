@@ -11,7 +11,7 @@ from downslope.cli import holdout, results, roles
 from downslope.cli.compiler import loading_compiler
 from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
 from downslope.cli.job import FAILED, Job
-from downslope.cli.outputs import check_outputs, inert, separator_for
+from downslope.cli.outputs import check_outputs, inert, separator_for, spare_tables
 from downslope.cli.recipe import check_flags, options_for
 from downslope.cli.rows import ORDER, Rows
 from downslope.cli.scoring import Guess
@@ -32,6 +32,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
     stated, given = stated_loss(flags.task, model_flags.loss, flags.exposure is not None), model_flags.given()
     check_flags(flags, given, stated)
     check_outputs({"--out": flags.out, "--report": flags.report, "--summary": flags.summary}, data)
+    spare_tables({"--out": flags.out, "--report": flags.report})
     separator_for("--summary", flags.summary)
     with ExitStack() as stack:
         status = stack.enter_context(Status())

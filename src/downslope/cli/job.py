@@ -54,10 +54,10 @@ class Job:
     def encode(self, held: pl.Expr, model: Model, outputs: int) -> Iterator[tuple[Rows, Block]]:
         """The held-out rows, some at a time, each time beside their encoding for `model`."""
         if self.encoded is not None and model.encoding is self.encoded.encoding:
-            positions, width = np.flatnonzero(self._among(held)), len(model.encoding.names)
-            for chunk in self.rows.without_features().where(held).chunks(outputs, width):
+            positions, whole = np.flatnonzero(self._among(held)), self.encoded.block
+            for chunk in self.rows.without_features().where(held).chunks(outputs, whole.cells // len(whole)):
                 now, positions = np.split(positions, [chunk.count()])
-                yield chunk, self.encoded.block[now]
+                yield chunk, whole[now]
             return
         for chunk in self.rows.where(held).chunks(outputs):
             with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from downslope.cli.flags import FileFlags
-from downslope.cli.outputs import check_outputs
+from downslope.cli.outputs import check_outputs, spare_tables
 from downslope.cli.rows import TARGET, Rows
 from downslope.cli.terminal import Status, note, say, show_findings
 from downslope.errors import InputError
@@ -26,6 +26,7 @@ def learn(
     if data is not None and target is None:
         raise InputError("Name the column to predict with --target.")
     check_outputs({"--out": out}, data)
+    spare_tables({"--out": out})
     with Status() as status:
         status.show("Writing the lesson")
         own = _own_columns(data, target, feature, flags) if data and target else {}

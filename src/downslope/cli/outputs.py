@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.files.sources import find_files
+from downslope.tables.files.sources import TABLE_NAME, find_files
 
 _FORMULA = r"^[\t\r]|^\s*[-+=@]"
 _HARMLESS = r"^\s*[-+](?:[$€£]?[\d.,' ]*(?:[eE][-+]?\d+)? ?[%$€£]?)$"  # A number, or a lone sign.
@@ -36,6 +36,13 @@ def check_outputs(outputs: dict[str, str | None], data: str | None = None, model
         for identity in {path, *_identities([name])}:
             if taken.setdefault(identity, flag) != flag:
                 raise InputError(f"{taken[identity]} and {flag} both name {name!r}. Give each its own file.")
+
+
+def spare_tables(outputs: dict[str, str | None]) -> None:
+    """For outputs that are no tables. Whoever names one there has mistaken the flag, and would lose it."""
+    for flag, name in outputs.items():
+        if name and TABLE_NAME.search(name) and Path(name).is_file():
+            raise InputError(f"{flag} writes no table, and would overwrite {name!r}. Give another name.")
 
 
 def _identities(names: Iterable[str]) -> set[tuple[int, int]]:

@@ -11,12 +11,11 @@ import polars as pl
 from downslope.cli.flags import FileFlags
 from downslope.cli.outputs import check_outputs, inert, separator_for
 from downslope.cli.rows import EXPOSURE, Rows
-from downslope.cli.saved import exposure_role, read_for
+from downslope.cli.saved import exposure_role, open_model, read_for
 from downslope.cli.terminal import Status, note, printable, show_findings
 from downslope.cli.unseen import UnseenLevels
 from downslope.cli.usable import impossible
 from downslope.models.model import likeliest
-from downslope.models.storage import load_model
 from downslope.saving import replacing
 from downslope.tables.streaming import frames
 from downslope.words import count
@@ -27,7 +26,7 @@ def predict(
 ) -> None:
     out = None if out == "-" else out
     check_outputs({"--out": out}, data, path)
-    separator, model = separator_for("--out", out), load_model(path)
+    separator, model = separator_for("--out", out), open_model(path)
     unseen, done = UnseenLevels(model), 0
     with Status(wanted=out is not None or not sys.stdout.isatty()) as status:
         status.show(f"Reading {data}")

@@ -101,7 +101,7 @@ def _opening(model: Model) -> str:
         what = target + (f" for each unit of {origin['exposure']!r}" if "exposure" in origin else "")
         what += f" ({model.loss.name} loss)" * (model.loss.name != "squared")
     elif len(classes) == 2:
-        what = f"whether {target} is {str(classes[1])!r} and not {str(classes[0])!r}"
+        what = f"whether {target} is {str(classes[1])!r} rather than {str(classes[0])!r}"
     else:
         what = f"the {len(classes):,} classes of {target}"
     encoding = model.encoding

@@ -9,8 +9,10 @@ from downslope.cli.rows import EXPOSURE, TARGET, WEIGHT, Rows
 from downslope.cli.terminal import show_findings
 from downslope.errors import InputError
 from downslope.models.model import Model
+from downslope.models.storage import load_model
 from downslope.tables import files
 from downslope.tables.cells import label_text
+from downslope.tables.files.sources import TABLE_NAME
 from downslope.words import count, listing
 
 _REMEDIES = {
@@ -18,6 +20,17 @@ _REMEDIES = {
     WEIGHT: "Name the weights with --weight, or give --no-weight.",
     EXPOSURE: "The model needs an exposure: name its column with --exposure.",
 }
+
+
+def open_model(path: str) -> Model:
+    try:
+        return load_model(path)
+    except InputError:
+        if TABLE_NAME.search(path):
+            raise InputError(
+                f"{path!r} is not a downslope model. Name the model first, then the data."
+            ) from None
+        raise
 
 
 def exposure_role(model: Model, given: str | None) -> dict[str, str]:

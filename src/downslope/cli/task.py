@@ -15,6 +15,8 @@ FEW_VALUES = 20
 
 def stated_loss(task: str | None, loss: str | None, has_exposure: bool) -> str | None:
     """The loss that the flags settle, whatever the target holds. "log" means classes."""
+    if loss in ("logistic", "logit", "softmax", "binomial"):
+        raise InputError(f"There is no --loss {loss}. Leave it out: classes get the log loss by themselves.")
     if has_exposure and (task == "classes" or loss in ("log", "squared", "huber")):
         raise InputError("--exposure is for counts and amounts, with --loss poisson, gamma or tweedie.")
     if task and loss and (task == "classes") != (loss == "log"):
@@ -64,7 +66,9 @@ def class_weights_as_read(rows: Rows, given: dict[str, float]) -> dict[str, floa
 
 def _check_classes(rows: Rows, classes: int, total: int) -> None:
     title, dtype = rows.title(TARGET), rows.dtype(TARGET)
-    remedy = "leave out --task classes" if dtype.is_numeric() else f"give --number {rows.roles[TARGET]!r}"
+    remedy = (
+        "give --task regression instead" if dtype.is_numeric() else f"give --number {rows.roles[TARGET]!r}"
+    )
     advice = f"If it is a quantity, such as a price, {remedy}."
     if classes > MOST_CLASSES:
         raise InputError(f"{title} would have {classes:,} classes; the limit is {MOST_CLASSES:,}. {advice}")

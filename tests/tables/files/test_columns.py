@@ -14,7 +14,12 @@ from downslope import InputError
         (["1\u202f234,5", "1 000"], [1234.5, 1000]),
         (["1'234.50", "12,34,567"], [1234.5, 1234567]),
         (["$65,548 ", "-$5", "$-6", "($1,200)", "$(7)", "$ 8"], [65548, -5, -6, -1200, -7, 8]),
-        (["12,50 €", "3,00 €"], [12.5, 3]),
+        (["12,50 €", "3,00 €", "-   €"], [12.5, 3, 0]),
+        ([" $1,200.50 ", " $-   ", " $(3.20)", "-"], [1200.5, 0, -3.2, None]),
+        (
+            ["1 Sept 2020", "3 September 2020", "4 Oct 2020"],
+            [date(2020, 9, 1), date(2020, 9, 3), date(2020, 10, 4)],
+        ),
         (["R$ 1.200,00", "R$ 3,50"], [1200, 3.5]),
         (["Rs. 500", "Rs. 1,500"], [500, 1500]),
         (["(5.5)", "6.5-", "−7", "+8", "\uff19"], [-5.5, -6.5, -7, 8, 9]),
@@ -90,6 +95,23 @@ def test_dates_that_fit_both_orders_need_an_option_or_another_column(column, loa
     assert column(cells, date_order="mdy").frame["x"][0] == date(2020, 3, 4)
     assert column(["20-03-04"], date_order="ymd").frame["x"][0] == date(2020, 3, 4)
     assert load("a,b\n03/04/2020,25/04/2020\n").frame["a"][0] == date(2020, 4, 3)
+
+
+def test_short_dates_that_may_start_with_the_year_need_an_option(column, load):
+    days = [date(2020, 3, day) for day in range(1, 29)]
+    cells = [f"{day:%y-%m-%d}" for day in days]
+    with pytest.raises(InputError, match=r"'20-03-01' \(row 2\).*--date-order ymd"):
+        column(cells)
+    sheet = column(cells, date_order="ymd")
+    assert sheet.frame["x"].to_list() == days
+    assert load("n,x\n1,21-04-05\n", like=sheet).frame["x"][0] == date(2021, 4, 5)
+    for others in (days, [date(year, 12, 31) for year in range(2005, 2025)]):
+        assert column([f"{day:%d-%m-%y}" for day in others]).frame["x"].to_list() == others
+
+
+def test_day_numbers_in_a_column_of_dates_are_named_as_such(column, load):
+    with pytest.raises(InputError, match=r"'45318' in row 2.*format them as dates"):
+        load("n,x\n1,45318\n", like=column(["2024-01-27", "2024-01-28"]))
 
 
 def test_marks_before_three_digits_need_an_option_or_another_column(column, load):

@@ -39,6 +39,7 @@ SAME = {
     "repeated header": CLEAN.replace("\n4.5", f"\n\nSouth\n{HEADER}\n4.5"),
     "total": CLEAN + "Total,,52\n",
     "total in a later column": CLEAN + "36.75,Grand total,52\n",
+    "average": CLEAN + "Average,,8.67\n",
     "footnotes": CLEAN + "\nSource: our books\n* provisional\n",
     "separator after rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "separator after all": CLEAN.replace("\n", ",,\n"),
@@ -51,6 +52,18 @@ def test_variations_give_the_clean_table(load, variation, large_bytes):
     with load(SAME[variation], large_bytes=large_bytes) as sheet:
         assert sheet.frame.lazy().collect().equals(EXPECTED)
         assert sheet.rows == 6
+
+
+@pytest.mark.parametrize(
+    ("foot", "rows"), [("Average,3.33\n", 6), ("Total,20\nMean,3.3\n", 6), ("Average,4\n", 7)]
+)
+def test_a_last_row_called_average_is_left_out_if_it_is_one(load, foot, rows):
+    assert load("grade,x\nGood,1\nPoor,2\nGood,3\nPoor,3\nGood,5\nPoor,6\n" + foot).rows == rows
+
+
+def test_readings_past_a_limit_are_no_row_of_units(load):
+    sheet = load("lead,zinc,site\n<1,<0.5,a\n" + "".join(f"{at},{at}.5,b\n" for at in range(200)))
+    assert (sheet.rows, sheet.frame.row(0)) == (201, (None, None, "a"))
 
 
 def test_a_clean_file_has_no_findings(load):

@@ -9,7 +9,7 @@ from downslope.tables.files.sheet import Spelling
 
 COMPACT = r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
 _MONTH = (
-    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?"
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
 DATE = re.compile(
@@ -71,6 +71,8 @@ def _format(match: re.Match[str], order: str) -> str:
 def parse(text: pl.Expr, spelling: Spelling) -> pl.Expr:
     """The moment in each trimmed cell, or null. A time with a zone is given in UTC."""
     timed = any("%M" in each for each in spelling.formats)
+    if any("%B" in each for each in spelling.formats):
+        text = text.str.replace(r"(?i)sept(\b|\d)", "sep$1")
     moments = []
     for each in spelling.formats or ["%Y-%m-%d"]:
         moment = text.str.to_datetime(each, time_unit="us", strict=False, cache=False)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -15,6 +16,7 @@ _TOTAL = re.compile(
     r"(?i)((grand |sub-?)?tota(l|ls|le|al)|sum|summe|somme|gesamt|итого|合计|合計)\b ?(\(.*|:)?"
 )
 _SUMMARY = re.compile(r"(?i)(total|average|mean|median)\b.*")
+_AVERAGE = re.compile(r"(?i)(average|avg|mean)s?[.:]?")
 _NOTE = re.compile(r"(?i)[*#†©`]|(source|note)s?\b|\(\d+ rows")
 # More rows than these are a pattern in the data, and no longer notes on it.
 _MOST_NOTES = 1000
@@ -104,27 +106,43 @@ def _foot(cells: pl.LazyFrame, layout: Layout, gaps: set[int], found: dict[int, 
         at, text = next(iter(filled.items()), (0, ""))
         above = cells.filter(pl.col(ROW) < number, ~pl.col(ROW).is_in(list(found)))
         if _TOTAL.fullmatch(text) or (at in layout.valued and _SUMMARY.fullmatch(text)):
-            # A label that also stands higher up is a level like any other.
-            debris = above.filter(pl.col(str(at)) == row[at]).head(1).collect().is_empty()
+            debris = _is_new(row[at], at, above)
         elif len(filled) == 1 and not is_value(text) and not is_missing(text):
             apart = any(number - _FOOT_ROWS < gap < number for gap in gaps)
             debris = at == 0 and (apart or at in layout.valued or bool(_NOTE.match(text)))
+        elif _AVERAGE.fullmatch(text):  # It may also be a grade, between good and poor.
+            data = above.filter(~pl.col(str(at)).str.contains(f"^{_TOTAL.pattern}$").fill_null(False))
+            debris = _is_new(row[at], at, above) and _sums_up(filled, data, pl.Expr.mean)
         else:
             marked = at > 0 or _SUMMARY.fullmatch(text) or any(map(_TOTAL.fullmatch, filled.values()))
-            debris = bool(marked) and _adds_up(filled, above)
+            debris = bool(marked) and _sums_up(filled, above, pl.Expr.sum)
         if not debris:
             break
         foot[number] = text
     return foot
 
 
-def _adds_up(filled: dict[int, str], above: pl.LazyFrame) -> bool:
-    """Whether each number in a row is the sum of several above it."""
+def _is_new(cell: str, at: int, above: pl.LazyFrame) -> bool:
+    """A label that also stands higher up is a level like any other."""
+    return above.filter(pl.col(str(at)) == cell).head(1).collect().is_empty()
+
+
+def _sums_up(filled: dict[int, str], above: pl.LazyFrame, measure: Callable[[pl.Expr], pl.Expr]) -> bool:
+    """Whether each number in a row is the sum, or the mean, of several above it."""
     cells = pl.Series(list(filled.values()), dtype=pl.String).cast(pl.Float64, strict=False)
-    totals = {str(at): total for at, total in zip(filled, cells, strict=True) if total is not None}
-    if not any(totals.values()):
+    shown = {at: value for at, value in zip(filled, cells, strict=True) if value is not None}
+    if not any(shown.values()):
         return False
-    columns = pl.col(list(totals)).cast(pl.Float64, strict=False)
-    sums, terms = pl.collect_all([above.select(columns.sum()), above.select((columns != 0).sum())])
-    agree = all(math.isclose(sums[key][0], total, rel_tol=1e-4) for key, total in totals.items())
-    return agree and max(terms.row(0)) > 4
+    columns = pl.col(list(map(str, shown))).cast(pl.Float64, strict=False)
+    exact, terms = pl.collect_all([above.select(measure(columns)), above.select((columns != 0).sum())])
+    agree = (
+        true is not None and math.isclose(true, value, rel_tol=1e-4, abs_tol=_rounding(filled[at]))
+        for (at, value), true in zip(shown.items(), exact.row(0), strict=True)
+    )
+    return all(agree) and max(terms.row(0)) > 4
+
+
+def _rounding(number: str) -> float:
+    """How far the true value may be from one that is shown with these decimals."""
+    decimals = number.partition(".")[2].rstrip("0")
+    return 0.51 * 10.0 ** -len(decimals) if decimals else 0.0

@@ -1,5 +1,6 @@
 """What to do where cells do not speak for themselves: two readings that both fit, and stray cells."""
 
+import re
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -45,27 +46,54 @@ class Evidence:
 
 def settle(request: Request, trial: Trial, evidence: Evidence, options: Options) -> Spelling:
     """The one spelling of a column: by an option, the file's other columns, or an earlier fit."""
-    key, name, wanted, first = request.key, request.name, request.wanted, trial.spellings[0]
+    first = trial.spellings[0]
     if first.kind == "date":
-        order = options.date_order or _only(evidence.date_orders) or wanted.date_order
-        if trial.agreed or first.date_order is None:  # 01/01/2020 is no reason to read later files day first.
-            return replace(first, date_order=order)
-        fitting = [each for each in trial.spellings if each.date_order == order]
-        doubt = "could have the day or the month first. Give --date-order dmy or --date-order mdy"
-    else:
-        if trial.agreed:
-            return replace(first, decimal=options.decimal or _only(evidence.decimals))
-        mark = len(trial.spellings) > 1 and (options.decimal or _settled_mark(key, first, wanted, evidence))
-        fitting = [each for each in trial.spellings if each.decimal == mark]
-        doubt = "could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
-    if len(trial.spellings) == 1 or fitting:
-        return fitting[0] if fitting else first
-    [(cell, where)] = evidence.examples(
-        key, survey.parse(key, first) != survey.parse(key, trial.spellings[1]), 1
-    )
-    raise InputError(
-        f"In the column {name!r}, {cell!r} ({where}) and the cells like it {doubt} to say which."
-    )
+        return _settle_order(request, trial, evidence, options)
+    if trial.agreed:
+        return replace(first, decimal=options.decimal or _only(evidence.decimals))
+    if len(trial.spellings) == 1:
+        return first
+    mark = options.decimal or _settled_mark(request.key, first, request.wanted, evidence)
+    for spelling in trial.spellings:
+        if spelling.decimal == mark:
+            return spelling
+    doubt = "have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
+    raise _in_doubt(request, _disagree(request.key, trial), evidence, doubt)
+
+
+def _settle_order(request: Request, trial: Trial, evidence: Evidence, options: Options) -> Spelling:
+    key, first = request.key, trial.spellings[0]
+    if not request.wanted.date_order and _may_start_with_year(key, first, evidence):
+        doubt = "start with the year. Give --date-order ymd, dmy or mdy"
+        raise _in_doubt(request, survey.parse(key, first).is_not_null(), evidence, doubt)
+    order = options.date_order or _only(evidence.date_orders) or request.wanted.date_order
+    if trial.agreed or first.date_order is None:  # 01/01/2020 is no reason to read later files day first.
+        return replace(first, date_order=order)
+    for spelling in trial.spellings:
+        if spelling.date_order == order or len(trial.spellings) == 1:
+            return spelling
+    doubt = "have the day or the month first. Give --date-order dmy or --date-order mdy"
+    raise _in_doubt(request, _disagree(key, trial), evidence, doubt)
+
+
+def _disagree(key: str, trial: Trial) -> pl.Expr:
+    return survey.parse(key, trial.spellings[0]) != survey.parse(key, trial.spellings[1])
+
+
+def _in_doubt(request: Request, cells: pl.Expr, evidence: Evidence, doubt: str) -> InputError:
+    [(cell, where)] = evidence.examples(request.key, cells, 1)
+    example = f"In the column {request.name!r}, {cell!r} ({where})"
+    return InputError(f"{example} and the cells like it could {doubt} to say which.")
+
+
+def _may_start_with_year(key: str, spelling: Spelling, evidence: Evidence) -> bool:
+    """Read day first, 20-03-25 and its like would be a few days of the month, over many years."""
+    if spelling.date_order != "dmy" or not all("%y" in each for each in spelling.formats):
+        return False
+    date = survey.parse(key, spelling).dt
+    day, year = date.day().drop_nulls(), date.year().drop_nulls() % 100
+    is_odd = (year.n_unique() > 2 * day.n_unique()) & (year.max() <= 31) & (day.min() < 28)  # No month ends.
+    return bool(evidence.cells.select(is_odd).collect().item())
 
 
 def _only(choices: set[str]) -> str | None:
@@ -109,6 +137,8 @@ def judge_strays(request: Request, trial: Trial, spelling: Spelling, evidence: E
     if slips or spelling.lenient:
         return Finding("stray_cells", f"{problem} Read as missing.")
     remedies = f"Correct the file, or give --missing {shown!r} to read that text as missing"
+    if spelling.kind == "date" and re.fullmatch(r"\d{5}([.,]\d+)?", shown):
+        remedies = "If a spreadsheet saved its dates as day numbers, format them as dates and save it again"
     if spelling.unit == "%":
         remedies = f"Write each percentage with its sign, as in 45%. {remedies}"
     if spelling.kind == "number":

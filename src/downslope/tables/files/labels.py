@@ -49,7 +49,7 @@ def read_labels(
         return column, wanted.labels, []
     labels = {label for label in meant.values() if label is not None}
     rows = sum(tally[cell] for cell, label in meant.items() if label is not None)
-    merged = {tidy(cell): label for cell, label in changes.items() if label not in (None, tidy(cell))}
+    merged = {tidy(cell)[:40]: label[:40] for cell, label in changes.items() if label and label != tidy(cell)}
     message = (
         f"In {name!r}, labels that differ only in letter case or form were merged: {listing(merged, 3)} with "
         f"{listing(merged.values(), 3)}. To keep them apart, give --keep-case."

@@ -170,6 +170,8 @@ def _holds_units(row: Row, valued: dict[int, bool]) -> bool:
     """Whether the row under the header has units, or is a ruled line."""
     if all(re.fullmatch("(:?[-=]{3,}:?)?", cell) for cell in row):
         return True
+    if any(re.match(r"[<>≤≥] ?[\d.]", cell) for cell in row):  # Readings past an instrument's limit.
+        return False
     words, values = _words_and_values(row, valued)
     alone = sum(not is_missing(cell) for cell in row) == words or any(cell[:1] in ("(", "[") for cell in row)
     return not values and (words > 1 or (words == 1 and len(row) > 1 and (alone or len(valued) > 2)))

@@ -109,6 +109,9 @@ def _parse_dressed(text: pl.Expr, spelling: Spelling) -> pl.Expr:
         "(?s:.*)",
     ]
     text = text.str.normalize("NFKC").str.to_lowercase().str.replace_many({"−": "-", "–": "-"})
+    if re.fullmatch(_CURRENCY, money := spelling.currency or spelling.unit):
+        sign = pl.escape_regex(money)
+        text = text.str.replace(f"^(?:{sign} *-|- *{sign})$", "0")  # A spreadsheet's accounting format.
     signed = text.str.replace(f"^(?:{'|'.join(forms)})$", "$1$2$3$4$5$6$7$9$8")
     changes = dict.fromkeys(".,'’ ", "") | {mark: ".", "(": "-"} | (_POWERS if spelling.scaled else {})
     longest_first = dict(sorted(changes.items(), reverse=True))

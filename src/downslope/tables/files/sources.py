@@ -14,7 +14,7 @@ from typing import IO, Literal
 from downslope.errors import InputError, nearest
 from downslope.tables.files.storage import Storage
 
-_TABLE_NAME = re.compile(r"\.(csv|tsv|tab|parquet|pq|xlsx|svm|svmlight|libsvm)(\.gz)?$", re.IGNORECASE)
+TABLE_NAME = re.compile(r"\.(csv|tsv|tab|parquet|pq|xlsx|svm|svmlight|libsvm)(\.gz)?$", re.IGNORECASE)
 _SVMLIGHT = re.compile(rb"(?m)^(?:[-+.,\deE]+)(?: +qid:\d+)?(?:[ \t]+\d+:[-+.\deE]+)+[ \t]*(?:#.*)?\r?$")
 _SVMLIGHT_START = re.compile(rb"(?:\s*#.*\n)*\s*[-+.\deE]+(?:,[-+\d]+)*(?:[ \t]+(?:\d+|qid):|\s*\n)")
 
@@ -46,7 +46,7 @@ def find_files(source: str) -> list[str]:
 def _is_table(path: Path) -> bool:
     """Hidden files, Spark's markers and Excel's lock files are not."""
     hidden = any(part.startswith((".", "_", "~$")) for part in path.parts)
-    return not hidden and bool(_TABLE_NAME.search(path.name))
+    return not hidden and bool(TABLE_NAME.search(path.name))
 
 
 def _natural_order(name: str) -> list[str]:
