@@ -45,6 +45,23 @@ def test_one_pair_of_bounds_serves_all_parameters():
     )
 
 
+@pytest.mark.parametrize(
+    "bounds", [([0, 0, 4], [1, 5, 5]), ([0, 0, 4], None), optimize.Bounds([0, 0, 4], [1, 5, 5])]
+)
+def test_bounds_as_lows_and_highs(bounds):
+    run = minimize(lambda p: np.sum((p - [-1, 2, 3]) ** 2), [0.5, 1, 4.5], bounds=bounds)
+    assert run.params == pytest.approx([0, 2, 4])
+
+
+def test_residuals_may_be_written_into_one_buffer_or_change_in_number():
+    x, buffer = np.linspace(0, 3, 20), np.empty(20)
+    y = 2 * np.exp(-x)
+    run = minimize(lambda p: np.subtract(p[0] * np.exp(-p[1] * x), y, out=buffer), [1, 3], residuals=True)
+    assert run.params == pytest.approx([2, 1])
+    run = minimize(lambda p: (p[0] * np.exp(-p[1] * x) - y)[int(p[1] > 1) :], [1, 1], residuals=True)
+    assert run.params == pytest.approx([2, 1])
+
+
 def test_residuals_may_come_in_parts_of_any_length():
     run = minimize(lambda p: [p[0] - np.array([1, 2, 3]), p[1] - np.array([4, 6])], [0, 0], residuals=True)
     assert run.params == pytest.approx([2, 5])
@@ -56,6 +73,10 @@ def test_residuals_may_come_in_parts_of_any_length():
         (lambda w, b: w * w + b * b, {}, "all the parameters in its first argument"),
         (lambda p: (p @ p, 2 * p), {}, "gradient="),
         (lambda p: -np.log(p).sum(), {"bounds": (0, 1)}, r"'params\[0\]' is on a bound"),
+        (lambda p: p @ p, {"bounds": ([0, 0], [5, 5])}, r"could be \(lows, highs\)"),
+        (lambda p: p, {"residuals": True, "gradient": lambda p: np.eye(2)}, "residuals @ jacobian"),
+        (lambda p, rows: p @ p, {"data": {"x": np.ones(9)}, "batch_size": 3}, "a tuple of them"),
+        (lambda p, x, y: np.sum(x - y), {"data": (np.ones(9), np.ones(5)), "batch_size": 3}, "5 and 9"),
     ],
 )
 def test_a_habit_that_does_not_fit_is_named(loss, options, message):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.limits import Limits
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Point, Vector, inner
 from downslope.errors import InputError
 from downslope.functions.libraries import differentiate, to_numpy
 from downslope.functions.shapes import Leaf, Shape
@@ -49,6 +49,7 @@ class Function:
             self.limits = None
         self.calls, self.residual_count = 0, 0
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
+        self._lowest_residuals: tuple[Vector | None, Vector] = (None, np.empty(0))
         self.error: Exception | None = None
         self.converts = False
         self._is_plain = isinstance(shape.tree, Leaf) and len(shape.tree.shape) == 1 and not shape.library
@@ -90,7 +91,8 @@ class Function:
             raise
         if self.squares:
             residuals = self._read_residuals(answer)
-            self.residual_count, loss = len(residuals), float(residuals @ residuals)
+            self.residual_count, loss = len(residuals), inner(residuals, residuals)
+            self._lowest_residuals = params, residuals.copy()
         else:
             loss = self._read_loss(answer)
         if not math.isfinite(loss):
@@ -134,8 +136,10 @@ class Function:
 
     def loss(self, params: Vector) -> float:
         if self.squares:
-            residuals = self.residuals(params)
-            loss = float(residuals.dot(residuals))
+            residuals = self._ask_for_residuals(params)
+            loss = inner(residuals, residuals)
+            if loss < self.lowest[0]:
+                self._lowest_residuals = params, residuals.copy()
         else:
             self.calls += 1
             try:
@@ -149,6 +153,15 @@ class Function:
         return loss
 
     def residuals(self, params: Vector) -> Vector:
+        """Those of the lowest place are known already. Any others may be overwritten by the next call.
+
+        Where their number differs from that place's, they cannot be compared with them, and read as NaN.
+        """
+        place, known = self._lowest_residuals
+        found = known if params is place else self._ask_for_residuals(params)
+        return found if len(found) == len(known) else known * np.nan
+
+    def _ask_for_residuals(self, params: Vector) -> Vector:
         self.calls += 1
         try:
             answer = self.ask(self.call, params)
@@ -187,6 +200,8 @@ class Function:
         return float(array.item())
 
     def _read_residuals(self, answer: Any) -> Vector:
+        if type(answer) is np.ndarray and answer.dtype == float:
+            return answer.ravel()
         rule = "With residuals=True the function must return an array of numbers"
         if isinstance(answer, list | tuple) and not all(isinstance(each, float) for each in answer):
             return np.concatenate([_real(each, rule) for each in answer], axis=None)
@@ -202,4 +217,4 @@ def _real(answer: Any, rule: str) -> Vector:
     ):
         hint = " Is its return missing?" if answer is None else ""
         raise InputError(f"{rule}, but the function returned {answer!r:.60}.{hint}")
-    return array.astype(float)
+    return array.astype(float, copy=False)

@@ -24,6 +24,21 @@ from downslope.functions.uncertainty import standard_errors
 
 
 @dataclass(frozen=True)
+class Whole:
+    """The objective of the whole vector, which a run keeps. Its report needs only `loss`."""
+
+    function: Function
+    slopes: Slopes
+
+    def __call__(self, whole: Vector) -> Point:
+        with np.errstate(all="ignore"):
+            return self.function.widen_point(self.slopes(self.function.narrow(whole)))
+
+    def loss(self, whole: Vector) -> float:
+        return self.function.loss(self.function.narrow(whole))
+
+
+@dataclass(frozen=True)
 class Job:
     """`limits` cover the whole vector; starts hold only the free parameters."""
 
@@ -62,10 +77,7 @@ class Job:
 
     def _follow(self, terrain: Terrain, slopes: Slopes, start: Vector, loss: float) -> Run:
         function, settings, shape = self.function, self.settings, self.function.shape
-
-        def objective(whole: Vector) -> Point:
-            with np.errstate(all="ignore"):
-                return function.widen_point(slopes(function.narrow(whole)))
+        objective = Whole(function, slopes)
 
         def counted(run: Run) -> object:
             run.evaluations = function.calls
@@ -115,7 +127,8 @@ class Job:
         if slopes.source == "nudge" or run.stop not in ("converged", "stalled"):
             return None
         by_choice = self.settings.learning_rate is not None or self.gradient == "autodiff"
-        if by_choice or (slopes.thrifty and run.converged):
+        is_proved = slopes.thrifty or (terrain.is_inspected and slopes.source == "autodiff")
+        if by_choice or (run.converged and is_proved):
             return None
         return recheck(self.function, terrain, slopes, start, self.function.narrow(run.point.params))
 

@@ -41,8 +41,17 @@ def _read_bounds(bounds: Any, shape: Shape, size: int) -> list[tuple[str, range,
     """What to call each bounded part in a message, its positions, and what was given for it."""
     if bounds is None or isinstance(bounds, Mapping):
         return [(repr(key), shape.positions(key, "bounds"), pair) for key, pair in (bounds or {}).items()]
-    if _is_pair(bounds) and all(end is None or np.isscalar(end) for end in bounds):
-        return [("the parameters", range(size), bounds)]
+    if hasattr(bounds, "lb"):  # SciPy's Bounds.
+        return [("the parameters", range(size), (bounds.lb, bounds.ub))]
+    if _is_pair(bounds):
+        ends = [end is None or np.isscalar(end) for end in bounds]
+        if all(ends) or (size != 2 and all(np.size(end) in (1, size) for end in bounds)):
+            return [("the parameters", range(size), bounds)]
+        if size == 2 and isinstance(bounds, tuple) and not any(isinstance(end, tuple) for end in bounds):
+            raise InputError(
+                f"bounds={bounds!r:.60} could be (lows, highs), or a pair for each of the two parameters. "
+                "Give a list of one (low, high) for each."
+            )
     if isinstance(bounds, list | tuple | np.ndarray) and len(bounds) == size:
         return [(f"position {at}", range(at, at + 1), pair) for at, pair in enumerate(bounds)]
     raise InputError(
@@ -71,13 +80,18 @@ def read_data(data: Any, batched: bool) -> tuple[Any, ...]:
         return ()
     several = isinstance(data, tuple) or (isinstance(data, list) and all(_has_rows(each) for each in data))
     parts = tuple(data) if several else (data,)
-    return tuple(np.asarray(part) if batched and isinstance(part, list) else part for part in parts)
+    if batched:
+        parts = tuple(np.asarray(part) if isinstance(part, list) else part for part in parts)
+        count_rows(parts)
+    return parts
 
 
 def count_rows(data: tuple[Any, ...]) -> int:
     lengths = sorted({part.shape[0] for part in data if _has_rows(part)})
-    if len(lengths) != 1 or not lengths[0]:
-        found = " and ".join(f"{length:,}" for length in lengths) or "no"
+    if not any(lengths):
+        raise InputError("For batch_size, data must be an array or a table with rows, or a tuple of them.")
+    if len(lengths) > 1:
+        found = " and ".join(f"{length:,}" for length in lengths)
         raise InputError(
             f"For batch_size, the arrays in data need the same number of rows, but have {found} rows."
         )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.automatic.nudger import Nudger
+from downslope.descent.automatic.stages import NEWTON_MOST
 from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.run import Finding
@@ -20,7 +21,7 @@ from downslope.functions.function import OFF_DOMAIN, Function, is_of_the_domain
 from downslope.words import listing, number
 
 Gradient = Callable[..., Any] | str | None
-THRIFTY = 3  # With this few parameters, the probes of the curvature give slopes for less than autograd does.
+THRIFTY = 3  # With this few parameters, or with residuals, the probes of the curvature give the slopes too.
 MANY = 30  # With more parameters than this, autodiff is worth a slow import and a second try.
 BY_NUDGING = "Slopes came from nudging each parameter up and down"
 
@@ -61,11 +62,16 @@ def choose_slopes(
         return Slopes(nudger, _forward(terrain, nudge), "nudge", story)
     if gradient == "nudge" or not len(start):
         return Slopes(nudger, None, "nudge", f"{BY_NUDGING}.")
-    if gradient is None and len(start) <= THRIFTY and not settings.textbook:
-        return _thrifty(function, terrain, nudger, nudger(start, loss))
+    if gradient is None and len(start) <= NEWTON_MOST and not settings.textbook:
+        return _for_bowls(function, terrain, nudger, nudger(start, loss))
     if not callable(gradient):
         return _autodiff(function, terrain, nudger, start, forced=gradient == "autodiff")
-    function.shape.flatten(function.ask(gradient, start), "The gradient")  # Errors here are the user's.
+    what = (
+        "The gradient (of the summed squares: 2 * residuals @ jacobian)"
+        if function.squares
+        else "The gradient"
+    )
+    function.shape.flatten(function.ask(gradient, start), what)  # Errors here are the user's.
     slopes = Slopes(nudger, _formula(function, gradient, nudger), "formula", "Slopes came from your formula.")
     mismatch = find_mismatch(terrain, slopes(nearby(terrain, start)))
     if mismatch is None:
@@ -138,12 +144,14 @@ def _formula(function: Function, gradient: Callable[..., Any], nudger: Nudger) -
     return objective
 
 
-def _thrifty(function: Function, terrain: Terrain, nudger: Nudger, nudged: Point) -> Slopes:
+def _for_bowls(function: Function, terrain: Terrain, nudger: Nudger, nudged: Point) -> Slopes:
     """Autodiff, checked against the nudges that the descent needs at the start anyway."""
     slopes = _autodiff(function, terrain, nudger, nudged.params, forced=False, nudged=nudged)
-    if slopes.exact:
+    thrifty = len(nudged.params) <= THRIFTY or function.squares
+    if slopes.exact and thrifty:
         slopes.story = slopes.story[:-1] + ", except where the probes of the curvature gave them as well."
-    return replace(slopes, thrifty=True, first=slopes.first or nudged)
+    first = slopes.first or (nudged if thrifty or not slopes.exact else None)
+    return replace(slopes, thrifty=thrifty, first=first)
 
 
 def _autodiff(
@@ -160,7 +168,7 @@ def _autodiff(
     )
     point = _attempt(function, start, forced) if nudged else None
     if nudged and isinstance(point, Point) and agree(point, nudged):
-        return replace(followed, first=point)
+        return replace(followed, first=replace(point, loss=nudged.loss))
     if not isinstance(point, Exception):
         point = _attempt(function, nearby(terrain, start), forced)
     if isinstance(point, Point) and find_mismatch(terrain, point) is None:

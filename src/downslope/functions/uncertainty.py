@@ -3,8 +3,9 @@
 import numpy as np
 
 from downslope.descent.automatic.floor import NARROW, look_closer
-from downslope.descent.automatic.newton import Gait, Newton
+from downslope.descent.automatic.newton import Newton
 from downslope.descent.automatic.nudger import Nudger
+from downslope.descent.automatic.surveyor import Gait
 from downslope.descent.automatic.surveys import Frame, by_losses, by_residuals, by_slopes
 from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.bowl import scaled_axes

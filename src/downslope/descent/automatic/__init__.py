@@ -6,8 +6,8 @@ its limits and its noise; a `Nudger` (nudger.py) finds slopes and each parameter
 stages.py is the place to start reading. It picks a walk by the number of parameters, and another when that
 one fails:
 
-    few        newton.py    Each epoch measures the whole bowl (surveys.py), and steps toward its bottom as
-                            far as the bowl can be trusted (trust.py).
+    few        newton.py    Each epoch measures or sketches the whole bowl (surveyor.py, surveys.py), and
+                            steps toward its bottom as far as the bowl can be trusted (trust.py).
     many       many.py      Learns the bowl from its own steps (L-BFGS), in measured units (units.py).
     at corners rough.py     No bowl fits, so it searches.
 

@@ -17,6 +17,7 @@ from downslope.descent.point import Objective, Point, Vector, inner
 Ending = Literal["bottom", "plateau", "stalled", "budget"]
 
 FIRST_SURVEY = 12  # The epoch at which units are first measured; each later survey waits four times as long.
+BRISK = 1e-4  # A survey is left out if steps promise under this share of what they did at the one before.
 CALM_EPOCHS = 3  # Epochs in a row that must promise nothing before the end is examined.
 PRECISION = 1e-14  # The share of the loss that counts as nothing.
 RESTARTS = 8
@@ -43,26 +44,32 @@ class ManyParameters:
         self.never_calm = tol is not None
         # Long vectors get a short memory: it is most of the space, and most of the time of an epoch.
         self.memory = StepMemory(min(max(200_000 // len(sizes), 6), 30), coarse=len(sizes) > LONG)
+        self._differences = np.empty((2, len(sizes)), np.float32 if len(sizes) > LONG else float)
         self.spreads: Vector | None = None
         self.factor, self.sharpest, self.epochs = 0.0, 0.0, 0
         self.random = np.random.default_rng(0)
         self._precision = PRECISION * (10 if len(sizes) > LONG else 1)  # Long sums round off more.
         self._least_sizes, self._saddle = 1e-3 * np.abs(sizes), math.inf
         self._suspects: list[int] = []  # The parameters most likely to be running off.
+        if len(sizes) > LONG:
+            # glibc keeps at most twice its largest freed block. Were that one vector, each epoch would hand
+            # its temporary ones back to the system, and spend a third of its time on fresh pages.
+            np.empty(min(8 * len(sizes), 4_000_000))
 
     def walk(self, epochs: float = math.inf) -> Generator[Point, None, Ending]:
-        survey_at = FIRST_SURVEY
+        survey_at, promised, surveyed = FIRST_SURVEY, math.inf, 0.0
         for _ in range(RESTARTS):
             calm, began = 0, self.here.loss
             while calm < max(CALM_EPOCHS, self.epochs // 30):
                 if self.epochs >= epochs:
                     return "budget"
                 if self.epochs >= survey_at:
-                    survey_at *= 4
-                    self._survey()
-                promised = self._step()
-                if promised is None:
+                    if promised > BRISK * surveyed:
+                        self._survey()
+                    survey_at, surveyed = 4 * survey_at, promised
+                if (fall := self._step()) is None:
                     break
+                promised = fall
                 yield self.here
                 calm = calm + 1 if promised <= self._negligible(promised) and not self.never_calm else 0
             changed, left = self._survey()
@@ -83,9 +90,12 @@ class ManyParameters:
         least = self._precision * abs(self.here.loss) + self.terrain.noise
         if fall > 1e-10 * (self.start.loss - self.here.loss) or not self.factor:
             return least
+        most = 1e-16 * (self.start.loss - self.here.loss)
+        if most < 0.1 * least:
+            return least
         sizes = self._sizes()
         energy = inner(sizes, sizes if self.spreads is None else sizes / self.spreads) / self.factor
-        return least + min(1e-19 * energy, 1e-16 * (self.start.loss - self.here.loss))
+        return least + min(1e-19 * energy, most)
 
     def _guess(self, slope: Vector) -> Vector:
         slope *= self.factor
@@ -115,20 +125,29 @@ class ManyParameters:
                 return None
             self.memory.forget()
             return self._step()
-        step, change = there.params - here.params, there.slope - here.slope
-        if limits is not None:
+        self._learn(there)
+        self.here, self.epochs = there, self.epochs + 1
+        return max(promised, here.loss - there.loss - 10 * self.terrain.doubt(here.loss))
+
+    def _learn(self, there: Point) -> None:
+        """Take the curvature from how the slope changed on the way to `there`."""
+        step, change = self._differences
+        np.subtract(there.params, self.here.params, out=step)
+        np.subtract(there.slope, self.here.slope, out=change)
+        if self.terrain.limits is not None:
             change *= step != 0
         bend = inner(step, change)
         sharpness = inner(change, change if self.spreads is None else change * self.spreads)
-        if bend > 0 and 0 < sharpness < math.inf:
+        fits = 1e-20 < abs(bend) < 1e20 and 1e-15 < sharpness / abs(bend) < 1e15
+        if step.dtype != float and not (fits and self.spreads is None):  # 32 bits no longer hold them.
+            self.memory.refine()
+            self._differences = np.empty((2, len(step)))
+            self._learn(there)
+        elif bend > 0 and 0 < sharpness < math.inf:
             self.factor = bend / sharpness
-            if self.spreads is not None or not (1e-20 < bend < 1e20 and 1e-20 < self.factor < 1e20):
-                self.memory.refine()
             self.memory.add(step, change, bend)
         else:
             self.factor *= 10
-        self.here, self.epochs = there, self.epochs + 1
-        return max(promised, here.loss - there.loss - 10 * self.terrain.doubt(here.loss))
 
     def _search(self, direction: Vector) -> Point | None:
         limits = self.terrain.limits

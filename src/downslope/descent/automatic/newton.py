@@ -6,58 +6,33 @@ proved trustworthy (a trust region). When no step is left, the loss itself is in
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from downslope.descent.automatic.inspection import RISE, Inspection, inspect, is_cornered
+from downslope.descent.automatic.surveyor import Gait, Surveyor
 from downslope.descent.automatic.surveys import Frame, Survey, by_slopes, slope_by_losses
-from downslope.descent.automatic.terrain import EPSILON, Terrain, measure_noise
+from downslope.descent.automatic.terrain import Terrain, measure_noise
 from downslope.descent.automatic.trust import Model, facing
 from downslope.descent.limits import clip
 from downslope.descent.point import Point, Vector
 
-LONGEST_PROBE = 1e-3  # Of a parameter's size. Longer probes see gentler curvature, and less of what is local.
 PATIENCE = 300  # Epochs that a cheap survey gets before a more exact one takes over.
 SHARP = 100  # How many times sharper than a step's own direction an axis must be to count as a valley's wall.
 CRAWL = 15  # Epochs that must together gain nothing for a descent along a singular valley to end.
-ROUND = 1e-4  # A bowl whose gentlest curvature is this share of its sharpest gets the quicker survey.
 INSPECTIONS = 50
 
 
-@dataclass(frozen=True)
-class Gait:
-    """How boldly to step.
-
-    A parameter's unit is the move that would change the loss by its whole size, but at most `stride` times
-    the parameter's own size. The first step is at most `radius` units long.
-    """
-
-    radius: float = 1.0
-    stride: float = 1.0
-
-
-class Newton:
-    """The moving state of one descent. `here` is the lowest point so far, and `model` the bowl around it.
-
-    `sizes` holds each parameter's size, `frame` the probes of the next survey, and `longest` how far a probe
-    may move each parameter. Three changes of the loss are too small to mean anything: `doubt` is its
-    round-off and noise, `least_rise` what the parameters' last digits are worth, and `nothing` a gain too
-    small to crawl after.
+class Newton(Surveyor):
+    """`radius` is the trusted distance, `nothing` a gain too small to crawl after, and `cornered` whether the
+    last look found a corner. `may_sketch` lets it steer by cheaper bowls on the way.
     """
 
     def __init__(self, terrain: Terrain, start: Point, sizes: Vector, frame: Frame, gait: Gait) -> None:
-        self.terrain, self.here, self.frame, self.gait = terrain, start, frame, gait
-        self.first_loss, self.first_sizes, self.radius = start.loss, sizes, gait.radius
-        self.sizes, self.doubt, self.least_rise = sizes, terrain.doubt(start.loss), 0.0
-        self.nothing, self.cornered, self.longest = 0.0, False, LONGEST_PROBE * sizes
-        self.model: Model | None = None
-
-    @property
-    def bowl(self) -> Model:
-        """The model, once there has been a survey."""
-        assert self.model is not None
-        return self.model
+        super().__init__(terrain, start, sizes, frame, gait)
+        self.radius, self.nothing, self.cornered = gait.radius, 0.0, False
+        self.may_sketch = False
 
     def walk(self, surveys: list[Survey]) -> Generator[Point, None, Inspection | None]:
         """Descend by each survey in turn, and inspect the end. None means that the bowls were no guide."""
@@ -101,25 +76,27 @@ class Newton:
         losses, failures = [self.here.loss], 0
         while not (hands_over and len(losses) > PATIENCE):
             model = self._open_model()
-            if self._is_settled(model, sharp=survey is by_slopes) or (
+            is_done = self._is_settled(model, sharp=survey is by_slopes) or (
                 len(losses) > CRAWL and self._is_nothing(losses[-CRAWL] - losses[-1])
-            ):
-                return True
-            if len(losses) % CRAWL == 0 and self._meets_corner():
-                return False
-            lower = self._search(model)
-            if lower is not None:
-                if not (self._carry_over(model, *lower) or self.measure(survey, *lower)):
-                    return False
+            )
+            if not is_done and len(losses) % CRAWL == 0 and self._meets_corner():
+                break
+            if lower := None if is_done else self._search(model):
+                # The look for a corner, and the end of an attempt, need a measured bowl.
+                may_sketch = self.may_sketch and len(losses) % CRAWL not in (0, CRAWL - 1)
+                if not self.advance(survey, *lower, model.promise(), may_sketch):
+                    break
                 losses.append(self.here.loss)
                 failures = 0
                 yield self.here
-            elif failures and self._is_settled(model, slack=1e3):
-                return True
-            else:  # The probes were laid along an older bowl, or are too long for a valley that bends.
+                continue
+            if not self.is_sketch:  # A sketch may steer, but only a measured bowl may end the descent.
+                if is_done or (failures and self._is_settled(model, slack=1e3)):
+                    return True
+                # The probes were laid along an older bowl, or are too long for a valley that bends.
                 self.frame, failures = self.frame.scaled(0.25**failures), failures + 1
-                if failures > 3 or not self.measure(survey, self.here.params, self.here.loss):
-                    break
+            if failures > 3 or not self.measure(survey, self.here.params, self.here.loss):
+                break
         return False
 
     def _open_model(self) -> Model:
@@ -205,56 +182,6 @@ class Newton:
                     break
                 place, loss = further, lower
         return place, loss, length, promised
-
-    def _carry_over(self, model: Model, params: Vector, loss: float) -> bool:
-        """Move to `params` with the same bowl, if the step was too short to change it and reached bottom."""
-        promised = model.promise()
-        if self.terrain.limits or not (self.frame.is_plain and promised < 1e-11 * abs(loss)):
-            return False
-        step = params - self.here.params
-        there = model.tilted(model.slope + model.matrix.dot(step))
-        if (np.abs(step) > 1e-6 * self.sizes).any() or there.promise() > self.doubt:
-            return False
-        exact = None if self.terrain.thrifty else self.terrain.exact
-        self.here, self.model = Point(params, loss, exact(params).slope if exact else there.slope), there
-        return True
-
-    def measure(self, survey: Survey, params: Vector, loss: float) -> bool:
-        """Move to `params`, and survey the bowl there. Probes that meet an edge of the loss are shortened."""
-        frame = self.frame
-        for _ in range(6):
-            slope, matrix = survey(self.terrain, params, loss, frame)
-            size, bends = np.abs(params), np.abs(matrix.diagonal())
-            if math.isfinite(matrix.sum() + slope.sum()):
-                break
-            frame = frame.scaled(0.03)
-        else:
-            self.here = Point(params, loss, self.here.slope)
-            return False
-        exact = self.terrain.exact if survey is not by_slopes and not self.terrain.thrifty else None
-        self.here = Point(params, loss, exact(params).slope if exact else slope)
-        self.sizes = np.maximum(size, self.first_sizes)
-        # Rounding the parameters moves the loss too, which is all the doubt there is where it nears zero.
-        energy = float(bends.dot(size * size))
-        self.doubt = self.terrain.doubt(loss) + EPSILON * (float(np.abs(slope).dot(size)) + EPSILON * energy)
-        self.least_rise = 1e-24 * energy + 1e-300
-        depth = max(abs(loss), 1e-6 * (self.first_loss - loss)) or 1.0
-        self.model = Model.of(
-            slope, matrix, np.minimum(self.gait.stride * self.sizes, np.sqrt(2 * depth / bends))
-        )
-        self._lay_probes(bends, depth)
-        return True
-
-    def _lay_probes(self, bends: Vector, depth: float) -> None:
-        """A probe should lift the loss by far more than its doubt, and by far less than its size."""
-        loss, model = self.here.loss, self.bowl
-        span = float(bends.dot(self.sizes * self.sizes)) or math.inf
-        rise = max(math.sqrt(self.doubt) * math.sqrt(min(abs(loss), span)), 100 * self.doubt, self.least_rise)
-        blur = self.doubt / span
-        longest = max(LONGEST_PROBE, min(3 * math.sqrt(rise / depth), 1.0), min(3 * blur**0.25, 0.1))
-        self.longest = longest * self.sizes
-        is_plain = longest == LONGEST_PROBE and model.curvatures[0] > ROUND * model.curvatures[-1]
-        self.frame = model.frame(rise, self.longest, is_plain and not self.terrain.noise)
 
     def margin(self) -> float:
         """The least change of the loss that surely means something."""

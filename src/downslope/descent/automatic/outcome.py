@@ -45,6 +45,7 @@ def descend_automatically(
         run.max_learning_rate = descent.max_learning_rate()
     if terrain.noise > 1e-10 * abs(start.loss):
         run.story.append(f"The loss jitters by about {number(terrain.noise, 1)}, which limits the precision.")
+    terrain.is_inspected = end.ground == "bottom" and end.newton is not None and settings.tol is None
     if run.converged and end.ground == "level":
         run.findings.append(_undetermined([name(at) for at in end.involved]))
     elif run.stop == "stalled" and end.ground == "plateau":

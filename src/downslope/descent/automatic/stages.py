@@ -11,9 +11,10 @@ import numpy as np
 from downslope.descent.automatic.floor import look_closer, runs_off
 from downslope.descent.automatic.inspection import Ground, Inspection
 from downslope.descent.automatic.many import ManyParameters
-from downslope.descent.automatic.newton import CRAWL, PATIENCE, Gait, Newton
+from downslope.descent.automatic.newton import CRAWL, PATIENCE, Newton
 from downslope.descent.automatic.nudger import Nudger
 from downslope.descent.automatic.rough import descend_rough
+from downslope.descent.automatic.surveyor import Gait
 from downslope.descent.automatic.surveys import Frame, Survey, by_losses, by_residuals, by_slopes
 from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.automatic.trust import facing
@@ -23,8 +24,8 @@ from downslope.descent.point import FAR_AWAY, Point, Stop, Vector, Walk, inner
 
 # Numbers of parameters. A measured bowl is the surest guide, and costs n slopes or n² losses an epoch.
 CHEAPER_BY_LOSSES = 6  # Up to here the losses cost less than autograd's slopes.
-NEWTON_MOST = 16  # Up to here the bowl is measured in every epoch,
-DOUBLE_CHECK_MOST = 50  # to here at the end of any long descent,
+NEWTON_MOST = 16  # Up to here the bowl is kept from epoch to epoch,
+DOUBLE_CHECK_MOST = 50  # to here it is measured at the end of any long descent,
 RESCUE_MOST = 150  # to here when L-BFGS fails, or in every epoch if there are residuals,
 RESCUE_EXACT_MOST = 1_000  # and to here when L-BFGS is slow and slopes are exact.
 ROUGH_MOST = 500  # Up to here corners are followed, with a matrix of n² numbers.
@@ -217,6 +218,7 @@ class Descent:
             epochs = 2 * PATIENCE
         surveys, quickest = self._surveys(use_residuals=tried != 1), self._surveys(use_residuals=False)[0]
         self.end = End(newton.here, "budget", newton)
+        newton.may_sketch = not tried and self.tol is None
         for _ in range(FLOOR_LEADS):
             walk = newton.walk(surveys)
             try:
@@ -280,7 +282,7 @@ class Descent:
         moving, sharpest = movable(here, limits), self.sharpest
         if limits and not moving.any():
             return None
-        if newton and newton.model:
+        if newton and newton.model and not newton.is_sketch:
             matrix = newton.model.matrix
             sharpest = float(np.linalg.eigvalsh(matrix[moving][:, moving] if limits else matrix)[-1])
         elif not sharpest:

@@ -2,6 +2,8 @@
 
 Each probes along the axes of the last bowl, not along the parameters. In a narrow valley every parameter
 climbs the walls, and only a probe along the floor can see how the floor bends.
+
+On the way down a round bowl, a *sketch* steers nearly as well for a share of the calls.
 """
 
 from collections.abc import Callable
@@ -12,6 +14,7 @@ import numpy as np
 from downslope.descent.automatic.terrain import Terrain
 from downslope.descent.point import Vector
 
+MENDABLE = 3  # A curvature that proves wrong by more than this factor is measured anew.
 _STRIDES = np.array([[1.0], [-1.0], [2.0], [-2.0]])
 
 
@@ -89,11 +92,37 @@ def by_residuals(terrain: Terrain, params: Vector, loss: float, frame: Frame) ->
     """As if each residual were straight (Gauss and Newton), from `2 * n + 1` residual vectors."""
     assert terrain.residuals is not None
     centre, frame = _inside(terrain, params, frame)
-    changes = [
-        terrain.residuals(centre + probe) - terrain.residuals(centre - probe) for probe in frame.probes
-    ]
-    rates = frame.inverse @ np.array(changes) / 2
-    return 2 * rates @ terrain.residuals(params), 2 * rates @ rates.T
+    level = terrain.residuals(params).copy()
+    changes = np.empty((len(params), len(level)))
+    for change, probe in zip(changes, frame.probes, strict=True):
+        change[:] = terrain.residuals(centre + probe)
+        change -= terrain.residuals(centre - probe)
+    return _of_straight_residuals(level, changes, frame.inverse / 2)
+
+
+def sketch_by_residuals(terrain: Terrain, params: Vector, frame: Frame) -> Measurement:
+    """The same from `n` residual vectors, on one side only. Shorter probes make up for that."""
+    assert terrain.residuals is not None
+    centre, frame = _inside(terrain, params, frame.scaled(0.003))
+    level = terrain.residuals(params).copy()
+    base = level if centre is params else terrain.residuals(centre).copy()
+    changes = np.empty((len(params), len(level)))
+    for change, place in zip(changes, centre + frame.probes, strict=True):
+        np.subtract(terrain.residuals(place), base, out=change)
+    return _of_straight_residuals(level, changes, frame.inverse)
+
+
+def _of_straight_residuals(level: Vector, changes: Vector, inverse: Vector) -> Measurement:
+    return 2 * inverse.dot(changes.dot(level)), 2 * inverse.dot(changes.dot(changes.T)).dot(inverse.T)
+
+
+def mended(matrix: Vector, step: Vector, change: Vector) -> Vector:
+    """The curvature, corrected by how the slope changed over a step (BFGS). NaN if it was far out."""
+    foreseen = matrix.dot(step)
+    bend, bend_foreseen = step.dot(change), step.dot(foreseen)
+    if not 0 < bend_foreseen / MENDABLE < bend < bend_foreseen * MENDABLE:
+        return matrix * np.nan
+    return matrix + change[:, None] * (change / bend) - foreseen[:, None] * (foreseen / bend_foreseen)
 
 
 def _inside(terrain: Terrain, params: Vector, frame: Frame) -> tuple[Vector, Frame]:
@@ -102,6 +131,8 @@ def _inside(terrain: Terrain, params: Vector, frame: Frame) -> tuple[Vector, Fra
         return params, frame
     low, high = terrain.limits.low, terrain.limits.high
     reach = 2.001 * np.abs(frame.probes).max(axis=0)
+    if (np.minimum(params - low, high - params) > 2 * reach).all():
+        return params, frame
     shrink = min(1.0, float(((high - low) / (4 * reach)).min()))
     centre = np.clip(params, low + shrink * reach, high - shrink * reach)
     return params if np.array_equal(centre, params) else centre, frame.scaled(shrink)

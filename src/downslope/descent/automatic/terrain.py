@@ -18,7 +18,8 @@ class Terrain:
 
     `exact` adds the slope by formula or autodiff, when there is one; `thrifty` allows a walk to leave it
     unasked until near the bottom. `residuals` gives the vector whose squares add up to the loss. `noise` is
-    the doubt in the loss beyond round-off, as last measured.
+    the doubt in the loss beyond round-off, as last measured. `is_inspected` says that the loss itself has
+    shown the end to be a smooth bottom, whatever the slopes were.
     """
 
     loss: Callable[[Vector], float]
@@ -28,6 +29,7 @@ class Terrain:
     by_formula: bool = False
     thrifty: bool = False
     noise: float = 0.0
+    is_inspected: bool = False
 
     def doubt(self, loss: float) -> float:
         return self.noise + 2 * EPSILON * abs(loss)

@@ -97,6 +97,8 @@ def facing(model: Model, params: Vector, limits: Limits | None, radius: float) -
     if limits is None:
         return model
     at_low, at_high = params <= limits.low, params >= limits.high
+    if not (at_low | at_high).any():
+        return model
     held = (at_low & (model.slope > 0)) | (at_high & (model.slope < 0))
     while True:
         inner = model.without(held) if held.any() else model

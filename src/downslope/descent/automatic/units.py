@@ -72,16 +72,18 @@ def measure_units(
 
 def _row_sizes(bend: Bend, moving: Mask, random: np.random.Generator) -> tuple[Vector, bool]:
     """Each row's size, and whether nearly all of it lies on the diagonal."""
-    sent, felt, agreed = np.zeros((3, len(moving)))
+    sent, felt = np.zeros((2, len(moving)))
+    agreed: Vector | float = 0.0
     for _ in range(PROBES):
-        probe = random.random(len(moving)) - 0.5
+        probe = random.random(len(moving))
+        probe -= 0.5
         probe += np.copysign(0.25, probe)
         probe *= moving
         bent = bend(probe)
-        sent += probe * probe
-        felt += bent * bent
-        agreed += probe * bent
-    separate = np.mean(_sample(agreed) ** 2 >= 0.99 * _sample(sent) * _sample(felt)) > 0.95
+        agreed += _sample(probe) * _sample(bent)
+        sent += np.square(probe, out=probe)
+        felt += np.square(bent, out=bent)
+    separate = np.mean(agreed**2 >= 0.99 * _sample(sent) * _sample(felt)) > 0.95
     return np.sqrt(felt / sent), bool(separate)
 
 
