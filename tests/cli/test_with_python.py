@@ -81,6 +81,14 @@ def test_numbers_of_a_model_from_python_may_look_like_codes_or_dates(run, save):
     assert "soon" in run("predict", "m", save("month,stamp\nsoon,20200101\nlate,20200102\n"), status=2).err
 
 
+def test_a_model_from_python_finds_its_dates_however_they_are_written(run, save):
+    days = pl.date_range(pl.date(2020, 3, 21), pl.date(2020, 3, 25), eager=True)
+    LinearRegressor().fit(pl.DataFrame({"Day": days, "y": range(5)}), "y").save("m")
+    for cell in ("2020-03-26", "26/03/2020", "20200326", "26 Mar 2020 00:00"):
+        assert run("predict", "m", save(f"day,n\n{cell},1\n")).table["prediction"][0] == pytest.approx(5)
+    assert "--date-order" in run("predict", "m", save("day,n\n03/04/2020,1\n"), status=2).err
+
+
 def test_the_numbers_of_a_model_from_python_are_found_on_standard_input(run, monkeypatch):
     table = pl.DataFrame({"month": [1, 2, 3, 4], "rush": [True, False, False, True], "y": [3, 4, 6, 9]})
     LinearRegressor().fit(table, "y").save("m")

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from downslope.cli import holdout, results, roles
-from downslope.cli.compiler import loading_compiler
+from downslope.cli.compiler import announcing_compiler, loading_compiler
 from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
 from downslope.cli.job import FAILED, Job
 from downslope.cli.outputs import check_outputs, inert, separator_for, spare_tables
@@ -34,11 +34,10 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
     check_outputs({"--out": flags.out, "--report": flags.report, "--summary": flags.summary}, data)
     spare_tables({"--out": flags.out, "--report": flags.report})
     separator_for("--summary", flags.summary)
-    with ExitStack() as stack:
-        status = stack.enter_context(Status())
-        wait_for_compiler = stack.enter_context(loading_compiler(data))
+    with Status() as status, announcing_compiler(), ExitStack() as stack:
         status.show(f"Reading {data}")
-        sheet = stack.enter_context(files.read(data, roles.file_options(flags, file_flags)))
+        with loading_compiler(data):
+            sheet = stack.enter_context(files.read(data, roles.file_options(flags, file_flags)))
         show_findings(sheet.findings)
         rows, left_out = usable(roles.assign_roles(sheet, flags))
         rows, loss, doubts = choose_loss(rows, stated)
@@ -46,7 +45,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         show_findings(found)
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
         given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
-        job = Job(rows, flags, options_for(rows, flags.model, given), status, wait_for_compiler)
+        job = Job(rows, flags, options_for(rows, flags.model, given), status)
         model, stop = _fit_and_score(job, plan)
         later = list(model.run.findings)
         model.run.findings[:0] = [*sheet.findings, *found]

@@ -1,7 +1,7 @@
 """Fitting the same options to all rows, and again without some of them."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -33,7 +33,6 @@ class Job:
     flags: FitFlags
     options: ModelOptions
     status: Status
-    wait_for_compiler: Callable[[], None]
     encoded: Problem | None = None
 
     def fit_all(self) -> Model:
@@ -104,7 +103,6 @@ class Job:
 
         kind = self.flags.model
         fit = getattr(import_module(f"downslope.models.{kind}.fitting"), f"fit_{kind}")
-        self.wait_for_compiler()
         model = fit(problem, replace(self.options, callback=watch, progress=False))
         model.options.update(callback=None, progress=None)
         return model

@@ -10,7 +10,6 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.files import Sheet
-from downslope.tables.files.names import find_columns
 from downslope.tables.files.sheet import ORIGIN
 from downslope.tables.streaming import frames
 from downslope.words import count
@@ -40,8 +39,7 @@ class Rows:
     def of(cls, sheet: Sheet, features: Sequence[str], roles: dict[str, str]) -> Self:
         names, dtypes = sheet.names, sheet.frame.collect_schema().dtypes()
         at = {name: position for position, name in enumerate(names)}  # Polars reads some names as patterns.
-        found = find_columns(features, names)  # A model from Python may spell them otherwise.
-        columns = [pl.nth(at[name]).alias(feature) for name, feature in zip(found, features, strict=True)]
+        columns = [pl.nth([at[name] for name in features])]
         for role, name in roles.items():
             column = pl.nth(at[name]).alias(role)
             columns.append(column.fill_nan(None) if dtypes[at[name]].is_float() else column)

@@ -73,7 +73,7 @@ def read_for(
 
 
 def _spellings(model: Model, roles: dict[str, str]) -> dict[str, Any] | None:
-    """Those of the fit. Of a model from Python, only the labels and which columns hold numbers are known."""
+    """Those of the fit. Of a model from Python, only the kinds and the labels are known."""
     encoding = model.encoding
     if "spellings" in model.origin:
         fitted = model.origin["spellings"]
@@ -84,8 +84,8 @@ def _spellings(model: Model, roles: dict[str, str]) -> dict[str, Any] | None:
     labels = {encoding.names[at]: list(filter(None, levels)) for at, levels in encoding.levels.items()}
     if TARGET in roles and model.classes is not None and model.classes.dtype.kind in "OU":
         labels[roles[TARGET]] = list(map(label_text, model.classes))
-    numbers = [name for name, kind in encoding.kinds().items() if kind == "number"]
-    return {name: {"kind": "number", "any_unit": True} for name in numbers} | {
+    kinds = {"number": {"kind": "number", "any_unit": True}, "date": {"kind": "date"}}
+    return {name: kinds[kind] for name, kind in encoding.kinds().items() if kind in kinds} | {
         name: {"kind": "label", "labels": each, "keep_case": True} for name, each in labels.items()
     }
 

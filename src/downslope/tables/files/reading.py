@@ -1,5 +1,6 @@
 """`read`: from a file, a folder or a pattern to a `Sheet`."""
 
+import math
 import os
 from dataclasses import replace
 from functools import cache, partial
@@ -128,13 +129,13 @@ def _interpret(grid: Grid, files: list[str], options: Options, earlier: Earlier,
 
 def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tuple[Any, Any]:
     """`Sheet.frame` and `Sheet.numbered`. Turning NaN into null copies a column, so most are spared it."""
-    floats = pl.col(pl.Float32, pl.Float64)
     if storage.large:
+        floats = pl.col(pl.Float32, pl.Float64)
         typed = typed if can_seek(typed) else storage.hold(typed)
         return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
     held = typed.collect()
     held = held.rechunk() if held.height * held.width <= MOST_JOINED_CELLS else held
-    gappy = [each.name for each in held.select(floats.is_nan().any()) if each.item()]
+    gappy = [each.name for each in held.get_columns() if each.dtype.is_float() and math.isnan(each.sum())]
     held = held.with_columns(pl.col(gappy).fill_nan(None)) if gappy else held
     held.columns = [*names.values(), ORIGIN]
-    return held.drop(ORIGIN), held
+    return held[:, :-1], held
