@@ -1,23 +1,26 @@
 """The wait for the compiler: hidden behind the reading where it can be, and otherwise announced."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 from downslope.cli.terminal import note
 from downslope.models import compiling
 
 # A file of this size will need the compiler. Loading it for a smaller one would often be a waste.
 LARGE_FILE_BYTES = 15_000_000
+# Reading svmlight imports SciPy, as the compiler does, and two threads must not do so at once.
+_PLAIN_FORMATS = (".csv", ".tsv", ".parquet")
 
 
 @contextmanager
 def loading_compiler(data: str) -> Iterator[None]:
     """Keep the encoding outside: it asks which libraries are loaded, and would find some half imported."""
+    path = Path(data)
     with ThreadPoolExecutor(1) as pool:
-        if os.path.isfile(data) and os.path.getsize(data) > LARGE_FILE_BYTES:
+        if path.suffix in _PLAIN_FORMATS and path.is_file() and path.stat().st_size > LARGE_FILE_BYTES:
             pool.submit(compiling.load_compiler)
         yield
 
