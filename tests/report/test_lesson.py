@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from downslope import InputError
+from downslope.report.figures import figure
 from downslope.report.lesson import open_page, slopes, together, write_lesson
 from downslope.report.lesson.line import own_line
-from downslope.report.steps import figure
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.DescentWarning")
 

@@ -9,7 +9,7 @@ import scipy.sparse
 from downslope import InputError, LinearClassifier, LinearRegressor, NetClassifier, NetRegressor, load
 from downslope.report import ground
 from downslope.report.model.linear import penalty
-from downslope.report.model.rows import MOST_ROWS, mean_loss, read_rows
+from downslope.report.model.rows import MOST_ROWS, mean_loss, read_rows, rows_to_measure
 from downslope.tables.parts import Part
 
 
@@ -107,10 +107,17 @@ def test_the_loss_that_is_drawn_is_the_one_that_was_descended(r, table, model):
     y = np.digitize(y, [6, 9]) if isinstance(model, LinearClassifier) else y
     weight = r.integers(0, 3, len(X))
     fitted = model.fit(X, y, weight).model_
-    block, params = read_rows(fitted, Part(X, y, weight)).block, fitted.run.point.params
+    block, params = rows_to_measure(fitted, read_rows(fitted, Part(X, y, weight))), fitted.run.point.params
     assert mean_loss(fitted, block, params) + penalty(fitted)(params) == pytest.approx(
         fitted.run.loss, rel=1e-6
     )
+
+
+def test_the_scores_are_of_the_rows_as_given_whatever_the_classes_weigh(written, r):
+    X = r.normal(size=(200, 3))
+    y = X[:, 0] + r.normal(size=200) > 1
+    model = LinearClassifier(class_weight="balanced").fit(X, y)
+    assert f"accuracy{model.score(X, y):.4g} " in written(model.report, X, y).text
 
 
 def test_an_offset_is_needed_and_used(written, r):

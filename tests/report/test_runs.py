@@ -139,17 +139,24 @@ def test_a_slow_loss_gets_a_rough_picture_or_only_its_path(written, monkeypatch,
     clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(ground, "time", clock)
     run = minimize(lambda p: p @ p, [1.0, 2.0], learning_rate=0.3, epochs=4)
-    objective = run.objective
 
     def slow(params):
         clock.now += seconds
-        return objective(params)
+        return params @ params
 
-    run.objective = slow
+    run.objective = SimpleNamespace(loss=slow)
     page = written(run.report)
     assert page.names[0] == first
     assert ("too slow" in page.text) == (first == "path")
     assert clock.now < 3
+
+
+def test_a_picture_asks_for_no_slopes(written):
+    calls = []
+    run = minimize(lambda p: calls.append(1) or math.fsum((p - 1) ** 2), np.zeros(20))
+    calls.clear()
+    grid = written(run.report)["slice"].data[0]["z"]
+    assert len(calls) < 1.1 * np.size(grid)
 
 
 def test_an_unpickled_run_shows_its_path(written, deliveries):

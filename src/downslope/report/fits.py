@@ -7,7 +7,7 @@ import numpy as np
 from downslope.report.marks import BLUE, GREY, INK, LOOKS, Look, Span, Window, dots, label, line
 from downslope.report.scene import Panel, Trace, moving
 
-MOST_CONFUSED = 10
+MOST_CONFUSED = MOST_EFFECTS = 10
 
 
 def row_dots(x: object, y: object, rows: int, look: Look = GREY, name: str = "") -> Trace:

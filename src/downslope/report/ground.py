@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -42,8 +41,7 @@ class Ground:
             return math.nan
         began = time.perf_counter()
         try:
-            with warnings.catch_warnings(action="ignore"):
-                loss = float(self.ask(params))
+            loss = float(self.ask(params))
         except Exception:  # The run never went here, so the user's function may refuse with any error at all.
             loss = math.nan
         took = time.perf_counter() - began

@@ -1,6 +1,7 @@
 """The ball on the loss: a curve for one parameter, contours for two, and a slice for more."""
 
 import math
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -29,11 +30,10 @@ def landscape(
 ) -> list[Panel]:
     """`missing` says why there is no `ground`. `curves` adds to two parameters' contours a curve for each."""
     if ground is not None:
-        try:
+        with suppress(OutOfTime), warnings.catch_warnings(action="ignore"):
             calls = ground.calls_allowed(track.params[np.argmin(track.losses)])
             return _Survey(track, plane, ground, spans(plane, track.losses, ground)).panels(calls, curves)
-        except OutOfTime:
-            missing = "The loss is too slow to measure all around the path, so only the path is drawn."
+        missing = "The loss is too slow to measure all around the path, so only the path is drawn."
     return [_bare_path(track, plane, missing)] if track.has_path else []
 
 
@@ -120,7 +120,7 @@ class _Survey:
             caption += " Blank parts are out of bounds or have no finite loss."
         axes = window.axes(*(name if plane.is_slice else label(name) for name in plane.names))
         name = "slice" if plane.is_slice else "contours"
-        return Panel(name, title, traces, axes, f"{caption} {self.ground.note}".strip())
+        return Panel(name, title, traces, axes, caption).noting(self.ground.note)
 
     def _finest_grid(self) -> np.ndarray:
         """Halve the grid's cells for as long as there is time. Each grid holds the last one's points."""

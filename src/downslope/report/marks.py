@@ -149,6 +149,10 @@ class Window:
             dots(behind["x"], behind["y"], look, 6) | behind | {"mode": "lines+markers"},
         ]
 
+    def runner(self, x: np.ndarray, y: np.ndarray, look: Look, name: str) -> list[Trace]:
+        """One of several balls on a chart, with only the line through where it has been."""
+        return [self.trail(x, y, look)[-1], self.ball(x, y, look, name)]
+
     def tangent(self, x: np.ndarray, y: np.ndarray, slope: np.ndarray) -> Trace:
         """The slope at the ball, as a stroke of the same length whatever its tilt."""
         half = 0.16 / np.hypot(1 / self.across.width, slope / self.up.width)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +22,10 @@ class Panel:
     traces: list[Trace]
     layout: dict[str, Any]
     caption: str = ""
+
+    def noting(self, *notes: str) -> Self:
+        """With those of `notes` that are not empty after its caption."""
+        return replace(self, caption=" ".join(filter(None, (self.caption, *notes))))
 
 
 @dataclass(frozen=True)

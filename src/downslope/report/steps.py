@@ -1,33 +1,11 @@
 """Each step of a run in words, with its own numbers."""
 
-from typing import Any
-
 import numpy as np
 
+from downslope.report.figures import figure, operand
 from downslope.report.track import Track
-from downslope.words import number
 
 MOST_NAMED = 3
-
-
-def figure(value: float) -> str:
-    """Two decimals, as a textbook prints them, except where those would say too little or too much."""
-    return f"{value:.2f}" if 0.99995 <= abs(value) < 1e7 else number(value)
-
-
-def literal(value: Any) -> str:
-    """A number or an array as Python code, with no exponent in the range where a beginner expects none."""
-    if not isinstance(value, int | float):
-        return f"[{', '.join(map(literal, value))}]"
-    return np.format_float_positional(value, trim="-") if 1e-7 < abs(value) < 1e-3 else f"{value:.15g}"
-
-
-def operand(value: float) -> str:
-    return f"({figure(value)})" if value < 0 else figure(value)
-
-
-def epoch_labels(epochs: list[int]) -> list[str]:
-    return [f"Epoch {epoch:,}" if epoch else "Start" for epoch in epochs]
 
 
 def sentences(track: Track, free: np.ndarray) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from downslope.descent.run import Run
+from downslope.report.scene import Panel, Scene
 
 # More frames make a smoother film and a larger file. The first epochs, where most happens, are never skipped.
 MOST_FRAMES, FIRST_FRAMES = 48, 20
@@ -42,6 +43,11 @@ class Track:
         return len(self.params) == len(self.epochs)
 
     @property
+    def result(self) -> int:
+        """The row of `params` that holds the result."""
+        return self.kept if self.has_path else 0
+
+    @property
     def losses(self) -> np.ndarray:
         """The loss at each row of `params`."""
         history = self.run.history
@@ -55,6 +61,11 @@ class Track:
         if self.run.objective is not None:
             return np.arange(self.params.shape[1])
         return np.flatnonzero(((self.params != self.params[0]) | (self.slopes != 0)).any(axis=0))
+
+    def scene(self, panels: list[Panel], sentences: list[str]) -> Scene:
+        """It plays up to the result."""
+        labels = [f"Epoch {epoch:,}" if epoch else "Start" for epoch in self.epochs]
+        return Scene(panels, labels, sentences, self.kept)
 
 
 def spread_out(epochs: list[int], kept: int) -> list[int]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from downslope.report.epochs import by_epoch, epoch_axes, loss_panel
+from downslope.report.figures import figure
 from downslope.report.fits import boundary_panel, curve_panel, row_dots
 from downslope.report.landscape import contours
 from downslope.report.lesson import examples
 from downslope.report.marks import BLUE, GREY, LOOKS, Span, Window, ball, line
-from downslope.report.scene import Panel, Scene
-from downslope.report.steps import epoch_labels, figure
+from downslope.report.scene import Panel
 from downslope.report.track import Track
 
 
@@ -22,10 +22,7 @@ def valleys() -> dict[str, Any]:
     traces = [line(grid, hills(grid))]
     for track, look in zip(tracks, LOOKS, strict=False):
         w = track.params[:, 0]
-        traces += [
-            window.trail(w, track.losses, look)[-1],
-            window.ball(w, track.losses, look, f"from {w[0]:g}"),
-        ]
+        traces += window.runner(w, track.losses, look, f"from {w[0]:g}")
     told = [
         "".join(
             f"\nFrom {each.params[0, 0]:g}: w = {each.params[epoch, 0]:.2f}, loss {each.losses[epoch]:.2f}."
@@ -34,14 +31,15 @@ def valleys() -> dict[str, Any]:
         for epoch in tracks[0].epochs
     ]
     panel = Panel("curve", "A loss with several valleys", traces, window.axes("w", "loss"))
-    scene = Scene([panel], epoch_labels(tracks[0].epochs), told, tracks[0].kept)
+    scene = tracks[0].scene([panel], told)
     return {"scene": scene, "code": examples.source(examples.valleys), "best": best}
 
 
 def race() -> dict[str, Any]:
     error, runs = examples.race()
     tracks = {name: Track.of(run) for name, run in runs.items()}
-    epochs = next(iter(tracks.values())).epochs
+    first = next(iter(tracks.values()))
+    epochs = first.epochs
     window = Window(
         *(Span.around(each, 0.2) for each in np.vstack([track.params for track in tracks.values()]).T)
     )
@@ -50,7 +48,7 @@ def race() -> dict[str, Any]:
     paths[0]["showscale"] = False  # Four names need the room.
     for (name, track), look in zip(tracks.items(), (GREY, BLUE, LOOKS[1], LOOKS[3]), strict=True):
         w, b = track.params.T
-        paths += [window.trail(w, b, look)[-1], window.ball(w, b, look, name)]
+        paths += window.runner(w, b, look, name)
         curves += [by_epoch(track.run.history.loss, look, name), ball(epochs, track.losses, look)]
     layout = epoch_axes(epochs[-1], np.concatenate([track.losses for track in tracks.values()]))
     panels = [
@@ -61,8 +59,7 @@ def race() -> dict[str, Any]:
         f"Losses: {', '.join(f'{name} {figure(run.history.loss[epoch])}' for name, run in runs.items())}."
         for epoch in epochs
     ]
-    scene = Scene(panels, epoch_labels(epochs), told, len(epochs) - 1)
-    return {"scene": scene, "code": examples.source(examples.race), "runs": runs}
+    return {"scene": first.scene(panels, told), "code": examples.source(examples.race)}
 
 
 def net() -> dict[str, Any]:
@@ -81,7 +78,7 @@ def net() -> dict[str, Any]:
         f"The loss is {figure(loss)}, and {hits} of the {len(points)} points are on the right side."
         for loss, hits in zip(track.losses, right, strict=True)
     ]
-    scene = Scene(panels, epoch_labels(track.epochs), told, track.kept)
+    scene = track.scene(panels, told)
     return {"scene": scene, "code": examples.source(examples.net), "size": track.params.shape[1]}
 
 
@@ -103,7 +100,7 @@ def held_out() -> dict[str, Any]:
         for epoch in track.epochs
     ]
     panels = [replace(fit, traces=[*rows, fit.traces[-1]]), losses]
-    scene = Scene(panels, epoch_labels(track.epochs), told, len(told) - 1)
+    scene = replace(track.scene(panels, told), rest=len(told) - 1)
     return {
         "scene": scene,
         "code": examples.source(examples.held_out),

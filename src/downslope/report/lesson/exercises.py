@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from downslope.descent.rules import gd
+from downslope.report.figures import figure
 from downslope.report.lesson.line import deliveries
-from downslope.report.steps import figure
 
 
 @dataclass(frozen=True)

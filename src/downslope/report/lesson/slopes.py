@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.run import Run
+from downslope.report.figures import figure, operand
 from downslope.report.landscape import height_span, landscape, look_of
 from downslope.report.lesson.line import Line, rounded
 from downslope.report.marks import BLUE, GREY, RED, Span, Window
 from downslope.report.marks import line as stroke
 from downslope.report.plane import along
-from downslope.report.runs import scene_of
 from downslope.report.scene import Panel, Scene, Trace
-from downslope.report.steps import epoch_labels, figure, operand, sentences
+from downslope.report.sheet import scene_of
+from downslope.report.steps import sentences
 from downslope.report.track import Track
 from downslope.words import number
 
@@ -59,7 +60,7 @@ def step(line: Line) -> dict[str, Any]:
     track = Track.of(_roll(line, rate, 10))
     panels = [line.panel(track.params), *landscape(track, along(track, W), line.ground())]
     first = f"{figure(line.start)} − {rate:g} × {operand(track.slopes[0, 0])} = {figure(track.params[1, 0])}"
-    scene = Scene(panels, epoch_labels(track.epochs), sentences(track, W), track.kept)
+    scene = track.scene(panels, sentences(track, W))
     return {"scene": scene, "rate": rate, "first": first, "slope": track.slopes[0, 0], "run": track.run}
 
 
@@ -77,7 +78,7 @@ def rates(line: Line) -> dict[str, Any]:
     for rate, look in zip(three, (GREY, BLUE, RED), strict=True):
         track, name = tracks[rate], f"rate {rate:g}"
         w, fit = track.params[:, 0], line.panel(track.params, look).traces[-1]
-        balls += [window.trail(w, track.losses, look)[-1], window.ball(w, track.losses, look, name)]
+        balls += window.runner(w, track.losses, look, name)
         lines.traces.append(fit | {"name": name, "line": fit["line"] | {"dash": look.dash}})
     told = [f"All three balls begin at w = {figure(line.start)}."]
     told += [
@@ -88,7 +89,7 @@ def rates(line: Line) -> dict[str, Any]:
         )
         for epoch in range(1, EPOCHS + 1)
     ]
-    scene = Scene([lines, _over_w(window, balls)], epoch_labels(list(range(EPOCHS + 1))), told, EPOCHS)
+    scene = tracks[three[1]].scene([lines, _over_w(window, balls)], told)
     choices = {f"{rate:g}": _one_ball(track, window, curve) for rate, track in tracks.items()}
     return {"scene": scene, "three": three, "choices": choices, "chosen": list(tracks).index(three[1])}
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from downslope.descent.run import Run
 from downslope.report.epochs import across, by_epoch, epoch_axes, on_axis
+from downslope.report.figures import figure, literal
 from downslope.report.landscape import landscape, look_of
 from downslope.report.lesson.line import Line, rounded
 from downslope.report.marks import BLUE, INK, LOOKS, ball
 from downslope.report.marks import line as stroke
 from downslope.report.plane import along
-from downslope.report.runs import scene_of
 from downslope.report.scene import Panel, Scene
-from downslope.report.steps import epoch_labels, figure, literal, sentences
+from downslope.report.sheet import scene_of
+from downslope.report.steps import sentences
 from downslope.report.track import Track
 from downslope.words import number
 
@@ -62,7 +63,7 @@ def stop(line: Line) -> dict[str, Any]:
         for loss, slopes in zip(track.losses, track.slopes, strict=True)
     ]
     panels = [line.panel(track.params), Panel("slopes", "The slopes by epoch", traces, layout)]
-    scene = Scene(panels, epoch_labels(track.epochs), told, track.kept)
+    scene = track.scene(panels, told)
     return {"scene": scene, "line": line, "rate": rate, "tolerance": tolerance, "run": run}
 
 
@@ -74,4 +75,4 @@ def _scene(line: Line, run: Run) -> Scene:
     track = Track.of(run)
     from_above = landscape(track, along(track, BOTH), line.ground(), curves=False)
     panels = [line.panel(track.params, look_of(track)), *from_above]
-    return Scene(panels, epoch_labels(track.epochs), sentences(track, BOTH), track.kept, run)
+    return replace(track.scene(panels, sentences(track, BOTH)), outcome=run)

@@ -7,13 +7,12 @@ import numpy as np
 
 from downslope.descent.point import Vector
 from downslope.models.linear.model import LinearModel
-from downslope.report.fits import effects_panel
+from downslope.report.fits import MOST_EFFECTS, effects_panel
 from downslope.report.plane import Plane, along, through
-from downslope.report.runs import MOST_LISTED, Table
 from downslope.report.scene import Panel
+from downslope.report.sheet import MOST_LISTED, Table
 from downslope.report.track import Track
 
-MOST_EFFECTS = 10
 OFF_CENTRE = 3  # Spreads between a column's mean and zero, past which its valley is too narrow to draw.
 
 
@@ -74,8 +73,8 @@ def effects(model: LinearModel, track: Track, target: str) -> list[Panel]:
     caption = "For one standard deviation more of a number, a flag switched on, or a level against its base."
     if model.classes is not None and len(model.classes) == 2:
         caption += f" The odds are those of {target} = {model.classes[1]}."
-    axis, kept = f"change in {changed[model.loss.link]}", min(track.kept, len(sizes) - 1)
-    return [effects_panel([model.names.name(at) for at in largest], sizes, kept, axis, caption)]
+    axis = f"change in {changed[model.loss.link]}"
+    return [effects_panel([model.names.name(at) for at in largest], sizes, track.result, axis, caption)]
 
 
 def coefficients(model: LinearModel) -> Table:

@@ -9,7 +9,6 @@ from downslope.models.model import likeliest
 from downslope.report import fits
 from downslope.report.landscape import look_of
 from downslope.report.marks import LOOKS, Span
-from downslope.report.model.linear import MOST_EFFECTS
 from downslope.report.model.rows import Rows, rows_to_measure
 from downslope.report.scene import Panel
 from downslope.report.track import Track
@@ -33,14 +32,8 @@ def fit_panel(model: Any, track: Track, rows: Rows) -> Panel:
         panel = fits.confusion_panel(block.target.astype(np.intp), guesses, classes)
     else:
         predicted = np.array([model.loss.mean(model.at(params).raw(block)) for params in track.params])
-        kept = min(track.kept, len(predicted) - 1)
-        panel = fits.actual_panel(block.target, predicted, kept, rows.target, look_of(track))
-    notes = [
-        panel.caption,
-        rows.note(block, "It shows"),
-        "" if track.has_path else "This is the final model.",
-    ]
-    return replace(panel, caption=" ".join(filter(None, notes)))
+        panel = fits.actual_panel(block.target, predicted, track.result, rows.target, look_of(track))
+    return panel.noting(rows.note(block, "It shows"), "" if track.has_path else "This is the final model.")
 
 
 def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
@@ -50,11 +43,8 @@ def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
         return []
     names = [encoding.names[at] for at in (*encoding.number_positions, *encoding.levels)]
     parts = {"numbers": _dense(block), "codes": block.codes}
-    order, usual, sizes = (
-        np.random.default_rng(0).permutation(len(block)),
-        model.loss.mean(model.raw(block)),
-        [],
-    )
+    order = np.random.default_rng(0).permutation(len(block))
+    usual, sizes = model.loss.mean(model.raw(block)), []
     for part, whole in parts.items():
         for column in range(whole.shape[1]):
             cells: Any = whole.copy()
@@ -62,7 +52,7 @@ def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
             shuffled = replace(block, **{part: cells})
             change = np.abs(model.loss.mean(model.raw(shuffled)) - usual)
             sizes.append(change.mean() if change.ndim == 1 else change.sum(axis=1).mean() / 2)
-    largest = np.argsort(sizes)[::-1][:MOST_EFFECTS]
+    largest = np.argsort(sizes)[::-1][: fits.MOST_EFFECTS]
     axis = f"mean change in the {'prediction' if model.classes is None else 'probability'}"
     caption = f"When that column's cells are shuffled among {len(block):,} rows, in the final model."
     return [
@@ -95,9 +85,7 @@ def _over_features(model: Any, track: Track, block: Block, classes: list[str], t
         )
     for axis, is_date in zip(("xaxis", "yaxis"), are_dates, strict=False):
         panel.layout[axis]["type"] = "date" if is_date else "linear"
-    if np.isnan(cells).any():
-        panel = replace(panel, caption=f"{panel.caption} Rows with a missing cell are not drawn.".strip())
-    return panel
+    return panel.noting("Rows with a missing cell are not drawn.") if np.isnan(cells).any() else panel
 
 
 def _dense(block: Block) -> np.ndarray:

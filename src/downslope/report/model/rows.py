@@ -23,11 +23,12 @@ WORK = 600_000
 
 @dataclass(frozen=True)
 class Rows:
-    """`block` holds some of the `total` rows that were given."""
+    """`block` holds some of the `total` rows that were given. `factors` weigh the classes in the loss."""
 
     block: Block
     total: int
     target: str
+    factors: np.ndarray | None
 
     def at_most(self, most: int) -> Block:
         """The same random rows every time."""
@@ -51,16 +52,15 @@ def read_rows(model: Model, whole: Part) -> Rows:
     found, draw = locate(whole), partial(_draw, model.encoder)
     with Threads(model.options.get("n_jobs")) as threads:
         drawn = draw(found) if isinstance(found, Part) else reduce(_merged, found.map_parts(draw, threads))
-    block = drawn.block
+    block, factors = drawn.block, None
     if not len(block):
         raise InputError("X has no rows that count. Give the report some, or leave X and y out.")
     if model.classes is not None and (class_weight := model.options.get("class_weight")) is not None:
         totals = np.where(drawn.totals > 0, drawn.totals, 1.0)
         factors = class_factors(class_weight, model.classes, totals)
-        block = replace(block, weight=factors[block.target.astype(np.intp)] * block.weights)
     name = whole.y if isinstance(whole.y, str) else getattr(whole.y, "name", None)
     name = None if hasattr(whole.y, "numblocks") else name  # A Dask array's name is only a hash.
-    return Rows(block, drawn.rows, target_name(model, name))
+    return Rows(block, drawn.rows, target_name(model, name), factors)
 
 
 def target_name(model: Model, given: object = None) -> str:
@@ -68,12 +68,16 @@ def target_name(model: Model, given: object = None) -> str:
 
 
 def rows_to_measure(model: Model, rows: Rows) -> Block:
+    """As many as a landscape can afford, weighted as they are in the loss."""
     block, outputs = rows.block, model.loss.outputs
     # A net multiplies whole matrices, about sixty times as fast for each number as a loss is taken.
     each = model.run.point.params.size / 60
     if model.kind == "linear":
         each = outputs * (10 + block.cells / len(block))
-    return rows.at_most(max(FEWEST_ROWS, int(WORK / each)))
+    block = rows.at_most(max(FEWEST_ROWS, int(WORK / each)))
+    if rows.factors is None:
+        return block
+    return replace(block, weight=rows.factors[block.target.astype(np.intp)] * block.weights)
 
 
 def mean_loss(model: Any, block: Block, params: Vector) -> float:

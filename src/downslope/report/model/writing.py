@@ -19,7 +19,7 @@ from downslope.report.model.pictures import fit_panel, shuffled_effects
 from downslope.report.model.rows import Rows, mean_loss, read_rows, rows_to_measure, target_name
 from downslope.report.page import write_page
 from downslope.report.plane import through
-from downslope.report.runs import MOST_LISTED, Table, report_page, scene_of
+from downslope.report.sheet import MOST_LISTED, Table, first_of, report_page, scene_of
 from downslope.report.track import Track
 from downslope.tables.parts import Part
 from downslope.words import count, listing, number
@@ -94,10 +94,8 @@ def _columns(model: Model) -> Table:
     kinds = dict.fromkeys(encoding.dates, "date") | dict.fromkeys(encoding.ignored, "ignored")
     kinds |= {at: f"category, {count(len(levels), 'level')}" for at, levels in encoding.levels.items()}
     rows = [(name, kinds.get(at, "number")) for at, name in enumerate(encoding.names[:MOST_LISTED])]
-    notes = [f"The first {MOST_LISTED} of {len(encoding.names):,}."] * (len(encoding.names) > MOST_LISTED)
-    if model.classes is not None:
-        notes.append(f"The classes are {listing(model.classes, 12)}.")
-    return Table("Columns", rows, " ".join(notes))
+    classes = "" if model.classes is None else f" The classes are {listing(model.classes, 12)}."
+    return Table("Columns", rows, f"{first_of(len(encoding.names))}{classes}".strip())
 
 
 def _scores(model: Model, rows: Rows) -> Table:
