@@ -71,6 +71,7 @@ def test_slopes_match_nudges(loss, activation, r):
         {"dropout": 0.3, "loss": "four classes"},
         {"loss": "huber", "hidden_layer_sizes": ()},
         {"X": scipy.sparse.random_array((ROWS, 600), density=0.02, rng=0), "categories": [3]},
+        {"hidden_layer_sizes": (32, 64, 48, 32), "activation": "tanh"},  # Shapes for the tiles.
         {"method": "gd", "weight_decay": 0.1, "members": 1},
         {"method": "momentum", "learning_rate": 0.01},
         {"method": "adam", "learning_rate": 0.01, "activation": "tanh"},

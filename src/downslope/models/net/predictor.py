@@ -19,7 +19,8 @@ from downslope.tables.encoding import Encoding
 
 # Numbers in one layer of one piece of rows, over all members. Larger pieces fall out of the cache.
 PIECE_NUMBERS = 130_000
-COMPILED_PIECE_ROWS = 1536  # The kernel takes a piece a batch at a time. More would leave a thread idle.
+# The kernel takes a piece a batch at a time. Larger pieces would leave a thread idle, or take much memory.
+COMPILED_PIECE_ROWS, COMPILED_PIECE_NUMBERS = 1536, 2_000_000
 THREADED_PIECES = 16  # Fewer are done before threads would have started.
 # A net up to this size predicts in float64, which costs it little, and spares its users float32's round-off.
 SMALL_WEIGHTS = 50_000
@@ -44,7 +45,7 @@ class Predictor:
             first, rows = piece.first_row - block.first_row, self.scaler.scale(piece, self.encoding)
             outputs[:, first : first + len(piece)] = np.add.reduce(by_members(rows)).T
 
-        pieces = list(block.pieces(COMPILED_PIECE_ROWS if is_compiled else self._piece_rows))
+        pieces = list(block.pieces(self._compiled_piece_rows if is_compiled else self._piece_rows))
         if is_compiled or len(pieces) >= THREADED_PIECES:
             with Threads(n_jobs) as threads:
                 list(threads.map(fill, pieces))
@@ -80,6 +81,10 @@ class Predictor:
     @cached_property
     def _piece_rows(self) -> int:
         return max(64, PIECE_NUMBERS // (self.architecture.members * max(self.architecture.widths[1:])))
+
+    @property
+    def _compiled_piece_rows(self) -> int:
+        return min(COMPILED_PIECE_ROWS, 64 + COMPILED_PIECE_NUMBERS // self.scaler.numbers)
 
     @cached_property
     def _weights(self) -> Weights:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from downslope.models.net import activations
+from downslope.models.net.kernel.products import times, times_turned, turned_times
 from downslope.models.net.kernel.ramps import add_ramps, blame_ramps
 from downslope.models.net.kernel.rows import add_row, set_row
 from downslope.models.net.kernel.state import Member, Net, Table, clear, grid
@@ -13,19 +12,19 @@ from downslope.models.net.plan import mask_place
 
 def forward(net: Net, table: Table, member: Member, rows: Any, seed: Any) -> None:
     count, layers, inputs = len(rows), len(net.widths) - 1, table.numbers.shape[1]
-    below = grid(member.values[0], 0, count, inputs)
+    below = grid(member.inputs, 0, count, inputs)
     for i in range(count):
         set_row(below, i * inputs, table.numbers, rows[i] * inputs, 1, inputs)
     for layer in range(layers):
         width = net.widths[layer + 1]
         sums = grid(member.values[layer + 1], 0, count, width)
-        np.dot(below, grid(member.params, net.starts[2 * layer + 1], below.shape[1], width), sums)
-        bias = net.starts[2 * layer + 2]
-        for i in range(count):
-            add_row(sums, i * width, member.params, bias, 1, width)
+        times(below, grid(member.params, net.starts[2 * layer + 1], below.shape[1], width), sums)
+        set_row(member.shift, 0, member.params, net.starts[2 * layer + 2], 1, width)
         if layer == 0:
             add_ramps(net, member, below, sums)
             _add_embeddings(table, member.params, rows, sums)
+        for i in range(count):
+            add_row(sums, i * width, member.shift, 0, 1, width)
         if layer < layers - 1:
             _activate(net.activation_kind, member.values[layer + 1], member.gates[layer + 1], count * width)
             if seed >= 0:
@@ -72,14 +71,16 @@ def backward(net: Net, table: Table, member: Member, rows: Any) -> None:
     for layer in range(len(net.widths) - 2, -1, -1):
         inputs, width = net.widths[layer] if layer else table.numbers.shape[1], net.widths[layer + 1]
         blame = grid(member.gates[layer + 1], 0, count, width)
-        below = grid(member.values[layer], 0, count, inputs)
-        np.dot(below.T, blame, grid(member.slope, net.starts[2 * layer + 1], inputs, width))
+        below = grid(member.values[layer] if layer else member.inputs, 0, count, inputs)
+        turned_times(below, blame, grid(member.slope, net.starts[2 * layer + 1], inputs, width))
         bias = net.starts[2 * layer + 2]
         clear(member.slope, bias, width)
         for i in range(count):
             add_row(member.slope, bias, blame, i * width, 1, width)
         if layer:
-            np.dot(blame, grid(member.params, net.starts[2 * layer + 1], inputs, width).T, below)
+            times_turned(
+                blame, grid(member.params, net.starts[2 * layer + 1], inputs, width), below, member.spare
+            )
             gates, passed = member.gates[layer], member.values[layer]
             for at in range(count * inputs):
                 gates[at] *= passed[at]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.models.buffers import aligned
+from downslope.models.net.kernel.products import MOST_WIDTH
 
 # Added to every slope. Without it, the memories of a dead unit decay into subnormal numbers, which are slow.
 TRACE = np.float32(1e-16)
@@ -60,8 +61,9 @@ class Job(NamedTuple):
 class Member(NamedTuple):
     """A member's flat vectors, and then its room to work in.
 
-    `values` and `gates` have a row for each layer. `stands` and `shares` (numbers, rows) say on which ramp
-    each number stands, and how far up. `is_due` marks the embeddings that the batch used.
+    `values` and `gates` have a row for each layer after the `inputs`, from row 1 on. `shift` is what a layer
+    adds to every row, and `spare` holds a matrix that is turned. `stands` and `shares` (numbers, rows) say
+    on which ramp each number stands, and how far up. `is_due` marks the embeddings that the batch used.
     """
 
     params: np.ndarray
@@ -69,8 +71,11 @@ class Member(NamedTuple):
     mean: np.ndarray
     square: np.ndarray
     average: np.ndarray
+    inputs: np.ndarray
     values: np.ndarray
     gates: np.ndarray
+    shift: np.ndarray
+    spare: np.ndarray
     totals: np.ndarray
     stands: np.ndarray
     shares: np.ndarray
@@ -79,15 +84,18 @@ class Member(NamedTuple):
 
 def new_room(net: Net, table: Table, rows: Any) -> Any:
     """The last fields of a `Member`, for batches of up to `rows`."""
-    layers, widest, columns, most_ramps = len(net.widths), table.numbers.shape[1], len(net.ramp_starts) - 1, 0
+    layers, columns, widest, most_ramps = len(net.widths), len(net.ramp_starts) - 1, 0, 0
     for layer in range(1, layers):
         widest = max(widest, net.widths[layer])
     for column in range(columns):
         most_ramps = max(most_ramps, net.ramp_starts[column + 1] - net.ramp_starts[column])
     return (
+        aligned(1, rows * table.numbers.shape[1], np.float32)[0],
         aligned(layers, rows * widest, np.float32),
         aligned(layers, rows * widest, np.float32),
-        aligned(1, most_ramps * net.widths[1], np.float32)[0],
+        aligned(1, widest, np.float32)[0],
+        aligned(1, widest * min(widest, MOST_WIDTH), np.float32)[0],
+        aligned(1, (most_ramps + 1) * net.widths[1], np.float32)[0],
         np.empty((columns, rows), np.int32),
         np.empty((columns, rows), np.float32),
         np.zeros(net.starts[1] // net.widths[1], np.bool_),

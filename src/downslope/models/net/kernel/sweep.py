@@ -11,7 +11,7 @@ from downslope.models import losses
 from downslope.models.buffers import aligned
 from downslope.models.compiling import compiled
 from downslope.models.net import activations, plan
-from downslope.models.net.kernel import blame, layers, ramps, rows, state, steps
+from downslope.models.net.kernel import blame, layers, products, ramps, rows, state, steps
 from downslope.models.net.kernel.state import Job, Net, Table
 
 PREDICT, FIND_SLOPE, LEARN = range(3)
@@ -43,7 +43,7 @@ def compiled_sweep() -> Any:
     """Listing a function lets the kernel call it, and makes the cached kernel depend on its file."""
     own = [
         function
-        for module in (state, rows, layers, ramps, blame, steps)
+        for module in (state, rows, products, layers, ramps, blame, steps)
         for function in vars(module).values()
         if isfunction(function) and function.__module__ == module.__name__
     ]
