@@ -5,7 +5,7 @@ way for array code to fail on a GPU. It says nothing of speed, or of functions t
 """
 
 import sys
-from types import SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -94,6 +94,21 @@ class StandIn:
         return _on_device(found) if callable(found) and not isinstance(found, type | np.ufunc) else found
 
 
+def _raw_kernel(function):
+    """Runs a kernel as a grid of one thread, which then takes every job in turn."""
+    import numba
+
+    one_thread = ModuleType("jit")
+    one_thread.grid, one_thread.gridsize = numba.njit(lambda _: 0), numba.njit(lambda _: 1)
+    run = numba.njit(
+        FunctionType(function.__code__, function.__globals__ | {"jit": one_thread}), boundscheck=True
+    )
+    return lambda blocks, threads, arguments: run(*_unwrap(arguments))
+
+
+STAND_IN = StandIn()
+
+
 @pytest.fixture
 def cupy(monkeypatch):
     try:
@@ -101,5 +116,7 @@ def cupy(monkeypatch):
 
         cupy.cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError):
-        monkeypatch.setitem(sys.modules, "cupy", StandIn())
+        monkeypatch.setitem(sys.modules, "cupy", STAND_IN)
+        jit = SimpleNamespace(rawkernel=lambda mode: _raw_kernel)
+        monkeypatch.setitem(sys.modules, "cupyx", SimpleNamespace(jit=jit))
     return sys.modules["cupy"]

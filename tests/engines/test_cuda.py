@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from gpu_stand_in import DeviceArray
 from numpy.testing import assert_allclose
 
 from downslope import InputError, LinearClassifier, LinearRegressor, load
@@ -39,6 +40,21 @@ def test_separable_classes_with_other_options(options, cupy, r):
     X = r.normal(size=(300, 3))
     on_cpu = LinearClassifier(**options).fit(X, X[:, 0] > 0).coef_
     assert_allclose(LinearClassifier(**options).fit(cupy.asarray(X), X[:, 0] > 0).coef_, on_cpu, atol=1e-6)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "log"])
+def test_no_row_leaves_the_card(loss, order, cupy, r, monkeypatch):
+    X = np.asarray(r.normal(50, 2, (70_001, 6)), np.float32, order)
+    y = draw(loss, (X[:, 0] - 50) / 3, r) + (r.normal(size=len(X)) if loss == "huber" else 0)
+    model = LinearClassifier() if loss == "log" else LinearRegressor(loss)
+    on_cpu, fetched = model.fit(X, y).coef_, []
+    if cupy.ndarray is DeviceArray:  # CuPy's own type cannot be watched.
+        get = DeviceArray.get
+        monkeypatch.setattr(cupy.ndarray, "get", lambda array: fetched.append(array.size) or get(array))
+    assert_allclose(model.fit(cupy.asarray(X), cupy.asarray(y)).coef_, on_cpu, atol=1e-6)
+    assert model.run_.settings["sample_rows"]
+    assert max(fetched, default=0) < 100
 
 
 def test_refusals(cupy):

@@ -1,8 +1,8 @@
-"""Rows on a GPU. The work is the same array code that runs on NumPy for small tables."""
+"""Rows on a GPU. The work is array code, as for a small table on NumPy."""
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Self
 
@@ -42,11 +42,7 @@ class CudaEngine:
                 "On a GPU the linear models take only dense numbers, but X is sparse or has categories. "
                 "Leave device out: such tables need few operations for each row, so the CPU suits them."
             )
-        cupy, table = array_module("cuda"), weighted_rows(table)
-        parts = {name: getattr(table, name) for name in ("numbers", "target", "weight", "offset")}
-        return cls(
-            replace(table, **{name: cupy.asarray(part) for name, part in parts.items() if part is not None})
-        )
+        return cls(weighted_rows(table).moved(array_module("cuda").asarray))
 
     @property
     def rows(self) -> int:

@@ -177,9 +177,9 @@ class Loss:
         if self.has_classes and (self.outputs > 1 or weight is not None):
             return np.bincount(target.astype(np.intp), weight, max(2, self.outputs))
         if self.has_classes:
-            return np.array([len(target) - (second := target.sum()), second])
+            return np.array([len(target) - (second := float(target.sum())), second])
         if weight is None:
-            return np.array([len(target), target.sum()])
+            return np.array([len(target), float(target.sum())])
         return np.array([weight.sum(), (weight * target).sum()])
 
     def total_weight(self, totals: np.ndarray) -> float:

@@ -108,14 +108,15 @@ def pose(
             return _pose_parts(part, tallies, loss, class_weight, whole.offset is not None)
     inputs = read_rows(part.X, may_stay_on_gpu)
     weight, classes = read_weights(part.weight, inputs.rows), None
+    stays = is_on_gpu(inputs.matrix) and weight is None and class_weight is None
     if loss is None:
-        classes, target = read_classes(part.y, inputs.rows, weight)
+        classes, target = read_classes(part.y, inputs.rows, weight, stays)
         loss = log_loss(len(classes))
         if class_weight is not None:
             factors = class_factors(class_weight, classes, loss.totals(target, weight))
             weight = factors[target.astype(np.intp)] * (1.0 if weight is None else weight)
     else:
-        target = read_numbers("The target", part.y, inputs.rows)
+        target = read_numbers("The target", part.y, inputs.rows, stays)
         loss.check_target(target, weight)
     if inputs.columns:
         with Threads(n_jobs) as threads:

@@ -1,7 +1,7 @@
 """Encoded rows: the unit that engines hand out and models add up."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -75,6 +75,11 @@ class Block:
     def kept(self) -> dict[str, Any]:
         """For whatever a model has made of these rows, and wants again in its next pass."""
         return {}
+
+    def moved(self, move: Callable[[Any], Any]) -> "Block":
+        """The same dense rows on another device, to which `move` takes an array."""
+        parts = {name: getattr(self, name) for name in ("numbers", "codes", "target", "weight", "offset")}
+        return replace(self, **{name: move(part) for name, part in parts.items() if part is not None})
 
     def pieces(self, rows: int) -> Iterator["Block"]:
         """Views of at most `rows` rows each."""

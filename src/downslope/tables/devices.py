@@ -1,6 +1,7 @@
 """Telling arrays on a GPU from those in main memory, without importing CuPy or torch."""
 
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ def module_of(array: Any) -> Any:
 def beside(array: Any, other: Any) -> Any:
     """`array` on the device that `other` is on."""
     return array if isinstance(other, np.ndarray) else module_of(other).asarray(array)
+
+
+def as_cupy(array: Any) -> Any:
+    """A CUDA tensor, or any other array on a GPU, as CuPy's, with no copy."""
+    return import_module("cupy").asarray(array.detach() if hasattr(array, "detach") else array)
 
 
 def to_host(array: Any) -> Any:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.cells import Cells, TableColumns, as_array, column_cells, is_from, table_columns
-from downslope.tables.devices import is_on_gpu, to_host
+from downslope.tables.devices import as_cupy, is_on_gpu, to_host
 from downslope.tables.sparse import SparseRows
 from downslope.words import listing
 
@@ -76,7 +75,7 @@ def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
         return X
     if is_on_gpu(X):
         if may_stay_on_gpu and X.ndim == 2 and "float" in str(X.dtype):
-            return _matrix_inputs(import_module("cupy").asarray(X.detach() if hasattr(X, "detach") else X))
+            return _matrix_inputs(as_cupy(X))
         X = to_host(X)
     if is_from("scipy.sparse", "sparray", X) or is_from("scipy.sparse", "spmatrix", X):
         _check_array(X)

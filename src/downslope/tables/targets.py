@@ -9,16 +9,16 @@ import numpy as np
 
 from downslope.errors import InputError, nearest
 from downslope.tables.cells import Cells, Labels, Numbers, as_labels, column_cells, label_text
-from downslope.tables.devices import to_host
+from downslope.tables.devices import as_cupy, is_on_gpu, to_host
 from downslope.words import count, listing
 
 MOST_CLASSES = 1000
 _first_row: ContextVar[int | None] = ContextVar("first_row", default=None)
 
 
-def read_numbers(name: str, values: Any, rows: int) -> np.ndarray:
+def read_numbers(name: str, values: Any, rows: int, may_stay_on_gpu: bool = False) -> np.ndarray:
     """One finite float64 for each row."""
-    cells = _cells(name, values, rows)
+    cells = _cells(name, values, rows, may_stay_on_gpu)
     if isinstance(cells, Labels):
         try:
             numbers = np.array([*cells.distinct, np.nan], dtype=np.float64)[cells.codes]
@@ -27,7 +27,7 @@ def read_numbers(name: str, values: Any, rows: int) -> np.ndarray:
                 f"{name} must hold numbers, but has text, such as {listing(cells.distinct[:3])}."
             ) from None
     else:
-        numbers = np.ascontiguousarray(cells.values, dtype=np.float64)
+        numbers = cells.values.astype(np.float64, "C", copy=False)
     if not np.isfinite(numbers).all():
         refuse_rows(np.isnan(numbers), f"{name} is missing (NaN)")
         refuse_rows(np.isinf(numbers), f"{name} is infinite")
@@ -44,9 +44,11 @@ def read_weights(values: Any, rows: int, may_be_idle: bool = False) -> np.ndarra
     return weight
 
 
-def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def read_classes(
+    values: Any, rows: int, weight: np.ndarray | None = None, may_stay_on_gpu: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
-    cells = _cells("The target", values, rows)
+    cells = _cells("The target", values, rows, may_stay_on_gpu)
     if isinstance(cells, Numbers) and rows and not cells.are_dates and (weight is None or weight.all()):
         low, high = (
             cells.values.min(),
@@ -56,7 +58,8 @@ def read_classes(values: Any, rows: int, weight: np.ndarray | None = None) -> tu
             -np.inf < low < high < np.inf
             and ((cells.values == low) | (is_high := cells.values == high)).all()
         ):
-            return np.array([low, high]), is_high.astype(np.float64)
+            return np.array([to_host(low), to_host(high)]), is_high.astype(np.float64)
+        cells = Numbers(to_host(cells.values))
     labels = _labels(cells)
     distinct: Any = labels.distinct
     present = np.bincount(labels.codes, weight).nonzero()[0]
@@ -137,9 +140,11 @@ def counting_from(first_row: int) -> Iterator[None]:
         _first_row.reset(token)
 
 
-def _cells(name: str, values: Any, rows: int) -> Cells:
+def _cells(name: str, values: Any, rows: int, may_stay_on_gpu: bool = False) -> Cells:
     if values is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
+    if may_stay_on_gpu and is_on_gpu(values) and tuple(values.shape) == (rows,):
+        return Numbers(as_cupy(values))
     values = to_host(values)
     if not hasattr(values, "shape"):
         array = np.asarray(values)

@@ -17,6 +17,7 @@ from downslope.models.linear.blending import blend
 from downslope.models.linear.fitting import fit_linear
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.sampling import Sampler
 from downslope.models.linear.survey import Surveyor
 from downslope.models.losses import Loss, log_loss
 from downslope.models.problem import Problem, read_rows
@@ -119,8 +120,9 @@ class Arrivals:
         """About one row for each `row_weight` of weight, favouring those that tell most."""
         self.draws += 1
         compiled = self.options.compiles(self.seen * block.cells // (10 * len(block)), False)
+        totals = np.maximum(self.totals, 1e-300)
         surveyor = Surveyor(
-            loss, np.maximum(self.totals, 1e-300), compiled, 1.0, self.row_weight, self.draws, False
+            loss, totals, compiled, Sampler(loss, totals, 1 / self.row_weight, False, self.draws)
         )
         with np.errstate(all="ignore"):
             return surveyor(block).sample

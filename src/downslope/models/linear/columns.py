@@ -7,8 +7,8 @@ import numpy as np
 
 from downslope.descent.run import Finding
 from downslope.errors import InputError
+from downslope.models.linear.facts import Facts
 from downslope.models.linear.names import Coefficients
-from downslope.models.linear.survey import Facts
 from downslope.words import listing
 
 # Squares of a column must stay inside float64.

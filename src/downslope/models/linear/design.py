@@ -143,6 +143,11 @@ def kernels() -> Any:
     return import_module("downslope.models.linear.kernels")
 
 
+def card() -> Any:
+    """The kernels for a GPU, imported on first use."""
+    return import_module("downslope.models.linear.card")
+
+
 def in_lanes(rows: Any) -> np.ndarray:
     """A copy that is padded and aligned like a tile."""
     from downslope.models.linear.tiles import aligned  # It imports Numba.

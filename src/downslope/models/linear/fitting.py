@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 
 from downslope.descent.point import Vector
-from downslope.descent.run import Run
+from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.engines.threads import Threads
 from downslope.models.linear.automatic import EXACT_ROWS, descend_automatically
@@ -65,38 +65,40 @@ def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tupl
 
 def _descend(setup: Setup, penalty: Penalty) -> tuple[Run, Surface, Penalty]:
     """Descend; and again with a penalty on everything, if the default one turns out to leave no bottom."""
-    if setup.options.alpha is None:
+    options = setup.options
+    if options.alpha is None:
         setup = replace(setup, units=setup.units.loosen_bases(penalty.penalised, setup.columns.mean))
     surface = setup.surface(penalty)
-    options, can_run_off = setup.options, surface.loss.can_separate and not penalty.covers(setup.units)
-    run = runaway = None
-    if not options.textbook:
+    can_run_off = surface.loss.can_separate and not penalty.covers(setup.units)
+    if options.textbook:
+        run, runaway = None, _find_runaway(setup, penalty) if can_run_off else None
+    else:
         run, runaway = descend_automatically(setup, surface, can_run_off)
-    elif can_run_off and setup.engine.rows <= EXACT_ROWS:  # No textbook rule can tell by itself.
-        runaway = _find_runaway(setup, penalty)
-    is_remedied = options.alpha is None and options.learning_rate is None
-    finding = None if runaway is None else separable_finding(setup.units, runaway, surface.loss, is_remedied)
-    if finding and is_remedied:
-        return _descend(setup, penalty.everywhere(finding))
+    if runaway is not None and options.alpha is None and options.learning_rate is None:
+        return _descend(
+            setup, penalty.everywhere(separable_finding(setup.units, runaway, surface.loss, True))
+        )
     if run is None:
         from downslope.models.linear.textbook import descend_by_rule
 
         run = descend_by_rule(setup, surface)
-    if finding:  # With no bottom, no rate is too small; and the epochs that were asked for are no fault.
-        run.findings = [
-            each for each in run.findings if each.kind not in ("rate_too_small", "stalled", "budget")
-        ]
-        run.findings.append(replace(finding, fault=not (options.textbook and options.epochs)))
+    if runaway is not None:
+        _tell_of_no_bottom(run, separable_finding(setup.units, runaway, surface.loss, False), options)
     return run, surface, penalty
 
 
+def _tell_of_no_bottom(run: Run, finding: Finding, options: LinearOptions) -> None:
+    """With no bottom, no rate is too small; and the epochs that were asked for are no fault."""
+    run.findings = [each for each in run.findings if each.kind not in ("rate_too_small", "stalled", "budget")]
+    run.findings.append(replace(finding, fault=not (options.textbook and options.epochs)))
+
+
 def _find_runaway(setup: Setup, penalty: Penalty) -> Vector | None:
-    """Try the default descent, unwatched and in its own units."""
-    options, columns, units = (
-        replace(setup.options, **vars(Settings(progress=False))),
-        setup.columns,
-        setup.units,
-    )
+    """No textbook rule can tell by itself, so the default descent tries, unwatched and in its own units."""
+    if setup.engine.rows > EXACT_ROWS:
+        return None
+    options = replace(setup.options, **vars(Settings(progress=False)))
+    columns, units = setup.columns, setup.units
     own = choose_units(columns, units.names, setup.survey.dense_numbers, options, units.design.compiled)
     trial = replace(
         setup, options=options, units=replace(own, free=units.free, loose_bases=units.loose_bases)

@@ -9,9 +9,9 @@ from downslope.engines.memory import MemoryEngine
 from downslope.models.linear.curvature import SINGLE_WEAK, WEAK, Basis
 from downslope.models.linear.gram import Partition
 from downslope.models.linear.measure import Effort, Measure
+from downslope.models.linear.sampling import SINGLE_WIDTH
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
-from downslope.models.linear.survey import SINGLE_WIDTH
 from downslope.models.linear.terrain import LinearTerrain
 from downslope.models.losses import squared
 

@@ -17,6 +17,7 @@ from downslope.models.linear.held import HeldSurface, can_hold
 from downslope.models.linear.names import Coefficients
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty
+from downslope.models.linear.sampling import Sampler
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.survey import Survey, Surveyor
 from downslope.models.linear.units import Units, choose_units
@@ -48,34 +49,31 @@ class Setup:
     @classmethod
     def prepare(cls, problem: Problem, options: LinearOptions, engine: Engine, threads: Threads) -> Self:
         loss, encoding = problem.loss, problem.encoding
-        coefficients = loss.outputs * (1 + len(encoding.number_positions) + encoding.slot_starts[-1])
-        if coefficients > MOST_COEFFICIENTS:
-            raise InputError(
-                f"The model would have {coefficients:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
-                "Drop a column with many levels, or group the classes."
-            )
+        coefficients = _count_coefficients(problem)
         if coefficients > BLAS_WAKES:
             threads.start()
         is_sparse = bool(encoding.levels) or engine.cells < engine.rows * len(encoding.number_positions)
-        compiled = options.compiles(engine.cells * loss.outputs, is_sparse) and not isinstance(
-            engine, CudaEngine
-        )
-        is_held = isinstance(engine, MemoryEngine) and not compiled and not options.textbook
-        is_held = is_held and can_hold(engine.rows, coefficients)
-        if is_held:
+        is_on_cpu = not isinstance(engine, CudaEngine)
+        compiled = is_on_cpu and options.compiles(engine.cells * loss.outputs, is_sparse)
+        is_held = isinstance(engine, MemoryEngine) and not (compiled or options.textbook)
+        if is_held := is_held and can_hold(engine.rows, coefficients):
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
-        is_one_measure = loss.row is squared and not options.textbook and not is_sparse
-        is_one_measure = is_one_measure and compiled and coefficients <= ONE_MEASURE_WIDTH
-        share = 0.0 if is_held or is_one_measure else _sample_rows(engine.rows, coefficients) / engine.rows
-        mean_weight = loss.total_weight(problem.totals) / engine.rows
-        survey = Surveyor(loss, problem.totals, compiled, share, mean_weight, is_held=is_held).survey(engine)
+        is_one_measure = compiled and loss.row is squared and not (options.textbook or is_sparse)
+        needs_sample = not (is_held or (is_one_measure and coefficients <= ONE_MEASURE_WIDTH))
+        density = needs_sample * _sample_rows(engine.rows, coefficients) / loss.total_weight(problem.totals)
+        sampler = Sampler(loss, problem.totals, density, may_round=compiled) if density else None
+        survey = Surveyor(loss, problem.totals, compiled, sampler, is_held).survey(engine)
         facts = survey.facts
         if not np.isfinite(facts.scatter + facts.mean).all():
             problem.refuse_infinite(threads)
         names = Coefficients.of(encoding, facts.missing.nonzero()[0], problem.classes)
         columns = Columns.from_facts(facts, names)
         units = choose_units(columns, names, survey.dense_numbers, options, compiled)
-        sample = MemoryEngine.of(_fewer(survey.sample), threads) if survey.sample else None
+        sample: Engine | None = None
+        if survey.sample:
+            sample = (
+                MemoryEngine.of(_fewer(survey.sample), threads) if is_on_cpu else CudaEngine(*survey.sample)
+            )
         return cls(problem, options, engine, sample, survey, columns, units, is_held)
 
     @property
@@ -101,8 +99,8 @@ class Setup:
     def on_sample(self, surface: Surface) -> Surface:
         """The same objective, estimated from the sample."""
         blocks = self.survey.sample
-        weight = sum(block.weight.sum() for block in blocks)
-        constant = sum(block.weight @ surface.loss.constant(block.target) for block in blocks) / weight
+        weight = sum(float(block.weight.sum()) for block in blocks)
+        constant = sum(float(block.weight @ surface.loss.constant(block.target)) for block in blocks) / weight
         return replace(surface, engine=self.sample or self.engine, total_weight=weight, constant=constant)
 
     def flat_start(self) -> Vector:
@@ -118,6 +116,18 @@ class Setup:
                 self.columns.mean - units.centre
             )
         return clip(start, units.limits(len(start)))
+
+
+def _count_coefficients(problem: Problem) -> int:
+    """Bar the flags of missing cells, which only the survey can tell."""
+    encoding = problem.encoding
+    coefficients = problem.loss.outputs * (1 + len(encoding.number_positions) + encoding.slot_starts[-1])
+    if coefficients > MOST_COEFFICIENTS:
+        raise InputError(
+            f"The model would have {coefficients:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. "
+            "Drop a column with many levels, or group the classes."
+        )
+    return coefficients
 
 
 def _fewer(blocks: list[Block]) -> list[Block]:

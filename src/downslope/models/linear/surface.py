@@ -152,8 +152,8 @@ class Surface:
         """The round-off in the loss, which grows with the terms that cancel in a prediction."""
         params = here.params[: self.units.size]
         size, loss = math.sqrt(params.dot(params)), abs(here.loss)
-        if self.loss.link != "identity":
-            return ROUND_OFF * (1 + size) * (loss + abs(self.constant))
+        if self.loss.link != "identity":  # Softmax takes each chance from 1, however small the loss.
+            return ROUND_OFF * (1 + size) * (loss + abs(self.constant) + (self.loss.outputs > 1))
         error = ROUND_OFF * (size + abs(self.target_size))
         if self.loss.has_scale:
             # Near its floor, the scale magnifies the errors' round-off until the slope is mostly noise.

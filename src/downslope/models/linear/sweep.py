@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.models.linear.design import Design, kernels, pieces
+from downslope.models.linear.design import Design, card, kernels, pieces
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
-from downslope.tables.devices import module_of
+from downslope.tables.devices import is_on_gpu, module_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class Sweep:
         if design.compiled:
             sweep = kernels().sweep_kernel(loss.row, loss.outputs > 1)
             return sweep(design.kernel_table(block), design.kernel_design, self._kernel_coef, loss.shape)
+        if is_on_gpu(block.numbers) and len(coef) == 1 and not len(design.gappy):
+            return self._on_card(block)
         total, slope, squares = 0.0, module_of(block.dense).zeros(coef.shape), 0.0
         for piece in pieces(block, len(coef)):
             columns = design.dense_columns(piece)
@@ -36,6 +38,15 @@ class Sweep:
             if loss.has_scale:
                 squares += pull[0] @ tilt[0]
         return total, slope, squares
+
+    def _on_card(self, block: Block) -> tuple[float, np.ndarray, float]:
+        (coef,), centre = self.coef, self.design.centre
+        raw = card().row_sums(block.dense, centre, coef[1:])
+        raw += float(coef[0]) if block.offset is None else float(coef[0]) + block.offset
+        losses, tilt = self.loss.row(raw, block.target, self.loss.shape)
+        pull = tilt if block.weight is None else tilt * block.weight
+        slope = np.append(float(pull.sum()), card().column_sums(block.dense, centre, pull))
+        return float(block.weights @ losses), slope[None], float(pull @ tilt) if self.loss.has_scale else 0.0
 
     @cached_property
     def _kernel_coef(self) -> tuple[np.ndarray, ...]:

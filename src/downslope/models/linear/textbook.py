@@ -17,6 +17,7 @@ from downslope.errors import InputError
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
 from downslope.tables.block import Block, join_blocks
+from downslope.tables.devices import to_host
 
 PROBE_ROWS_EACH = 100  # Rows for each coefficient on which a rate is found; more find it more surely.
 COMPILE_FROM_STEPS = 20_000  # Fewer steps than this take less time in Python than loading the compiler does.
@@ -52,7 +53,7 @@ def descend_by_rule(setup: Setup, surface: Surface) -> Run:
 
 def _probe(setup: Setup, surface: Surface) -> Surface:
     """The surface on a thinner sample, since finding a rate takes a pass for each coefficient."""
-    sample = join_blocks(setup.survey.sample)
+    sample = join_blocks(setup.survey.sample).moved(to_host)
     # A light row is a rare one, and stays.
     chance = np.minimum(
         PROBE_ROWS_EACH * surface.size / len(sample) * np.median(sample.weight) / sample.weight, 1
