@@ -42,5 +42,6 @@ def check_number(
             return
     limits = {"above": above, "of at least": least, "of at most": most}
     wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
+    wanted = wanted.replace("and of", "and")
     noun = "whole number" if whole else "number"
     raise InputError(f"{option} must be a {f'{noun} {wanted}'.strip()}, not {value!r}.")

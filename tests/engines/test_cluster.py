@@ -53,6 +53,14 @@ def test_frames_with_categories(client, table):
         assert_allclose(by_name.predict(frame, offset).compute(), local.predict(table, "log_years"))
 
 
+def test_a_wrong_column_shows_before_anything_is_computed(client, table):
+    rows = dd.from_pandas(table.select("claims", "weight").to_pandas(), npartitions=2)
+    with pytest.raises(InputError, match="Did you mean 'claims'"):
+        LinearRegressor().fit(rows, "claim")
+    with pytest.raises(InputError, match="needs 'weight'"):
+        LinearRegressor().fit(rows, "claims").predict(rows[["claims"]])
+
+
 def test_a_table_sent_to_a_scheduler(client, table):
     from downslope.engines.cluster import scatter_frame
 

@@ -8,7 +8,6 @@ import scipy.sparse
 
 from downslope import InputError, LinearClassifier, LinearRegressor, NetClassifier, NetRegressor, load
 from downslope.report import ground
-from downslope.report.model.linear import penalty
 from downslope.report.model.rows import MOST_ROWS, mean_loss, read_rows, rows_to_measure
 from downslope.tables.parts import Part
 
@@ -108,7 +107,7 @@ def test_the_loss_that_is_drawn_is_the_one_that_was_descended(r, table, model):
     weight = r.integers(0, 3, len(X))
     fitted = model.fit(X, y, weight).model_
     block, params = rows_to_measure(fitted, read_rows(fitted, Part(X, y, weight))), fitted.run.point.params
-    assert mean_loss(fitted, block, params) + penalty(fitted)(params) == pytest.approx(
+    assert mean_loss(fitted, block, params) + fitted.penalty(params) == pytest.approx(
         fitted.run.loss, rel=1e-6
     )
 

@@ -100,7 +100,7 @@ class Run:
         if self.errors is None:
             raise InputError(
                 "standard_errors() needs the function that minimize was given, which this run does not hold. "
-                "For a model, use model.summary(X, y)."
+                "For a linear model, use model.summary(X, y)."
             )
         if callable(self.errors):
             self.errors = self.errors()

@@ -14,7 +14,7 @@ from downslope.engines.engine import Result, on_block
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.tables.block import Block
-from downslope.tables.parts import PER_ROW, Part
+from downslope.tables.parts import PER_ROW, Part, columns_of
 
 try:
     import dask
@@ -65,6 +65,8 @@ def open_cluster(whole: Part) -> "ClusterSource":
         client = distributed.get_client()
     except ValueError:
         client = None
+    if not isinstance(whole.X, ScatteredFrame):
+        whole.check_names(columns_of(whole.X))
     chunks = _hold(client, _chunks(whole.X))
     lengths = _run(client, len, chunks)
     per_row = [_aligned(option, getattr(whole, field), lengths) for field, option in PER_ROW.items()]
@@ -80,6 +82,8 @@ def open_cluster(whole: Part) -> "ClusterSource":
 def map_rows(work: Callable[[Part], np.ndarray], whole: Part, like: np.ndarray) -> Any:
     """`work` on each chunk of a Dask array or frame, as a lazy Dask array whose rows look like `like`'s."""
     X, chunks = whole.X, _chunks(whole.X)
+    if not isinstance(X, dask.array.Array):  # A missing column shows now, and not only at `compute`.
+        work(_part(X._meta.drop(columns=list(whole.column_names().values()))))
     lengths = X.chunks[0] if isinstance(X, dask.array.Array) else (np.nan,) * len(chunks)
     if whole.offset is not None and np.isnan(lengths).any():
         lengths = dask.compute(*map(dask.delayed(len), chunks))

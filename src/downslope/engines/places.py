@@ -1,5 +1,6 @@
 """Where the rows of an X are: here, on disk or on a cluster."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from downslope.engines.engine import Source
 from downslope.engines.threads import Threads
+from downslope.errors import InputError
 from downslope.tables.cells import is_from
 from downslope.tables.parts import Part
 
@@ -15,6 +17,8 @@ def locate(whole: Part, codes: bool = False) -> Part | Source:
     """The resolved part if its rows are in memory, and otherwise their source."""
     if isinstance(whole.X, np.ndarray):
         return whole.resolved()
+    if isinstance(whole.X, str | os.PathLike):
+        raise InputError("X is a path, not a table. Open it first, as with polars.scan_csv(path).")
     if _is_on_cluster(whole.X):
         from downslope.engines.cluster import open_cluster
 

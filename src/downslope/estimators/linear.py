@@ -44,10 +44,6 @@ class _Linear(Estimator):
         options = LinearOptions(**dict[str, Any](self._options(), alpha="cv"))
         return fit_path(options.pose(X, flat_target(y), sample_weight, offset), options)
 
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The expected target of each row, or its likeliest class."""
-        return self._fitted().predict(X, offset)
-
     def summary(
         self,
         X: Any,
@@ -183,6 +179,10 @@ class LinearClassifier(_Linear, Classifier):
     @property
     def intercept_(self) -> np.ndarray:
         return self._fitted().table[:, 0]
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The likeliest class of each row."""
+        return self._fitted().predict(X, offset)
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The log odds of the second class (rows,), or the logit of each class (rows, classes)."""

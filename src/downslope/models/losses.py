@@ -39,7 +39,7 @@ def huber(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
 def huber_curvature(raw: Any, target: Any, shape: Any) -> Any:
     """Truly 0 past the corner; a little is kept there, so that every row still counts for its column."""
     size = np.abs(raw - target)
-    return np.where(size <= HUBER_CORNER * shape, 1 / shape, 0.02 / np.maximum(size, shape))
+    return np.maximum((size <= HUBER_CORNER * shape) / shape, 0.02 / np.maximum(size, shape))
 
 
 def poisson(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from downslope.descent.settings import Settings
 from downslope.engines.threads import thread_count
-from downslope.errors import InputError, check_choice, nearest
+from downslope.errors import InputError, nearest
 from downslope.models.losses import Loss, regression_loss
 from downslope.models.problem import Problem, pose
 from downslope.tables.parts import Part
@@ -26,7 +26,8 @@ class ModelOptions(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("device", self.device, ("cpu", "cuda"))
+        if self.device not in ("cpu", "cuda"):
+            raise InputError(f"device must be 'cpu', or 'cuda' for a GPU, not {self.device!r}.")
         thread_count(self.n_jobs)
         if self.class_weight is not None and self.loss != "log":
             raise InputError("class_weight needs a target of classes, but this is a regression.")

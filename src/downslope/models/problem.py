@@ -16,6 +16,7 @@ from downslope.errors import InputError
 from downslope.models.encoder import Encoder, read_offset
 from downslope.models.losses import Loss, log_loss
 from downslope.tables.block import Block
+from downslope.tables.cells import are_alike, column_cells
 from downslope.tables.census import Census
 from downslope.tables.devices import is_on_gpu
 from downslope.tables.encoding import Encoding
@@ -127,6 +128,7 @@ def pose(
         read_offset(part.offset, inputs.rows, loss),
         encoding.encode(inputs, quiet=True, order=order),
     )
+    findings += _target_among_columns(part, inputs)
     totals = loss.totals(target, weight)
     loss.check_totals(totals)
     block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset)
@@ -143,6 +145,19 @@ def read_rows(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
     if not inputs.rows:
         raise InputError("X has no rows, so there is nothing to fit.")
     return inputs
+
+
+def _target_among_columns(part: Part, inputs: Inputs) -> list[Finding]:
+    name = getattr(part.y, "name", None)
+    if not (isinstance(name, str) and inputs.named and name in inputs.names and len(inputs.names) > 1):
+        return []
+    if not are_alike(inputs.cells(inputs.names.index(name)), column_cells(part.y)):
+        return []
+    message = (
+        f"The target {name!r} is also a column of X, so the model only copies it. "
+        f"Call fit(X, {name!r}), which leaves that column out."
+    )
+    return [Finding("target_in_columns", message, fault=True)]
 
 
 def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[Census, int, Any]:

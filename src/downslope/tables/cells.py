@@ -135,6 +135,14 @@ def as_labels(cells: Cells) -> Labels:
     return Labels(codes, _distinct(cells, distinct))
 
 
+def are_alike(one: Cells, other: Cells) -> bool:
+    if isinstance(one, Numbers) and isinstance(other, Numbers):
+        return np.array_equal(one.values, other.values)
+    if isinstance(one, Labels) and isinstance(other, Labels):
+        return list(one.distinct) == list(other.distinct) and np.array_equal(one.codes, other.codes)
+    return False
+
+
 def label_text(label: Any) -> str:
     """A level's name. The code 7 is the same level whether it is stored as 7, 7.0 or "7"."""
     if isinstance(label, str):

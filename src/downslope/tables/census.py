@@ -1,8 +1,10 @@
 """Deciding each column's kind and levels, from a table or from all its parts."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from numbers import Integral
 from typing import Any, Self
 
@@ -21,6 +23,10 @@ MOST_COLUMNS = 20_000_000
 ID_SHARE = 0.9
 # With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
 ID_CELLS = 20
+DECIMAL, LOOKED_AT = (
+    re.compile(r"\s*[-+]?\d+[.,]\d+\s*"),
+    30,
+)  # Labels of a column that are tried for numbers.
 
 
 @dataclass
@@ -71,27 +77,37 @@ class Census:
         return self
 
     def encoding(self) -> tuple[Encoding, list[Finding]]:
-        levels = {}
+        levels, findings = {}, []
         for position in sorted(self.tallies):
+            findings += self._numbers_as_text(position)
             self._settle(position)
             if position in self.tallies:
                 tally = self.tallies[position]
                 levels[position] = ordered_levels([*tally, None] if tally.total() < self.rows else tally)
         dates, ignored = frozenset(self.dates - levels.keys()), frozenset(self.ignored)
-        return Encoding(self.names, self.named, levels, dates, ignored), [
-            self.ignored[at] for at in sorted(ignored)
-        ]
+        findings += [self.ignored[at] for at in sorted(ignored)]
+        return Encoding(self.names, self.named, levels, dates, ignored), findings
+
+    def _numbers_as_text(self, position: int) -> list[Finding]:
+        """Whole numbers may well be codes, but many different decimals are a measurement."""
+        labels = self.tallies[position]
+        if position in self.codes or len(labels) < LOOKED_AT:
+            return []
+        first = [label for label in islice(labels, LOOKED_AT) if label and DECIMAL.fullmatch(label)]
+        if len(first) < 0.8 * LOOKED_AT:
+            return []
+        message = (
+            f"Column {self.names[position]!r} holds numbers as text, such as {first[0]!r}, so their sizes "
+            "were not used. Convert it to numbers; or, if they are codes, name it in categories."
+        )
+        return [Finding("numbers_as_text", message, fault=True)]
 
     def _settle(self, position: int) -> None:
         """Ignore the column if it only identifies rows, and refuse it if it has too many levels."""
-        name, labels, filled = (
-            self.names[position],
-            len(self.tallies[position]),
-            self.tallies[position].total(),
-        )
-        if position not in self.codes and labels > max(
-            2, ID_SHARE * (filled if filled >= ID_CELLS else self.rows)
-        ):
+        name, tally = self.names[position], self.tallies[position]
+        labels, filled = len(tally), tally.total()
+        most = max(2, ID_SHARE * (filled if filled >= ID_CELLS else self.rows))
+        if position not in self.codes and labels > most:
             message = (
                 f"Column {name!r} has {labels:,} different labels in {count(filled, 'row')}, "
                 "so it only identifies them. It was ignored."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from downslope.tables.block import Block
-from downslope.tables.cells import as_labels, label_text
+from downslope.tables.cells import Labels, as_labels, label_text
 from downslope.tables.census import Census, category_positions, ordered_levels
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
@@ -32,6 +32,33 @@ def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] |
         if not found.issubset(known):
             levels[position] = ordered_levels(found.union(known))
     return encoding if levels == encoding.levels else replace(encoding, levels=levels)
+
+
+def settle_blanks(encoding: Encoding, blocks: list[Block], inputs: Inputs) -> tuple[Encoding, list[Block]]:
+    """A column of only missing cells passed for numbers. `inputs` may show it to hold text or dates."""
+    where, unknown = encoding.locate(inputs), set(inputs.unknown)
+    for position in encoding.number_positions if unknown else ():
+        if where[position] not in unknown or position in encoding.dates:
+            continue
+        cells, column = inputs.cells(where[position]), encoding.number_positions.index(position)
+        is_text = isinstance(cells, Labels)
+        is_other = len(cells.distinct) if isinstance(cells, Labels) else cells.are_dates
+        if not is_other or not all(np.isnan(block.dense[:, column]).all() for block in blocks):
+            continue
+        if not is_text:
+            encoding = replace(encoding, dates=encoding.dates | {position})
+            continue
+        old, levels = encoding, dict(sorted({**encoding.levels, position: [None]}.items()))
+        encoding, place = replace(encoding, levels=levels), list(levels).index(position)
+        blocks = [
+            replace(
+                block,
+                numbers=np.delete(block.dense, column, axis=1),
+                codes=np.insert(block.codes, place, encoding.slot_starts[place], axis=1),
+            )
+            for block in (recode(block, old, encoding) for block in blocks)
+        ]
+    return encoding, blocks
 
 
 def slot_map(old: Encoding, new: Encoding) -> np.ndarray:

@@ -68,3 +68,31 @@ def test_one_class_so_far_and_classes_that_change():
     assert model.predict([[0], [1]]).tolist() == ["a", "a"]
     with pytest.raises(InputError, match="never saw, such as 'c'"):
         model.partial_fit([[0]], ["c"])
+
+
+@pytest.mark.parametrize("kind", ["text", "date"])
+def test_a_column_that_is_blank_at_first(kind, r):
+    values = (
+        r.choice([*"abc"], 60) if kind == "text" else pd.Timestamp(0) + pd.to_timedelta(r.random(60), "D")
+    )
+    X = pd.DataFrame(
+        {"a": r.choice([*"uv"], 60), "late": values, "km": r.random(60), "z": r.choice([*"pq"], 60)}
+    )
+    X.loc[:4, "late"], y = None, r.normal(size=60)
+    model = LinearRegressor().partial_fit(X[:5].assign(late=None), y[:5]).partial_fit(X[5:], y[5:])
+    assert_allclose(model.predict(X), LinearRegressor().fit(X, y).predict(X))
+
+
+def test_an_empty_chunk_changes_nothing(r):
+    X, y = pd.DataFrame({"a": r.choice([*"uv"], 60), "km": r.random(60)}), r.random(60) < 0.5
+    model = LinearClassifier().partial_fit(X, y, [False, True])
+    before = model.coef_
+    assert_allclose(model.partial_fit(X[:0], y[:0]).coef_, before)
+
+
+def test_rows_without_weights_are_thinned_as_they_come(r, monkeypatch):
+    monkeypatch.setattr(arriving, "LEAST_ROWS", 3000)
+    model, held = LinearRegressor(), []
+    for _ in range(30):
+        held.append(model.partial_fit(r.normal(size=(1000, 2)), r.normal(size=1000))._state.held)
+    assert (np.diff(held) < 0).sum() <= 3  # Once at each doubling.

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge
 
-from downslope import DescentWarning, LinearClassifier, LinearRegressor
+from downslope import DescentWarning, InputError, LinearClassifier, LinearRegressor
 
 KM = np.array([[30, 50, 80, 100, 130, 160, 200, 240, 270, 300.0]]).T
 HOURS = [10, 11, 17, 17, 23, 24, 31, 33, 40, 44]
@@ -287,3 +287,58 @@ class TestTheDefaultPenalty:
             assert_allclose(pull, ridge * (effects - effects.mean()), atol=2e-5)
             assert coef[f"{name}={frame[name].mode()[0]}"] == 0
         assert set(kinds(model)) == {"many_levels"}
+
+
+def test_the_target_among_the_columns_warns(r):
+    table = pd.DataFrame({"km": r.random(50), "hours": r.random(50)})
+    with pytest.warns(DescentWarning, match="'hours' is also a column of X"):
+        LinearRegressor().fit(table, table["hours"])
+    assert not LinearRegressor().fit(table, table["hours"] ** 2).run_.findings
+
+
+def test_numbers_held_as_text_warn(r):
+    table = pd.DataFrame({"km": r.random(200).round(2).astype(str), "x": r.random(200)})
+    table.loc[3, "km"] = "?"
+    with pytest.warns(DescentWarning, match="'km' holds numbers as text"):
+        LinearRegressor().fit(table, table["x"].to_numpy())
+    named = LinearRegressor(categories=["km"]).fit(table, table["x"].to_numpy())
+    assert not any(finding.fault for finding in named.run_.findings)
+
+
+@pytest.mark.parametrize(
+    ("options", "X", "message"),
+    [
+        ({}, "orders.csv", "X is a path"),
+        ({"device": "gpu"}, [[1], [2], [4]], "'cuda' for a GPU"),
+        ({"bounds": {"c": (0, 1)}}, pd.DataFrame({"c": [*"aba"]}), "such as 'c=a'"),
+    ],
+)
+def test_a_slip_is_named(options, X, message):
+    with pytest.raises(InputError, match=message):
+        LinearRegressor(**options).fit(X, [1, 2, 3])
+
+
+def test_softmax_sees_separation_under_a_tiny_loss():
+    X, y = np.array([[0], [0], [1], [2], [1], [2], [1]]), [0, 0, 1, 2, 0, 2, 1]
+    model = LinearClassifier().fit(X, y, [13.9, 29.6, 1.3, 0.011, 1.7e-5, 54.1, 0.89])
+    assert [finding.kind for finding in model.run_.findings] == ["separable"]
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-4, 1e-9])
+def test_least_squares_keeps_its_digits_near_an_exact_fit(noise, either_path, r):
+    X = r.normal(size=(300, 4))
+    y = X @ [1, -2, 3, 4] + noise * r.normal(size=300)
+    model, design = LinearRegressor().fit(X, y), np.c_[X, np.ones(300)]
+    exact, squares = np.linalg.lstsq(design, y)[:2]
+    assert_allclose(model.coef_, exact[:4], rtol=1e-12)
+    assert_allclose(model.run_.loss, squares / 300, rtol=1e-13 / noise)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("columns", [8, 13, 40])
+def test_column_major_rows_give_the_same_fit(columns, dtype, either_path, r):
+    X = r.normal(5, 1, (1000, columns)).astype(dtype)
+    y = X[:, 0] + r.logistic(size=1000) > 5
+    X[r.random(X.shape) < 0.01 * (np.arange(columns) % 5 == 0)] = np.nan
+    by_row = LinearClassifier(alpha=0.01).fit(X, y).coef_
+    assert_allclose(LinearClassifier(alpha=0.01).fit(np.asfortranarray(X), y).coef_, by_row, atol=1e-8)

@@ -130,3 +130,14 @@ def test_other_rows_get_a_warning(X, r):
     y, weight = r.normal(size=len(X)), np.full(len(X), 2)
     with pytest.warns(DescentWarning, match="total weight of 800, but these have 400"):
         LinearRegressor().fit(X, y, weight).summary(X, y)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "gamma"])
+def test_the_kernels_give_the_same_errors(loss, r, make, draw, monkeypatch):
+    X = r.normal(size=(400, 9))
+    y, weight = draw(loss, X[:, 0] / 2), r.random(400)
+    X[::9, 2] = np.nan
+    model = make(loss).fit(X, y, weight)
+    by_arrays = model.summary(X, y, weight)["std_error"]
+    monkeypatch.setattr("downslope.models.linear.inference.COMPILE_FROM", 0)
+    assert_allclose(model.summary(X, y, weight)["std_error"], by_arrays, rtol=1e-9)

@@ -12,7 +12,7 @@ import numpy as np
 from downslope.descent.run import Finding
 from downslope.engines.engine import weighted_rows
 from downslope.errors import InputError
-from downslope.models.encoder import Encoder
+from downslope.models.chunks import read_chunk
 from downslope.models.linear.blending import blend
 from downslope.models.linear.fitting import fit_linear
 from downslope.models.linear.model import LinearModel
@@ -20,12 +20,13 @@ from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.sampling import Sampler
 from downslope.models.linear.survey import Surveyor
 from downslope.models.losses import Loss, log_loss
-from downslope.models.problem import Problem, read_rows
+from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
+from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
-from downslope.tables.recoding import census_of, recode, widen
-from downslope.tables.targets import class_factors, known_classes
+from downslope.tables.recoding import census_of, recode, settle_blanks
+from downslope.tables.targets import class_factors
 from downslope.words import count
 
 # A sample of m rows for each coefficient leaves the loss about 1 / m above that of a fit to every row.
@@ -58,28 +59,27 @@ class Arrivals:
 
     def add(self, part: Part, classes: Any = None) -> None:
         """Take in some rows. If they are refused, nothing changes."""
-        part = part.gathered()
-        known: Any = known_classes(classes, self.classes) if self.options.loss == "log" else None
-        inputs = read_rows(part.X)
-        if part.y is None:
-            raise InputError("partial_fit requires y to be passed, but the target y is None.")
+        part, encoding, blocks = part.gathered(), self.encoding, self.blocks
         self._check_offset(part.offset is not None)
-        encoding = widen(self.encoding, inputs, self.options.categories)
-        loss = self.options.regression_loss() or log_loss(len(known))
-        block = Encoder(encoding, loss, known)(replace(part, X=inputs))
-        encoding.refuse_infinite(block)
-        if self.blocks and type(block.numbers) is not type(self.blocks[0].numbers):
-            raise InputError("The chunks given to partial_fit must be all dense, or all sparse with no NaN.")
-        if self.encoding is not None and encoding is not self.encoding:
-            self.blocks = [recode(each, self.encoding, encoding) for each in self.blocks]
-        self.encoding, self.classes, self._model = encoding, known, None
-        block = weighted_rows(block)
+        if encoding is not None and self.earlier is None:
+            part = replace(part, X=read_inputs(part.X))
+            encoding, blocks = settle_blanks(encoding, blocks, part.X)
+        encoder, block = read_chunk(part, classes, self.options, encoding, self.classes, blocks)
+        if encoding is not None and not len(block):
+            return
+        if encoding is not None and encoder.encoding is not encoding:
+            blocks = [recode(each, encoding, encoder.encoding) for each in blocks]
+        self.encoding, self.classes, self.blocks, self._model = (
+            encoder.encoding,
+            encoder.classes,
+            blocks,
+            None,
+        )
+        loss = encoder.loss
         self.totals = self.totals + loss.totals(block.target, block.weight)
         self.seen += len(block)
-        if self.row_weight and len(block):
-            kept = self._thinned(loss, block)
-        else:  # Callers often fill the same buffer again, so the rows are copied.
-            kept = [replace(block, weight=block.weights)[np.arange(len(block))]]
+        # Callers often fill the same buffer again, so the rows are copied.
+        kept = self._thinned(loss, block) if self.row_weight else [block[np.arange(len(block))]]
         self.blocks += kept
         self.held += sum(map(len, kept))
         self._make_room(loss)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.models.buffers import aligned
 from downslope.models.compiling import frozen
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
@@ -150,8 +151,6 @@ def card() -> Any:
 
 def in_lanes(rows: Any) -> np.ndarray:
     """A copy that is padded and aligned like a tile."""
-    from downslope.models.linear.tiles import aligned  # It imports Numba.
-
     padded = aligned(len(rows), len(rows[0]))
     padded[:, : len(rows[0])] = rows
     return padded

@@ -11,11 +11,11 @@ from downslope.descent.limits import Limits
 from downslope.descent.point import Vector
 from downslope.descent.rules import RULES
 from downslope.engines.threads import Threads
+from downslope.models.buffers import aligned
 from downslope.models.compiling import compiled
 from downslope.models.linear.kernels import ROW_PARTS, add_rows, many_outputs, new_scratch, one_output
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.surface import LEAST_SCALE, Surface
-from downslope.models.linear.tiles import aligned
 from downslope.tables.block import Block
 
 STRETCH_CELLS = 500_000  # Of shuffled rows that are handed over at once; they should still be in cache then.

@@ -131,7 +131,7 @@ def _expected_curvature(raw: Any, target: Any, power: float) -> Any:
 
 
 def _huber_curvature(raw: Any, target: Any, scale: float) -> Any:
-    return np.where(np.abs(raw - target) <= HUBER_CORNER * scale, 1 / scale, 1e-9 / scale)
+    return np.maximum(np.abs(raw - target) <= HUBER_CORNER * scale, 1e-9) / scale
 
 
 def _residuals(design: Design, loss: Loss, coef: np.ndarray, block: Block) -> tuple[int, float, float]:

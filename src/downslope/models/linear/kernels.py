@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.models.buffers import aligned
 from downslope.models.compiling import compiled
 from downslope.models.lanes import LANES, prefetch
 from downslope.models.linear.tiles import (
     TILE_PARTS,
-    aligned,
     load_flags,
     load_tile,
     new_tile,

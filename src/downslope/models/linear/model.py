@@ -118,6 +118,19 @@ class LinearModel(Model):
             coef[:, unseen] = coef[:, span] @ mean[span, None]
         return coef
 
+    def penalty(self, params: Vector) -> float:
+        """What the fit added to the mean loss, at a point of `run.history.points`."""
+        if not (self.alpha and self.penalised.any()):
+            return 0.0
+        unit = self.penalised * (self.scale if self.options.get("standardize", True) else 1.0)
+        sizes, ratio = params.reshape(self.table.shape) * unit, self.options.get("l1_ratio") or 0.0
+        for span in self.names.categories.values():
+            levels = (span.start <= self.names.columns) & (self.names.columns < span.stop)
+            if self.penalised[levels].all():  # It was shrunk towards its mean, and its base then moved to 0.
+                sizes[:, levels] -= sizes[:, levels].mean(axis=1, keepdims=True)
+        charge = (1 - ratio) / 2 * np.vdot(sizes, sizes) + (ratio and ratio * np.abs(sizes).sum())
+        return self.loss.shown * self.alpha * float(charge)
+
     def at_bounds(self) -> np.ndarray:
         """Which of the table's columns were stopped by a bound."""
         bounds = column_bounds(self.options.get("bounds"), self.names)

@@ -19,6 +19,11 @@ def _column(option: str, key: Any, names: Coefficients) -> int:
         return int(names.columns[1 + every.index(key)])
     if key == "intercept":
         return 0
+    if key in names.categories:
+        level = names.column_name(names.categories[key].start)
+        raise InputError(
+            f"{option} names {key!r}, which is a category. Name a level of it, such as {level!r}."
+        )
     hint = nearest(key, [*every[:10_000], "intercept"])
     raise InputError(f"{option} names {key!r}, which is not one of the coefficients.{hint}")
 

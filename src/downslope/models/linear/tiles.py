@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.models.buffers import aligned
 from downslope.models.lanes import (
     LANES,
     greater,
@@ -21,14 +22,6 @@ from downslope.models.lanes import (
     total,
     turn,
 )
-
-
-def aligned(rows: int, columns: int) -> Any:
-    """Zeros whose rows are whole lanes that start on a cache line."""
-    width = (columns + LANES - 1) // LANES * LANES
-    room = np.zeros(rows * width + LANES)
-    skipped = -(np.intp(room.ctypes.data) // 8) % LANES
-    return room[skipped : skipped + rows * width].reshape(rows, width)
 
 
 def new_tile(dense: Any, width: int) -> Any:

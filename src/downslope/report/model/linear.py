@@ -1,11 +1,10 @@
-"""What only a linear model has: a penalty, natural units, and coefficients that mean something."""
+"""What only a linear model has: natural units, and coefficients that mean something."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from downslope.descent.point import Vector
 from downslope.models.linear.model import LinearModel
 from downslope.report.fits import MOST_EFFECTS, effects_panel
 from downslope.report.plane import Plane, along, through
@@ -25,29 +24,6 @@ def coefficient_name(model: LinearModel, position: int) -> str:
     """Not just the column's name, which the picture of the data has on an axis too."""
     name = model.names.name(position)
     return f"coefficient of {name}" if position % len(model.free) else name
-
-
-def penalty(model: LinearModel) -> Callable[[Vector], float]:
-    """What the fit added to the mean loss."""
-    if not (model.alpha and model.penalised.any()):
-        return lambda params: 0.0
-    unit = model.penalised * (model.scale if model.options.get("standardize", True) else 1.0)
-    lasso = model.options.get("l1_ratio", 0.0) if model.options.get("alpha") is not None else 0.0
-    # A category whose base is free was shrunk towards its mean, and its base moved to 0 afterwards.
-    columns, spans = model.names.columns, model.names.categories.values()
-    levels = [np.flatnonzero((span.start <= columns) & (columns < span.stop)) for span in spans]
-    loose = [each for each in levels if model.penalised[each].all()]
-
-    def added(params: Vector) -> float:
-        sizes = params.reshape(model.table.shape) * unit
-        for each in loose:
-            sizes[:, each] -= sizes[:, each].mean(axis=1, keepdims=True)
-        ridge = float(np.vdot(sizes, sizes)) / 2
-        return (
-            model.loss.shown * model.alpha * ((1 - lasso) * ridge + (lasso and lasso * np.abs(sizes).sum()))
-        )
-
-    return added
 
 
 def plane_of(model: LinearModel, track: Track, free: np.ndarray) -> Plane:

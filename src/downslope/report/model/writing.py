@@ -59,7 +59,7 @@ def _page(model: Model, rows: Rows | None) -> str:
 
 def _ground(model: Model, rows: Rows) -> Ground:
     block, run = rows_to_measure(model, rows), model.run
-    added = linear.penalty(model) if isinstance(model, LinearModel) else lambda params: 0.0
+    added = model.penalty if isinstance(model, LinearModel) else lambda params: 0.0
 
     def loss(params: np.ndarray) -> float:
         return mean_loss(model, block, params) + added(params)
