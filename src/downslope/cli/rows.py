@@ -73,7 +73,7 @@ class Rows:
         return self.query.select(named).collect().row(0)
 
     def count(self) -> int:
-        return self.ask(pl.len())[0]
+        return len(self.frame) if isinstance(self.frame, pl.DataFrame) else self.ask(pl.len())[0]
 
     def where(self, wanted: pl.Expr) -> Self:
         if not self.is_lazy:
