@@ -1,5 +1,6 @@
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,3 +111,30 @@ def test_the_rows_kept_for_replay_are_an_even_sample(r, monkeypatch):
         kept.add(chunk, r)
     assert len(kept.blocks[0]) == 1000 <= sum(map(len, kept.blocks)) < 1100
     assert_allclose(np.histogram(kept.blocks[0].numbers, 4, (0, 20_000))[0], 250, atol=60)
+
+
+def test_a_stream_whose_target_is_zero_at_first(r):
+    (X, y), net = priced(r, 1500), NetRegressor((32, 32), members=1)
+    net.partial_fit(X - [0, 1e4], np.zeros(1500))
+    for _ in range(10):
+        net.partial_fit(X, y)
+    assert net.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("at_first", [2020.0, np.nan])
+@pytest.mark.parametrize("unit", [1e-6, 1.0])
+def test_a_column_that_starts_to_vary_late_gets_a_scale_of_its_own(at_first, unit, r):
+    net = NetRegressor((16,), members=1)
+    for year in [np.full(1200, at_first), *r.integers(2020, 2023, (10, 600))]:
+        x = r.normal(size=len(year))
+        X, y = np.c_[x, year * unit], x + np.nan_to_num(year - 2020)
+        net.partial_fit(X, y)
+    assert net.score(X, y) > 0.95
+
+
+def test_a_stream_goes_on_from_a_memory_mapped_pickle(r, tmp_path):
+    X, y = priced(r, 1200)
+    net = NetRegressor((8,), members=1).partial_fit(X, y)
+    joblib.dump(net, tmp_path / "net")
+    mapped = joblib.load(tmp_path / "net", mmap_mode="r")
+    assert_array_equal(mapped.partial_fit(X, y).predict(X), net.partial_fit(X, y).predict(X))

@@ -18,6 +18,7 @@ from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, l
 from downslope.engines import disk
 from downslope.models.net import array_training, shards, survey
 from downslope.models.net.compiled_training import CompiledTraining
+from downslope.models.net.course import has_passed_best
 from downslope.models.net.fitting import fit_net
 from downslope.models.net.options import NetOptions
 
@@ -216,6 +217,13 @@ def test_overfitting_is_found_and_warns_only_if_it_spoils_the_result(r):
         )
 
 
+def test_a_validation_loss_that_climbs_is_given_up_sooner_than_a_level_one():
+    assert not has_passed_best([2, 1, *[1.1] * 19], budget=100)
+    assert has_passed_best([2, 1, *[1.1] * 20], budget=100)
+    assert not has_passed_best([2, 1, *[1.001] * 39], budget=100)
+    assert has_passed_best([2, 1, *[1.001] * 40], budget=100)
+
+
 def test_ctrl_c_keeps_the_best_weights(r):
     def press(run):
         if run.epochs == 12:
@@ -274,6 +282,7 @@ def test_the_gpu_follows_the_cpu(classes, cupy, r, monkeypatch):
     monkeypatch.setattr(array_training, "STRETCH_NUMBERS", 15_000)
     if not hasattr(cupy, "fuse"):  # The stand-in then runs the very functions that CuPy would trace.
         monkeypatch.setattr(cupy, "fuse", lambda kernel_name: lambda function: function, raising=False)
+        array_training.fused.cache_clear()
     X, y = wavy(r, 200)
     X, y = (
         pd.DataFrame(X).assign(kind=r.choice([*"abc"], 200)),

@@ -18,9 +18,10 @@ from downslope.models.net.diagnosis import overflow_finding
 from downslope.models.net.learner import Learner, with_class_weights
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
-from downslope.models.net.recipe import ARRIVING_ROWS, choose_batch_size, for_arriving_rows
+from downslope.models.net.recipe import ARRIVING_ROWS, for_arriving_rows
 from downslope.models.net.replay import Replay
 from downslope.models.net.survey import with_new_levels
+from downslope.models.net.unvaried import Unvaried
 from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
@@ -37,6 +38,7 @@ class Arrivals:
     """`model` may start as one that was fitted or loaded, whose scales are then settled.
 
     Until they are, `early` has every chunk, and the scales come from the first `scaled_from` rows.
+    `only_target` is set while a numeric target has had just one value, from which there is nothing to learn.
     """
 
     options: NetOptions
@@ -45,6 +47,9 @@ class Arrivals:
     replay: Replay = field(default_factory=Replay)
     early: list[Block] = field(default_factory=list)
     scaled_from: int = SETTLED_ROWS
+    only_target: float | None = None
+    unvaried: Unvaried | None = None
+    seen: int = 0
     random: Any = None
 
     def __post_init__(self) -> None:
@@ -72,25 +77,35 @@ class Arrivals:
             if model is None:
                 raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
             return model
-        if model is None or (self.early and sum(map(len, self.early)) + len(block) >= 2 * self.scaled_from):
+        if model is None or self._outgrows_scales(block):
             return self._restart(encoder, block)
         if self.learner is None:
-            self.learner = _unending(Learner.resume(model, self.options, ARRIVING_ROWS, block.weight.mean()))
+            self.learner = Learner.resume(model, self.options, ARRIVING_ROWS, block.weight.mean())
         if encoder.encoding is not encoding:
             self._widen(self.learner, encoder.encoding)
+        if self.unvaried and len(self.unvaried.places):
+            training = self.learner.training
+            self.unvaried, training.scaler = self.unvaried.after(block, training.scaler)
         return self._learn(self.learner, block)
+
+    def _outgrows_scales(self, block: Block) -> bool:
+        if self.only_target is not None and (block.target != self.only_target).any():
+            return True
+        return bool(self.early) and self.seen + len(block) >= 2 * self.scaled_from
 
     def _restart(self, encoder: Encoder, block: Block) -> NetModel:
         encoding, loss = encoder.encoding, encoder.loss
-        chunks = [*self._recoded(self.early, encoding), block]
+        chunks = [*self._recoded(self.early or self.replay.blocks, encoding), block]
         sample, random = join_blocks(chunks), self.options.random()
         # A class that has not come yet counts as one row.
         totals = loss.totals(sample.target, sample.weight) + loss.has_classes * sample.weight.mean()
         problem = Problem(sample, encoding, loss, encoder.classes, totals, [])
         rows = max(ARRIVING_ROWS, len(sample) + 1)
-        self.learner = _unending(Learner.begin(problem, self.options, sample, rows, False, random))
+        self.learner = Learner.begin(problem, self.options, sample, rows, False, random)
         self.model, self.random, self.scaled_from = None, random, len(sample)
-        self.replay, self.early = Replay(), []
+        self.replay, self.early, self.seen = Replay(), [], 0
+        self.only_target = None if loss.has_classes or np.ptp(sample.target) else float(sample.target[0])
+        self.unvaried = Unvaried.of(sample, self.learner.training.scaler)
         for chunk in chunks:
             model = self._learn(self.learner, chunk)
         return model
@@ -107,7 +122,7 @@ class Arrivals:
         return [recode(block, self.model.encoding, encoding) for block in blocks] if self.model else []
 
     def _learn(self, learner: Learner, block: Block) -> NetModel:
-        replays = not self.options.is_plain
+        replays, self.seen = not self.options.is_plain, self.seen + len(block)
         with Threads(self.options.n_jobs) as threads, np.errstate(all="ignore"):
             run = self._pass(
                 learner, self.replay.mixed_into(block, self.random) if replays else block, threads
@@ -124,11 +139,11 @@ class Arrivals:
     def _pass(self, learner: Learner, block: Block, threads: Threads) -> Run:
         """The run so far, with one more epoch. A pass that overflows is undone."""
         training, fold = learner.training, learner.fold(block)
-        size = choose_batch_size(self.options, len(block))
-        recipe = training.recipe = replace(training.recipe, batch_size=size)
+        recipe = training.recipe = for_arriving_rows(training.recipe, self.options, len(block), self.seen)
         course = Course(training, fold, None, learner.loss_factor, threads, self.random)
         here, history = self._so_far(course)
-        shares = recipe.unending_multipliers(len(history) - 1, training.steps, math.ceil(len(block) / size))
+        steps = math.ceil(len(block) / recipe.batch_size)
+        shares = recipe.unending_multipliers(len(history) - 1, training.steps, steps)
         first, done = max(history.loss), training.steps / (training.steps + LASSO_STEPS)
         there = course.epoch(fold, shares, recipe.lasso_at(done, here.loss / first if first else 0.0))
         if has_overflowed(there, first, learner.loss_factor):
@@ -149,8 +164,3 @@ class Arrivals:
         here, history = course.measured(), History(architecture, past.loss[:-1], [], past.slope_size[:-1])
         history.add(here)
         return here, history
-
-
-def _unending(learner: Learner) -> Learner:
-    learner.training.recipe = for_arriving_rows(learner.training.recipe)
-    return learner

@@ -15,6 +15,10 @@ from downslope.models.net.training import PARAMS, SLOPE, Training
 
 
 class CompiledTraining(Training):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickled vectors start anywhere in a cache line, and may be a read-only map of a file."""
+        vars(self).update(state, vectors=self._place(state["vectors"]))
+
     def hold(self, rows: Rows) -> Table:
         return calling.table_of(rows)
 
@@ -41,9 +45,10 @@ class CompiledTraining(Training):
         return placed
 
     def _net(self) -> Net:
+        """With copies, since Numba would compile anew for a read-only array."""
         return calling.net_of(self.architecture, self.scaler)._replace(
-            masks=self.masks,
-            lasso_shares=self.lasso_shares,
+            masks=self.masks.copy(),
+            lasso_shares=self.lasso_shares.copy(),
             loss_kind=0 if self.loss.outputs > 1 else ROW_LOSSES.index(self.loss.row),
             rule_kind=list(RULES).index(self.recipe.rule),
             shape=float(self.loss.shape),

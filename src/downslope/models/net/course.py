@@ -16,7 +16,9 @@ from downslope.models.net.training import MEAN, Training
 # A textbook net's loss is measured on the whole of a small table, and on a sample of a larger one. Any other
 # net is judged by its validation rows, so a smaller sample serves.
 WHOLLY_MEASURED_ROWS, TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 1000, 256
-PATIENCE = 0.4  # The share of the budget that may pass with no better validation loss.
+# The share of the budget that may pass with no better validation loss; and that if the loss has also risen
+# by `RISE`. A net that has yet to find an interaction stays level for long, while one that overfits climbs.
+PATIENCE, RISING_PATIENCE, RISE, LEAST_WAIT = 0.4, 0.2, 0.005, 3
 # A loss this many times the first counts as overflow, while float32 predictions are still finite.
 OVERFLOW = 1e12
 LEAST_HUBER_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
@@ -46,16 +48,15 @@ class Course:
 
     def walk(self, rows: Folds, tol: float | None) -> Walk:
         recipe, here = self.training.recipe, self.measured()
-        first, lowest, lowest_at = here.loss, math.inf, 0
+        first, judged = here.loss, []
         steps = sum(math.ceil(size / recipe.batch_size) for size in rows.sizes)
         for epoch in count():
             yield here
             if tol is not None and np.abs(here.slope).max() < tol:
                 break
             if here.validation_loss is not None and not recipe.is_textbook:
-                if here.validation_loss < lowest:
-                    lowest, lowest_at = here.validation_loss, epoch
-                if epoch - lowest_at >= max(3, PATIENCE * recipe.epochs):
+                judged.append(here.validation_loss)
+                if has_passed_best(judged, recipe.epochs):
                     break
             lasso = recipe.lasso_at(epoch / recipe.epochs, here.loss / first if first else 0.0)
             here = self.epoch(rows, recipe.multipliers(epoch, steps), lasso)
@@ -106,6 +107,13 @@ class Course:
             )
         losses = loss.on_rows(sharpening * raw + offset, target)[0] + loss.constant(target)
         return self.factor * float(losses @ weight / weight.sum()), sharpening
+
+
+def has_passed_best(validation_losses: list[float], budget: int) -> bool:
+    lowest = min(validation_losses)
+    waited = len(validation_losses) - 1 - validation_losses.index(lowest)
+    has_risen = min(validation_losses[-LEAST_WAIT:]) > (1 + RISE) * lowest
+    return waited >= max(LEAST_WAIT, budget * (RISING_PATIENCE if has_risen else PATIENCE))
 
 
 def has_overflowed(point: Point, first_loss: float, factor: float) -> bool:

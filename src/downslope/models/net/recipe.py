@@ -9,8 +9,9 @@ from downslope.descent.rules import SQUARE_MEMORY
 from downslope.descent.schedules import Schedule, multipliers
 from downslope.models.net.options import NetOptions
 
-# From this many rows on: the width and the members. Few rows gain more from many members than from width.
-SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4))
+# From this many rows on: the width and the members. Few rows gain more from many members than from width,
+# and very many gain more from epochs.
+SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4), (100_000, 128, 2))
 DEPTH = 3
 # The embeddings of one member hold about this many weights at most; past it the first layer is narrower.
 EMBEDDING_WEIGHTS = 1_000_000
@@ -19,6 +20,8 @@ MIDDLING_ROWS = 15_000
 EPOCHS, LEAST_STEPS, LEAST_PLAIN_STEPS, MOST_ROW_VISITS = 26, 400, 2000, 20_000_000
 # A rate of our own rises over the first share of the budget, and falls to zero over the last.
 RATE, PLAIN_RATES, WARMING, COOLING = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
+# Past this many rows the rate falls with their root, down to the least: large steps would blur their detail.
+FULL_RATE_ROWS, LEAST_RATE = 50_000, 0.002
 QUICK_SQUARE_MEMORY = 0.95  # Adam forgets old slopes sooner than in the textbook, which suits a short budget.
 WEIGHT_DECAY = 0.01
 # More ignores more of the noise in a column, and more of its detail. Past a middling table the noise
@@ -91,11 +94,10 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
     plain, textbook = options.is_plain, options.learning_rate is not None
     holds_out = holds_out and not textbook and rows >= LEAST_ROWS_TO_HOLD_OUT
     held_out = min(math.ceil(rows * HELD_OUT_SHARE), MOST_HELD_OUT) if holds_out else 0
-    batch_size = choose_batch_size(options, rows - held_out)
+    batch_size = _batch_size(options, rows - held_out)
     steps = math.ceil((rows - held_out) / batch_size)
     epochs = _epochs(rows - held_out, steps, plain) if options.epochs is None else int(options.epochs)
     hidden, members = _sizes(rows, slots, outputs)
-    rule = options.rule if plain else "adam"
     return Recipe(
         hidden=hidden if options.hidden is None else tuple(map(int, options.hidden)),
         activation=options.activation or ("relu" if plain else "silu"),
@@ -105,8 +107,8 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
         ),
         lasso=0.0 if plain else LASSO * min(1.0, math.sqrt(MIDDLING_ROWS / rows)),
         members=int(options.members or (1 if plain else members)),
-        rule=rule,
-        rate=float(options.learning_rate or (PLAIN_RATES[rule] if plain else RATE)),
+        rule=options.rule if plain else "adam",
+        rate=_rate(options, rows),
         square_memory=SQUARE_MEMORY if textbook else QUICK_SQUARE_MEMORY,
         schedule=options.schedule,
         batch_size=batch_size,
@@ -117,11 +119,21 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
     )
 
 
-def for_arriving_rows(recipe: Recipe) -> Recipe:
-    """The rate cannot fall to zero without an end in sight, so a long average of weights stills the noise."""
+def for_arriving_rows(recipe: Recipe, options: NetOptions, rows: int, seen: int) -> Recipe:
+    """For a pass over `rows`, when `seen` have come in all.
+
+    The rate cannot fall to zero without an end in sight, so a long average of weights stills the noise.
+    """
+    recipe = replace(recipe, epochs=0, batch_size=_batch_size(options, rows))
     if recipe.is_textbook:
-        return replace(recipe, epochs=0)
-    return replace(recipe, epochs=0, rate=recipe.rate * ARRIVING_SHARE, averaging=ARRIVING_AVERAGE)
+        return recipe
+    return replace(recipe, rate=ARRIVING_SHARE * _rate(options, seen), averaging=ARRIVING_AVERAGE)
+
+
+def _rate(options: NetOptions, rows: int) -> float:
+    if options.is_plain:
+        return float(options.learning_rate or PLAIN_RATES[options.rule])
+    return max(LEAST_RATE, RATE * min(1.0, math.sqrt(FULL_RATE_ROWS / rows)))
 
 
 def _sizes(rows: int, slots: int, outputs: int) -> tuple[tuple[int, ...], int]:
@@ -132,7 +144,7 @@ def _sizes(rows: int, slots: int, outputs: int) -> tuple[tuple[int, ...], int]:
     return (first, *[width] * (DEPTH - 1)), members
 
 
-def choose_batch_size(options: NetOptions, rows: int) -> int:
+def _batch_size(options: NetOptions, rows: int) -> int:
     if options.batch_size:
         return min(rows, int(options.batch_size))
     if options.learning_rate is not None and rows <= WHOLE_BATCH_ROWS:

@@ -30,7 +30,7 @@ def learn_scaler(sample: Block, encoding: Encoding, *, ramps: int, is_plain: boo
     if isinstance(cells, SparseRows) and cells.width > DENSIFIED_COLUMNS:
         sparse_slots, sparse_scales = _sparse_slots(cells, first=len(shares))
         cells = np.empty((len(sample), 0))
-    low, high, has_gaps = _extremes(cells)
+    low, high, has_gaps = extremes(cells)
     columns = np.flatnonzero((low < high) | (has_gaps & (low == high)) | (not is_whole))
     low, high, few = low[columns], high[columns], _sorted_columns(cells, columns)
     centres, spreads = _centres_and_spreads(few, low, high, is_plain)
@@ -59,7 +59,7 @@ def learn_scaler(sample: Block, encoding: Encoding, *, ramps: int, is_plain: boo
     return replace(scaler, ramp_starts=starts, ramps=np.concatenate(flights, axis=1, dtype=np.float32))
 
 
-def _extremes(cells: np.ndarray | SparseRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def extremes(cells: np.ndarray | SparseRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's lowest and highest value, and whether it has missing cells."""
     if isinstance(cells, SparseRows):
         matrix = cells.to_scipy()
