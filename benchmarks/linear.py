@@ -73,9 +73,9 @@ def dense(loss, rows, columns, solvers, goal, name, classes=2):
     on_matrix(name, loss, X, target(X, loss, classes), solvers, goal)
 
 
-def sparse(rows, words, goal, name):
-    X = word_counts(rows, words)
-    on_matrix(name, "log", X, target(X, "log"), "newton-cg lbfgs liblinear", goal, alpha=1 / X.shape[0])
+def sparse(rows, words, goal, name, classes=2):
+    X, solvers = word_counts(rows, words), "newton-cg lbfgs" + " liblinear" * (classes == 2)
+    on_matrix(name, "log", X, target(X, "log", classes), solvers, goal, alpha=1 / X.shape[0])
 
 
 def real(file, column, loss, solvers, name):

@@ -28,9 +28,9 @@ def with_rare_column(X, y):
     return X, y
 
 
-def wide(loss, rows, columns, solvers, name):
+def wide(loss, rows, columns, solvers, name, classes=2):
     X = correlated(rows, columns)
-    on_matrix(name, loss, X, target(X, loss), solvers, 2, alpha=0.01)
+    on_matrix(name, loss, X, target(X, loss, classes), solvers, 2, alpha=0.01)
 
 
 def categories(name, rows=200_000, sizes=(3, 5, 8, 12, 30, 50, 200, 500, 1000, 3000)):
@@ -87,8 +87,12 @@ PROBLEMS = {
     "logistic, 1,000,000 × 50, column-major": partial(stored, lambda X, y: (np.asfortranarray(X), y)),
     "wide ridge, 500 × 20,000": partial(wide, "squared", 500, 20_000, "cholesky sparse_cg"),
     "wide logistic, 2,000 × 10,000": partial(wide, "log", 2000, 10_000, "newton-cg lbfgs"),
+    "wide ridge, 100 × 10,000": partial(wide, "squared", 100, 10_000, "cholesky sparse_cg"),
+    "wide logistic, 100 × 10,000": partial(wide, "log", 100, 10_000, "newton-cg lbfgs"),
+    "wide softmax, 100 × 10,000, 3 classes": partial(wide, "log", 100, 10_000, "newton-cg lbfgs", classes=3),
     "sparse logistic, 2,000 × 10,000": partial(sparse, 2000, 10_000, 2),
     "sparse logistic, 20,000 × 50,000": partial(sparse, 20_000, 50_000, 2),
+    "sparse softmax, 10,000 × 30,000, 10 classes": partial(sparse, 10_000, 30_000, 2, classes=10),
     "logistic, 200,000 rows of 10 categories": categories,
     **{f"predict, {rows:,} × 50": partial(predict, rows) for rows in (1, 10_000, 1_000_000)},
     **{

@@ -37,7 +37,7 @@ Cells = Numbers | Labels
 
 def is_from(library: str, kind: str, value: object) -> bool:
     """Whether `value` is a `library.kind`, without importing the library to find out."""
-    return library in sys.modules and isinstance(value, getattr(sys.modules[library], kind))
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
 @dataclass(frozen=True)

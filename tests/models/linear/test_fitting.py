@@ -112,6 +112,20 @@ def test_a_wide_ridge_takes_few_steps(loss, fit_intercept, r, make, draw):
     )
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_wide_table_with_gaps_and_a_category(classes, r, monkeypatch):
+    X = (
+        pd.DataFrame(r.normal(size=(40, 1100)).cumsum(axis=1))
+        .add_prefix("c")
+        .assign(k=r.choice([*"abc"], 40))
+    )
+    X.loc[::7, "c3"], y = np.nan, np.arange(40) % classes
+    wide = LinearClassifier(alpha=0.1).fit(X, y)
+    assert wide.run_.epochs < 20
+    monkeypatch.setattr("downslope.models.linear.wide.MOST_ROWS", 0)
+    assert_allclose(fitted(wide), fitted(LinearClassifier(alpha=0.1).fit(X, y)), atol=1e-6)
+
+
 def test_class_weight(r, draw):
     X = r.normal(size=(500, 2))
     y = np.array(["no", "yes"])[draw("log", X[:, 0] - 2)]

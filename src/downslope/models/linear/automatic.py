@@ -62,7 +62,7 @@ def _terrains(setup: Setup, surface: Surface, can_run_off: bool, is_path: bool) 
     """A path of ridges is a bowl with no corners, unless it is too wide for that."""
     units, facts = surface.units, (setup, surface, can_run_off)
     is_smooth = surface.lasso is None and units.bounds is None
-    if is_smooth and units.size > surface.engine.rows and not is_path:
+    if is_smooth and len(units.chosen) > surface.engine.rows and not is_path:
         yield WideTerrain(*facts)
     if is_smooth and units.size and not setup.sample and surface.curvature_price() < math.inf:
         yield WholeTerrain(*facts)
@@ -72,8 +72,9 @@ def _terrains(setup: Setup, surface: Surface, can_run_off: bool, is_path: bool) 
 
 
 def _precision(setup: Setup, terrain: LinearTerrain) -> float:
+    work = setup.engine.cells * terrain.surface.loss.outputs
     is_slow = type(terrain) is PartedTerrain and len(terrain.partition.rest) > 0
-    if setup.engine.rows > EXACT_ROWS or (is_slow and setup.engine.cells > EXACT_SLOW_CELLS):
+    if setup.engine.rows > EXACT_ROWS or (is_slow and work > EXACT_SLOW_CELLS):
         return CLOSE
     return EXACT_SQUARED if terrain.surface.loss.row is squared else EXACT
 

@@ -41,7 +41,7 @@ class WholeTerrain(LinearTerrain):
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         is_early = self._price > max(NEWTON_PRICE, 2 * age)
-        if self.surface.loss.row is squared or is_early or steps_left < max(1.5, self._price):
+        if self.surface.loss.row is squared or is_early or steps_left < max(1.0, self._price):
             return False
         self._take(here.params)
         return True
