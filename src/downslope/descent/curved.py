@@ -118,7 +118,7 @@ def walk_curved(
             direction, gain = guide.aim(here)
             rate, age = gain / last_gain, 0
         is_level = gain <= goal or 0.5 * least_gain < gain <= noise
-        is_flat_out = gain <= FLAT * stake + 100 * noise
+        is_flat_out = gain <= FLAT * stake + 100 * noise or _is_unbent(direction, gain, stake)
         if is_level or (is_flat_out and rate > FAST):
             if terrain.is_bottomless(here, direction):
                 if is_flat_out:
@@ -132,6 +132,11 @@ def walk_curved(
             # On the way to no bottom the curvature can underflow, or a loss overflow, before the gain fades.
             return "unbounded" if terrain.is_bottomless(here, direction) else "stalled"
         here, age, last_gain, least_gain = there, age + 1, gain, min(gain, least_gain)
+
+
+def _is_unbent(step: Vector, gain: float, stake: float) -> bool:
+    """Along a very long step, the curvature sinks into round-off before the gain has faded to `FLAT`."""
+    return gain <= 1e4 * FLAT * stake and gain <= 0.1 * FLAT * stake * float(step.dot(step))
 
 
 def _scaled(terrain: Terrain, factor: float, slope: Vector) -> Vector:

@@ -356,3 +356,11 @@ def test_column_major_rows_give_the_same_fit(columns, dtype, either_path, r):
     X[r.random(X.shape) < 0.01 * (np.arange(columns) % 5 == 0)] = np.nan
     by_row = LinearClassifier(alpha=0.01).fit(X, y).coef_
     assert_allclose(LinearClassifier(alpha=0.01).fit(np.asfortranarray(X), y).coef_, by_row, atol=1e-8)
+
+
+@pytest.mark.parametrize("columns", [20, 90])
+def test_separation_along_a_mix_of_columns_in_a_medium_table(columns, either_path, r):
+    X = r.normal(size=(3000, columns))
+    y = X[:, 2] + r.logistic(size=3000) > 0
+    X[:, 1] = X[:, 0] + (np.arange(3000) < 200) * (2 * y - 1) * r.uniform(0.5, 1, 3000)
+    assert [finding.kind for finding in LinearClassifier().fit(X, y).run_.findings] == ["separable"]

@@ -49,6 +49,9 @@ class HeldSurface(Surface):
 
     _predicted: Any = None, None
 
+    def measures_roughly(self) -> bool:
+        return self.loss.row is not squared and self.engine.rows * self.size**2 > SINGLE_WORK
+
     def curvature_price(self) -> float:
         """The factors are rough nanoseconds."""
         rows, size = self.engine.rows, self.size
@@ -94,7 +97,7 @@ class HeldSurface(Surface):
 
     def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
         rows, loss, raw = self._rows, self.loss, self._raw(params)
-        matrix = rows.single if rough and len(rows.share) * self.size**2 > SINGLE_WORK else rows.matrix
+        matrix = rows.single if rough else rows.matrix
         matrix = matrix if working is None else matrix[working]
         if loss.row is squared and rows.is_even:
             return (matrix @ matrix.T).astype(np.float64, copy=False) * rows.share[0]

@@ -113,7 +113,7 @@ class Surface:
     def learn_quadratic(self, params: Vector) -> None:
         """For the squared loss: take the one measure after which few points need a pass."""
         units = self.units
-        if type(self) is Surface and units.design.is_narrow:
+        if units.design.is_narrow:
             work = partial(units.design.products, self.loss, units.design_coef(params))
             (products,) = add_up(self.engine.map(work))
             columns, scale = np.append(units.chosen, -1), np.append(units.chosen_scale, 1.0)
@@ -124,6 +124,10 @@ class Surface:
         else:
             self.quadratic = Quadratic(self.bare(params), self.curvature(params))
 
+    def measures_roughly(self) -> bool:
+        """Whether a `rough` curvature would save time."""
+        return False
+
     def curvature_price(self) -> float:
         """What `curvature` costs, in passes. Endless stands for too many to be worth telling."""
         return 1 + self.size / 30 if self.units.design.is_narrow and self.loss.outputs == 1 else math.inf
@@ -131,10 +135,8 @@ class Surface:
     def moves_by(self, step: Vector, distance: float, columns: Columns) -> bool:
         """Whether a step moves some row's raw prediction at least this far."""
         units = self.units
-        move, reach = (
-            units.design_step(step),
-            np.maximum(columns.high - units.centre, units.centre - columns.low),
-        )
+        move = units.design_step(step)
+        reach = np.maximum(columns.high - units.centre, units.centre - columns.low)
         if (np.abs(move) @ reach).max() < distance:
             return False
         return max(self.engine.map(partial(units.design.longest_move, move))) >= distance

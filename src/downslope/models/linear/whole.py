@@ -4,7 +4,7 @@ import numpy as np
 
 from downslope.descent.curved import REMEMBERED_STEPS, Guide
 from downslope.descent.point import Point, Vector
-from downslope.models.linear.curvature import SINGLE_WEAK, inverse_root, with_classes_alike
+from downslope.models.linear.curvature import SINGLE_WEAK, WEAK, inverse_root, with_classes_alike
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import NEWTON_PRICE, LinearTerrain
 from downslope.models.losses import squared
@@ -13,7 +13,6 @@ from downslope.models.losses import squared
 class WholeTerrain(LinearTerrain):
     """It takes only tables whose columns are far from repeating each other."""
 
-    _is_rough = True  # Whether the curvature may be measured in float32.
     _point: Point | None = None  # The last one without its penalty, since a path starts from there again.
 
     def __call__(self, params: Vector) -> Point:
@@ -26,18 +25,16 @@ class WholeTerrain(LinearTerrain):
         return not self.surface.loss.has_scale
 
     def begin(self, start: Vector) -> bool:
-        self._price = self.surface.curvature_price()
-        if self.surface.loss.row is squared:
-            self.surface.learn_quadratic(start)
+        surface, is_squared = self.surface, self.surface.loss.row is squared
+        self._price, self._is_rough = surface.curvature_price(), surface.measures_roughly()
+        if is_squared:
+            surface.learn_quadratic(start)
         self._take(start)
-        return self._inflation() < 1 / SINGLE_WEAK
+        return self._inflation() < (0.1 / WEAK if is_squared else 1 / SINGLE_WEAK)
 
     def change_penalty(self, surface: Surface, params: Vector) -> None:
         self.surface = surface
-        self._invert()
-        if not self._inflation() < 1 / SINGLE_WEAK:
-            self._is_rough = False
-            self._take(params)
+        self._invert(params)
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         is_early = self._price > max(NEWTON_PRICE, 2 * age)
@@ -56,9 +53,10 @@ class WholeTerrain(LinearTerrain):
     def _take(self, params: Vector) -> None:
         self._curvature = self.surface.curvature(params, rough=self._is_rough)
         self.measures += 1
-        self._invert()
+        self._invert(params)
 
-    def _invert(self) -> None:
+    def _invert(self, params: Vector) -> None:
+        """Where some direction is nearly flat, short cuts end: float32, and points without a pass."""
         ridge, outputs = self.surface.vector_ridge, self.surface.loss.outputs
         matrix = self._curvature if ridge is None else self._curvature + np.diag(ridge)
         self._matrix = matrix = with_classes_alike(matrix, outputs) if outputs > 1 else matrix
@@ -67,6 +65,11 @@ class WholeTerrain(LinearTerrain):
         except np.linalg.LinAlgError:  # Repeated columns or separable rows leave some direction flat.
             root = inverse_root(matrix)
             self._inverse = root @ root.T
+        if (self._is_rough or self.surface.quadratic) and not self._inflation() < 1 / SINGLE_WEAK:
+            self.surface.quadratic = None
+            if self._is_rough:
+                self._is_rough = False
+                self._take(params)
 
     def _inflation(self) -> float:
         """The most by which any coefficient's variance is inflated by the other columns."""
