@@ -72,11 +72,12 @@ def _terrains(setup: Setup, surface: Surface, can_run_off: bool, is_path: bool) 
 
 
 def _precision(setup: Setup, terrain: LinearTerrain) -> float:
-    work = setup.engine.cells * terrain.surface.loss.outputs
+    surface = terrain.surface
+    work = setup.engine.cells * surface.loss.outputs
     is_slow = type(terrain) is PartedTerrain and len(terrain.partition.rest) > 0
     if setup.engine.rows > EXACT_ROWS or (is_slow and work > EXACT_SLOW_CELLS):
         return CLOSE
-    return EXACT_SQUARED if terrain.surface.loss.row is squared else EXACT
+    return EXACT_SQUARED if surface.loss.row is squared and surface.lasso is None else EXACT
 
 
 def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
