@@ -124,10 +124,8 @@ def pose(
             inputs.read_ahead(threads.map)
     encoding, findings = Census.take(inputs, categories, weight).encoding()
     order = "C" if inputs.rows * len(inputs.names) >= ROW_MAJOR_CELLS else "F"
-    offset, rows = (
-        read_offset(part.offset, inputs.rows, loss),
-        encoding.encode(inputs, quiet=True, order=order),
-    )
+    offset = read_offset(part.offset, inputs.rows, loss)
+    rows = encoding.encode(inputs, quiet=True, order=order)
     findings += _target_among_columns(part, inputs)
     totals = loss.totals(target, weight)
     loss.check_totals(totals)

@@ -50,14 +50,9 @@ def read_classes(
     """The sorted classes, and each row's position among them. Rows of weight 0 bring no class."""
     cells = _cells("The target", values, rows, may_stay_on_gpu)
     if isinstance(cells, Numbers) and rows and not cells.are_dates and (weight is None or weight.all()):
-        low, high = (
-            cells.values.min(),
-            cells.values.max(),
-        )  # Two numbers are the usual case, and need no count.
-        if (
-            -np.inf < low < high < np.inf
-            and ((cells.values == low) | (is_high := cells.values == high)).all()
-        ):
+        numbers = cells.values
+        low, high = numbers.min(), numbers.max()  # The usual two numbers need no count.
+        if -np.inf < low < high < np.inf and ((numbers == low) | (is_high := numbers == high)).all():
             return np.array([to_host(low), to_host(high)]), is_high.astype(np.float64)
         cells = Numbers(to_host(cells.values))
     labels = _labels(cells)

@@ -71,10 +71,8 @@ class Bowl:
 
     def learn(self, before: Point, after: Point) -> None:
         """Mend the curvature by how the slope changed over a step (BFGS)."""
-        step, change = (
-            (after.params - before.params)[self.entries],
-            (after.slope - before.slope)[self.entries],
-        )
+        step = (after.params - before.params)[self.entries]
+        change = (after.slope - before.slope)[self.entries]
         expected = self.matrix @ step
         seen, foreseen = float(step @ change), float(step @ expected)
         if 0 < 1e-8 * foreseen < seen < np.inf:
@@ -102,10 +100,8 @@ class Bowl:
 
     def _solve(self, start: Vector, slope: Vector, added: Vector, corners: Corners) -> tuple[Vector, float]:
         run, sweeps = (compiled(sweep), SWEEPS) if self.is_compiled else (sweep, PLAIN_SWEEPS)
-        sides, has_corners = (
-            (corners.charge, corners.limits.low, corners.limits.high, TIE),
-            corners.present.any(),
-        )
+        sides = (corners.charge, corners.limits.low, corners.limits.high, TIE)
+        has_corners = corners.present.any()
         best, gain, params, tilt, is_held = start, 0.0, start.copy(), slope.copy(), corners.present
         for done in range(ROUNDS):
             is_leaving = is_held = corners.hold(params) if has_corners else is_held
@@ -136,10 +132,8 @@ class Bowl:
         In the units where the bowl is round, holding a position is a projection, so one factor serves all.
         """
         here, root, face = params[free], self._root(free, added[free]), corners.face(params, params)
-        face, aim = (
-            Limits(face.low[free], face.high[free]),
-            -(slope + corners.charge * np.sign(params))[free] @ root,
-        )
+        face = Limits(face.low[free], face.high[free])
+        aim = -(slope + corners.charge * np.sign(params))[free] @ root
         held, is_moving = np.empty(root.shape), np.ones(len(free), bool)
         for stopped in range(len(free)):
             step = root @ aim * is_moving

@@ -48,10 +48,8 @@ class CorneredTerrain(PartedTerrain):
         self._memory: StepMemory | None = None
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
         self._repeated, self._caution, self._last_gain = units.chosen[:0], 0.0, 0.0
-        is_plain = self._working.all() and not (self.sample or surface.loss.has_scale or is_path)
-        self._is_newton = (
-            is_plain and surface.loss.row is not squared and surface.curvature_price() <= NEWTON_PRICE
-        )
+        is_cheap = self._working.all() and not self.sample and surface.curvature_price() <= NEWTON_PRICE
+        self._is_newton = is_cheap and surface.loss.link != "identity" and not is_path
         self._adopt(surface)
 
     def __call__(self, params: Vector) -> Point:
@@ -68,7 +66,7 @@ class CorneredTerrain(PartedTerrain):
             smooth = PartedTerrain(self.setup, surface, False)
             smooth.begin(start)
             self._repeated = smooth.repeated_columns()
-        is_worth_it = size <= min(self._most, self._all_rows.rows) if self._is_path else False
+        is_worth_it = self._is_path and size <= min(self._most, self._all_rows.rows)
         if surface.loss.row is squared and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
             surface.learn_quadratic(start)
             self._working[:] = True

@@ -61,8 +61,8 @@ class Design:
         if keep and owner is self:
             return columns
         numbers = len(self.centre)
-        if "shifted" in block.kept and not len(self.gappy):  # The survey's copy, which spares making another.
-            shift, by_column = block.kept.pop("shifted")
+        if surveyed := block.kept.pop("shifted", None):  # The survey's copy of numbers that have no gaps.
+            shift, by_column = surveyed
             by_column[1:] -= (self.centre - shift)[:, None]
             return by_column.T
         columns = shifted_columns(block.dense, self.centre, self.dense_width).T
@@ -89,15 +89,11 @@ class Design:
 
     def products(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[np.ndarray]:
         """Sums of weight × bend × column × column, where one more column holds raw prediction - target."""
-        width, ones = (
-            self.dense_width + 1,
-            self.dense_width - 1,
-        )  # The kernel has the intercept after the rest.
+        ones = self.dense_width - 1  # The kernel has the intercept after the other columns.
         padded = in_lanes(np.concatenate([coef[0, 1:], coef[0, :1], [0.0]])[None])
-        gram = kernels().products_kernel(loss.curvature)(
-            self.kernel_table(block), self.kernel_design, padded, loss.shape
-        )
-        order = np.array([ones, *range(ones), width - 1])
+        kernel = kernels().products_kernel(loss.curvature)
+        gram = kernel(self.kernel_table(block), self.kernel_design, padded, loss.shape)
+        order = np.array([ones, *range(ones), ones + 1])
         return (gram[order[:, None], order],)
 
     def longest_move(self, move: np.ndarray, block: Block) -> float:

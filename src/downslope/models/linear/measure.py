@@ -67,10 +67,8 @@ class Measure:
         if basis is None:
             self.roots = list(map(inverse_root, self.matrices))
         else:
-            classes, first = (
-                self.surface.loss.outputs if self.effort.joint else 1,
-                int(self.surface.units.free[0]),
-            )
+            classes = self.surface.loss.outputs if self.effort.joint else 1
+            first = int(self.surface.units.free[0])
             self.roots = [basis.root(matrix, classes, first) for matrix in self.matrices]
 
     def least_share(self) -> float:

@@ -74,10 +74,8 @@ def _fits_single(facts: Facts) -> bool:
 def _norms(block: Block, facts: Facts, rough: np.ndarray | None) -> Any:
     """Each row's squared standardised norm."""
     dense, numbers = block.dense, block.dense.shape[1]
-    mean, precision = (
-        facts.mean[:numbers],
-        np.where(facts.scatter > 0, facts.weight / facts.scatter, 0.0)[:numbers],
-    )
+    mean = facts.mean[:numbers]
+    precision = np.where(facts.scatter > 0, facts.weight / facts.scatter, 0.0)[:numbers]
     if is_on_gpu(dense):
         norms = card().row_sums(dense, mean, precision, squared=True)
     else:  # The pilot may have missed a rare value, so the rows that look far out are measured again.

@@ -24,11 +24,10 @@ from downslope.models.linear.units import Units, choose_units
 from downslope.models.losses import Loss, squared
 from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
+from downslope.tables.devices import is_on_gpu
 
 MOST_COEFFICIENTS = 20_000_000
-BLAS_WAKES = (
-    320  # From this many coefficients, BLAS would wake its threads for products too short to repay it.
-)
+BLAS_WAKES = 320  # Past this many coefficients, BLAS wakes its threads for products too short to repay it.
 LEAST_SAMPLE = 20_000
 # Rows of the sample for each coefficient. Each pass then leaves about one over this of the way to go.
 LEAST_ROWS_EACH, MOST_ROWS_EACH = 100, 1500
@@ -53,8 +52,8 @@ class Setup:
         if coefficients > BLAS_WAKES:
             threads.start()
         is_sparse = bool(encoding.levels) or engine.cells < engine.rows * len(encoding.number_positions)
-        is_on_cpu = not isinstance(engine, CudaEngine)
-        compiled = is_on_cpu and options.compiles(engine.cells * loss.outputs, is_sparse)
+        is_large = options.compiles(engine.cells * loss.outputs, is_sparse)
+        compiled = is_large and not isinstance(engine, CudaEngine)
         is_held = isinstance(engine, MemoryEngine) and not (compiled or options.textbook)
         if is_held := is_held and can_hold(engine.rows, coefficients):
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
@@ -69,12 +68,9 @@ class Setup:
         names = Coefficients.of(encoding, facts.missing.nonzero()[0], problem.classes)
         columns = Columns.from_facts(facts, names)
         units = choose_units(columns, names, survey.dense_numbers, options, compiled)
-        sample: Engine | None = None
-        if survey.sample:
-            sample = (
-                MemoryEngine.of(_fewer(survey.sample), threads) if is_on_cpu else CudaEngine(*survey.sample)
-            )
-        return cls(problem, options, engine, sample, survey, columns, units, is_held)
+        return cls(
+            problem, options, engine, _sample_engine(survey.sample, threads), survey, columns, units, is_held
+        )
 
     @property
     def total_weight(self) -> float:
@@ -130,13 +126,17 @@ def _count_coefficients(problem: Problem) -> int:
     return coefficients
 
 
-def _fewer(blocks: list[Block]) -> list[Block]:
-    """Small blocks joined, since each costs a pass some Python. Large ones are not worth a copy."""
+def _sample_engine(blocks: list[Block], threads: Threads) -> Engine | None:
+    """Small blocks are joined, since each costs a pass some Python. Large ones are not worth a copy."""
+    if not blocks:
+        return None
+    if is_on_gpu(blocks[0].numbers):
+        return CudaEngine(*blocks)
     cells = sum(block.cells for block in blocks)
-    if cells >= 4 * SPLIT_CELLS or len({block.numbers.dtype for block in blocks}) > 1:
-        return blocks
-    half = len(blocks) // 2 if cells >= 1.5 * SPLIT_CELLS else 0
-    return [join_blocks(some) for some in (blocks[:half], blocks[half:]) if some]
+    if cells < 4 * SPLIT_CELLS and len({block.numbers.dtype for block in blocks}) == 1:
+        half = len(blocks) // 2 if cells >= 1.5 * SPLIT_CELLS else 0
+        blocks = [join_blocks(some) for some in (blocks[:half], blocks[half:]) if some]
+    return MemoryEngine.of(blocks, threads)
 
 
 def _sample_rows(rows: int, coefficients: int) -> int:
