@@ -138,3 +138,21 @@ def test_a_stream_goes_on_from_a_memory_mapped_pickle(r, tmp_path):
     joblib.dump(net, tmp_path / "net")
     mapped = joblib.load(tmp_path / "net", mmap_mode="r")
     assert_array_equal(mapped.partial_fit(X, y).predict(X), net.partial_fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("drifting", ["number", "level", "target"])
+def test_replay_fades_in_a_steady_stream_and_comes_back_when_it_drifts(drifting, r, monkeypatch):
+    def replayed(move=None):
+        numbers = np.c_[r.normal(1e9, 1, 500) + (move == "number"), np.full((500, 2), [0.1, np.nan])]
+        codes, target = r.integers(0, 5 - 2 * (move == "level"), (500, 1)), r.random(500) + (move == "target")
+        with np.errstate(all="ignore"):
+            count = len(kept.mixed_into(block := Block(numbers, codes, 6, target), r)) - len(block)
+        kept.add(block, r)
+        return count
+
+    monkeypatch.setattr(replay, "KEPT_ROWS", 1000)
+    kept = replay.Replay()
+    counts = [replayed() for _ in range(60)]
+    assert counts[3] == 1000
+    assert max(counts[40:]) < 120
+    assert [replayed(drifting) for _ in range(3)][-1] == 1000

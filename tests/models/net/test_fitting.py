@@ -262,6 +262,17 @@ def test_a_saved_net_is_no_larger_than_its_weights_and_predicts_without_the_comp
     subprocess.run([sys.executable, "-c", program, tmp_path / "net"], check=True)
 
 
+@pytest.mark.parametrize("name", ["level_slots", "ramp_starts"])
+@pytest.mark.parametrize("factor", [-1, 9])
+def test_a_file_whose_positions_lie_outside_its_weights_is_refused(name, factor, r, tmp_path):
+    X, y = wavy(r, 100)
+    model = NetRegressor(epochs=1).fit(pd.DataFrame(X).assign(kind=[*"ab"] * 50), y).model_
+    scaler = replace(model.scaler, **{name: factor * getattr(model.scaler, name)})
+    replace(model, scaler=scaler).save(tmp_path / "net")
+    with pytest.raises(InputError, match="damaged"):
+        load(tmp_path / "net")
+
+
 @pytest.mark.parametrize("most_hands", [3, 128])
 def test_a_sorted_file_is_fitted_from_disk(most_hands, r, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "MOST_HANDS", most_hands)

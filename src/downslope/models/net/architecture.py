@@ -55,6 +55,11 @@ class Architecture:
         """The number of weights in one member."""
         return self.starts[-1]
 
+    @property
+    def dense_size(self) -> int:
+        """The number of a member's weights that every row meets: all but the embeddings."""
+        return self.size - self.starts[1]
+
     def split(self, params: Any) -> Weights:
         embeddings, *layers = self._arrays(params).values()
         return Weights(embeddings, layers[::2], [bias[:, None] for bias in layers[1::2]])

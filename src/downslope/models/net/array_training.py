@@ -52,9 +52,8 @@ class ArrayTraining(Training):
         per_row = (place(part) for part in (rows.target, rows.weight, rows.offset))
         members = np.arange(self.architecture.members)[:, None, None]
         constants = (members, scaler.ramp_sources, scaler.ramps, self.masks, self.lasso_shares[:, None])
-        return _Table(
-            Rows(place(rows.numbers), place(rows.codes), rows.sparse, *per_row), *map(place, constants)
-        )
+        placed = Rows(place(rows.numbers), place(rows.codes), rows.sparse, *per_row)
+        return _Table(placed, *map(place, constants))
 
     def predict(self, table: Any, picks: np.ndarray, threads: Threads) -> np.ndarray:
         xp, weights, size = self.xp, self.architecture.split(self.vectors[self.result]), self._stretch_rows
@@ -70,9 +69,8 @@ class ArrayTraining(Training):
         size, sums = self.recipe.batch_size, np.zeros(2)
         steps = max(1, self._stretch_rows // size)
         for at in range(0, len(plan), steps):
-            sums += self._stretch(
-                table, orders[:, at * size : (at + steps) * size], size, plan[at : at + steps]
-            )
+            picks = orders[:, at * size : (at + steps) * size]
+            sums += self._stretch(table, picks, size, plan[at : at + steps])
         return sums
 
     def _place(self, vectors: np.ndarray) -> Any:
@@ -117,14 +115,11 @@ class ArrayTraining(Training):
     ) -> None:
         """Of the embeddings, only those that the batch used take a step."""
         recipe, weights, end = self.recipe, layers[PARAMS], self.architecture.starts[1]
-        if recipe.rule == "adam":
-            move, settings = (
-                fused(xp, _move, rules.adam_step),
-                [planned[FLOOR], rules.MOMENTUM, recipe.square_memory],
-            )
-        else:
-            move, settings = fused(xp, _move, rules.RULES[recipe.rule]), [0.0]
-        settings = [planned[KEPT], planned[RATE], *settings]
+        rule: Any = rules.RULES[recipe.rule]
+        settings = [planned[KEPT], planned[RATE], planned[FLOOR]]
+        if recipe.rule == "adam":  # The plan has made up for its cold start. Other rules ignore the floor.
+            rule, settings = rules.adam_step, [*settings, rules.MOMENTUM, recipe.square_memory]
+        move = fused(xp, _move, rule)
         move(*(self.vectors[vector, :, end:] for vector in range(AVERAGE)), None, *settings)
         _shrink(xp, weights.matrices[0], table.lasso_shares, planned[LASSO])
         if end:

@@ -42,8 +42,8 @@ class NetModel(Model):
         return replace(self, run=replace(self.run, point=replace(self.run.point, params=params)))
 
     def raw(self, block: Block) -> np.ndarray:
-        is_compiled = len(block) * self.run.point.params.size >= self.compile_from
-        outputs = self._predictor.summed_outputs(block, is_compiled, self.options.get("n_jobs"))
+        work = len(block) * self.architecture.members * self.architecture.dense_size
+        outputs = self._predictor.summed_outputs(block, work >= self.compile_from, self.options.get("n_jobs"))
         outputs *= self.units.scale / self.architecture.members
         outputs += self.units.centre if block.offset is None else self.units.centre + block.offset
         return outputs.clip(-700.0, 700.0) if self.loss.link == "log" else outputs
@@ -59,11 +59,9 @@ class NetModel(Model):
         shape, names = saved["architecture"], (field.name for field in fields(Scaler))
         architecture = Architecture(**shape | {"widths": tuple(shape["widths"])})
         scaler = Scaler(**{name: arrays[f"scaler.{name}"] for name in names})
-        return {
-            "architecture": architecture,
-            "scaler": scaler,
-            "units": Units(**saved["units"]),
-        }, architecture
+        _check_bounds(architecture, scaler)
+        own = {"architecture": architecture, "scaler": scaler, "units": Units(**saved["units"])}
+        return own, architecture
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -71,3 +69,15 @@ class NetModel(Model):
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.architecture, self.scaler, self.encoding, self.run.point.params)
+
+
+def _check_bounds(architecture: Architecture, scaler: Scaler) -> None:
+    """The kernel checks no index, so a file must not lead it outside the weights."""
+    starts, slots = scaler.ramp_starts, np.concatenate([scaler.level_slots, scaler.sparse_slots])
+    if (
+        (scaler.inputs, scaler.slots) != (architecture.widths[0], architecture.slots)
+        or (len(scaler.ramps), starts[0], starts[-1]) != (4, 0, scaler.ramps.shape[1])
+        or len(starts) > scaler.numbers + 1
+        or min(np.diff(starts).min(initial=0), slots.min(initial=0), min(architecture.widths) - 1) < 0
+    ):
+        raise ValueError("The scaler does not suit the architecture.")

@@ -69,7 +69,7 @@ class Training(ABC):
         """Take a step on each batch, at its share of the rate. Returns the sums, as the batches met them."""
         plan, size = plan_steps(self.recipe, self.steps, shares, lasso), self.recipe.batch_size
         self.steps += len(plan)
-        stride = max(1, WORK_A_CALL // (size * (self.architecture.size - self.architecture.starts[1])))
+        stride = max(1, WORK_A_CALL // (size * self.architecture.dense_size))
         sums = np.zeros(2)
         for at in range(0, len(plan), stride):
             sums += self._learn(

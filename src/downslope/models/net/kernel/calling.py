@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded before it can be held to one thread.
+import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS. Only a loaded one can be held to one thread.
 
 from downslope.engines.threads import Threads, notice_new_libraries
 from downslope.models.net.activations import ACTIVATIONS
@@ -15,7 +15,8 @@ from downslope.tables.sparse import SparseRows
 
 PREDICTED_BATCH = 384  # More shares the ramps' running totals among more rows, and falls out of the cache.
 THREADED_WORK = 4_000_000  # Weights times rows. Less is done before another thread would have woken.
-_NO_PLAN, _NO_VALUES = np.empty((0, 0)), np.empty(0)
+# What a task does not use still has its usual type, so that one compilation serves all tasks.
+_NO_PLAN, _NO_SUMS, _NO_VALUES = np.empty((0, 0)), np.empty((0, 0)), np.empty(0)
 
 
 def net_of(architecture: Architecture, scaler: Scaler) -> Net:
@@ -38,17 +39,8 @@ def predict(net: Net, table: Table, params: np.ndarray, picks: np.ndarray, threa
     """The outputs (members, count, outputs) for `picks` (members or 1, count)."""
     members, count, outputs = len(params), picks.shape[1], net.widths[-1]
     raw, unused = np.empty((members, count * outputs), np.float32), np.empty((5, members, 0), np.float32)
-    job = Job(
-        PREDICT,
-        params,
-        unused,
-        np.array(picks, np.int64, order="C"),
-        PREDICTED_BATCH,
-        _NO_PLAN,
-        raw,
-        _NO_PLAN,
-    )
-    _run(net, table, job, threads)
+    orders = np.array(picks, np.int64, order="C")
+    _run(net, table, Job(PREDICT, params, unused, orders, PREDICTED_BATCH, _NO_PLAN, raw, _NO_SUMS), threads)
     return raw.reshape(members, count, outputs)
 
 

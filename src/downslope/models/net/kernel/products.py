@@ -8,15 +8,16 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import extending, types
-from numba.core import cgutils
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen
 
+from downslope.models.lanes import intrinsic
 from downslope.models.net.kernel.rows import LANES, Lanes, Strip, address, spread
 
 TILE_ROWS, TILE_WIDTH = 8, 2 * LANES  # Sixteen sums, which narrower processors cannot keep in registers.
 MOST_WIDTH = 384  # Past this the matrices leave the cache, and BLAS's copies pay.
-HAS_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+HAS_REGISTERS = "+avx512f" in codegen.get_host_cpu_features()
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -62,7 +63,7 @@ def _by_tiles(left: Any, down: Any, along: Any, right: Any, out: Any) -> None:
             _tile(out, i * width + j, left, i * down, right, j, down, along, width, len(right))
 
 
-@extending.intrinsic
+@intrinsic
 def _tile(
     _: Any,
     out: Any,
@@ -87,9 +88,8 @@ def _tile(
         cells = product(range(TILE_ROWS), range(TILE_WIDTH // LANES))
         sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
         with cgutils.for_range(builder, depth) as loop:
-            column = Strip(
-                builder, builder.gep(left, [builder.mul(loop.index, along)]), down, _VECTOR.element
-            )
+            top = builder.gep(left, [builder.mul(loop.index, along)])
+            column = Strip(builder, top, down, _VECTOR.element)
             line = [strip[0] for strip in strips(builder.gep(right, [builder.mul(loop.index, width)]))]
             for (row, part), total in sums.items():
                 more = Lanes(builder, spread(builder, column[row].value)) * line[part]
@@ -100,7 +100,7 @@ def _tile(
     return types.void(out, types.intp, left, types.intp, right, *[types.intp] * 5), build
 
 
-@extending.intrinsic
+@intrinsic
 def _turn(_: Any, target: Any, at: Any, target_width: Any, source: Any, start: Any, source_width: Any) -> Any:
     """Transpose a square of 16 by 16: four times over, interleave the rows of its upper and lower halves."""
 

@@ -89,10 +89,12 @@ def new_room(net: Net, table: Table, rows: Any) -> Any:
         widest = max(widest, net.widths[layer])
     for column in range(columns):
         most_ramps = max(most_ramps, net.ramp_starts[column + 1] - net.ramp_starts[column])
+    # The allocator keeps one large block for the next call, where it would give two back to the system.
+    both = aligned(2 * layers, rows * widest, np.float32)
     return (
         aligned(1, rows * table.numbers.shape[1], np.float32)[0],
-        aligned(layers, rows * widest, np.float32),
-        aligned(layers, rows * widest, np.float32),
+        both[:layers],
+        both[layers:],
         aligned(1, widest, np.float32)[0],
         aligned(1, widest * min(widest, MOST_WIDTH), np.float32)[0],
         aligned(1, (most_ramps + 1) * net.widths[1], np.float32)[0],
