@@ -14,7 +14,6 @@ from typing import Self
 
 import numpy as np
 
-from downslope.engines.engine import weighted_rows
 from downslope.engines.threads import Threads
 from downslope.models.encoder import Encoder
 from downslope.models.net.folds import Fold
@@ -39,10 +38,10 @@ class Shards:
     def deal(cls, table: Elsewhere, folder: Path, seed: int, threads: Threads) -> Self:
         count = max(2, math.ceil(table.cells / SHARD_CELLS))
         paths, sizes = [folder / str(at) for at in range(count)], [0] * count
-        split, turns = partial(_hands, table.encoder, min(count, MOST_HANDS), seed), cycle(range(count))
-        for hands in table.source.map_parts(split, threads):
-            for hand, at in zip(hands, turns, strict=False):
-                sizes[at] += len(hand)
+        hands, turns = min(count, MOST_HANDS), cycle(range(count))
+        for block in table.source.map_parts(partial(_shuffled, table.encoder, seed), threads):
+            for hand in block.pieces(math.ceil(len(block) / hands)):
+                sizes[at := next(turns)] += len(hand)
                 with paths[at].open("ab") as file:
                     pickle.dump(hand, file, pickle.HIGHEST_PROTOCOL)
         return cls([path for path, size in zip(paths, sizes, strict=True) if size], list(filter(None, sizes)))
@@ -67,10 +66,8 @@ class Shards:
             yield self.fold(self.read(at))
 
 
-def _hands(encode: Encoder, count: int, seed: int, part: Part) -> list[Block]:
+def _shuffled(encode: Encoder, seed: int, part: Part) -> Block:
+    """The rows that have weight."""
     block = encode(part)
     encode.encoding.refuse_infinite(block)
-    block = weighted_rows(block)
-    random = np.random.default_rng([seed, part.first_row])
-    hands = np.array_split(random.permutation(len(block)), count)
-    return [block[hands[at]] for at in random.permutation(count)]
+    return block[np.random.default_rng([seed, part.first_row]).permutation(np.flatnonzero(block.weights))]
