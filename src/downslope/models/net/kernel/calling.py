@@ -6,8 +6,10 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS. Only a loaded one can be held to one thread.
 
 from downslope.engines.threads import Threads, notice_new_libraries
+from downslope.models.buffers import aligned
 from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.architecture import Architecture
+from downslope.models.net.kernel.products import MOST_WIDTH
 from downslope.models.net.kernel.state import Job, Net, Table
 from downslope.models.net.kernel.sweep import FIND_SLOPE, LEARN, PREDICT, compiled_sweep
 from downslope.models.net.scaling import Rows, Scaler
@@ -63,13 +65,27 @@ def backpropagate(
 
 
 def _run(net: Net, table: Table, job: Job, threads: Threads) -> None:
-    members, sweep = len(job.params), compiled_sweep()
+    members, rows, sweep = len(job.params), min(job.batch_size, job.orders.shape[1]), compiled_sweep()
     work = job.params.size * job.orders.shape[1] * (3 if job.task == LEARN else 1)
     shares = min(members, threads.count) if work >= THREADED_WORK else 1
     threads.start()
     notice_new_libraries()
     spans = list(pairwise(members * share // shares for share in range(shares + 1)))
-    list(threads.map(lambda span: sweep(net, table, job, *span), spans))
+    list(threads.map(lambda span: sweep(net, table, job, _room(net, table, rows), *span), spans))
+
+
+def _room(net: Net, table: Table, rows: int) -> tuple[np.ndarray, ...]:
+    """The last fields of a `Member`, for batches of up to `rows`."""
+    widths, ramp_starts = net.widths.tolist(), net.ramp_starts.tolist()
+    layers, widest, columns = len(widths), max(widths[1:]), len(ramp_starts) - 1
+    knots = 1 + max((end - start for start, end in pairwise(ramp_starts)), default=0)
+    # The allocator keeps one large block for the next call, where it would give two back to the system.
+    both = aligned(2 * layers, rows * widest, np.float32)
+    inputs = aligned(1, rows * table.numbers.shape[1], np.float32)[0]
+    shift, spare, totals = aligned(3, max(widest * min(widest, MOST_WIDTH), knots * widths[1]), np.float32)
+    stands, shares = np.empty((columns, rows), np.int32), np.empty((columns, rows), np.float32)
+    is_due = np.zeros(net.starts[1] // widths[1], bool)
+    return inputs, both[:layers], both[layers:], shift, spare, totals, stands, shares, is_due
 
 
 def _side_by_side(left: SparseRows, right: SparseRows) -> SparseRows:

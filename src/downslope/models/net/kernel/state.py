@@ -1,11 +1,8 @@
-"""What the compiled loops are given, and the room that they work in."""
+"""What the compiled loops are given."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from downslope.models.buffers import aligned
-from downslope.models.net.kernel.products import MOST_WIDTH
 
 # Added to every slope. Without it, the memories of a dead unit decay into subnormal numbers, which are slow.
 TRACE = np.float32(1e-16)
@@ -80,28 +77,6 @@ class Member(NamedTuple):
     stands: np.ndarray
     shares: np.ndarray
     is_due: np.ndarray
-
-
-def new_room(net: Net, table: Table, rows: Any) -> Any:
-    """The last fields of a `Member`, for batches of up to `rows`."""
-    layers, columns, widest, most_ramps = len(net.widths), len(net.ramp_starts) - 1, 0, 0
-    for layer in range(1, layers):
-        widest = max(widest, net.widths[layer])
-    for column in range(columns):
-        most_ramps = max(most_ramps, net.ramp_starts[column + 1] - net.ramp_starts[column])
-    # The allocator keeps one large block for the next call, where it would give two back to the system.
-    both = aligned(2 * layers, rows * widest, np.float32)
-    return (
-        aligned(1, rows * table.numbers.shape[1], np.float32)[0],
-        both[:layers],
-        both[layers:],
-        aligned(1, widest, np.float32)[0],
-        aligned(1, widest * min(widest, MOST_WIDTH), np.float32)[0],
-        aligned(1, (most_ramps + 1) * net.widths[1], np.float32)[0],
-        np.empty((columns, rows), np.int32),
-        np.empty((columns, rows), np.float32),
-        np.zeros(net.starts[1] // net.widths[1], np.bool_),
-    )
 
 
 def member_of(job: Job, at: Any, room: Any) -> Member:

@@ -8,7 +8,6 @@ import numpy as np
 
 from downslope.descent import rules
 from downslope.models import losses
-from downslope.models.buffers import aligned
 from downslope.models.compiling import compiled
 from downslope.models.net import activations, plan
 from downslope.models.net.kernel import blame, layers, products, ramps, rows, state, steps
@@ -17,10 +16,9 @@ from downslope.models.net.kernel.state import Job, Net, Table
 PREDICT, FIND_SLOPE, LEARN = range(3)
 
 
-def sweep(net: Net, table: Table, job: Job, first: int, last: int) -> None:
+def sweep(net: Net, table: Table, job: Job, room: Any, first: int, last: int) -> None:
     """Do `job` for the members from `first` up to `last`, one after another."""
     outputs, size, count = net.widths[-1], job.batch_size, job.orders.shape[1]
-    room = state.new_room(net, table, min(size, count))
     for at in range(first, last):
         member, order = state.member_of(job, at, room), job.orders[at % len(job.orders)]
         for step in range((count + size - 1) // size):
@@ -48,7 +46,6 @@ def compiled_sweep() -> Any:
         if isfunction(function) and function.__module__ == module.__name__
     ]
     shared = (
-        aligned,
         losses.softmax,
         rules.gd,
         rules.momentum,
