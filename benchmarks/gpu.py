@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from benchmarks.contest import contest
 from benchmarks.timing import best_time, show_row
 from downslope import InputError, LinearClassifier, NetRegressor
-from downslope.engines.cuda import array_module
+from downslope.tables.devices import array_module
 
 ROWS, COLUMNS = 20_000_000, 128
 

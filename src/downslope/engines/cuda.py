@@ -1,32 +1,13 @@
 """Rows on a GPU. The work is array code, as for a small table on NumPy."""
 
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, Self
-
-import numpy as np
 
 from downslope.engines.engine import Result, weighted_rows
 from downslope.errors import InputError
 from downslope.tables.block import Block
-from downslope.tables.devices import is_on_gpu, to_host
-
-
-def array_module(device: str) -> Any:
-    """NumPy for "cpu" and CuPy for "cuda"."""
-    if device == "cpu":
-        return np
-    try:
-        cupy = sys.modules.get("cupy") or import_module("cupy")
-        cupy.cuda.runtime.getDeviceCount()
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            "device='cuda' needs an NVIDIA GPU, its driver, and CuPy. Install CuPy with the cuda extra "
-            f"(pip install '.[cuda]' in downslope's folder), or leave device out. The cause: {error}"
-        ) from None
-    return cupy
+from downslope.tables.devices import array_module, is_on_gpu, to_host
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,28 @@
-"""Telling arrays on a GPU from those in main memory, without importing CuPy or torch."""
+"""Arrays on a GPU and in main memory. Telling them apart imports neither CuPy nor torch."""
 
 import sys
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+
+from downslope.errors import InputError
+
+
+def array_module(device: str) -> Any:
+    """NumPy for "cpu" and CuPy for "cuda"."""
+    if device == "cpu":
+        return np
+    try:
+        cupy = sys.modules.get("cupy") or import_module("cupy")
+        cupy.cuda.runtime.getDeviceCount()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            "A fit on a GPU needs an NVIDIA card, its driver, and CuPy. Install CuPy with the cuda extra "
+            "(pip install '.[cuda]' in downslope's folder); or leave device out, and keep X in main memory. "
+            f"The cause: {error}"
+        ) from None
+    return cupy
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -26,7 +44,7 @@ def beside(array: Any, other: Any) -> Any:
 
 def as_cupy(array: Any) -> Any:
     """A CUDA tensor, or any other array on a GPU, as CuPy's, with no copy."""
-    return import_module("cupy").asarray(array.detach() if hasattr(array, "detach") else array)
+    return array_module("cuda").asarray(array.detach() if hasattr(array, "detach") else array)
 
 
 def to_host(array: Any) -> Any:

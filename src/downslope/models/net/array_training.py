@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from downslope.descent import rules
-from downslope.engines.cuda import array_module
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.losses import Loss
@@ -21,7 +20,7 @@ from downslope.models.net.passes import Batch, backward, forward, with_ramps
 from downslope.models.net.plan import FLOOR, KEPT, LASSO, PULL, RATE, SEED, left_by_lasso, mask_place
 from downslope.models.net.scaling import Rows
 from downslope.models.net.training import AVERAGE, PARAMS, SLOPE, Training
-from downslope.tables.devices import to_host
+from downslope.tables.devices import array_module, to_host
 
 STRETCH_NUMBERS = 50_000_000  # In all layers of all members. More saves calls, and takes the device's memory.
 
