@@ -90,8 +90,8 @@ def net(path: Path) -> None:
     write(path, sorted_with_categories)
     for job in ("net", "net, command line"):
         seconds, peak, loss = measure(job, path)
-        name = f"default {job}, 20,000,000 × 50, sorted, 3 categories; a peak of {peak:.2f} GB"
-        show_row(name + (f", log loss {loss:.3f}" if loss else ""), seconds, "five minutes", 300, 1)
+        ending = f", and a log loss of {loss:.3f}" if loss else ""
+        print(f"\nDefault {job}, 20,000,000 sorted rows: {seconds:.0f} s, a peak of {peak:.2f} GB{ending}.")
 
 
 def run(only: str) -> None:

@@ -37,4 +37,4 @@ def show_row(problem: str, ours: float, peer: str, theirs: float, goal: float) -
 
 
 def _seconds(value: float) -> str:
-    return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
+    return f"{value:.3g} s" if value >= 0.9995 else f"{value * 1e3:.3g} ms"
