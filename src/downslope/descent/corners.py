@@ -97,6 +97,33 @@ class Corners:
         return target, gain
 
 
+def bottom_within(here: Point, root: np.ndarray, limits: Limits) -> tuple[Vector, float]:
+    """The lowest point of a bowl within `limits`, and the least that it gains.
+
+    `root @ root.T` is the inverse curvature; the curvature itself would lose its thinnest directions. In the
+    units where the bowl is round, this is the allowed point nearest to the bottom (after Lawson and Hanson).
+    """
+    from scipy.optimize import nnls
+
+    move = -here.slope @ root
+    bottom, walls = here.params + root @ move, np.concatenate([limits.low, limits.high])
+    closed, signs = np.flatnonzero(np.isfinite(walls)), np.repeat([1.0, -1.0], len(root))
+    at, walls, signs = closed % len(root), walls[closed], signs[closed]
+    reach = np.linalg.norm(root[at], axis=1) * signs
+    beyond, pressed = (walls - bottom[at]) / reach, np.zeros(len(at), bool)
+    if 0 < (farthest := beyond.max(initial=0.0)) < np.inf:
+        system = np.vstack([root[at].T / reach, beyond / farthest])
+        pressed = nnls(system, np.arange(len(system)) == len(move))[0] > 0
+        # The slope against those walls would only cancel out, and take the other digits with it.
+        move = -np.delete(here.slope, at[pressed]) @ np.delete(root, at[pressed], axis=0)
+        for _ in range(2):
+            short = (walls - here.params[at] - root[at] @ move) / reach
+            move += np.linalg.lstsq(system[:-1, pressed].T, short[pressed])[0]
+    target = clip(here.params + root @ move, limits)
+    target[at[pressed]] = walls[pressed]
+    return target, 0.5 * float(move @ move)
+
+
 def approach(objective: Objective, here: Point, target: Vector, gain: float, noise: float) -> Point | None:
     """`target` itself, with its corners exact, if the loss falls there; or else a lower point on the way."""
     noise, share, params = noise + ROUND_OFF * abs(here.loss), 1.0, target

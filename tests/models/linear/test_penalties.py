@@ -244,3 +244,22 @@ class TestBounds:
         assert_bottom(model, X, y)
         assert kinds(model) == ["collinear"]
         assert model.coef_[0] == pytest.approx(model.coef_[7], rel=1e-2)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "log"])
+@pytest.mark.parametrize("bound", [(None, 5), (0, None), (-0.5, 0.5)])
+def test_a_bound_beside_powers_of_a_year(loss, bound, r, make, draw):
+    year, other = r.uniform(1990, 2020, 400), r.normal(size=400)
+    X = np.c_[np.vander(year, 5, increasing=True)[:, 1:], other]
+    y = draw(loss, np.sin(0.3 * year) - other)
+    model = make(loss, bounds={4: bound}).fit(X, y)
+    pinned = make(loss, fixed={4: bound[0]} if bound[0] is not None else None).fit(X, y)
+    assert model.run_.converged
+    assert model.run_.loss == pytest.approx(pinned.run_.loss, rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "poisson"])
+@pytest.mark.parametrize("options", [{}, {"bounds": {0: (0, 1)}}, {"alpha": 0.1, "l1_ratio": 1}], ids=str)
+def test_no_coefficient_is_free(loss, options, make):
+    model = make(loss, fit_intercept=False, **options).fit(np.zeros((5, 2)), [1, 2, 3, 4, 6])
+    assert not model.coef_.any()

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from downslope.descent.corners import Corners, approach, carry_on
+from downslope.descent.corners import Corners, approach, bottom_within, carry_on
 from downslope.descent.curved import REMEMBERED_STEPS
 from downslope.descent.limits import Limits, Mask
 from downslope.descent.memory import StepMemory
@@ -46,6 +46,7 @@ class CorneredTerrain(PartedTerrain):
         self._whole, self._working = True, np.full(len(units.chosen), units.size <= ALL_COLUMNS)
         self._bowl: Bowl | None = None
         self._memory: StepMemory | None = None
+        self._thin: PartedTerrain | None = None  # For bounds on columns that all but repeat each other.
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
         self._repeated, self._caution, self._last_gain = units.chosen[:0], 0.0, 0.0
         is_cheap = self._working.all() and not self.sample and surface.curvature_price() <= NEWTON_PRICE
@@ -66,6 +67,9 @@ class CorneredTerrain(PartedTerrain):
             smooth = PartedTerrain(self.setup, surface, False)
             smooth.begin(start)
             self._repeated = smooth.repeated_columns()
+            if smooth.thin_root() is not None:
+                self._thin = smooth
+                return True
         is_worth_it = self._is_path and size <= min(self._most, self._all_rows.rows)
         if surface.loss.row is squared and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
             surface.learn_quadratic(start)
@@ -89,13 +93,18 @@ class CorneredTerrain(PartedTerrain):
             self._take(params)
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
-        """Where measuring is cheap, `aim` has just done it."""
-        return not self._is_newton and super().measure(here, age, steps_left)
+        """Where measuring is cheap or the columns are thin, `aim` has just done it."""
+        return not (self._is_newton or self._thin) and super().measure(here, age, steps_left)
 
     def aim(self, here: Point) -> tuple[Vector, float]:
-        if self._memory is None and not self._working.all():
+        thin = self._thin if self.surface.engine is self._all_rows else None
+        if not thin and self._memory is None and not self._working.all():
             self._choose_columns(here)
-        if self._memory is not None:
+        if thin:
+            thin.change_penalty(self.surface, here.params)
+            self.measures += 1
+            target, gain = bottom_within(self._smooth, thin.thin_root(), self._corners.limits)
+        elif self._memory is not None:
             target, gain = self._corners.aim_on_face(here, partial(self._direction, self._memory, here))
         else:
             if self._bowl is None:

@@ -111,7 +111,7 @@ class HeldSurface(Surface):
 def _square(matrix: np.ndarray, bends: np.ndarray) -> np.ndarray:
     """(matrix * bends) @ matrix.T, as float64."""
     (width, rows), bends = matrix.shape, bends.astype(matrix.dtype, copy=False)
-    band = BAND_WORK // width**2
+    band = BAND_WORK // max(1, width**2)
     if width > BANDED_WIDTH:
         rooted = matrix * np.sqrt(bends)
         total = rooted @ rooted.T
