@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from downslope.engines.engine import Result, weighted_rows
 from downslope.errors import InputError
 from downslope.tables.block import Block
-from downslope.tables.devices import array_module, is_on_gpu, to_host
+from downslope.tables.devices import array_module, sums_to_host
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,4 @@ class CudaEngine:
         return self.block.cells
 
     def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
-        result: Any = work(self.block)
-        if type(result) is tuple and any(map(is_on_gpu, result)):
-            result = tuple(map(to_host, result))
-        return [result]
+        return [sums_to_host(work(self.block))]

@@ -9,7 +9,7 @@ import numpy as np
 from downslope.engines.engine import Source
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
-from downslope.tables.cells import is_from
+from downslope.tables.cells import is_dask, is_from
 from downslope.tables.parts import Part
 
 
@@ -47,4 +47,4 @@ def for_each_row(work: Callable[[Part], np.ndarray], whole: Part, like: Callable
 
 
 def _is_on_cluster(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__") or is_from("downslope.engines.cluster", "ScatteredFrame", X)
+    return is_dask(X) or is_from("downslope.engines.cluster", "ScatteredFrame", X)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.tables.cells import is_from
+from downslope.tables.cells import is_dask, is_from
 from downslope.tables.parts import Part, columns_of
 from downslope.tables.targets import class_positions, read_numbers, read_weights
 
@@ -30,4 +30,4 @@ def accuracy(predicted: Any, X: Any, y: Any, sample_weight: Any) -> float:
 def _values(X: Any, given: Any) -> Any:
     if isinstance(given, str):
         given = X.select(given).collect().to_series() if is_from("polars", "LazyFrame", X) else X[given]
-    return given.compute() if hasattr(type(given), "__dask_graph__") else given
+    return given.compute() if is_dask(given) else given

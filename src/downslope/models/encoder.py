@@ -11,7 +11,7 @@ from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
-from downslope.tables.targets import class_positions, counting_from, read_numbers, read_weights
+from downslope.tables.targets import class_positions, counting_from, read_numbers, read_weights, weigh_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Encoder:
             if part.y is not None and self.classes is not None:
                 target = np.maximum(class_positions(part.y, rows, self.classes, allow_new=self.for_fit), 0.0)
                 if self.factors is not None:
-                    weight = self.factors[target.astype(np.intp)] * (1.0 if weight is None else weight)
+                    weight = weigh_classes(self.factors, target, weight)
             elif part.y is not None:
                 target = read_numbers("The target", part.y, rows)
                 self.loss.check_target(target, weight)

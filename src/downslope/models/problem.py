@@ -29,6 +29,7 @@ from downslope.tables.targets import (
     read_classes,
     read_numbers,
     read_weights,
+    weigh_classes,
 )
 
 ROW_MAJOR_CELLS = 500_000  # From here on, quicker passes pay for turning a table's columns into rows.
@@ -115,7 +116,7 @@ def pose(
         loss = log_loss(len(classes))
         if class_weight is not None:
             factors = class_factors(class_weight, classes, loss.totals(target, weight))
-            weight = factors[target.astype(np.intp)] * (1.0 if weight is None else weight)
+            weight = weigh_classes(factors, target, weight)
     else:
         target = read_numbers("The target", part.y, inputs.rows, stays)
         loss.check_target(target, weight)

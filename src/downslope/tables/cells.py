@@ -40,6 +40,10 @@ def is_from(library: str, kind: str, value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
+def is_dask(value: object) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
 @dataclass(frozen=True)
 class TableColumns:
     """`plain` lists the columns whose type alone says that they hold numbers. `stack` makes one array of some

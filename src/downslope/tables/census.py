@@ -23,10 +23,8 @@ MOST_COLUMNS = 20_000_000
 ID_SHARE = 0.9
 # With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
 ID_CELLS = 20
-DECIMAL, LOOKED_AT = (
-    re.compile(r"\s*[-+]?\d+[.,]\d+\s*"),
-    30,
-)  # Labels of a column that are tried for numbers.
+DECIMAL = re.compile(r"\s*[-+]?\d+[.,]\d+\s*")
+LOOKED_AT = 30  # Labels of a column that are tried for decimals.
 
 
 @dataclass

@@ -47,6 +47,11 @@ def as_cupy(array: Any) -> Any:
     return array_module("cuda").asarray(array.detach() if hasattr(array, "detach") else array)
 
 
+def sums_to_host(result: Any) -> Any:
+    """What work on a block gave. A plain tuple holds sums, which are added up in main memory."""
+    return tuple(map(to_host, result)) if type(result) is tuple else result
+
+
 def to_host(array: Any) -> Any:
     """A CuPy array or CUDA tensor as a NumPy array; anything else as it is."""
     if not is_on_gpu(array):

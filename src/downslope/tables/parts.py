@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from downslope.errors import InputError, nearest
-from downslope.tables.cells import is_from
+from downslope.tables.cells import is_dask, is_from
 
 PER_ROW = {"y": "y", "weight": "sample_weight", "offset": "offset"}
 
@@ -37,7 +37,7 @@ class Part:
     def gathered(self) -> "Part":
         """The same, resolved, with any Dask collections computed."""
         given = {field: getattr(self, field) for field in ("X", *PER_ROW)}
-        lazy = {field: each for field, each in given.items() if hasattr(type(each), "__dask_graph__")}
+        lazy = {field: each for field, each in given.items() if is_dask(each)}
         return replace(self, **{field: each.compute() for field, each in lazy.items()}).resolved()
 
     def check_names(self, columns: list[str]) -> None:

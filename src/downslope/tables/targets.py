@@ -118,6 +118,11 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
     return factors
 
 
+def weigh_classes(factors: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Each row's weight, times the factor of its class."""
+    return factors[target.astype(np.intp)] * (1.0 if weight is None else weight)
+
+
 def refuse_rows(wrong: np.ndarray, what: str, advice: str = "") -> None:
     if wrong.any():
         start, rows = _first_row.get(), count(int(wrong.sum()), "row")

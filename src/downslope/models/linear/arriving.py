@@ -26,7 +26,7 @@ from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
 from downslope.tables.recoding import census_of, recode, settle_blanks
-from downslope.tables.targets import class_factors
+from downslope.tables.targets import class_factors, weigh_classes
 from downslope.words import count
 
 # A sample of m rows for each coefficient leaves the loss about 1 / m above that of a fit to every row.
@@ -65,17 +65,13 @@ class Arrivals:
             part = replace(part, X=read_inputs(part.X))
             encoding, blocks = settle_blanks(encoding, blocks, part.X)
         encoder, block = read_chunk(part, classes, self.options, encoding, self.classes, blocks)
-        if encoding is not None and not len(block):
-            return
-        if encoding is not None and encoder.encoding is not encoding:
-            blocks = [recode(each, encoding, encoder.encoding) for each in blocks]
-        self.encoding, self.classes, self.blocks, self._model = (
-            encoder.encoding,
-            encoder.classes,
-            blocks,
-            None,
-        )
-        loss = encoder.loss
+        if encoding is not None:
+            if not len(block):
+                return
+            if encoder.encoding is not encoding:
+                blocks = [recode(each, encoding, encoder.encoding) for each in blocks]
+        self.encoding, self.classes, loss = encoder.encoding, encoder.classes, encoder.loss
+        self.blocks, self._model = blocks, None
         self.totals = self.totals + loss.totals(block.target, block.weight)
         self.seen += len(block)
         # Callers often fill the same buffer again, so the rows are copied.
@@ -145,7 +141,7 @@ class Arrivals:
                     self.options.class_weight, self.classes, loss.totals(block.target, block.weight)
                 )
                 block = weighted_rows(
-                    replace(block, weight=block.weight * factors[block.target.astype(np.intp)])
+                    replace(block, weight=weigh_classes(factors, block.target, block.weight))
                 )
         totals = loss.totals(block.target, block.weight)
         loss.check_totals(totals)

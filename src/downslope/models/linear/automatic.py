@@ -24,9 +24,8 @@ EPOCHS = 2000
 SAMPLE_EPOCHS = 60
 # The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, so every digit is sought.
 EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
-EXACT_SLOW_CELLS = (
-    1_000_000  # With too many columns for a whole curvature, the last digits triple the passes.
-)
+# With too many columns for a whole curvature, the last digits triple the passes. They are sought up to here.
+EXACT_SLOW_CELLS = 1_000_000
 EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
 RIDGE_BOWL = 1000  # Coefficients past which one dense curvature for a whole path of ridges saves no time.
 

@@ -62,9 +62,7 @@ class Bowl:
         units.by_output(is_entry)[:] = working
         entries = is_entry.nonzero()[0]
         matrix = surface.curvature(params, None if working.all() else working, engine=engine)
-        if (
-            units.outputs > 1
-        ):  # Nothing stops all classes from moving alike in a loose column: it gets a bend.
+        if units.outputs > 1:  # Nothing stops all classes moving alike in a loose column: it gets a bend.
             each = np.arange(len(matrix)).reshape(units.outputs, -1).T[is_loose[entries[: working.sum()]]]
             matrix[each[:, :, None], each[:, None]] += matrix.diagonal()[each].mean(axis=1)[:, None, None]
         return cls(entries, np.ascontiguousarray(matrix), units.design.compiled)

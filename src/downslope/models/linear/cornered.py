@@ -68,7 +68,7 @@ class CorneredTerrain(PartedTerrain):
             smooth.begin(start)
             self._repeated = smooth.repeated_columns()
             if smooth.thin_root() is not None:
-                self._thin = smooth
+                self._thin, self.measures = smooth, smooth.measures
                 return True
         is_worth_it = self._is_path and size <= min(self._most, self._all_rows.rows)
         if surface.loss.row is squared and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
@@ -101,8 +101,9 @@ class CorneredTerrain(PartedTerrain):
         if not thin and self._memory is None and not self._working.all():
             self._choose_columns(here)
         if thin:
-            thin.change_penalty(self.surface, here.params)
-            self.measures += 1
+            if self.surface.loss.row is not squared:  # Whose curvature is the same everywhere.
+                thin.change_penalty(self.surface, here.params)
+                self.measures += 1
             target, gain = bottom_within(self._smooth, thin.thin_root(), self._corners.limits)
         elif self._memory is not None:
             target, gain = self._corners.aim_on_face(here, partial(self._direction, self._memory, here))

@@ -15,7 +15,7 @@ from downslope.errors import InputError
 from downslope.models.linear.setup import Setup
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
-from downslope.tables.devices import to_host
+from downslope.tables.devices import sums_to_host, to_host
 
 FOLDS = 5
 SHUFFLED_ROWS = 500_000  # Past this many rows the deal of seeded folds repeats, which keeps it small to send.
@@ -74,10 +74,7 @@ def make_folds(setup: Setup) -> list[Fold]:
 
 def _on_chosen(choice: Choice, work: Callable[[Block], Result], block: Block) -> list[Result]:
     rows = np.flatnonzero(choice(block))
-    if not len(rows):
-        return []
-    result: Any = work(block[rows])
-    return [tuple(map(to_host, result)) if type(result) is tuple else result]  # type: ignore[list-item]
+    return [sums_to_host(work(block[rows]))] if len(rows) else []
 
 
 def _on_muted(work: Callable[[Block], Result], block: Block) -> Result:

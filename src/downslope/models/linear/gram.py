@@ -165,7 +165,7 @@ class Gram:
         if len(self.partition.rest) and self.design.sparse_width:
             moments = np.stack([block.sparse.column_sums(bend, power) for power in (1, 2)], axis=1)
         is_spare = self.design.compiled and self.loss.outputs == 1 and not len(self.partition.rest)
-        return _square(core, bend, is_spare), tail, moments
+        return bent_products(core, bend, is_spare), tail, moments
 
     def _with_kernel(self, block: Block, columns: np.ndarray, bend: np.ndarray) -> Sums:
         sparse, wanted = self._sparse_core, len(self._dense_core)
@@ -178,7 +178,7 @@ class Gram:
         moments = np.zeros((self.design.sparse_width if len(self.partition.rest) else 0, 2))
         kernel, dense = kernels().sparse_gram_kernel(), np.ascontiguousarray(dense, np.float64)
         kernel(*sparse_parts(block.sparse), dense, bend, frozen(self._places), products[width:], moments)
-        products[:width, :width] = _square(dense, bend)
+        products[:width, :width] = bent_products(dense, bend)
         return products[: width + sparse], products[width + sparse :], moments
 
     def _core_columns(self, block: Block, columns: np.ndarray) -> np.ndarray:
@@ -226,7 +226,8 @@ def between_classes(products: np.ndarray, classes: int) -> np.ndarray:
     return blocks.reshape(products.shape)
 
 
-def _square(columns: np.ndarray, bend: np.ndarray, overwrite: bool = False) -> np.ndarray:
+def bent_products(columns: np.ndarray, bend: np.ndarray, overwrite: bool = False) -> np.ndarray:
+    """columns.T @ (bend × columns), as float64."""
     roots = np.sqrt(bend).astype(columns.dtype, copy=False)[:, None]
     rooted = np.multiply(columns, roots, out=columns if overwrite else None)
     return (rooted.T @ rooted).astype(np.float64, copy=False)

@@ -14,7 +14,7 @@ from downslope.descent.limits import Mask
 from downslope.descent.point import Point, Vector
 from downslope.engines.engine import Engine
 from downslope.models.linear.columns import Columns
-from downslope.models.linear.gram import between_classes
+from downslope.models.linear.gram import bent_products, between_classes
 from downslope.models.linear.surface import Surface
 from downslope.models.losses import squared
 
@@ -100,7 +100,7 @@ class HeldSurface(Surface):
         matrix = rows.single if rough else rows.matrix
         matrix = matrix if working is None else matrix[working]
         if loss.row is squared and rows.is_even:
-            return (matrix @ matrix.T).astype(np.float64, copy=False) * rows.share[0]
+            return matrix @ matrix.T * rows.share[0]
         if loss.outputs == 1:
             return _square(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)
         spread = (loss.mean(raw).T * np.sqrt(rows.share)).astype(matrix.dtype)[:, None] * matrix
@@ -110,12 +110,11 @@ class HeldSurface(Surface):
 
 def _square(matrix: np.ndarray, bends: np.ndarray) -> np.ndarray:
     """(matrix * bends) @ matrix.T, as float64."""
-    (width, rows), bends = matrix.shape, bends.astype(matrix.dtype, copy=False)
-    band = BAND_WORK // max(1, width**2)
+    width, rows = matrix.shape
     if width > BANDED_WIDTH:
-        rooted = matrix * np.sqrt(bends)
-        total = rooted @ rooted.T
-    elif rows <= band:
+        return bent_products(matrix.T, bends)
+    band, bends = BAND_WORK // max(1, width**2), bends.astype(matrix.dtype, copy=False)
+    if rows <= band:
         total = (matrix * bends).dot(matrix.T)
     else:
         bands = (slice(first, first + band) for first in range(0, rows, band))

@@ -148,10 +148,10 @@ class PartedTerrain(LinearTerrain):
             outputs = 1
         elif not compiled:
             dense = core
-        is_fused = units.design.is_narrow and units.outputs == 1
-        row = dense**2 * (0.006 if is_fused else 0.008 if effort.single else 0.016) + dense * (
-            0.3 if is_fused else 1
-        )
+        if units.design.is_narrow and units.outputs == 1:
+            row = 0.006 * dense**2 + 0.3 * dense
+        else:
+            row = (0.008 if effort.single else 0.016) * dense**2 + dense
         row += stored * (8 + dense / 4 + stored / 2)
         row += 1.5 * (min(len(self.partition.rest), units.design.dense_width - 1))
         solving = core**2 * (core + len(self.partition.tail)) * 0.04

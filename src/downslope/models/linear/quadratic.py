@@ -6,9 +6,8 @@ import numpy as np
 
 from downslope.descent.point import Point, Vector
 
-CANCELLED = (
-    300.0  # The most by which the terms of a predicted loss may exceed it. More costs its last digits.
-)
+# The most by which the terms of a predicted loss may exceed it. More costs its last digits.
+CANCELLED = 300.0
 
 
 @dataclass(frozen=True, eq=False)

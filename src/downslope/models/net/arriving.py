@@ -128,9 +128,7 @@ class Arrivals:
                 learner, self.replay.mixed_into(block, self.random) if replays else block, threads
             )
         self.model = learner.model(run, learner.training.loss)
-        if (
-            self.scaled_from < SETTLED_ROWS
-        ):  # Callers often fill the same buffer again, so the rows are copied.
+        if self.scaled_from < SETTLED_ROWS:  # A copy, since callers often fill the same buffer again.
             self.early.append(block[np.arange(len(block))])
         if replays and run.stop != "diverged":  # Such rows would spoil each later pass that drew them.
             self.replay.add(block, self.random)

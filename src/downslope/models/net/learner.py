@@ -25,7 +25,7 @@ from downslope.models.net.units import Units, learn_units
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
-from downslope.tables.targets import class_factors
+from downslope.tables.targets import class_factors, weigh_classes
 
 MOST_WEIGHTS = 200_000_000  # Training holds about eight copies of them.
 # A larger ensemble keeps only its losses and its final weights, so that its file is no larger than those.
@@ -130,7 +130,7 @@ def with_class_weights(block: Block, class_weight: Any, encoder: Encoder) -> Blo
         return block
     totals = np.maximum(1, encoder.loss.totals(block.target, None))
     factors = class_factors(class_weight, encoder.classes, totals)
-    return weighted_rows(replace(block, weight=block.weights * factors[block.target.astype(np.intp)]))
+    return weighted_rows(replace(block, weight=weigh_classes(factors, block.target, block.weight)))
 
 
 def _training(

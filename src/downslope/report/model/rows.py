@@ -14,7 +14,7 @@ from downslope.models.encoder import Encoder
 from downslope.models.model import Model
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.parts import Part
-from downslope.tables.targets import class_factors
+from downslope.tables.targets import class_factors, weigh_classes
 
 MOST_ROWS, FEWEST_ROWS = 5000, 200
 # Multiplications in one measure of the loss. More make a truer landscape, but a coarser one.
@@ -77,7 +77,7 @@ def rows_to_measure(model: Model, rows: Rows) -> Block:
     block = rows.at_most(max(FEWEST_ROWS, int(WORK / each)))
     if rows.factors is None:
         return block
-    return replace(block, weight=rows.factors[block.target.astype(np.intp)] * block.weights)
+    return replace(block, weight=weigh_classes(rows.factors, block.target, block.weight))
 
 
 def mean_loss(model: Any, block: Block, params: Vector) -> float:
