@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 from downslope import InputError, LinearClassifier, LinearRegressor
 from downslope.engines import disk
+from downslope.models.linear.held import MOST_CELLS
 from downslope.tables import streaming
 
 
@@ -25,15 +26,18 @@ def lazy(request, table, tmp_path):
     return scan if request.param == "parquet" else scan.filter(pl.col("claims") >= 0)
 
 
-def test_classes_from_disk_equal_those_from_memory(table, lazy):
+@pytest.mark.parametrize(("held_cells", "close"), [(0, 1e-8), (MOST_CELLS, 1e-7)])
+def test_classes_from_disk_equal_those_from_memory(held_cells, close, table, lazy, monkeypatch):
+    """A table that is held as one matrix takes other steps, and so stops at another of the closest points."""
+    monkeypatch.setattr("downslope.models.linear.held.MOST_CELLS", held_cells)
     streamed = LinearClassifier(class_weight="balanced").fit(lazy, "kind", sample_weight="weight")
     held = LinearClassifier(class_weight="balanced").fit(
         table.drop("kind", "weight"), table["kind"], table["weight"]
     )
     assert streamed.coefficient_names_.tolist() == held.coefficient_names_.tolist()
     assert streamed.run_.findings == held.run_.findings
-    assert_allclose(streamed.coef_, held.coef_, atol=1e-7)
-    assert_allclose(streamed.predict_proba(lazy), held.predict_proba(table), atol=1e-7)
+    assert_allclose(streamed.coef_, held.coef_, atol=close)
+    assert_allclose(streamed.predict_proba(lazy), held.predict_proba(table), atol=close)
     assert streamed.score(lazy, "kind") == held.score(table, table["kind"])
 
 

@@ -96,3 +96,13 @@ def test_rows_without_weights_are_thinned_as_they_come(r, monkeypatch):
     for _ in range(30):
         held.append(model.partial_fit(r.normal(size=(1000, 2)), r.normal(size=1000))._state.held)
     assert (np.diff(held) < 0).sum() <= 3  # Once at each doubling.
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_a_long_stream_that_begins_with_no_events(loss, r):
+    X = r.normal(size=(300_000, 2))
+    y = r.poisson(np.exp(X[:, 0] / 2 - 2))
+    model, full = LinearRegressor(loss), LinearRegressor(loss).fit(X, y)
+    for rows in np.array_split(np.argsort(y, kind="stable"), 10):
+        model.partial_fit(X[rows], y[rows])
+    assert_allclose([model.intercept_, *model.coef_], [full.intercept_, *full.coef_], atol=0.02)

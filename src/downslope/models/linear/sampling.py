@@ -61,7 +61,8 @@ class Sampler:
             each = mean * totals.sum() / len(totals) / totals
             return beside(each, target).take(target.astype(np.intp))
         if self.loss.link == "log" and self.loss.shape < 2:
-            return 0.5 * mean + target * float(0.5 * mean * totals[0] / totals[1])
+            # The share comes first: a stream may have had no events yet, and then the other order overflows.
+            return 0.5 * mean + target / float(totals[1]) * float(0.5 * mean * totals[0])
         return mean
 
 
