@@ -1,11 +1,11 @@
-"""Each kind of linear model on tables that are too small for the other suites."""
+"""Each kind of linear model on tables of many sizes."""
 
 from functools import partial
 
 from benchmarks.linear import dense
 from benchmarks.penalties import cross_validated, dense_lasso, huber, skewed
 
-SHAPES = ((100, 5), (10_000, 20), (2000, 100), (100_000, 10))
+SHAPES = ((100, 5), (10_000, 20), (2000, 100), (100_000, 10), (1_000_000, 10))
 
 
 def smooth(loss, solvers, shape, goal, name, classes=2):
@@ -30,4 +30,4 @@ def run(only: str) -> None:
     for model, problem in MODELS.items():
         for rows, columns in SHAPES:
             if only in (name := f"{model}, {rows:,} × {columns}"):
-                problem((rows, columns), 2, name)
+                problem((rows, columns), 10 if rows >= 1_000_000 else 2, name)
