@@ -97,31 +97,32 @@ class Corners:
         return target, gain
 
 
-def bottom_within(here: Point, root: np.ndarray, limits: Limits) -> tuple[Vector, float]:
-    """The lowest point of a bowl within `limits`, and the least that it gains.
+def bottom_within(
+    downhill: Callable[[np.ndarray], Vector], rows: np.ndarray, room: Limits
+) -> tuple[Vector, np.ndarray]:
+    """The move to the lowest point of a round bowl at which `rows @ move` is within `room`.
 
-    `root @ root.T` is the inverse curvature; the curvature itself would lose its thinnest directions. In the
-    units where the bowl is round, this is the allowed point nearest to the bottom (after Lawson and Hanson).
+    That is the allowed point nearest to the bottom (least distance, after Lawson and Hanson). `downhill`
+    gives the move to the bottom, less the slope along the rows that it is given. The second result is the
+    active set: -1 for a row that ends on its low side, 1 on its high side, and else 0.
     """
     from scipy.optimize import nnls
 
-    move = -here.slope @ root
-    bottom, walls = here.params + root @ move, np.concatenate([limits.low, limits.high])
-    closed, signs = np.flatnonzero(np.isfinite(walls)), np.repeat([1.0, -1.0], len(root))
-    at, walls, signs = closed % len(root), walls[closed], signs[closed]
-    reach = np.linalg.norm(root[at], axis=1) * signs
-    beyond, pressed = (walls - bottom[at]) / reach, np.zeros(len(at), bool)
+    walls, sides = np.concatenate([room.low, room.high]), np.zeros(len(rows), int)
+    closed, signs = np.flatnonzero(np.isfinite(walls)), np.repeat([1.0, -1.0], len(rows))
+    at, walls, signs = closed % len(rows), walls[closed], signs[closed]
+    move, reach = downhill(at[:0]), np.linalg.norm(rows[at], axis=1) * signs
+    beyond = (walls - rows[at] @ move) / reach
     if 0 < (farthest := beyond.max(initial=0.0)) < np.inf:
-        system = np.vstack([root[at].T / reach, beyond / farthest])
+        system = np.vstack([rows[at].T / reach, beyond / farthest])
         pressed = nnls(system, np.arange(len(system)) == len(move))[0] > 0
         # The slope against those walls would only cancel out, and take the other digits with it.
-        move = -np.delete(here.slope, at[pressed]) @ np.delete(root, at[pressed], axis=0)
+        move = downhill(at[pressed])
         for _ in range(2):
-            short = (walls - here.params[at] - root[at] @ move) / reach
+            short = (walls - rows[at] @ move) / reach
             move += np.linalg.lstsq(system[:-1, pressed].T, short[pressed])[0]
-    target = clip(here.params + root @ move, limits)
-    target[at[pressed]] = walls[pressed]
-    return target, 0.5 * float(move @ move)
+        sides[at[pressed]] = -signs[pressed]
+    return move, sides
 
 
 def approach(objective: Objective, here: Point, target: Vector, gain: float, noise: float) -> Point | None:

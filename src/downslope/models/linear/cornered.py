@@ -3,6 +3,7 @@
 Most coefficients of a lasso rest at zero, so the curvature is measured only for a working set of columns:
 those in use, and those nearest to joining them. Each step goes to the exact bottom of that bowl, corners and
 all (a proximal Newton step). When too many columns are in use for a dense curvature, L-BFGS takes over.
+Bounds on columns that nearly repeat each other are left to `BoundedNewton`.
 """
 
 from dataclasses import replace
@@ -11,12 +12,14 @@ from typing import Self
 
 import numpy as np
 
-from downslope.descent.corners import Corners, approach, bottom_within, carry_on
+from downslope.descent.corners import Corners, approach, carry_on
 from downslope.descent.curved import REMEMBERED_STEPS
 from downslope.descent.limits import Limits, Mask
 from downslope.descent.memory import StepMemory
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Point, Vector, Walk
+from downslope.models.linear.bounded import BoundedNewton
 from downslope.models.linear.bowl import Bowl
+from downslope.models.linear.curvature import WEAK
 from downslope.models.linear.gram import DENSE_CORE, SPARSE_CORE, Partition
 from downslope.models.linear.measure import Effort
 from downslope.models.linear.parted import JOINT_WIDTH, PartedTerrain
@@ -28,6 +31,7 @@ from downslope.models.losses import squared
 ALL_COLUMNS = 256  # Up to this many coefficients, one measure of all costs less than a growing working set.
 SPARE_COLUMNS = 100  # In the working set beside those in use. More make it last, and cost their square.
 FAR = 1000.0  # This far along a way, only a row on the wrong side of the boundary still has a loss.
+UNSEEN = 1e-5  # A gain of this share of one row's loss is a move of about a 300th of a standard error.
 REACH = 5.0  # How far one coefficient may move a logit or a log in one step, unless it is already larger.
 
 
@@ -46,7 +50,8 @@ class CorneredTerrain(PartedTerrain):
         self._whole, self._working = True, np.full(len(units.chosen), units.size <= ALL_COLUMNS)
         self._bowl: Bowl | None = None
         self._memory: StepMemory | None = None
-        self._thin: PartedTerrain | None = None  # For bounds on columns that all but repeat each other.
+        self._thin: BoundedNewton | None = None  # For bounds on columns that all but repeat each other.
+        self._is_unresolved = False  # Whether there are such columns, and too many bounds for `_thin`.
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
         self._repeated, self._caution, self._last_gain = units.chosen[:0], 0.0, 0.0
         is_cheap = self._working.all() and not self.sample and surface.curvature_price() <= NEWTON_PRICE
@@ -64,18 +69,31 @@ class CorneredTerrain(PartedTerrain):
         """A penalty settles how columns that repeat each other share their effect; bounds alone do not."""
         surface, size = self.surface, self.surface.size
         if surface.lasso is None and not self._is_path:
-            smooth = PartedTerrain(self.setup, surface, False)
-            smooth.begin(start)
+            smooth = BoundedNewton.at(self.setup, surface, start)
             self._repeated = smooth.repeated_columns()
-            if smooth.thin_root() is not None:
+            is_needed = smooth.is_thin or (size > self._most and smooth.is_collinear)
+            if is_needed and smooth.can_take(int(self._corners.present.sum())):
                 self._thin, self.measures = smooth, smooth.measures
                 return True
+            self._is_unresolved = smooth.is_thin
         is_worth_it = self._is_path and size <= min(self._most, self._all_rows.rows)
         if surface.loss.row is squared and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
             surface.learn_quadratic(start)
             self._working[:] = True
             del self.efforts[:-1]
         return True
+
+    def walk(self, start: Vector, precision: float, tol: float | None = None, is_flat: bool = False) -> Walk:
+        stop = yield from super().walk(start, precision, tol, is_flat)
+        is_unsure = stop == "converged" and tol is None and (self._is_unresolved or self._is_lasso_faint())
+        return "stalled" if is_unsure else stop
+
+    def noise(self, here: Point) -> float:
+        """Thin columns' large terms cancel, which blurs the loss long before it blurs the slope."""
+        noise, stake = super().noise(here), self.stake(here)
+        if not (self._thin and noise < stake):
+            return noise
+        return min(noise, max(UNSEEN * stake / self._all_rows.rows, noise**2 / stake))
 
     def repeated_columns(self) -> np.ndarray:
         return self._repeated
@@ -101,10 +119,8 @@ class CorneredTerrain(PartedTerrain):
         if not thin and self._memory is None and not self._working.all():
             self._choose_columns(here)
         if thin:
-            if self.surface.loss.row is not squared:  # Whose curvature is the same everywhere.
-                thin.change_penalty(self.surface, here.params)
-                self.measures += 1
-            target, gain = bottom_within(self._smooth, thin.thin_root(), self._corners.limits)
+            target, gain = thin.aim(self._smooth, self._corners.limits)
+            self.measures = thin.measures
         elif self._memory is not None:
             target, gain = self._corners.aim_on_face(here, partial(self._direction, self._memory, here))
         else:
@@ -118,9 +134,12 @@ class CorneredTerrain(PartedTerrain):
 
     def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
         bare, smooth, self._last_gain = self._bare, self._smooth, self._gain
+        noise = self.surface.noise(here) if self._thin else noise
         there = approach(self, here, self._target, self._gain, noise)
         if there is None:
             return None
+        if self._thin and self.surface.engine is self._all_rows:
+            self._thin.learn(smooth, self._smooth)
         self._caution = self._caution / 4 if there.params is self._target else 1.0
         if there.params is self._target and self._gain > noise:
             there = self(carry_on(self, self._corners, here, there).params)
@@ -136,14 +155,21 @@ class CorneredTerrain(PartedTerrain):
         """A new bowl replaces all that was learnt, and L-BFGS never has an exact measure."""
 
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
-        """Only a way that meets no bound goes on for ever."""
+        """Only a way that meets no bound goes on for ever.
+
+        Where columns nearly repeat, that part of a step can move the rows far though the whole step does not.
+        """
         if not self.can_run_off:
             return False
         way, limits = here.params if step is None else step, self._corners.limits
         way = np.where(np.isfinite(np.where(way > 0, limits.high, limits.low)), 0.0, way)
-        if step is not None:
-            return super().is_bottomless(here, way)
-        return super().is_bottomless(here, None) and super().is_bottomless(self.surface.bare(FAR * way), None)
+        if step is None:
+            return super().is_bottomless(here, None) and super().is_bottomless(
+                self.surface.bare(FAR * way), None
+            )
+        if (classes := self.surface.units.outputs) > 1:  # Moving all classes alike changes no chance.
+            step = step - np.tile(step.reshape(classes, -1).mean(axis=0), classes)
+        return super().is_bottomless(here, step) and super().is_bottomless(here, way)
 
     def _guide(self, is_flat: bool, remembered: int = 0) -> Self:
         return self
@@ -153,6 +179,20 @@ class CorneredTerrain(PartedTerrain):
         limits = surface.units.limits(size) or Limits(np.full(size, -np.inf), np.full(size, np.inf))
         charge = np.zeros(size) if surface.lasso is None else surface.by_entry(surface.lasso)
         self._corners = Corners(charge, limits)
+
+    def _is_lasso_faint(self) -> bool:
+        """Whether columns nearly repeat, in a direction that the lasso is too weak to settle."""
+        surface, here = self.surface, self._smooth
+        if surface.lasso is None or self._is_path or surface.engine is not self._all_rows:
+            return False
+        unit = here.loss**0.5 if surface.loss.row is squared else 1.0
+        firmness = surface.ridge + surface.lasso / (unit or 1.0)
+        if firmness[surface.units.chosen > 0].min(initial=1.0) > WEAK:
+            return False
+        return all(
+            BoundedNewton.at(self.setup, surface.with_penalty(ridge, None), here.params).is_thin
+            for ridge in (surface.ridge, firmness)
+        )
 
     def _choose_columns(self, here: Point) -> None:
         """Renew the working set, if a column outside it wants to move."""

@@ -1,7 +1,6 @@
 """The terrain of most large tables: when to measure the curvature, on which rows, and how thoroughly."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -99,11 +98,6 @@ class PartedTerrain(LinearTerrain):
     def repeated_columns(self) -> np.ndarray:
         core = self.partition.core
         return core[self.basis.repeated() & (core > 0)] if self.basis and self.basis.null.size else core[:0]
-
-    def thin_root(self) -> Any:
-        """The root of the whole inverse curvature, if columns nearly but not exactly repeat each other."""
-        is_thin = self.basis and self.basis.weak.size and not self.basis.null.size
-        return self._measure.roots[0] if is_thin and len(self.partition.core) == self.surface.size else None
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         for at in range(len(self.efforts) - 1, 0, -1):
