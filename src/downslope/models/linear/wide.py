@@ -4,10 +4,15 @@ Its curvature is the ridge plus a matrix of no more rank than there are rows, so
 system of rows × rows (the Woodbury identity).
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import call
+from typing import Any
+
 import numpy as np
 
 from downslope.descent.point import Point, Vector
-from downslope.engines.engine import add_up
+from downslope.engines.engine import Sums, add_up
 from downslope.engines.memory import COPIED_CELLS
 from downslope.engines.threads import Threads
 from downslope.models.linear.curvature import inverse_root
@@ -17,17 +22,19 @@ from downslope.tables.block import Block
 
 # Rows up to which the system costs less than the passes that it saves; the squared loss solves it only once.
 MOST_ROWS, MOST_ROWS_SQUARED = 1000, 3000
+COLUMN_CELLS = 30  # The stored cells that cost a step as much as one more coefficient does.
+DENSE_FILL = 0.05  # The share of its rows from which a sparse column is multiplied faster as a dense one.
 BAND_CELLS = 1_000_000
 STEPS_A_MEASURE = 2
 
 
 class WideTerrain(LinearTerrain):
-    """Its `_columns` are centred by correcting each product."""
+    """Its dense `_columns` are centred by correcting each product. The `_sparse` ones follow them."""
 
     is_exact = True
 
     def begin(self, start: Vector) -> bool:
-        """False unless the table is in memory, mostly dense, and penalised throughout."""
+        """False unless the table is in memory, not too sparse, and penalised throughout."""
         surface, units, table = self.surface, self.surface.units, self.setup.problem.table
         most = MOST_ROWS_SQUARED if surface.loss.row is squared else MOST_ROWS
         is_ridged = surface.ridge[int(units.free[0]) :].all() and not surface.loss.has_scale
@@ -37,6 +44,8 @@ class WideTerrain(LinearTerrain):
             and len(table) == surface.engine.rows <= most // units.outputs
         ):
             return False
+        if (len(table) * units.outputs) ** 3 > 2 * most * (table.cells + COLUMN_CELLS * units.size):
+            return False  # So sparse a table makes the passes cheaper than the system.
         self.table = table
         if not self._find_columns():
             return False
@@ -47,35 +56,33 @@ class WideTerrain(LinearTerrain):
     def _find_columns(self) -> bool:
         """The user's own array, if its products lose no digits uncentred; or else a copy that is small."""
         table, units, design = self.table, self.surface.units, self.surface.units.design
-        X = table.numbers
-        if not isinstance(X, np.ndarray) or design.sparse_width > design.dense_width:
-            return False
-        is_plain = X.dtype == np.float64 and X.flags.forc and design.width == 1 + X.shape[1]
+        X, rows = table.dense, len(table)
+        is_plain = X.dtype == np.float64 and X.flags.forc and design.dense_width == 1 + X.shape[1]
         if is_plain and np.abs(units.centre / units.scale).max() < 1e4:
-            self._columns, self._centre = X, units.centre[1:]
-        elif len(table) * design.width <= COPIED_CELLS:
-            self._columns = np.hstack(
-                [design.dense_columns(table, keep=False)[:, 1:], table.sparse.to_dense()]
-            )
-            self._centre = np.zeros(design.width - 1)
+            self._columns, self._centre = X, units.centre[1 : design.dense_width]
+        elif rows * design.dense_width <= COPIED_CELLS:
+            self._columns = design.dense_columns(table, keep=False)[:, 1:]
+            self._centre = np.zeros(design.dense_width - 1)
         else:
             return False
+        self._sparse: Any = table.sparse.to_scipy() if design.sparse_width else np.empty((rows, 0))
         return True
 
     def _multiply_rows(self) -> None:
         """Work out the product of every two rows, with each column over the root of its ridge."""
-        surface, units, X = self.surface, self.surface.units, self._columns
+        surface, units, rows = self.surface, self.surface.units, len(self.table)
         give = np.zeros(units.design.width)
         give[units.chosen] = 1 / (surface.loss.shown * surface.ridge)
-        reach, band = np.sqrt(give[1:]) / units.scale[1:], max(256, BAND_CELLS // len(X))
-
-        def products(first: int) -> tuple[np.ndarray]:
-            columns = X[:, first : first + band] - self._centre[first : first + band]
-            columns *= reach[first : first + band]
-            return (columns @ columns.T,)
-
+        reach, sparse_reach = np.split(np.sqrt(give[1:]) / units.scale[1:], [len(self._centre)])
+        band = max(256, BAND_CELLS // rows)
+        jobs: list[Callable[[], Sums]] = [
+            partial(_dense_products, self._columns[:, some], self._centre[some], reach[some])
+            for some in (slice(first, first + band) for first in range(0, len(reach), band))
+        ]
+        if sparse_reach.any():
+            jobs += _sparse_jobs(self._sparse.tocsc(), sparse_reach, band)
         with Threads(self.setup.options.n_jobs) as threads:
-            (self._products,) = add_up(threads.map(products, range(0, X.shape[1], band)))
+            (self._products,) = add_up(threads.map(call, jobs))
         if units.free[0]:  # The intercept has no ridge; one far weaker than any other stands in.
             give[0] = 100 * self._products.diagonal().max()
             self._products += give[0]
@@ -93,12 +100,17 @@ class WideTerrain(LinearTerrain):
         solved = (self._root @ (moves @ self._root)).reshape(-1, units.outputs)
         rows = np.einsum("cia,ia->ci", self._sizes, solved)
         totals = rows.sum(axis=1, keepdims=True)
-        pull = np.hstack([totals, rows @ self._columns - totals * self._centre])
+        pull = np.hstack([totals, rows @ self._columns - totals * self._centre, rows @ self._sparse])
         step -= self._give * units.by_output(units.vector_slope(pull))
         return (step - step.mean(axis=0) if units.outputs > 1 else step).ravel()
 
     def _times(self, coef: np.ndarray) -> np.ndarray:
-        return coef[:, 1:] @ self._columns.T + (coef[:, :1] - coef[:, 1:] @ self._centre[:, None])
+        intercept, dense, sparse = np.split(coef, [1, 1 + len(self._centre)], axis=1)
+        return (
+            dense @ self._columns.T
+            + (self._sparse @ sparse.T).T
+            + (intercept - dense @ self._centre[:, None])
+        )
 
     def _take(self, params: Vector) -> None:
         """Row i bends by S @ S.T between the outputs, where S is `_sizes[:, i]`."""
@@ -117,3 +129,27 @@ class WideTerrain(LinearTerrain):
         system.flat[:: len(system) + 1] += 1
         self._root = inverse_root(system)
         self.measures += 1
+
+
+def _dense_products(columns: np.ndarray, centre: np.ndarray | float, reach: np.ndarray) -> Sums:
+    columns = columns - centre
+    columns *= reach
+    return (columns @ columns.T,)
+
+
+def _sparse_jobs(by_column: Any, reach: np.ndarray, band: int) -> Iterator[Callable[[], Sums]]:
+    """The rare columns are multiplied as they are, and the others as dense bands."""
+    used = np.flatnonzero(reach)
+    is_rare = np.diff(by_column.indptr)[used] <= DENSE_FILL * by_column.shape[0]
+    rare, common = used[is_rare], used[~is_rare]
+
+    def rare_products() -> Sums:
+        columns = by_column[:, rare] * reach[rare]
+        return ((columns @ columns.T).toarray(),)
+
+    def common_products(some: np.ndarray) -> Sums:
+        return _dense_products(by_column[:, some].astype(np.float64).toarray(), 0.0, reach[some])
+
+    yield rare_products
+    for first in range(0, len(common), band):
+        yield partial(common_products, common[first : first + band])
