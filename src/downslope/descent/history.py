@@ -1,8 +1,8 @@
 """The path of a descent, in bounded memory."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from downslope.descent.point import Layout, Point, Vector, inner
@@ -45,10 +45,23 @@ class History:
             self.validation_loss.append(float(point.validation_loss))
         if (epoch - 1) % self.spacing:
             self.points.pop(epoch - 1, None)
-        if len(self.points) > max(1, NUMBERS_KEPT // max(1, point.params.size) - 1):
+        self._make_room(point.params.size)
+        self.points[epoch] = point
+
+    def translated(self, layout: Layout, size: int, translate: Callable[[Point], Point]) -> "History":
+        """The same path in vectors of another `size`. Fewer may be kept: at worst, only the latest."""
+        other, latest = replace(self, layout=layout, points=dict(self.points)), len(self) - 1
+        last = {latest: other.points.pop(latest)} if latest in other.points else {}
+        other._make_room(size)
+        earlier = other.points if size <= NUMBERS_KEPT else {}
+        other.points = {epoch: translate(point) for epoch, point in (earlier | last).items()}
+        return other
+
+    def _make_room(self, size: int) -> None:
+        """For one more point of this size."""
+        while len(self.points) > max(1, NUMBERS_KEPT // max(1, size) - 1):
             self.spacing *= 2
             self.points = {at: kept for at, kept in self.points.items() if at % self.spacing == 0}
-        self.points[epoch] = point
 
 
 @dataclass(frozen=True, eq=False)

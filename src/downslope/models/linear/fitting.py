@@ -10,6 +10,7 @@ from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.engines.threads import Threads
 from downslope.models.linear.automatic import EXACT_ROWS, descend_automatically
+from downslope.models.linear.compact import fit_compacted
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.path import CoefficientPath, trace_path
@@ -24,6 +25,10 @@ from downslope.words import count, number
 
 def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
     """The fitted model. Faults are among its run's findings; the caller issues the warnings."""
+    return fit_compacted(_fit, problem, options)
+
+
+def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
     with Threads(options.n_jobs) as threads, np.errstate(all="ignore"):
         setup, penalty = _prepare(problem, options, threads)
         choice = cross_validate(setup, penalty) if options.alpha == "cv" else None
