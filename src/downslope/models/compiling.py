@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -29,6 +29,9 @@ def compiled(function: Any, *callees: Any) -> Any:
 
     It may be a closure over module-level callees, such as a loss. Numba's cache notices neither which
     callees those are nor a change to their files, so both go into the name that it is stored under.
+
+    A kernel fills arrays that its caller made, and returns only numbers. To hand an array back Numba runs
+    Python code, where a waiting Ctrl-C is raised unchecked and comes out as a SystemError or a crash.
     """
     key = (function.__code__, *callees)
     if key not in _kernels:
@@ -51,6 +54,8 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
+    from downslope.models.kernel_cache import KernelCache
+
     numba = _numba()
     digest = hashlib.sha256()
     for shared in ("elementary.py", "lanes.py"):
@@ -63,8 +68,19 @@ def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
     twin.waited_for = True  # type: ignore[attr-defined]
     kernel = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)(twin)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
-        kernel.enable_caching()
+        kernel._cache = KernelCache(twin)
+    kernel.compile = partial(_on_own_thread, kernel.compile)
     return kernel
+
+
+def _on_own_thread(work: Callable[[Any], Any], signature: Any) -> Any:
+    """Out of reach of signals. LLVM calls back into Python, where Ctrl-C would be lost and spoil its work."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(1, thread_name_prefix="downslope-compiler")
+    result = pool.submit(work, signature)
+    pool.shutdown(wait=False)
+    return result.result()
 
 
 @cache

@@ -140,10 +140,10 @@ def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool) -> Any:
     """The pass over a block, for one loss."""
     score = many_outputs if has_many_outputs else one_output
 
-    def sweep(table: Any, design: Any, coef: Any, shape: float) -> Any:
+    def sweep(table: Any, design: Any, coef: Any, shape: float, whole: Any) -> tuple[float, float]:
         outputs, dense, sparse = len(coef[0]), table[0].shape[1] + len(design[1]), len(coef[2])
         slope = np.zeros(outputs), aligned(outputs, dense), np.zeros((sparse, outputs))
-        scratch, whole = new_scratch(table, design, outputs), np.empty((outputs, 1 + dense + sparse))
+        scratch = new_scratch(table, design, outputs)
         total, squares = add_rows(score, row, shape, table, (0, len(table[0])), design, coef, slope, scratch)
         for k in range(outputs):
             whole[k, 0] = slope[0][k]
@@ -151,16 +151,23 @@ def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool) -> Any:
                 whole[k, 1 + j] = slope[1][k, j]
             for j in range(sparse):
                 whole[k, 1 + dense + j] = slope[2][j, k]
-        return total, whole, squares
+        return total, squares
 
-    return compiled(sweep, row, score, *ROW_PARTS)
+    kernel = compiled(sweep, row, score, *ROW_PARTS)
+
+    def run(table: Any, design: Any, coef: Any, shape: float) -> tuple[float, np.ndarray, float]:
+        slope = np.empty((len(coef[0]), 1 + table[0].shape[1] + len(design[1]) + len(coef[2])))
+        total, squares = kernel(table, design, coef, shape, slope)
+        return total, slope, squares
+
+    return run
 
 
 @cache
 def products_kernel(curvature: Callable[..., Any]) -> Any:
     """`Design.products`, with the numbers and flags first, then the intercept, and then the error."""
 
-    def products(table: Any, design: Any, coef: Any, shape: float) -> Any:
+    def products(table: Any, design: Any, coef: Any, shape: float, whole: Any) -> None:
         (dense, _, target, weight, offset), (shift, gappy) = table, design
         ones, width = dense.shape[1] + len(gappy), coef.shape[1]
         tile, bent = aligned(64 if width <= 32 else 32, width), aligned(64, width)
@@ -182,11 +189,17 @@ def products_kernel(curvature: Callable[..., Any]) -> Any:
                 tile[i, ones + 1] = raw[0, i] - target[np.uintp(first + i)]
             tile_square(tile, rows, bends, bent, gram, (dense, first + len(tile) + len(tile) // 2))
         for a in range(width):
-            for b in range(a):
-                gram[b, a] = gram[a, b]
+            for b in range(a + 1):
+                whole[a, b] = whole[b, a] = gram[a, b]
+
+    kernel = compiled(products, curvature, *TILE_PARTS)
+
+    def run(table: Any, design: Any, coef: Any, shape: float) -> np.ndarray:
+        gram = np.empty((coef.shape[1], coef.shape[1]))
+        kernel(table, design, coef, shape, gram)
         return gram
 
-    return compiled(products, curvature, *TILE_PARTS)
+    return run
 
 
 def _dense_columns(dense: Any, design: Any, columns: Any) -> None:
