@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from downslope.estimators.net import NetClassifier, NetRegressor
     from downslope.functions.minimize import minimize
 
+__version__ = "0.2.0"
+
 __all__ = [
     "DescentWarning",
     "Finding",
@@ -46,4 +48,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

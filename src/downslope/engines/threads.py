@@ -5,6 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,26 +16,35 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def thread_count(n_jobs: int | None) -> int:
-    """None and -1 mean every core that this process may use, -2 all but one, and so on."""
+def check_jobs(n_jobs: int | None) -> None:
     check_number("n_jobs", n_jobs, whole=True)
     if n_jobs == 0:
         raise InputError("n_jobs must not be 0. Leave it out to use every core.")
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def usable_cores() -> int:
+    """Within the process's affinity, its container's quota, and the share that a pool gave its worker."""
+    from joblib import cpu_count
+
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # A list is for nested pools.
+    return min(cpu_count(), int(share)) if share.isdecimal() and int(share) else cpu_count()
 
 
 class Threads:
     """A pool that lives for one `with` block, so that a later fork inherits no dead threads.
 
-    Nothing is started, and BLAS is left alone, until there is more than one item to map.
+    No cores are counted, nothing is started and BLAS is left alone until there is more than one item to map.
     """
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.count = thread_count(n_jobs)
+        check_jobs(n_jobs)
+        self._jobs = n_jobs or -1
         self._pool: Any = None
+
+    @cached_property
+    def count(self) -> int:
+        """For `n_jobs`, None and -1 mean every usable core, -2 all but one, and so on."""
+        return self._jobs if self._jobs > 0 else max(1, usable_cores() + 1 + self._jobs)
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 from downslope.descent.settings import Settings
-from downslope.engines.threads import thread_count
+from downslope.engines.threads import check_jobs
 from downslope.errors import InputError, nearest
 from downslope.models.losses import Loss, regression_loss
 from downslope.models.problem import Problem, pose
@@ -28,7 +28,7 @@ class ModelOptions(Settings):
         super().__post_init__()
         if self.device not in ("cpu", "cuda"):
             raise InputError(f"device must be 'cpu', or 'cuda' for a GPU, not {self.device!r}.")
-        thread_count(self.n_jobs)
+        check_jobs(self.n_jobs)
         if self.class_weight is not None and self.loss != "log":
             raise InputError("class_weight needs a target of classes, but this is a regression.")
         if self.power is not None and self.loss == "log":
