@@ -21,8 +21,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.chmod(final.stat().st_mode)
         draft.replace(final)
     except OSError as error:
-        if error.filename == str(draft):
-            error.filename = os.fspath(path)
+        if error.filename in (None, str(draft)):  # A failed write names no file.
+            error.strerror, error.filename = error.strerror or str(error), os.fspath(path)
         raise
     finally:
         draft.unlink(missing_ok=True)

@@ -1,8 +1,11 @@
 """The small parts of a descent, each against its plain form."""
 
+import io
+
 import numpy as np
 import pytest
 
+from downslope import minimize
 from downslope.descent.automatic.surveys import Frame, by_losses, by_residuals, by_slopes
 from downslope.descent.automatic.terrain import Terrain, measure_noise
 from downslope.descent.automatic.trust import Model
@@ -100,3 +103,11 @@ def test_a_coarse_memory_of_long_vectors_agrees_with_a_fine_one(r):
     assert np.abs(coarse - fine).max() < 1e-5
     # The newest change of slope must lead back along the newest step.
     assert np.abs(memories[0].direction(weights * step, lambda each: each / 5) + step).max() < 1e-9
+
+
+@pytest.mark.parametrize("wanted", [None, True])
+def test_a_closed_error_stream_gets_no_progress_bar(monkeypatch, wanted):
+    closed = io.StringIO()
+    closed.close()
+    monkeypatch.setattr("sys.stderr", closed)
+    assert minimize(lambda x: (x - 3) ** 2, 0.0, progress=wanted).converged

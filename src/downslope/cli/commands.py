@@ -1,20 +1,24 @@
 """The commands, and what their ends mean as an exit status."""
 
+import errno
 import inspect
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from downslope import __version__
 from downslope.cli.flags import Exposure, FileFlags, FitFlags, Json, ModelFlags, Report, Texts, Weight, flag
 from downslope.cli.terminal import note
 from downslope.errors import InputError
 
 DONE, BAD_INPUT, NO_BOTTOM, INTERRUPTED = 0, 2, 3, 130
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _DATA = "A CSV, TSV, Parquet, XLSX or svmlight file, a folder or pattern of them, or - for standard input."
 Data = Annotated[str, typer.Argument(help=_DATA, metavar="DATA")]
@@ -50,6 +54,12 @@ def command(function: Callable[..., int | None]) -> None:
     app.command(function.__name__, help=function.__doc__)(run)
 
 
+def run_app(arguments: Sequence[str] | None) -> None:
+    """Patterns reach the commands as typed. Help and usage errors may fail to be written, like any result."""
+    run = partial(app, arguments, prog_name="downslope", windows_expand_args=False)
+    raise SystemExit(_exit_status(run))
+
+
 def _exit_status(work: Callable[[], int | None]) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -58,12 +68,12 @@ def _exit_status(work: Callable[[], int | None]) -> int:
             warnings.showwarning = lambda message, *_: note(str(message), "Warning")  # type: ignore[assignment]
             return work() or DONE
     except InputError as error:
-        note(str(error), "Error")
+        note(f"{error}{_room_advice(error.__cause__)}", "Error")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
     except OSError as error:
-        note(f"{error.strerror or error}{f': {str(error.filename)!r}' if error.filename else ''}.", "Error")
+        place = f": {str(error.filename)!r}" if error.filename else ""
+        note(f"{error.strerror or error}{place}.{_room_advice(error)}", "Error")
     except MemoryError:
         note("There is not enough memory. Drop some columns, or fit a smaller model.", "Error")
     except KeyboardInterrupt:
@@ -72,11 +82,16 @@ def _exit_status(work: Callable[[], int | None]) -> int:
     return BAD_INPUT
 
 
+def _room_advice(error: BaseException | None) -> str:
+    """Where a full disk has no name, it may be one that the user never asked to have written to."""
+    if isinstance(error, OSError) and error.errno in _NO_ROOM and not error.filename:
+        return " Make room for the output and for temporary files. TMPDIR sets the folder for those."
+    return ""
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"downslope {version('downslope')}")
+        print(f"downslope {__version__}", flush=True)
         raise typer.Exit
 
 

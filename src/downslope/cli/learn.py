@@ -33,7 +33,11 @@ def learn(
         from downslope.report.lesson import open_page, write_lesson
 
         page = Path(out) if out else Path(tempfile.mkdtemp(prefix="downslope-"), "lesson.html")
-        write_lesson(page, **own)
+        try:
+            write_lesson(page, **own)
+        finally:
+            if not (out or page.exists()):
+                page.parent.rmdir()
     say(str(page))
     if opens:
         open_page(page)

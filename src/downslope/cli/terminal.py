@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from downslope.cli.wording import as_flags
@@ -36,7 +37,8 @@ def say(text: str = "", stream: TextIO | None = None, indent: str = "") -> None:
 
 
 def note(message: str, label: str = "Note") -> None:
-    say(f"{label}: {as_flags(message)}", sys.stderr, indent="  ")
+    with suppress(OSError):  # The work goes on, though nobody is listening.
+        say(f"{label}: {as_flags(message)}", sys.stderr, indent="  ")
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:

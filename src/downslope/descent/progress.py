@@ -13,7 +13,9 @@ class Progress:
     """`wanted=None` shows the bar on a terminal after a second, True at once, and False never."""
 
     def __init__(self, wanted: bool | None, epochs: int) -> None:
-        if wanted is None and sys.stderr is not None and sys.stderr.isatty():
+        if sys.stderr is None or getattr(sys.stderr, "closed", False):
+            wanted = False
+        if wanted is None and sys.stderr.isatty():
             self._due = time.monotonic() + PATIENCE_SECONDS
         else:
             self._due = 0.0 if wanted else float("inf")
