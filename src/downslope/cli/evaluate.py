@@ -35,18 +35,21 @@ def evaluate(
     with Status() as status:
         status.show(f"Reading {data}")
         with read_for(model, data, flags, roles) as rows:
-            scorer, findings = _score(model, rows, status)
+            rows, findings = usable(rows)
+            rows = rows.suited_to(model.loss.name)
+            scorer, found = _score(model, rows, status)
+    findings += found
     show_findings(findings)
     scores, baseline = scorer.result()
     if as_json:
         result = {"task": task_of(model), "target": target, "rows": scorer.rows, "scores": scores}
         show_json(result | {"baseline": baseline, "findings": findings_json(rows.sheet.findings + findings)})
     else:
-        show_scores(scores, baseline, f"{count(scorer.rows, 'row')} of {data!r}")
+        show_scores(scores, baseline, f"{count(scorer.rows, 'row')} of {data!r}{rows.per_unit}")
 
 
 def _score(model: Model, rows: Rows, status: Status) -> tuple[Scorer, list[Finding]]:
-    rows, findings = usable(rows)
+    findings = []
     if model.classes is None:
         rows = rows.with_numbers(TARGET, "")
     here, unseen = Guess.of(rows, model.classes is not None), UnseenLevels(model)

@@ -43,6 +43,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         rows, loss, doubts = choose_loss(rows, stated)
         found = [*left_out, *doubts, *roles.order_findings(rows, flags)]
         show_findings(found)
+        rows = rows.suited_to(loss)
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
         given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
         job = Job(rows, flags, options_for(rows, flags.model, given), status)

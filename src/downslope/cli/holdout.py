@@ -99,7 +99,8 @@ def score(job: Job, plan: Plan, final: Model) -> HeldOut:
             scorer.add(chunk, guess, model, block)
     if not scorer.rows:
         raise InputError("There are too few rows.")
-    return HeldOut(*scorer.result(), scorer.rows, plan.how.replace("{}", count(scorer.rows, "row"), 1))
+    how = plan.how.replace("{}", count(scorer.rows, "row"), 1) + job.rows.per_unit
+    return HeldOut(*scorer.result(), scorer.rows, how)
 
 
 def _fit_fold(job: Job, held: pl.Expr, fold: int, folds: int) -> Model:

@@ -27,13 +27,14 @@ class Rows:
 
     `roles` gives the user's name for each role's column.
     A frame on disk is never filtered, since it could then not be read a stretch at a time in little memory;
-    `wanted` says which of its rows count.
+    `wanted` says which of its rows count. `are_rates` is set by `suited_to`.
     """
 
     sheet: Sheet
     frame: pl.DataFrame | pl.LazyFrame
     roles: dict[str, str]
     wanted: pl.Expr | None = None
+    are_rates: bool = False
 
     @classmethod
     def of(cls, sheet: Sheet, features: Sequence[str], roles: dict[str, str]) -> Self:
@@ -58,8 +59,20 @@ class Rows:
         return self.frame.lazy() if self.wanted is None else self.frame.lazy().filter(self.wanted)
 
     @property
+    def _role_columns(self) -> list[str]:
+        """Rates have weights, though the user may have named none."""
+        return [*self.roles, WEIGHT] if self.are_rates and WEIGHT not in self.roles else list(self.roles)
+
+    @property
+    def per_unit(self) -> str:
+        """Ends a phrase about the target or its scores."""
+        return f", for each unit of {self.roles[EXPOSURE]!r}" if self.are_rates else ""
+
+    @property
     def weight(self) -> pl.Expr:
-        return pl.col(WEIGHT) if WEIGHT in self.roles else pl.col(ORIGIN).is_not_null().cast(pl.Float64)
+        return (
+            pl.col(WEIGHT) if WEIGHT in self._role_columns else pl.col(ORIGIN).is_not_null().cast(pl.Float64)
+        )
 
     def dtype(self, role: str) -> pl.DataType:
         return self.frame.collect_schema()[role]
@@ -81,7 +94,7 @@ class Rows:
         return replace(self, wanted=wanted if self.wanted is None else self.wanted & wanted)
 
     def without_features(self) -> Self:
-        return replace(self, frame=self.frame.select(*self.roles, ORIGIN))
+        return replace(self, frame=self.frame.select(*self._role_columns, ORIGIN))
 
     def sample(self, most: int) -> Self:
         """About `most` rows at random, or all of them, in memory."""
@@ -97,6 +110,22 @@ class Rows:
             )
         return replace(self, frame=self.frame.with_columns(pl.col(role).cast(pl.Float64)))
 
+    def suited_to(self, loss: str) -> Self:
+        """An amount becomes the amount for one unit of exposure, and the exposure goes into its weight.
+
+        An amount adds up over its exposure, and so does its variance. An offset alone allows for that only
+        under the Poisson loss; under the others it makes short exposures count for too much.
+        """
+        if EXPOSURE not in self.roles or loss == "poisson":
+            return self
+        exposure = pl.col(EXPOSURE)
+        columns = {
+            TARGET: pl.col(TARGET) / pl.when(exposure > 0).then(exposure).otherwise(1.0),
+            WEIGHT: self.weight * exposure,
+            EXPOSURE: exposure.sign(),  # One unit, so that the model still takes an offset; 0 stays unwanted.
+        }
+        return replace(self, frame=self.frame.with_columns(**columns), are_rates=True)
+
     def chunks(self, outputs: int = 1, beside: int = 0) -> Iterator[Self]:
         """All rows in order, some at a time, in memory.
 
@@ -111,7 +140,7 @@ class Rows:
         """`X`, for rows in memory."""
         matrix = self.sheet.matrix
         if matrix is None:
-            return self.frame.drop(ORIGIN, *self.roles)
+            return self.frame.drop(ORIGIN, *self._role_columns)
         wanted, every = self.column(ORIGIN), self.sheet.numbered.lazy().select(ORIGIN).collect().to_series()
         return matrix if len(wanted) == len(every) else matrix[every.search_sorted(wanted).to_numpy()]
 
@@ -140,7 +169,7 @@ class Rows:
 
     def _by_names(self) -> tuple[Any, ...]:
         """One frame, and the names of its target, weight and offset. Unwanted rows get a weight of 0."""
-        columns = {WEIGHT: self.weight} if WEIGHT in self.roles or self.wanted is not None else {}
+        columns = {WEIGHT: self.weight} if WEIGHT in self._role_columns or self.wanted is not None else {}
         columns |= {OFFSET: pl.col(EXPOSURE).log()} if EXPOSURE in self.roles else {}
         if self.wanted is not None:
             columns = {name: pl.when(self.wanted).then(each).otherwise(0.0) for name, each in columns.items()}

@@ -22,7 +22,10 @@ def usable(rows: Rows) -> tuple[Rows, list[Finding]]:
     if rows.dtype(TARGET).is_float():
         rows.refuse({f"{rows.title(TARGET)} is infinite in {{}}.": pl.col(TARGET).is_infinite()})
     if EXPOSURE in rows.roles:
-        rows, unexposed = rows.with_numbers(TARGET, " --exposure is for counts."), pl.col(EXPOSURE) == 0
+        rows, unexposed = (
+            rows.with_numbers(TARGET, " --exposure is for counts and amounts."),
+            pl.col(EXPOSURE) == 0,
+        )
         message = f"{rows.title(EXPOSURE)} is zero in {{}}, where the target is not. Correct or remove it."
         rows.refuse({message: unexposed & (pl.col(TARGET) != 0)})
         rows, found = _leave_out(rows, unexposed, EXPOSURE, "no_exposure", "is zero")
