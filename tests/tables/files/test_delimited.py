@@ -85,6 +85,21 @@ def test_encodings(load, encoding, words):
     assert set(load(text.encode(encoding)).frame["city"]) == {"plain", *words}
 
 
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Казань", "Омск"]),
+        ("cp1253", ["Αθήνα", "Πάτρα", "Βόλος"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1254", ["İzmir", "Eskişehir", "Muğla"]),
+        ("cp1252", ["Köln", "München", "Gießen"]),
+    ],
+)
+def test_three_words_show_the_encoding(load, encoding, words):
+    text = "city;n\r\n" + "".join(f"{word};{at}\r\n" for at, word in enumerate(words))
+    assert load(text.encode(encoding)).frame["city"].to_list() == words
+
+
 @pytest.mark.parametrize("price", ["£{}", "{} €", "{}°"])
 def test_a_sign_in_a_windows_file_is_not_taken_for_a_letter(load, price):
     text = "item,price\n" + "".join(f"tea,{price.format(each)}\n" for each in range(5, 25))

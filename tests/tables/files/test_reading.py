@@ -125,7 +125,7 @@ def test_a_wide_file(load, r):
 
 def test_a_clean_file_imports_nothing_heavy(save):
     path = save("a,b,c\n1.5,x,2020-01-01\n")
-    heavy = {"pandas", "pyarrow", "scipy", "sklearn", "numba", "charset_normalizer", "fastexcel"}
+    heavy = {"pandas", "pyarrow", "scipy", "sklearn", "numba", "chardet", "fastexcel"}
     code = "import sys, downslope.tables.files as f; f.read(sys.argv[1])"
     code += f"; assert not {heavy} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode == 0

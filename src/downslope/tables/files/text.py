@@ -9,18 +9,17 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files.storage import Storage
 
-# Enough lines to tell encodings apart; more only cost time.
-_TELLING_LINES = 500
+# Enough words to tell encodings apart; more only cost time.
+_TELLING_WORDS = 2000
+_WORD = re.compile(rb"[@-\xff]{2,}")
 # What Windows and Excel write. Among all the hundred that exist, a rare one often fits a few words by chance.
-_ENCODINGS = [f"utf_{form}" for form in ("8", "16", "16_le", "16_be", "32")] + ["gb18030", "cp932", "cp949"]
-_ENCODINGS += [f"cp{page}" for page in (950, *range(1250, 1258))]
-# As in £5 or 20°. It says nothing of the language, and would be taken for a letter of another one.
-_LONE_SIGN = re.compile(rb"(?<![@-\xff])[\x80-\xff](?![@-\xff])")
+_ENCODINGS = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp932", "cp949", "big5"]
+_ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
 
 
 def as_utf8(path: Path, encoding: str | None, storage: Storage) -> tuple[Path, list[Finding]]:
     """The copy, and a finding if the original's encoding was a guess."""
-    used = encoding or _guess_encoding(path)
+    used = encoding or _detect_encoding(path)
     copy = storage.new_file()
     try:
         with path.open(encoding=used, newline="") as text, copy.open("w", encoding="utf-8", newline="") as to:
@@ -31,19 +30,23 @@ def as_utf8(path: Path, encoding: str | None, storage: Storage) -> tuple[Path, l
     return copy, [] if encoding or used.startswith("utf") else [Finding("encoding", message)]
 
 
-def _guess_encoding(path: Path) -> str:
-    from charset_normalizer import from_bytes
+def _detect_encoding(path: Path) -> str:
+    import chardet
 
-    with path.open("rb") as file:
-        sample = file.peek()[:4096]
-        if b"\0" not in sample:  # Or else it is UTF-16, which cannot be split into lines as bytes.
-            lines = islice((line for line in file if not line.isascii()), _TELLING_LINES)
-            sample = _LONE_SIGN.sub(b"", b"".join(lines))
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS)
-    if (best := matches.best()) is None:
+    encoding = chardet.detect(
+        _sample(path), include_encodings=_ENCODINGS, empty_input_encoding="cp1252", compat_names=False
+    )["encoding"]
+    if encoding is None:
         raise InputError(
             "The file is not text, Parquet or an Excel workbook. If it is text, give its --encoding."
         )
-    # A few accents fit many code pages equally well, and Windows' Western one is by far the most common.
-    tied = {page for match in matches if match.chaos <= best.chaos for page in match.could_be_from_charset}
-    return "cp1252" if "cp1252" in tied or (sample.isascii() and b"\0" not in sample) else best.encoding
+    return encoding
+
+
+def _sample(path: Path) -> bytes:
+    """The words with bytes beyond ASCII. In a table they may be few, and far down."""
+    with path.open("rb") as file:
+        if b"\0" in (start := file.peek()[:4096]):  # UTF-16 cannot be split into words as bytes.
+            return start
+        words = (word for line in file if not line.isascii() for word in _WORD.findall(line))
+        return b" ".join(islice((word for word in words if not word.isascii()), _TELLING_WORDS))
