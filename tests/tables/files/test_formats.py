@@ -40,6 +40,38 @@ def test_times_of_day_in_a_workbook_are_seconds(load):
     assert load(workbook(Data=[["at", "n"], [time(1, 2, 3), 1]])).frame["at"][0] == 3723
 
 
+def formatted(cells, number_format, **options):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, options) as book:
+        sheet = book.add_worksheet()
+        sheet.write("B2", "Log")
+        sheet.write_column("B4", ["n", *range(len(cells))])
+        sheet.write_column("C4", ["x", *cells], book.add_format({"num_format": number_format}))
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize(
+    ("number_format", "hours"),
+    [
+        ("[h]:mm:ss", [6, 24, 36.5, 0, 1446, -2.25, 1 / 7200]),
+        ("[h]:mm", [48, 30000, None, 72]),
+        ("[mm]:ss", [25, 26]),
+        ("h:mm", [23, 25.5]),
+    ],
+)
+def test_durations_in_a_workbook_are_seconds(load, number_format, hours, date_1904):
+    book = formatted(["n/a" if h is None else h / 24 for h in hours], number_format, date_1904=date_1904)
+    sheet = load(book)
+    assert sheet.frame["x"].to_list() == pytest.approx([h and 3600 * h for h in hours])
+    assert load("x,n\n36:30:00,1\n", sheet).frame["x"][0] == 131400
+
+
+def test_early_dates_in_a_workbook_are_no_durations(load):
+    days = [date(1900, 1, 2), date(1901, 5, 6), date(1912, 4, 15)]
+    assert load(formatted(days, "yyyy-mm-dd")).frame["x"].to_list() == days
+
+
 def test_sheets(load):
     book = workbook(Empty=[], Notes=[["about", "us"], ["x", "y"]], Data=[["a", "b"], [1, 2]])
     assert load(book, sheet="data").names == load(book, sheet="3").names == ["a", "b"]

@@ -21,7 +21,8 @@ NUMBER = re.compile(
     r"(?P<after>(?:[^\W\d_]|[%‰°$€£¥₹₽\"])(?:[^\W\d_]|[%°$€/.]| (?=[^\W\d_]{1,2}\b)|[23]$){0,11})?[-)]?",
     re.IGNORECASE,
 )
-_CLOCK = r"^([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?$"
+# Without seconds the hours are few, since 1990:01 is a month.
+_CLOCK = r"^-?(?:[0-9]{1,3}:[0-5][0-9]|[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?)$"
 _POWERS = {"k": "e3", "m": "e6", "mn": "e6", "b": "e9", "bn": "e9"}
 _NOT_UNITS = {"st", "nd", "rd", "th", "am", "pm"}
 _DIGITS = {
@@ -84,9 +85,10 @@ def cast(text: pl.Expr, decimal: str | None, dtype: type[pl.DataType]) -> pl.Exp
 def parse(text: pl.Expr, spelling: Spelling) -> pl.Expr:
     """The value of each trimmed cell, or null."""
     if spelling.unit == CLOCK:
-        parts = text.str.extract_groups(_CLOCK).struct
+        parts = text.str.extract(_CLOCK, 0).str.split_exact(":", 2).struct
         hours, minutes, seconds = (parts[at].cast(pl.Float64) for at in range(3))
-        return pl.coalesce(3600 * hours + 60 * minutes + seconds.fill_null(0))
+        size = 3600 * hours.abs() + 60 * minutes + seconds.fill_null(0)
+        return pl.when(text.str.starts_with("-")).then(-size).otherwise(size)
     plain = cast(text, spelling.decimal, pl.Float64)
     value = pl.coalesce(plain, _parse_dressed(pl.when(plain.is_null()).then(text), spelling))
     if spelling.unit == "%":  # Without its sign, 0.45 may be 45% as a spreadsheet stores it.

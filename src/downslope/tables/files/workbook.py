@@ -1,6 +1,8 @@
 """Excel workbooks. Cells come as text, since titles and stray cells put several types in one column."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,11 @@ from downslope.tables.files.names import fold
 from downslope.tables.files.options import Options
 from downslope.tables.files.sheet import ROW, Grid
 from downslope.words import listing
+
+# Excel counts days from 1900 or 1904, so a duration of under 200,000 hours comes as a moment like these.
+_EARLY = r"^(?:1899|19[0-2]\d)-\d\d-\d\d \d\d:"
+# Beside times of day, a larger number of days is a date, and a smaller one a time that ran past midnight.
+_MOST_DAYS = 366
 
 
 def read_workbook(path: Path, options: Options) -> Grid:
@@ -58,11 +65,12 @@ def _read_first_table(book: Any, options: Options) -> Grid:
 
 
 def _read_sheet(book: Any, name: str, options: Options) -> Grid:
-    texts, floats = (
-        pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
-        for dtype in ("string", "float")
-    )
-    columns = [_full_text(text, number) for text, number in zip(texts, floats, strict=True)]
+    def load(skip_rows: int = 0, **how: Any) -> pl.DataFrame:
+        return pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=skip_rows, **how))
+
+    texts = load(dtypes="string")
+    texts = texts.with_columns(_clocks(texts, load))
+    columns = [_full_text(text, number) for text, number in zip(texts, load(dtypes="float"), strict=True)]
     used = [column for column, text in zip(columns, texts, strict=True) if text.null_count() < len(text)]
     cells = pl.select(column.alias(str(at)) for at, column in enumerate(used))
     head = cells.head(HEAD_ROWS + (options.skip_rows or 0)).fill_null("")
@@ -72,8 +80,28 @@ def _read_sheet(book: Any, name: str, options: Options) -> Grid:
 
 
 def _full_text(texts: pl.Series, numbers: pl.Series) -> pl.Expr:
-    """As text, fastexcel rounds numbers to nine places, and gives each date a time and each time a date."""
+    """As text, fastexcel rounds numbers to nine places, and gives each date a time."""
     text, number = pl.lit(texts), pl.lit(numbers)
     rounded = text.cast(pl.Float64, strict=False) != number
-    shown = text.str.strip_prefix("1899-12-31 ").str.strip_suffix(" 00:00:00")
-    return pl.when(rounded).then(number.cast(pl.String)).otherwise(shown)
+    return pl.when(rounded).then(number.cast(pl.String)).otherwise(text.str.strip_suffix(" 00:00:00"))
+
+
+def _clocks(texts: pl.DataFrame, load: Callable[..., pl.DataFrame]) -> Iterator[pl.Expr]:
+    """The columns of durations and times of day as h:mm:ss. As text, 36:00 comes as noon on 1900-01-01."""
+    early = {each.name: rows[0] for each in texts if len(rows := each.str.contains(_EARLY).arg_true())}
+    if not early:
+        return
+    spans = load(dtypes="duration")
+    types = cache(lambda row: load(row, n_rows=1).schema)  # Only a lone row shows its cells' own types.
+    for key, row in early.items():
+        days = spans[key].dt.total_days()
+        has_times = (days == 0).any() and (days < _MOST_DAYS).all()
+        is_clock = pl.lit(True) if has_times or types(row)[key] == pl.Duration else pl.lit(days == 0)
+        yield pl.coalesce(pl.when(is_clock).then(_as_clock(pl.lit(spans[key]))), pl.col(key)).alias(key)
+
+
+def _as_clock(span: pl.Expr) -> pl.Expr:
+    signed = span.dt.total_milliseconds()
+    hours, rest = signed.abs() // 3_600_000, (signed.abs() % 3_600_000 * 1_000_000).cast(pl.Time)
+    sign = pl.when(signed < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    return pl.concat_str(sign, hours.cast(pl.String).str.zfill(2), rest.dt.to_string(":%M:%S%.f"))
