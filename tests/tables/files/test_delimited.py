@@ -132,6 +132,22 @@ def test_short_rows_and_rows_of_missing_cells_stay(load):
     assert load("a,b\n1,2\nNA,NA\n\n3\n4,NA\n").frame.rows() == [(1, 2), (None, None), (3, None), (4, None)]
 
 
+@pytest.mark.parametrize("form", ['{}  {}\t"{}"', '{}\t{} "{}"', '{} \t{}  \t"{}"'])
+@pytest.mark.parametrize("header", [[], [("x", "n", "name")]])
+def test_spaces_and_tabs_together(load, form, header):
+    rows = [(at + 0.5, 10 * at, f"maker {at}") for at in range(9)]
+    assert load("\n".join(form.format(*row) for row in header + rows)).frame.rows() == rows
+
+
+def test_tabs_that_line_up_columns(load):
+    assert load("name\t\tn\nAlexandria\t1\nRome\t\t2\nOslo\t\t3\n").frame["n"].to_list() == [1, 2, 3]
+
+
+def test_spaces_inside_the_cells_of_a_tsv(load):
+    assert load("1 234\t2020-01-01 10:00\n5 678\t2020-01-02 11:00\n").frame["0"].to_list() == [1234, 5678]
+    assert load("score\tn\n1 2\t5\n3 0\t6\n").frame["score"].to_list() == ["1 2", "3 0"]
+
+
 def test_one_column(load):
     assert load("x\n1,5\n\n2,25\n\n").frame["x"].to_list() == [1.5, None, 2.25]
     assert load("city\nNew York\nSan Jose\n").frame["city"].to_list() == ["New York", "San Jose"]

@@ -1,4 +1,4 @@
-"""Rows inside and below a table that are not data: empty ones, repeated headers, notes and totals."""
+"""Rows inside and below a table that are not data: empty ones, comments, repeated headers and totals."""
 
 import math
 import re
@@ -7,17 +7,17 @@ from collections.abc import Callable
 import polars as pl
 
 from downslope.descent.run import Finding
+from downslope.tables.files.comments import is_comment
 from downslope.tables.files.labels import is_missing
 from downslope.tables.files.layout import Layout, is_value
 from downslope.tables.files.sheet import ROW
+from downslope.tables.files.subtotals import TOTAL, find_subtotals
 from downslope.words import count, listing
 
-_TOTAL = re.compile(
-    r"(?i)((grand |sub-?)?tota(l|ls|le|al)|sum|summe|somme|gesamt|итого|合计|合計)\b ?(\(.*|:)?"
-)
+_TOTAL = re.compile(rf"(?i)({TOTAL})\b ?(\(.*|:)?")
 _SUMMARY = re.compile(r"(?i)(total|average|mean|median)\b.*")
 _AVERAGE = re.compile(r"(?i)(average|avg|mean)s?[.:]?")
-_NOTE = re.compile(r"(?i)[*#†©`]|(source|note)s?\b|\(\d+ rows")
+_NOTE = re.compile(r"(?i)[*†©`]|(source|note)s?\b|\(\d+ rows")
 # More rows than these are a pattern in the data, and no longer notes on it.
 _MOST_NOTES = 1000
 _FOOT_ROWS = 12
@@ -35,16 +35,17 @@ def _are_empty(keys: list[str], schema: pl.Schema) -> pl.Expr:
 
 def clear_debris(cells: pl.LazyFrame, layout: Layout) -> tuple[pl.LazyFrame, list[Finding]]:
     schema = cells.collect_schema()
+    cells, findings = _without_comments(cells, layout)
     if len(layout.names) == 1:  # An empty line among the cells of one column is a missing cell.
         last = cells.filter(~is_empty_row(schema)).select(pl.col(ROW).max()).collect().item()
-        return cells.filter(pl.col(ROW) <= (last or 0)), []
+        return cells.filter(pl.col(ROW) <= (last or 0)), findings
     repeats = _repeats_header(layout, schema)
     gaps, found = _gaps_and_titles(cells, layout, repeats)
-    findings = []
     if gaps:
         cells = cells.filter(~is_empty_row(schema))
         if min(gaps) < cells.select(ROW).tail(1).collect()[ROW].sum():
             findings.append(Finding("skipped_rows", f"Left out empty rows, the first being row {min(gaps)}."))
+    found |= find_subtotals(cells.filter(~pl.col(ROW).is_in(list(found))) if found else cells, layout)
     found |= _foot(cells, layout, gaps, found)
     if not found:
         return cells, findings
@@ -54,6 +55,21 @@ def clear_debris(cells: pl.LazyFrame, layout: Layout) -> tuple[pl.LazyFrame, lis
         f"{listing([f'row {row}: {found[row][:40]}' for row in rows], 4)}."
     )
     return cells.filter(~pl.col(ROW).is_in(rows) & ~repeats), [*findings, Finding("skipped_rows", message)]
+
+
+def _without_comments(cells: pl.LazyFrame, layout: Layout) -> tuple[pl.LazyFrame, list[Finding]]:
+    if cells.collect_schema()["0"] != pl.String:
+        return cells, []
+    marked = cells.filter(pl.col("0").str.contains("#", literal=True))
+    if marked.select(ROW).head(1).collect().is_empty():
+        return cells, []
+    comment = is_comment(len(layout.names), layout.valued)
+    rows = marked.filter(comment).select(ROW, pl.col("0").str.head(40)).collect()
+    if rows.is_empty():
+        return cells, []
+    shown = listing((f"row {row}: {text}" for row, text in rows.head(3).rows()), 3, len(rows))
+    message = f"Left out {count(len(rows), 'row')} of comments: {shown}."
+    return cells.filter(~comment), [Finding("skipped_rows", message)]
 
 
 def _gaps_and_titles(

@@ -48,7 +48,7 @@ def _read_utf8(path: Path, options: Options, verbatim: Verbatim, storage: Storag
         head.append([] if row[:1] in (["sep="], [f"sep={separator}"]) else row)
         line_ends.append(reader.line_num)
     layout = find_layout(head, options)
-    body = [row for row in head[layout.start :] if row]
+    body = [row for at, row in enumerate(head) if row and at >= layout.start and at not in layout.comments]
     layout = _with_row_names(layout, body, lines[line_ends[layout.start] - 1])
     sure_of_point = separator == "," and options.decimal != ","
     untouched = verbatim(layout.names)

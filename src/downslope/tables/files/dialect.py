@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from downslope.errors import InputError
+from downslope.tables.files.comments import is_marked
+from downslope.tables.files.labels import is_missing
 from downslope.tables.files.layout import HEAD_ROWS, Layout, Row, is_value
 from downslope.tables.files.storage import Storage
 
@@ -16,6 +18,9 @@ SEPARATORS = "\t;|,"
 _HEAD_BLOCK = 2**16
 _LONGEST_HEAD = 2**24
 _TELLING_LINES = 30
+_MOST_COMMENTS = 2000  # So many lines that start with # are read on top of the usual head.
+_PROSE = re.compile(r"\s*#+(\s|$)")
+_REMARK = re.compile(r'(?<=[\d.])\s+#\s[^"]*$')
 _DECLARED = re.compile(r'"?sep=(.)"?\s*$')
 
 
@@ -23,11 +28,14 @@ def head_lines(path: Path, skipped: int) -> list[str]:
     """The first lines. Raises UnicodeError unless they are UTF-8."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines: list[str] = []
-        size = 0
+        size = marked = 0
         while line := file.readline(_LONGEST_HEAD):
             lines.append(line)
             size += len(line)
-            enough = len(lines) - skipped >= (HEAD_ROWS if size < _HEAD_BLOCK else _TELLING_LINES // 2)
+            marked += marked < _MOST_COMMENTS and size < _LONGEST_HEAD / 16 and is_marked([line])
+            enough = len(lines) - marked - skipped >= (
+                HEAD_ROWS if size < _HEAD_BLOCK else _TELLING_LINES // 2
+            )
             if enough or size >= _LONGEST_HEAD:
                 break
     if sum(line.count("\0") for line in lines) > size / 4:
@@ -42,10 +50,30 @@ def head_lines(path: Path, skipped: int) -> list[str]:
 def split(lines: Iterable[str], separator: str, *, strict: bool = False, quoted: bool = True):  # type: ignore[no-untyped-def]
     """A `csv.reader`, whose type has no public name."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_HEAD))
-    if separator == " ":
-        lines = (line.strip() + "\n" for line in lines)
+    lines = map(_evenly_spaced, lines) if separator == " " else _with_quotes_closed(lines)
     quote = '"' if quoted else None
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, quotechar=quote)
+
+
+def _evenly_spaced(line: str) -> str:
+    """Between aligned columns a tab is one more space. A comment stays one cell, or goes if it ends a row."""
+    if "#" in line:
+        if _PROSE.match(line):
+            return '"{}"\n'.format(line.strip().replace('"', '""'))
+        line = _REMARK.sub("", line)
+    return line.strip().replace("\t", " ") + "\n"
+
+
+def _with_quotes_closed(lines: Iterable[str]) -> Iterator[str]:
+    """A quote that a comment leaves open would swallow the rows below."""
+    in_cell = False
+    for line in lines:
+        if '"' in line and line.count('"') % 2:
+            if not in_cell and _PROSE.match(line):
+                line = line.replace('"', "")
+            else:
+                in_cell = not in_cell
+        yield line
 
 
 def find_separator(lines: list[str]) -> str:
@@ -55,18 +83,41 @@ def find_separator(lines: list[str]) -> str:
     """
     if lines and (declared := _DECLARED.match(lines[0])) and declared[1].isascii():
         return declared[1]
+    marked = [line for line in lines if is_marked([line])]
+    plain = [line for line in lines if line.strip() and not is_marked([line])]
+    lines = plain if len(plain) > 1 else [line for line in lines if not _PROSE.match(line)] or lines
     text = "".join(lines)
     merits = {separator: _merit(lines, separator) for separator in SEPARATORS if separator in text}
     best = max(merits, key=merits.__getitem__, default=",")
-    if merits.get(best):
+    if merits.get(best) and not (best == "\t" and _tabs_only_align(lines)):
         one_column = len(lines) > 1 and best not in lines[0] and not is_value(lines[0].strip())
         decimals = all(re.fullmatch(r"\s*(-?[\d.]+(,\d+)?)?\s*", line) for line in lines[1:])
-        return ";" if best == "," and one_column and decimals else best
+        is_named = any(line.count(",") == 1 for line in marked)
+        return ";" if best == "," and one_column and decimals and not is_named else best
+    return " " if _is_aligned(lines, 1) else ","
+
+
+def _is_aligned(lines: list[str], spare: int) -> bool:
+    """Whether spaces split every line alike. The header may be short of `spare` names."""
     rows = [row for row in split(lines, " ") if row]
-    even = len({len(row) for row in rows[1:]}) == 1 and len(rows[0]) >= max(2, len(rows[1]) - 1)
-    if even and any(map(is_value, rows[-1])) and not is_value(lines[-1].strip()):
-        return " "
-    return ","
+    even = len({len(row) for row in rows[1:]}) == 1 and len(rows[0]) >= max(2, len(rows[1]) - spare)
+    return even and any(map(is_value, rows[-1])) and not is_value(lines[-1].strip())
+
+
+def _tabs_only_align(lines: list[str]) -> bool:
+    """Whether tabs alone would leave several numbers in a cell, or rows of different widths."""
+    rows = [row for row in split(lines, "\t") if row]
+    crowded = sum(any(map(_holds_several_values, row[:40])) for row in rows[:_TELLING_LINES])
+    uneven = len({len(row) for row in rows}) > 1
+    return (uneven or 2 * crowded >= len(rows[:_TELLING_LINES])) and _is_aligned(lines, 0)
+
+
+def _holds_several_values(cell: str) -> bool:
+    words = re.findall(r'"[^"]*"|\S+', cell)
+    are_values = len(words) > 1 and all(
+        is_value(word) or is_missing(word) or word[0] == '"' for word in words
+    )
+    return are_values and not is_value(cell.strip())
 
 
 def _merit(lines: list[str], separator: str) -> float:
@@ -111,6 +162,8 @@ def _rows(text: io.TextIOBase, separator: str, strict: bool) -> Iterator[Row]:
 def _even(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
     width = len(layout.names)
     for number, row in islice(enumerate(rows, 1), layout.start, None):
+        if len(row) > width and is_marked(row) and (0 in layout.valued or not row[0][1:2].isdigit()):
+            row = [" ".join(row)]  # A comment may hold any number of separators.
         if len(row) > width and "".join(row[width:]).strip():
             raise InputError(
                 f"Row {number} has {len(row)} cells, but the table has {width}: {row[width:][:3]} are left "

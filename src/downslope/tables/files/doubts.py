@@ -12,7 +12,7 @@ from downslope.tables.files.options import Options
 from downslope.tables.files.requests import Request
 from downslope.tables.files.sheet import FILE, ROW, Spelling, place
 from downslope.tables.files.survey import Trial
-from downslope.words import count
+from downslope.words import count, listing
 
 # This few strays are slips, and are read as missing. More may mean something ("<0.1"), so the user decides.
 MOST_SLIPS = 5
@@ -177,11 +177,11 @@ def odd_labels(name: str, labels: tuple[str, ...]) -> list[Finding]:
     if all(map(str.isdigit, labels)) and survey.are_padded_codes(list(labels)):
         message = f"The column {name!r} has leading zeros, as in {labels[0]!r}, so it was read as labels."
         return [Finding("codes", f"{message} If it holds amounts, give --number {name!r}.")]
-    return [
-        Finding(
-            "totals",
-            f"The rows where {name!r} is {label!r} were read as data. If they are sums, delete them.",
-        )
-        for label in labels
-        if label.casefold() in ("total", "subtotal", "grand total")
-    ]
+    ends = [re.fullmatch("(?i)(?:(.*) )?(?:sub)?total", label) for label in labels if label[-1:] in "lL"]
+    known = {*labels, None, "Grand", "grand"} if any(ends) else set()
+    totals = [end[0] for end in ends if end and end[1] in known]
+    message = (
+        f"The rows where {name!r} is {listing(totals, 3)} were read as data, since they are not the sums of "
+        "the rows beside them. If they are totals, delete them."
+    )
+    return [Finding("totals", message)] if totals else []

@@ -1,13 +1,13 @@
 """Where a table starts among the first rows of a file, and which row names its columns."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from statistics import median
+from statistics import median, median_high
 
 from downslope.descent.run import Finding
 from downslope.errors import InputError
-from downslope.tables.files import dates, numbers
+from downslope.tables.files import comments, dates, numbers
 from downslope.tables.files.labels import is_missing
 from downslope.tables.files.names import NO_HEADER, fold, name_columns
 from downslope.tables.files.options import Options
@@ -28,6 +28,7 @@ class Layout:
     start: int  # The number of rows above the first row of data.
     valued: list[int]  # The positions of the first few columns of numbers or dates.
     findings: list[Finding]
+    comments: frozenset[int] = frozenset()  # Their positions among the first rows.
 
     @property
     def headed(self) -> bool:
@@ -41,9 +42,59 @@ def is_value(cell: str) -> bool:
 def find_layout(head: list[Row], options: Options) -> Layout:
     skipped = options.skip_rows or 0
     rows = [[cell.strip() for cell in row] if at >= skipped else [] for at, row in enumerate(head)]
-    used = [at for at, row in enumerate(rows) if any(row)]
-    if not used:
+    if not any(map(any, rows)):
         raise InputError("The file is empty." if not skipped else "--skip-rows leaves no rows.")
+    if not any(map(comments.is_marked, rows)):
+        return _find_table(rows, options)
+    bare = _without_comments(rows, options)
+    layout = _find_table(bare, options)
+    gone = [at for at, row in enumerate(rows) if row and not bare[at]]
+    above = _skipped("of comments above the table", [rows[at] for at in gone if at < layout.start])
+    return replace(layout, findings=above + layout.findings, comments=frozenset(gone))
+
+
+def _without_comments(rows: list[Row], options: Options) -> list[Row]:
+    """Comments become empty rows. Where the table has no other header, one of them may be that."""
+    plain = [row for row in rows if any(row) and not comments.is_marked(row)]
+    body = plain[len(plain) // 2 :] or [row for row in rows if any(row)][-1:]
+    width, valued = median_high(map(len, body)), _valued_columns(body)
+    found = set(comments.comments_among(rows, width, valued))
+    bare = [[] if at in found else row for at, row in enumerate(rows)]
+    if not any(map(any, bare)):
+        raise InputError("The file has only comments: every row starts with #.")
+    is_first = (lambda row: _is_data(row, valued)) if valued else (lambda row: 2 * _filled(row) > width)
+    first = next((at for at, row in enumerate(bare) if is_first(row)), 0)
+    if options.header is False:
+        return bare
+    is_headed = any(_filled(row) >= max(width - 1, width / 2 + 0.5) for row in bare[:first])
+    offers = {}
+    for at in range(first):
+        names = comments.is_marked(rows[at]) and comments.as_header(rows[at], width)
+        if names and _may_be_header(names, valued, options) and (not is_headed or names[0][:1] == "#"):
+            offers[at] = names
+    if offers:
+        at = max(offers, key=lambda at: (_names_needed(offers[at], options), at))
+        bare[at] = offers[at]
+    return bare
+
+
+def _may_be_header(names: Row, valued: dict[int, bool], options: Options) -> bool:
+    """Whether a comment's words are names, and not a sentence that has as many words by chance."""
+    if _names_needed(names, options):
+        return True
+    words, values = _words_and_values(names, valued)
+    if names[0][:1] == "#":
+        return words > values or not valued
+    is_sentence = names[0].endswith(":") or names[-1].endswith((".", ":")) or len(set(names)) < len(names)
+    return words > values and not is_sentence and not _asks_by_position(options)
+
+
+def _asks_by_position(options: Options) -> bool:
+    return bool(options.needed) and all(name.isdecimal() for name in options.needed)
+
+
+def _find_table(rows: list[Row], options: Options) -> Layout:
+    used = [at for at, row in enumerate(rows) if any(row)]
     body = [rows[at] for at in used[len(used) // 2 :]]
     valued = _valued_columns(body)
     usual = median(_filled(row) for row in body)
@@ -148,8 +199,7 @@ def _is_header(row: Row, below: list[Row], valued: dict[int, bool], options: Opt
         return True
     others = [other for other in below if other != row]
     recurs = any(cell and other[at : at + 1] == [cell] for at, cell in enumerate(row) for other in others)
-    by_position = bool(options.needed) and all(name.isdecimal() for name in options.needed)
-    if by_position or (values and not words):
+    if _asks_by_position(options) or (values and not words):
         return False
     if not values and not recurs:
         return True

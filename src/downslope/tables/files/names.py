@@ -39,6 +39,7 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
             for each in names:
                 by_folded.setdefault(fold(each), []).append(each)
         matches = [name] if name in exact else by_folded.get(fold(name), [])
+        matches = matches or [each for each in names if _unmarked(each) == _unmarked(name)]
         if len(matches) > 1 and tidy(name) not in matches:
             raise InputError(f"{name!r} could be the columns {listing(matches)}. Give its exact name.")
         if not matches:
@@ -46,6 +47,11 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
             raise InputError(f"There is no column {name!r}.{hint}")
         found.append(matches[0] if len(matches) == 1 else tidy(name))
     return found
+
+
+def _unmarked(name: str) -> str:
+    """The # that starts a header may be part of a name, or the mark of a comment."""
+    return fold(name).lstrip("# ") or name
 
 
 def name_columns(header: Sequence[str]) -> tuple[list[str], list[Finding]]:
