@@ -53,6 +53,7 @@ class FileFlags:
     missing: Annotated[Texts, _file("One more way to write a missing cell.", value="TEXT")] = None
     numbers: Annotated[Texts, _file("Read other cells in it as missing.", "--number", value="COLUMN")] = None
     keep_case: Annotated[bool, _file("'a' and 'A' are different labels.", "--keep-case")] = False
+    keep_codes: Annotated[bool, _file("A far-out -999 or 9999 is a real value.", "--keep-codes")] = False
 
     def given(self) -> dict[str, Any]:
         return {name: tuple(each) if isinstance(each, list) else each for name, each in _given(self).items()}

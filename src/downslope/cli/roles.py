@@ -20,6 +20,7 @@ def file_options(flags: FitFlags, file_flags: FileFlags) -> files.Options:
         **file_flags.given(),
         categories=tuple(flags.category or ()),
         dropped=tuple(flags.drop or ()),
+        target=flags.target,
         needed=tuple(_named(flags).values()),
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from downslope.cli.flags import FileFlags
@@ -54,7 +55,14 @@ def read_for(
     features = (
         [name for name, kind in encoding.kinds().items() if kind != "ignored"] if encoding.named else []
     )
-    options = files.Options(**flags.given(), needed=(*features, *roles.values()), kept=tuple(kept))
+    if spellings is None:  # The file would be read as for a new fit, but Python's took codes as numbers.
+        flags = replace(flags, keep_codes=True)
+    options = files.Options(
+        **flags.given(),
+        needed=(*features, *roles.values()),
+        target=roles.get(TARGET) if model.classes is None else None,
+        kept=tuple(kept),
+    )
     try:
         sheet = files.read(data, options, spellings)
     except InputError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from downslope.tables.devices import is_on_gpu
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import Inputs, read_inputs
 from downslope.tables.parts import Part
+from downslope.tables.sentinels import describe, sentinel_columns
+from downslope.tables.sparse import SparseRows
 from downslope.tables.targets import (
     class_factors,
     class_weights,
@@ -33,6 +36,7 @@ from downslope.tables.targets import (
 )
 
 ROW_MAJOR_CELLS = 500_000  # From here on, quicker passes pay for turning a table's columns into rows.
+NAMED_SENTINELS = 3  # Columns. Each costs a look at all its rows.
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,7 @@ def pose(
     totals = loss.totals(target, weight)
     loss.check_totals(totals)
     block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset)
+    findings += _sentinels(block, encoding, is_amount=classes is None)
     return Problem(block, encoding, loss, classes, totals, findings)
 
 
@@ -157,6 +162,20 @@ def _target_among_columns(part: Part, inputs: Inputs) -> list[Finding]:
         f"Call fit(X, {name!r}), which leaves that column out."
     )
     return [Finding("target_in_columns", message, fault=True)]
+
+
+def _sentinels(block: Block, encoding: Encoding, is_amount: bool) -> list[Finding]:
+    """`is_amount` says so of the target. A class may have any code, and a date any number of days."""
+    messages = []
+    for _, found in sentinel_columns(block.target[:, None], block.weight) if is_amount else ():
+        messages.append(f"{describe('The target', found)} If it is one, leave out those rows.")
+    if not isinstance(block.numbers, SparseRows):
+        columns = sentinel_columns(block.numbers, block.weight)
+        amounts = (each for each in columns if encoding.number_positions[each[0]] not in encoding.dates)
+        for at, found in islice(amounts, NAMED_SENTINELS):
+            problem = describe(f"Column {encoding.number_name(at)!r}", found)
+            messages.append(f"{problem} It was fitted as a number. If it is a code, replace it with NaN.")
+    return [Finding("sentinel", message, fault=True) for message in messages]
 
 
 def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[Census, int, Any]:

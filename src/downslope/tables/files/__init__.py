@@ -8,8 +8,8 @@
 
 `read` goes through three steps. `sources` and `text` unpack the input. A reader for each format (`delimited`,
 `workbook`, `parquet`) finds the table in it (`layout`, `debris`) and gives a `Grid` of cells. `columns` then
-decides a `Spelling` for each column of text (`numbers`, `dates`, `labels`) and converts it. Svmlight
-files have no cells to interpret, and go straight to a matrix.
+decides a `Spelling` for each column of text (`numbers`, `dates`, `labels`) and converts it, and `sentinels`
+clears codes such as -999. Svmlight files have no cells to interpret, and go straight to a matrix.
 """
 
 from downslope.tables.files.names import find_column

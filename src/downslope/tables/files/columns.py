@@ -61,7 +61,7 @@ def _from_type(request: Request, dtype: pl.DataType, grid: Grid) -> Column | Non
         return None
     values = _as_number(request.key, dtype)
     if spelling.kind == "number" and wanted.missing:
-        values = _without(pl.col(request.key) if values is None else values, wanted.missing)
+        values = numbers.without(pl.col(request.key) if values is None else values, wanted.missing)
     if wanted.missing or wanted.lenient:
         spelling = replace(spelling, missing=wanted.missing, lenient=wanted.lenient)
     return Column(spelling, values)
@@ -87,12 +87,6 @@ def _as_number(key: str, dtype: pl.DataType) -> pl.Expr | None:
     return pl.col(key).cast(pl.Float64) if isinstance(dtype, (pl.Decimal, pl.Float16, pl.Int128)) else None
 
 
-def _without(values: pl.Expr, missing: tuple[str, ...]) -> pl.Expr:
-    for number in numbers.among(missing):
-        values = pl.when(values != number).then(values)
-    return values
-
-
 def _as_text(key: str, dtype: pl.DataType) -> pl.Expr:
     column = pl.col(key).dt.total_seconds(fractional=True) if dtype == pl.Duration else pl.col(key)
     return column.cast(pl.String).str.strip_suffix(".0") if dtype.is_float() else column.cast(pl.String)
@@ -108,7 +102,7 @@ def _from_values(
         was_in_doubt = len(trial.spellings) > 1 and not options.decimal
         if was_in_doubt and spelling.decimal != "," and evidence.decimals == {","}:
             findings.append(Finding("decimal_mark", doubts.POINT_AMONG_COMMAS.format(request.name)))
-        values = _without(values, request.wanted.missing)
+        values = numbers.without(values, request.wanted.missing)
         values = values.cast(pl.Int64) if (spelling.decimal or ".") in trial.whole else values
     return Column(spelling, values, findings)
 

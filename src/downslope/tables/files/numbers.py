@@ -71,6 +71,12 @@ def among(texts: Iterable[str]) -> Iterator[float]:
             yield float(text)
 
 
+def without(values: pl.Expr, missing: Iterable[str]) -> pl.Expr:
+    for number in among(missing):
+        values = pl.when(values != number).then(values)
+    return values
+
+
 def are_whole(values: pl.Expr) -> pl.Expr:
     return ((values == values.floor()) & (values.abs() < 2**53)).all()
 

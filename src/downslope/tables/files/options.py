@@ -25,6 +25,8 @@ class Options:
     categories: tuple[str, ...] = ()  # --category COLUMN
     numbers: tuple[str, ...] = ()  # --number COLUMN: any cell that is no number is missing
     keep_case: bool = False  # --keep-case: labels that differ in letter case stay apart
+    keep_codes: bool = False  # --keep-codes: a far-out -999 is a value, and no missing cell
+    target: str | None = None  # One of `needed`, in which such a code is refused.
     dropped: tuple[str, ...] = ()  # --drop COLUMN
     kept: tuple[str, ...] = ()  # --keep COLUMN: its cells go to `Sheet.kept` untouched
     needed: tuple[str, ...] = ()  # Must be there. With spellings, no other column is read.

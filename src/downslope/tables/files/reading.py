@@ -14,6 +14,7 @@ from downslope.tables.files.columns import read_columns
 from downslope.tables.files.delimited import read_delimited
 from downslope.tables.files.options import Options
 from downslope.tables.files.requests import requests_for, verbatim_columns, with_fitted_positions
+from downslope.tables.files.sentinels import without_sentinels
 from downslope.tables.files.sheet import FILE, ORIGIN, ROW, Earlier, Grid, Sheet, Spelling, origins
 from downslope.tables.files.sources import Source, find_files, unpack
 from downslope.tables.files.storage import Storage, most_bytes_in_memory
@@ -61,7 +62,8 @@ def _read(name: str, options: Options, spellings: dict[str, Any] | None, storage
     )
     storage.large = size > (most_bytes_in_memory() if options.large_bytes is None else options.large_bytes)
     grid = with_fitted_positions(_read_all(name, sources, options, earlier, storage), options, earlier)
-    return _interpret(grid, [each.name for each in sources], options, earlier, storage)
+    sheet = _interpret(grid, [each.name for each in sources], options, earlier, storage)
+    return without_sentinels(sheet, options, earlier)
 
 
 def _read_all(name: str, sources: list[Source], options: Options, earlier: Earlier, storage: Storage) -> Grid:

@@ -62,7 +62,8 @@ def _as_values(name: str, cells: Cells, spelling: Spelling) -> Cells:
         cells = _parsed(name, cells, spelling)
     if cells.are_dates or not (missing := list(numbers.among(spelling.missing))):
         return cells
-    return Numbers(np.where(np.isin(cells.values, missing), np.nan, cells.values))
+    is_missing = np.any([cells.values == each for each in missing], axis=0)  # In the cells' own precision.
+    return Numbers(np.where(is_missing, np.nan, cells.values))
 
 
 def _parsed(name: str, cells: Labels, spelling: Spelling) -> Numbers:

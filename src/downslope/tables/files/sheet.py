@@ -59,6 +59,7 @@ class Spelling:
     labels: tuple[str, ...] = ()
     keep_case: bool = False
     missing: tuple[str, ...] = ()
+    keep_codes: bool = False  # A value such as -999 is real, however far from the others.
     lenient: bool = False  # Any number of stray cells are read as missing.
     width: int = 0  # The number of columns in a file that has no header.
 
