@@ -65,7 +65,7 @@ def test_a_long_preamble(load, large_bytes):
     np.testing.assert_array_equal(sheet.frame.lazy().collect().to_numpy(), NUMBERS)
 
 
-@pytest.mark.parametrize("row", ["#3,9,9", "# 3,9,9"])
+@pytest.mark.parametrize("row", ["#3.5,9,9", "# 3,9,9"])
 def test_a_row_that_was_commented_out(load, row):
     assert load(f"a,b,c\n1,2,3\n{row}\n4,5,6\n7,8,9\n").frame["b"].to_list() == [2, 5, 8]
 
@@ -82,13 +82,23 @@ def test_a_name_may_start_with_the_mark(load, name, above, body):
     assert (sheet.names, sheet.rows) == ([name, "rent"], 3)
 
 
+def test_the_mark_may_name_row_numbers_between_spaces(load):
+    assert load("# x y\n1 4 3.5\n2 7 4.5\n3 1 5\n", needed=("y",)).names == ["#", "x", "y"]
+
+
+def test_one_column_of_decimal_commas_under_a_comment(load):
+    assert load("# wet, cold\nx\n1,5\n2,25\n").frame["x"].to_list() == [1.5, 2.25]
+
+
 def test_a_name_is_found_with_or_without_the_mark(load):
     assert load("# rooms,rent\n1,5\n2,7\n", needed=("# rooms",)).names == ["rooms", "rent"]
     assert load("# rooms,rent\n1,5\n2,7\n", dropped=("# rooms",)).names == ["rent"]
 
 
 @pytest.mark.parametrize("separator", ",\t ")
-@pytest.mark.parametrize("cells", [["#12", "#13", "#14"], ["#ff0000", "red", "#fff"], ["#N/A", "a", "#REF!"]])
+@pytest.mark.parametrize(
+    "cells", [["#12", "#13", "#14"], ["#12", "13", "#14"], ["#ff0000", "red", "#fff"], ["#N/A", "a", "#REF!"]]
+)
 def test_cells_may_start_with_the_mark(load, separator, cells):
     text = "id,n\n" + "".join(f"{cell},{at}\n" for at, cell in enumerate(cells * 50))
     assert load(text.replace(",", separator)).frame["n"].to_list() == list(range(150))

@@ -139,6 +139,15 @@ def test_spaces_and_tabs_together(load, form, header):
     assert load("\n".join(form.format(*row) for row in header + rows)).frame.rows() == rows
 
 
+def test_a_name_after_the_only_tab_keeps_its_spaces(load):
+    rows = [(1.5, 8, "van"), (2.5, 4, "town car 2"), (3.5, 6, "old bus")]
+    assert load("".join("{}  {}\t{}\n".format(*row) for row in rows)).frame.rows() == rows
+
+
+def test_a_last_row_that_looks_like_one_number_is_split_like_the_others(load):
+    assert load("a b\n1 5\n2 40\n13 145\n").frame["b"].to_list() == [5, 40, 145]
+
+
 def test_tabs_that_line_up_columns(load):
     assert load("name\t\tn\nAlexandria\t1\nRome\t\t2\nOslo\t\t3\n").frame["n"].to_list() == [1, 2, 3]
 

@@ -31,6 +31,17 @@ def test_subtotals_are_left_out_and_named(load, label, grand, large_bytes):
     assert "row 5" in sheet.findings[0].message
 
 
+def test_a_subtotal_may_hold_a_ratio(load):
+    sheet = load(
+        "g,sales,m\na,100,0.1\na,300,0.3\nSubtotal,400,0.25\nb,200,0.1\nb,50,0.6\nSubtotal,250,0.2\n"
+    )
+    assert sheet.frame["sales"].to_list() == [100, 300, 200, 50]
+
+
+def test_a_last_group_may_lack_its_subtotal(load):
+    assert load(text(report(grand=False)) + "West,1,2\n" * 30).rows == len(DATA) + 30
+
+
 def test_subtotals_above_their_groups(load):
     assert load(text(report(above=True))).frame.rows() == DATA
 
@@ -79,6 +90,13 @@ def test_levels_that_only_sound_like_sums_stay(load, r, labels):
     for rows in (20, 60, 3000):
         table = pl.DataFrame({"kind": [*r.choice(labels, rows), labels[0]], "n": r.integers(1, 9, rows + 1)})
         assert load(table.write_csv()).rows == rows + 1
+
+
+def test_a_level_called_subtotal_among_flags_stays(load, r):
+    for rows in (15, 40, 400):
+        flags = {name: r.binomial(1, share, rows) for name, share in (("died", 0.1), ("male", 0.5))}
+        table = pl.DataFrame({"resection": r.choice(["Total", "Subtotal", "Partial"], rows)} | flags)
+        assert load(table.write_csv()).rows == rows
 
 
 def test_totals_that_do_not_add_up_get_a_note(load):

@@ -8,8 +8,9 @@ import polars as pl
 from downslope.tables.files.labels import NO_VALUE
 
 _ERROR = r"^#(?:N/?[AV]|[A-Z/0]+[!?])$"  # A spreadsheet's, in any language.
-# "#" also stands for the word "number".
-_NUMBERED = r"^# ?\d+\w?$|^# of "
+_NO_ROOM = "^###+$"  # What a spreadsheet shows of a number in too narrow a column.
+_NUMBERED = r"^#\d+(?:\w?$|\s)"
+_NUMBER_WORD = r"^# (?:of |\d)"
 _PROSE = r"^#+\s"
 _VALUE = r"^\W{0,3}\d"
 
@@ -24,14 +25,14 @@ def is_comment(width: int, valued: Collection[int]) -> pl.Expr:
     first = cells[0]
     alone = pl.all_horizontal(width > 1, *(cell == "" for cell in cells[1:]))
     marked = first.str.starts_with("#") & ~first.str.contains(_ERROR)
-    if 0 in valued:  # A spreadsheet shows #### where a number has no room.
-        return marked & (alone | ~first.str.contains("^###+$"))
-    values = [cells[at] for at in valued if at < len(cells)]
+    values = [cells[at] for at in valued if 0 < at < len(cells)]
     has_text = pl.any_horizontal(False, *(~cell.str.to_lowercase().is_in(NO_VALUE) for cell in values))
     has_values = pl.any_horizontal(False, *(cell.str.contains(_VALUE) for cell in values))
-    sure = (has_text & ~has_values) | (alone & first.str.contains(r"\s"))
-    likely = (alone | first.str.contains(_PROSE)) & ~first.str.contains(_NUMBERED)
-    return marked & (sure | likely)
+    sure = (has_text & ~has_values) | (alone & first.str.contains(r"\s|^#+$"))
+    if 0 in valued:
+        return marked & (sure | ~first.str.contains(f"{_NUMBERED}|{_NO_ROOM}"))
+    is_prose = first.str.contains(_PROSE) & ~first.str.contains(_NUMBER_WORD)
+    return marked & (sure | is_prose | (alone & ~first.str.contains(_NUMBERED)))
 
 
 def comments_among(rows: list[list[str]], width: int, valued: Collection[int]) -> list[int]:

@@ -20,6 +20,8 @@ _LONGEST_HEAD = 2**24
 _TELLING_LINES = 30
 _MOST_COMMENTS = 2000  # So many lines that start with # are read on top of the usual head.
 _PROSE = re.compile(r"\s*#+(\s|$)")
+# Numbers, and after the line's only tab a name, which may have spaces of its own.
+_LAST_NAME = re.compile(r'^([^\t"]* [^\t"]*[\d.?] *)\t([^\W\d][^\t"]*)$')
 _REMARK = re.compile(r'(?<=[\d.])\s+#\s[^"]*$')
 _DECLARED = re.compile(r'"?sep=(.)"?\s*$')
 
@@ -61,7 +63,9 @@ def _evenly_spaced(line: str) -> str:
         if _PROSE.match(line):
             return '"{}"\n'.format(line.strip().replace('"', '""'))
         line = _REMARK.sub("", line)
-    return line.strip().replace("\t", " ") + "\n"
+    if "\t" in line:
+        line = _LAST_NAME.sub(r'\1 "\2"', line.strip()).replace("\t", " ")
+    return line.strip() + "\n"
 
 
 def _with_quotes_closed(lines: Iterable[str]) -> Iterator[str]:
@@ -83,17 +87,16 @@ def find_separator(lines: list[str]) -> str:
     """
     if lines and (declared := _DECLARED.match(lines[0])) and declared[1].isascii():
         return declared[1]
-    marked = [line for line in lines if is_marked([line])]
     plain = [line for line in lines if line.strip() and not is_marked([line])]
+    below_first = lines[lines.index(plain[0]) + 1 :] if plain else lines[1:]
     lines = plain if len(plain) > 1 else [line for line in lines if not _PROSE.match(line)] or lines
     text = "".join(lines)
     merits = {separator: _merit(lines, separator) for separator in SEPARATORS if separator in text}
     best = max(merits, key=merits.__getitem__, default=",")
     if merits.get(best) and not (best == "\t" and _tabs_only_align(lines)):
         one_column = len(lines) > 1 and best not in lines[0] and not is_value(lines[0].strip())
-        decimals = all(re.fullmatch(r"\s*(-?[\d.]+(,\d+)?)?\s*", line) for line in lines[1:])
-        is_named = any(line.count(",") == 1 for line in marked)
-        return ";" if best == "," and one_column and decimals and not is_named else best
+        decimals = all(re.fullmatch(r"\s*(-?[\d.]+(,\d+)?)?\s*", line) for line in below_first)
+        return ";" if best == "," and one_column and decimals else best
     return " " if _is_aligned(lines, 1) else ","
 
 
@@ -101,7 +104,11 @@ def _is_aligned(lines: list[str], spare: int) -> bool:
     """Whether spaces split every line alike. The header may be short of `spare` names."""
     rows = [row for row in split(lines, " ") if row]
     even = len({len(row) for row in rows[1:]}) == 1 and len(rows[0]) >= max(2, len(rows[1]) - spare)
-    return even and any(map(is_value, rows[-1])) and not is_value(lines[-1].strip())
+    return (
+        even
+        and any(map(is_value, rows[-1]))
+        and not all(is_value(line.strip()) for line in lines[1:] if line.strip())
+    )
 
 
 def _tabs_only_align(lines: list[str]) -> bool:

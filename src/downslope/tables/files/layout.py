@@ -70,12 +70,22 @@ def _without_comments(rows: list[Row], options: Options) -> list[Row]:
     offers = {}
     for at in range(first):
         names = comments.is_marked(rows[at]) and comments.as_header(rows[at], width)
+        if not names and _heads_row_numbers(rows[at], bare[first:], width, options):
+            names = rows[at][0].split()
         if names and _may_be_header(names, valued, options) and (not is_headed or names[0][:1] == "#"):
             offers[at] = names
     if offers:
         at = max(offers, key=lambda at: (_names_needed(offers[at], options), at))
         bare[at] = offers[at]
     return bare
+
+
+def _heads_row_numbers(row: Row, below: list[Row], width: int, options: Options) -> bool:
+    """Whether "# x y" names three columns that spaces separate. Else it would be a comment of two words."""
+    names = row[0].split() if len(row) == 1 else []
+    if len(names) != width or names[0] != "#" or not _names_needed(names, options):
+        return False
+    return [other[0] for other in below if other][:3] in (["0", "1", "2"], ["1", "2", "3"])
 
 
 def _may_be_header(names: Row, valued: dict[int, bool], options: Options) -> bool:

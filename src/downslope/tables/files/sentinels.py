@@ -30,7 +30,7 @@ def without_sentinels(sheet: Sheet, options: Options, earlier: Earlier) -> Sheet
                 spellings[name] = spelling | {"keep_codes": True}
             else:
                 searched[at] = name
-    for at, found in _search(sheet.frame.lazy().rename(keys), list(searched)):
+    for at, found in _search(sheet.frame, keys, list(searched)):
         name, missing = searched[at], " ".join(f"--missing {code}" for code in found)
         keep = "If it is a real value, give --keep-codes."
         if name == target:
@@ -53,15 +53,23 @@ def without_sentinels(sheet: Sheet, options: Options, earlier: Earlier) -> Sheet
     return replace(sheet, spellings=spellings, findings=findings)
 
 
-def _search(frame: pl.LazyFrame, positions: list[int]) -> Iterator[tuple[int, dict[str, int]]]:
+def _search(
+    frame: pl.DataFrame | pl.LazyFrame, keys: dict[str, str], positions: list[int]
+) -> Iterator[tuple[int, dict[str, int]]]:
     """Only a column whose least or greatest value looks like a code gets a closer look."""
     if not positions:
         return
-    table = frame.select(pl.nth(positions))
-    both = table.select(pl.all().min(), pl.all().max().name.suffix(" max"))
-    ends = np.array(both.collect().row(0), float).reshape(2, -1)
+    if isinstance(frame, pl.DataFrame):  # To plan a query on thousands of columns takes longer than this.
+        columns = frame.get_columns()
+        extremes = [extreme(columns[at]) for extreme in (pl.Series.min, pl.Series.max) for at in positions]
+    else:
+        query = frame.rename(keys).select(
+            pl.nth(positions).min(), pl.nth(positions).max().name.suffix(" max")
+        )
+        extremes = list(query.collect().row(0))
+    ends = np.array(extremes, float).reshape(2, -1)
     for at in np.flatnonzero(is_code(ends).any(axis=0)).tolist():
-        column = table.select(pl.nth(at).alias("value")).drop_nulls()
+        column = frame.lazy().select(value=pl.nth(positions[at])).drop_nulls()
         sample = np.append(_values(column.head(_SAMPLE_ROWS)), ends[:, at])
         if may_hold_sentinels(sample) and (found := _in_all_rows(column)):
             yield positions[at], found

@@ -17,13 +17,14 @@ TOTAL = (
 _MEAN = r"(?i)\s(?:average|mean)$"
 _LABEL = rf"(?i)^\W*(?:{TOTAL})\b|\b(?:{TOTAL})\W*$|{_MEAN}"
 _SURE_LABEL = r"(?i)^(?:sub[- ]?|sous-)total|^zwischensumme|^teilergebnis"
-# A table with subtotals starts or ends with one, so these few rows spare all other tables a search.
-_END_ROWS = 12
+# A table with subtotals has one near its start or its end, so these rows spare all other tables a search.
+_FIRST_ROWS, _LAST_ROWS = 200, 12
 _SHEET_ROWS = 2**20  # No spreadsheet has more.
 _TRIAL_ROWS = 2000  # An empty label is common, so the search must first succeed on these.
 _TRIAL_SUSPECTS = 200  # If none of so many is a sum, their label is a level.
 _MOST_COLUMNS = 12
-_REACH = 500  # How many suspects back a group may start.
+_REACH = 500  # How many subtotals back a group may start.
+_NO_CHANCE = 100  # Smaller whole numbers often add up by chance, so most columns must.
 _TOLERANCE = 1e-3  # A sheet shows its numbers rounded, but adds them up exactly.
 
 
@@ -32,7 +33,8 @@ def find_subtotals(cells: pl.LazyFrame, layout: Layout) -> dict[int, str]:
     texts = [key for key, dtype in cells.collect_schema().items() if dtype == pl.String][:_MOST_COLUMNS]
     if not texts or not layout.valued:
         return {}
-    ends = pl.concat(pl.collect_all([cells.select(texts).head(2), cells.select(texts).tail(_END_ROWS)]))
+    labels = cells.select(texts)
+    ends = pl.concat(pl.collect_all([labels.head(_FIRST_ROWS), labels.tail(_LAST_ROWS)]))
     if pl.concat(ends.get_columns()).str.contains(_LABEL).any():
         named = pl.coalesce(pl.when(pl.col(key).str.contains(_LABEL)).then(key) for key in texts)
         if found := _search(cells.head(_SHEET_ROWS), named, texts, layout):
@@ -60,7 +62,7 @@ def _search(cells: pl.LazyFrame, label: pl.Expr, texts: list[str], layout: Layou
         fits, proven = _add_up(rows.select(keys).to_numpy(), suspects)
         suspects = suspects.with_columns(fits=fits, proven=proven)
         # A label that recurs fits now and then by chance, so most of its rows must.
-        is_sum = pl.col("proven") & (pl.col("fits").mean().over("label") > 0.5)
+        is_sum = pl.col("proven") & (pl.col("fits").mean().over("label") >= 2 / 3)
         # Where most groups end in their sum, the others' own rows are subtotals that are out of date.
         is_stale = pl.col("own") & (is_sum.filter("own").any() & (pl.col("fits").filter("own").mean() >= 0.5))
         is_echo = pl.col("fits") & is_sum.any().over("label")  # Of a group of one row.
@@ -83,26 +85,36 @@ def _add_up(values: np.ndarray, suspects: pl.DataFrame) -> tuple[np.ndarray, np.
     """Which suspects fit a group above them, and which of those add up more than one row."""
     filled = np.isfinite(values)
     values = np.where(filled, values, 0.0)
-    cells = np.stack([values, filled], axis=1)  # (rows, a sum and its number of terms, columns)
+    cells = np.stack([values, filled, values != 0], axis=1)  # (rows, 3, columns)
     above = np.cumsum(cells, axis=0) - cells
     starts, left_out = np.zeros((len(suspects) + 1, *cells.shape[1:])), np.zeros(cells.shape[1:])
     fits, proven = np.zeros((2, len(suspects)), bool)
-    questions = suspects.select("at", "own", is_mean=pl.col("label").str.contains(_MEAN))
-    for turn, (at, own, is_mean) in enumerate(questions.iter_rows()):
+    ends: list[int] = []
+    questions = suspects.select(
+        "at", "own", pl.col("label").is_unique(), mean=pl.col("label").str.contains(_MEAN)
+    )
+    for turn, (at, own, is_unique, is_mean) in enumerate(questions.iter_rows()):
         if turn == _TRIAL_SUSPECTS and not proven.any():
             break
-        groups = above[at] - left_out - starts[np.r_[0, max(0, turn - _REACH) : turn + 1]]
-        sums, terms = groups[:, 0], groups[:, 1]
-        expected = sums / np.maximum(terms, 1) if is_mean else sums
-        agree = np.abs(expected - values[at]) <= _TOLERANCE * np.abs(values[at])
-        agree &= values[at] != 0
+        # A group starts with the table, after a subtotal, or after the last suspect, if that is stale.
+        groups = above[at] - left_out - starts[[0, *ends[-_REACH:], turn]]
+        sums, sizes, terms = groups.swapaxes(0, 1)
+        is_sum, is_average = (
+            np.abs(each - values[at]) <= _TOLERANCE * np.abs(values[at])
+            for each in (sums, sums / np.maximum(sizes, 1))
+        )
+        agree = (is_average if is_mean else is_sum) & (values[at] != 0)
         # Other columns may hold a year or a ratio. A formula that was never worked out is empty, or 0.
-        enough = agree.sum(axis=1) >= (1 if own and not is_mean else np.count_nonzero(values[at]) / 2)
-        is_blank = own and not values[at].any()
+        is_likely = own and is_unique and not is_mean
+        enough = is_likely | (2 * ((is_sum | is_average) & filled[at]).sum(axis=1) > filled[at].sum())
+        if not (is_unique or is_mean):
+            enough |= (agree & (terms > 1) & (np.abs(values[at]) >= _NO_CHANCE)).any(axis=1)
+        is_blank = is_likely and not values[at].any()
         if own or not is_mean:
             fits[turn] = is_blank or (enough & agree.any(axis=1)).any()
             proven[turn] = is_blank or (enough & (agree & (terms > 1)).any(axis=1)).any()
         if fits[turn]:
             left_out += cells[at]
+            ends.append(turn + 1)
         starts[turn + 1] = above[at] + cells[at] - left_out
     return fits, proven
