@@ -14,22 +14,31 @@ import numpy as np
 from downslope.errors import InputError
 
 BAND_CELLS = 200_000  # Copied at once: few enough to stay in cache.
+EXACT_BELOW = 2.0**53  # From here on, a float stands for more than one whole number.
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """NaN is a missing cell. Dates are days since 1970, in UTC. Durations are seconds, as in a file."""
+    """NaN is a missing cell. Dates are days since 1970, in UTC. Durations and times of day are seconds.
+
+    `labels` are the same cells as a category, where `values` cannot spell its levels, as with long codes.
+    """
 
     values: np.ndarray
     are_dates: bool = False
+    labels: "Labels | None" = None
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Row `i` holds `distinct[codes[i]]`; the code -1 is a missing cell."""
+    """Row `i` holds `distinct[codes[i]]`; the code -1 is a missing cell.
+
+    They are `declared` if the column's type says that it is a category.
+    """
 
     codes: np.ndarray
     distinct: Sequence[Any]
+    declared: bool = False
 
 
 Cells = Numbers | Labels
@@ -42,6 +51,10 @@ def is_from(library: str, kind: str, value: object) -> bool:
 
 def is_dask(value: object) -> bool:
     return hasattr(type(value), "__dask_graph__")
+
+
+def is_query(value: object) -> bool:
+    return is_from("polars", "LazyFrame", value)
 
 
 @dataclass(frozen=True)
@@ -64,12 +77,9 @@ def table_columns(table: Any) -> TableColumns | None:
         plain = frozenset(at for at, kind in enumerate(kinds) if kind in "fiub")
         read = lambda at: _pandas_cells(table.iloc[:, at])  # noqa: E731
         return TableColumns(table.columns.tolist(), len(table), read, plain, partial(_pandas_stack, table))
-    if is_from("polars", "LazyFrame", table):
-        table = table.collect()
-    if hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", (0, 0))) == 2:
+    if is_from("polars", "DataFrame", frame := as_frame(table)):
         import polars as pl
 
-        frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
         plain = frozenset(
             at
             for at, dtype in enumerate(frame.dtypes)
@@ -78,6 +88,35 @@ def table_columns(table: Any) -> TableColumns | None:
         read = lambda at: _polars_cells(frame.to_series(at))  # noqa: E731
         return TableColumns(frame.columns, len(frame), read, plain, partial(_polars_stack, frame))
     return None
+
+
+def as_frame(table: Any) -> Any:
+    """A lazy query, or any library's Arrow table, as a Polars frame. pandas and the rest stay as they are."""
+    if is_query(table):
+        return table.collect()
+    if not hasattr(type(table), "__arrow_c_stream__") or is_from("pandas", "DataFrame", table):
+        return table
+    if is_arrow_column(table) or len(getattr(table, "shape", (0, 0))) != 2:
+        return table
+    import polars as pl
+
+    return table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+
+
+def is_arrow_column(value: object) -> bool:
+    return is_from("pyarrow", "Array", value) or is_from("pyarrow", "ChunkedArray", value)
+
+
+def as_series(column: Any) -> Any:
+    """Arrow's and pandas' own arrays as series, since NumPy would lose their gaps or their type."""
+    if is_arrow_column(column):
+        import polars as pl
+
+        # `pl.Series` fails on chunks whose dictionaries hold a null.
+        return pl.DataFrame(sys.modules["pyarrow"].table({"": column})).to_series()
+    if is_from("pandas.api.extensions", "ExtensionArray", column):
+        return sys.modules["pandas"].Series(column)
+    return column
 
 
 def _pandas_stack(table: Any, positions: list[int], order: str) -> np.ndarray:
@@ -105,11 +144,18 @@ def column_cells(column: Any) -> Cells:
     if is_from("polars", "Series", column):
         return _polars_cells(column)
     values = as_array(column)
-    if values.dtype.kind in "OUST":
-        seen: dict[Any, int] = {}
-        codes = [-1 if _is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in values.tolist()]
-        return _object_cells(np.array(codes, dtype=np.intp), list(seen))
-    return _array_cells(values)
+    return _object_cells(_factorise(values.tolist())) if values.dtype.kind in "OUST" else _array_cells(values)
+
+
+def with_every_digit(floats: np.ndarray, given: Callable[[], list[Any]]) -> Numbers:
+    """Floats that were made from the `given` cells, which are asked for only if digits may be lost."""
+    return Numbers(floats, labels=_factorise(given()) if has_long_floats(floats) else None)
+
+
+def has_long_floats(values: np.ndarray) -> bool:
+    if values.dtype != np.float64:
+        return False
+    return bool(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= EXACT_BELOW)
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -124,6 +170,8 @@ def as_labels(cells: Cells) -> Labels:
     """The same cells, with numbers read as codes."""
     if isinstance(cells, Labels):
         return cells
+    if cells.labels is not None:
+        return cells.labels
     values = cells.values
     if len(values) and float(values.max()) - float(values.min()) < 2**20 > abs(float(values[0])):
         whole = values.astype(np.intp, copy=False)
@@ -137,6 +185,16 @@ def as_labels(cells: Cells) -> Labels:
     if len(distinct) and np.isnan(distinct[-1]):
         distinct, codes = distinct[:-1], np.where(codes == len(distinct) - 1, -1, codes)
     return Labels(codes, _distinct(cells, distinct))
+
+
+def category_labels(name: str, cells: Cells) -> Labels:
+    """`as_labels`, for a column whose different codes must stay different levels."""
+    if isinstance(cells, Numbers) and cells.labels is None and has_long_floats(cells.values):
+        raise InputError(
+            f"Column {name!r} holds long codes as floats, which keep only their first 15 digits. Read it "
+            "as text, or as whole numbers: in pandas, a column with gaps needs dtype='Int64'."
+        )
+    return as_labels(cells)
 
 
 def are_alike(one: Cells, other: Cells) -> bool:
@@ -166,6 +224,12 @@ def _is_missing(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 
+def _factorise(cells: list[Any]) -> Labels:
+    seen: dict[Any, int] = {}
+    codes = [-1 if _is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in cells]
+    return Labels(np.array(codes, dtype=np.intp), list(seen))
+
+
 def _array_cells(values: np.ndarray) -> Numbers:
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported: give the real and imaginary parts as two columns.")
@@ -174,12 +238,14 @@ def _array_cells(values: np.ndarray) -> Numbers:
     return Numbers(values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values)
 
 
-def _object_cells(codes: np.ndarray, distinct: list[Any]) -> Cells:
-    """Python objects are numbers, dates or durations if all of them are, and otherwise labels."""
+def _object_cells(labels: Labels) -> Cells:
+    """Python objects are numbers, dates, times or durations if all of them are, and otherwise labels."""
+    codes, distinct = labels.codes, labels.distinct
     if distinct and all(type(each) is int and abs(each) < 2**63 for each in distinct) and codes.min() >= 0:
         return Numbers(np.array(distinct)[codes])
     if all(isinstance(each, Real | Decimal | np.bool_) for each in distinct):
-        return Numbers(np.array([*distinct, np.nan], dtype=np.float64)[codes])
+        floats = np.array([*distinct, np.nan], dtype=np.float64)
+        return Numbers(floats[codes], labels=labels if has_long_floats(floats) else None)
     if all(isinstance(each, datetime.date) for each in distinct):
         in_utc = [
             each.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(each, "tzinfo", None) else each
@@ -188,7 +254,12 @@ def _object_cells(codes: np.ndarray, distinct: list[Any]) -> Cells:
         return _array_cells(np.array([*in_utc, None], dtype="datetime64[us]")[codes])
     if all(isinstance(each, datetime.timedelta) for each in distinct):
         return Numbers(np.array([*(each.total_seconds() for each in distinct), np.nan])[codes])
-    return Labels(codes, distinct)
+    if all(isinstance(each, datetime.time) for each in distinct):
+        seconds = [
+            3600 * each.hour + 60 * each.minute + each.second + each.microsecond / 1e6 for each in distinct
+        ]
+        return Numbers(np.array([*seconds, np.nan])[codes], labels=labels)
+    return labels
 
 
 def _pandas_cells(series: Any) -> Cells:
@@ -196,19 +267,23 @@ def _pandas_cells(series: Any) -> Cells:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _array_cells(series.to_numpy())
     if dtype.kind in "iufb":
-        has_gaps = series.isna().to_numpy().any()
-        return Numbers(series.to_numpy(np.float64, na_value=np.nan) if has_gaps else np.asarray(series))
+        if not series.isna().to_numpy().any():
+            return Numbers(np.asarray(series))
+        floats = series.to_numpy(np.float64, na_value=np.nan)
+        return with_every_digit(floats, series.tolist) if dtype.kind in "iu" else Numbers(floats)
     if getattr(dtype, "tz", None):
         return _array_cells(series.dt.tz_convert(None).to_numpy())
     if dtype.name == "category":
-        return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist())
+        return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist(), declared=True)
+    if is_from("pyarrow", "DictionaryType", getattr(dtype, "pyarrow_dtype", None)):
+        return _polars_cells(as_series(series.array.__arrow_array__()))
     try:
         codes, distinct = series.array.factorize()
     except (TypeError, NotImplementedError):
         raise _nested(series.name) from None
     if not len(distinct) and dtype.name.startswith("str"):  # Later chunks may fill it.
         return Labels(codes, [])
-    return _object_cells(codes, distinct.tolist())
+    return _object_cells(Labels(codes, distinct.tolist()))
 
 
 def _polars_cells(series: Any) -> Cells:
@@ -226,8 +301,12 @@ def _polars_cells(series: Any) -> Cells:
         physical = series.to_physical().cast(pl.Int32).fill_null(-1)
         labels = series.dtype.categories
         distinct = labels if dtype == pl.Enum else labels.to_series()
-        return Labels(physical.to_numpy(), distinct.to_list())
-    if dtype in (pl.Null, pl.Decimal, pl.Int128) or (dtype == pl.Boolean and series.has_nulls()):
+        return Labels(physical.to_numpy(), distinct.to_list(), declared=dtype != pl.String)
+    if dtype in (pl.Decimal, pl.Int128, pl.UInt128) or (
+        dtype in (pl.Int64, pl.UInt64) and series.has_nulls()
+    ):
+        return with_every_digit(series.cast(pl.Float64).to_numpy(), series.to_list)
+    if dtype == pl.Null or (dtype == pl.Boolean and series.has_nulls()):
         series = series.cast(pl.Float64)
     return column_cells(series.to_numpy())
 

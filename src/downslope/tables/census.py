@@ -12,9 +12,10 @@ import numpy as np
 
 from downslope.descent.run import Finding
 from downslope.errors import InputError, nearest
-from downslope.tables.cells import Numbers, as_labels, label_text
+from downslope.tables.cells import Numbers, category_labels, label_text
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
+from downslope.tables.iso_dates import days, first_stray
 from downslope.words import count
 
 MOST_LEVELS = 1_000_000
@@ -24,12 +25,15 @@ ID_SHARE = 0.9
 # With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
 ID_CELLS = 20
 DECIMAL = re.compile(r"\s*[-+]?\d+[.,]\d+\s*")
-LOOKED_AT = 30  # Labels of a column that are tried for decimals.
+LOOKED_AT = 30  # Labels of a column that are tried for decimals and dates.
 
 
 @dataclass
 class Census:
-    """`tallies` counts the rows of each level, for the columns of text and the `codes`, by position."""
+    """`tallies` counts the rows of each level, for the columns of text and the `codes`, by position.
+
+    The `codes` are categories by the user's word, or by their type. `text_dates` have only ISO dates so far.
+    """
 
     names: Sequence[str]
     named: bool
@@ -37,6 +41,7 @@ class Census:
     rows: int
     tallies: dict[int, Counter[Level]] = field(default_factory=dict)
     dates: set[int] = field(default_factory=set)
+    text_dates: set[int] = field(default_factory=set)
     ignored: dict[int, Finding] = field(default_factory=dict)
 
     @classmethod
@@ -52,12 +57,16 @@ class Census:
         for position in sorted(census.codes.union(inputs.unknown)):
             cells = inputs.cells(position)
             if not isinstance(cells, Numbers) or position in census.codes:
-                labels = as_labels(cells)
+                labels = category_labels(inputs.names[position], cells)
                 tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp))[1:].tolist()
                 found = census.tallies.setdefault(position, Counter())
                 for label, times in zip(labels.distinct, tally, strict=False):
                     if times:
                         found[label_text(label)] += times
+                if labels.declared:
+                    census.codes.add(position)
+                elif position not in census.codes and _are_dates(found):
+                    census.text_dates.add(position)
             elif cells.are_dates:
                 census.dates.add(position)
         return census
@@ -68,34 +77,50 @@ class Census:
             raise InputError("The parts of the table do not all have the same columns.")
         self.rows += other.rows
         self.dates |= other.dates
+        self.codes |= other.codes
+        self.text_dates = (self.text_dates | other.text_dates) - self._not_dates() - other._not_dates()
         for position in other.tallies.keys() - self.ignored.keys():
-            self.tallies.setdefault(position, Counter()).update(other.tallies[position])
-            if len(self.tallies[position]) > MOST_LEVELS:  # Settle it now, before it fills the memory.
-                self._settle(position)
+            tally = self.tallies.setdefault(position, Counter())
+            if len(tally) <= MOST_LEVELS:  # Dates are counted only in case other text comes.
+                tally.update(other.tallies[position])
+            if len(tally) > MOST_LEVELS and position not in self.text_dates:
+                self._settle(position)  # Now, before it fills the memory.
         return self
 
     def encoding(self) -> tuple[Encoding, list[Finding]]:
         levels, findings = {}, []
-        for position in sorted(self.tallies):
-            findings += self._numbers_as_text(position)
+        for position in sorted(self.tallies.keys() - self.text_dates):
+            findings += self._values_as_text(position)
             self._settle(position)
             if position in self.tallies:
                 tally = self.tallies[position]
                 levels[position] = ordered_levels([*tally, None] if tally.total() < self.rows else tally)
-        dates, ignored = frozenset(self.dates - levels.keys()), frozenset(self.ignored)
+        dates, ignored = frozenset((self.dates | self.text_dates) - levels.keys()), frozenset(self.ignored)
         findings += [self.ignored[at] for at in sorted(ignored)]
-        return Encoding(self.names, self.named, levels, dates, ignored), findings
+        return Encoding(self.names, self.named, levels, dates, ignored, frozenset(self.codes)), findings
 
-    def _numbers_as_text(self, position: int) -> list[Finding]:
-        """Whole numbers may well be codes, but many different decimals are a measurement."""
+    def _not_dates(self) -> set[int]:
+        texts = self.tallies.keys() - self.text_dates
+        return {at for at in texts if any(map(_is_filled, self.tallies[at]))} | self.ignored.keys()
+
+    def _values_as_text(self, position: int) -> list[Finding]:
+        """Whole numbers may well be codes, but many different decimals or dates are a measurement."""
         labels = self.tallies[position]
         if position in self.codes or len(labels) < LOOKED_AT:
             return []
-        first = [label for label in islice(labels, LOOKED_AT) if label and DECIMAL.fullmatch(label)]
+        name, some = self.names[position], list(filter(None, islice(labels, LOOKED_AT)))
+        is_dated = sum(days(label) is not None for label in some) >= 0.8 * LOOKED_AT
+        if is_dated and (stray := first_stray(filter(None, labels))):
+            message = (
+                f"Column {name!r} holds dates, but also text such as {stray!r}, so it was not read as dates. "
+                "Empty those cells; or, if the dates are levels, name it in categories."
+            )
+            return [Finding("dates_as_text", message, fault=True)]
+        first = list(filter(DECIMAL.fullmatch, some))
         if len(first) < 0.8 * LOOKED_AT:
             return []
         message = (
-            f"Column {self.names[position]!r} holds numbers as text, such as {first[0]!r}, so their sizes "
+            f"Column {name!r} holds numbers as text, such as {first[0]!r}, so their sizes "
             "were not used. Convert it to numbers; or, if they are codes, name it in categories."
         )
         return [Finding("numbers_as_text", message, fault=True)]
@@ -116,6 +141,14 @@ class Census:
             raise InputError(
                 f"Column {name!r} has {labels:,} levels; the limit is {MOST_LEVELS:,}. Drop or group them."
             )
+
+
+def _is_filled(level: Level) -> bool:
+    return bool(level and level.strip())
+
+
+def _are_dates(levels: Counter[Level]) -> bool:
+    return any(map(_is_filled, levels)) and first_stray(filter(None, levels)) is None
 
 
 def ordered_levels(levels: Iterable[Level]) -> list[Level]:

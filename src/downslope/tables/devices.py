@@ -28,8 +28,10 @@ def array_module(device: str) -> Any:
 def is_on_gpu(array: Any) -> bool:
     if isinstance(array, np.ndarray):
         return False
-    kind = type(array)
-    return array.is_cuda if hasattr(kind, "is_cuda") else hasattr(kind, "__cuda_array_interface__")
+    if hasattr(type(array), "is_cuda"):
+        return array.is_cuda
+    # JAX's class has the interface wherever the array is. Asking the class first spares pandas a search.
+    return hasattr(type(array), "__cuda_array_interface__") and hasattr(array, "__cuda_array_interface__")
 
 
 def module_of(array: Any) -> Any:
@@ -53,7 +55,9 @@ def sums_to_host(result: Any) -> Any:
 
 
 def to_host(array: Any) -> Any:
-    """A CuPy array or CUDA tensor as a NumPy array; anything else as it is."""
+    """An array on a GPU as a NumPy array; anything else as it is."""
     if not is_on_gpu(array):
         return array
-    return array.detach().cpu().numpy() if hasattr(array, "detach") else array.get()
+    if hasattr(array, "detach"):
+        return array.detach().cpu().numpy()
+    return array.get() if hasattr(array, "get") else np.asarray(array)

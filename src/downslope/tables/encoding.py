@@ -1,7 +1,7 @@
 """What each column is, learnt at `fit`, and the turning of any later table into the same numbers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,9 +10,11 @@ import numpy as np
 from downslope.descent.run import warn
 from downslope.errors import InputError, nearest
 from downslope.tables.block import Block
-from downslope.tables.cells import Labels, Numbers, as_labels, label_text
+from downslope.tables.cells import EXACT_BELOW, Cells, Labels, Numbers, as_labels, category_labels, label_text
 from downslope.tables.inputs import Inputs, PositionNames
+from downslope.tables.iso_dates import read_dates
 from downslope.tables.sparse import SparseRows
+from downslope.tables.targets import place_in_table
 from downslope.words import count, listing
 
 STACKED_FROM = 12  # Columns from which converting them together is quicker than one by one.
@@ -25,6 +27,8 @@ class Encoding:
     """Columns go by position. One that is not a date, a category or ignored is a number.
 
     Each category has a slot for each of its `levels`, and a last one for levels that `fit` never saw.
+    The `declared` ones are never taken for identifiers, which matters only while rows arrive.
+    The `rounded` ones come from a model file whose long codes went through floats.
     """
 
     names: Sequence[str]
@@ -32,6 +36,8 @@ class Encoding:
     levels: Mapping[int, Sequence[Level]]
     dates: frozenset[int] = frozenset()
     ignored: frozenset[int] = frozenset()
+    declared: frozenset[int] = field(default=frozenset(), compare=False)
+    rounded: frozenset[int] = frozenset()
 
     @cached_property
     def number_positions(self) -> Sequence[int]:
@@ -64,10 +70,15 @@ class Encoding:
         where = self.locate(inputs)
         codes = np.empty((inputs.rows, len(self.levels)), np.int32)
         for category, position in enumerate(self.levels):
-            codes[:, category] = self._slots(
-                category, position, as_labels(inputs.cells(where[position])), quiet
-            )
+            labels = self.labels(position, inputs.cells(where[position]))
+            codes[:, category] = self._slots(category, position, labels, quiet)
         return Block(self._numbers(inputs, where, order), codes, self.slot_starts[-1])
+
+    def labels(self, position: int, cells: Cells) -> Labels:
+        """A category's cells, spelt as its levels are."""
+        if position in self.rounded and isinstance(cells, Numbers):
+            return as_labels(replace(cells, labels=None))
+        return category_labels(self.names[position], cells)
 
     def refuse_infinite(self, block: Block) -> None:
         """Raise the error that names the first infinite cell, if there is one."""
@@ -82,7 +93,8 @@ class Encoding:
             for row, column in cells:
                 raise InputError(
                     f"Column {self.number_name(int(column))!r} has an infinite value in row "
-                    f"{piece.first_row + int(row):,} (counting from 0). Drop the row, or empty the cell."
+                    f"{place_in_table(piece.first_row + int(row)):,} (counting from 0). "
+                    "Drop the row, or empty the cell."
                 )
 
     def to_json(self) -> dict[str, Any]:
@@ -91,15 +103,16 @@ class Encoding:
             "levels": [[position, list(levels)] for position, levels in self.levels.items()],
             "dates": sorted(self.dates),
             "ignored": sorted(self.ignored),
+            "rounded": sorted(self.rounded),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         named = isinstance(saved["names"], list)
         names = saved["names"] if named else PositionNames(range(saved["names"]))
-        return cls(
-            names, named, dict(saved["levels"]), frozenset(saved["dates"]), frozenset(saved["ignored"])
-        )
+        levels, dates, ignored = dict(saved["levels"]), frozenset(saved["dates"]), frozenset(saved["ignored"])
+        rounded = saved["rounded"] if "rounded" in saved else [at for at in levels if _are_floats(levels[at])]
+        return cls(names, named, levels, dates, ignored, rounded=frozenset(rounded))
 
     @cached_property
     def level_slots(self) -> list[dict[Level, int]]:
@@ -167,11 +180,22 @@ class Encoding:
             if cells.are_dates == (position in self.dates) or np.isnan(cells.values).all():
                 return cells.values
             has = "dates" if cells.are_dates else "numbers"
+        elif position in self.dates:
+            if isinstance(dates := read_dates(cells), Numbers):
+                return dates.values
+            has = f"text, such as {dates!r}. Write a date as 2024-12-31, or convert the column"
         elif (cells.codes < 0).all():
             return np.full(inputs.rows, np.nan)
         else:
             has = f"text, such as {label_text(cells.distinct[cells.codes.max()])!r}"
         raise InputError(f"Column {self.names[position]!r} held {had} at the fit, but now holds {has}.")
+
+
+def _are_floats(levels: Sequence[Level]) -> bool:
+    """Whether there are long codes among the levels, and each of them is what a float would make of it."""
+    codes = [level for level in levels if level and level.removeprefix("-").isdecimal()]
+    long = [code for code in codes if abs(float(code)) >= EXACT_BELOW]
+    return bool(long) and all(label_text(float(code)) == code for code in long)
 
 
 def _numerals(columns: int) -> list[str]:

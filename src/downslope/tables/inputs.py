@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.cells import Cells, TableColumns, as_array, column_cells, is_from, table_columns
+from downslope.tables.cells import (
+    Cells,
+    TableColumns,
+    as_array,
+    column_cells,
+    is_from,
+    table_columns,
+    with_every_digit,
+)
 from downslope.tables.devices import as_cupy, is_on_gpu, to_host
 from downslope.tables.sparse import SparseRows
 from downslope.words import listing
@@ -24,7 +32,8 @@ PARALLEL_ROWS = 100_000  # From here on, reading columns side by side saves more
 class Inputs:
     """`matrix` is set when X is a numeric array or sparse; anything else has `columns` instead.
 
-    A `numbered` table has pandas' 0, 1, 2 and so on in place of names.
+    A `numbered` table has pandas' 0, 1, 2 and so on in place of names. `given` is what `matrix` was
+    converted from, which may hold codes that are too long for its floats.
     """
 
     rows: int
@@ -33,6 +42,7 @@ class Inputs:
     matrix: np.ndarray | SparseRows | None = None
     columns: TableColumns | None = None
     numbered: bool = False
+    given: Any = None
     _read: dict[int, Cells] = field(default_factory=dict)
 
     def cells(self, position: int) -> Cells:
@@ -41,6 +51,10 @@ class Inputs:
                 self._read[position] = self.columns.read(position)
             elif isinstance(self.matrix, SparseRows):
                 self._read[position] = column_cells(self.matrix.to_scipy()[:, [position]].toarray()[:, 0])
+            elif self.matrix is not None and self.given is not None:
+                self._read[position] = with_every_digit(
+                    self.matrix[:, position], lambda: np.asarray(self.given, object)[:, position].tolist()
+                )
             elif self.matrix is not None:
                 self._read[position] = column_cells(self.matrix[:, position])
         return self._read[position]
@@ -89,11 +103,12 @@ def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
         )
     array = as_array(X)
     _check_array(array)
+    given = X if isinstance(X, list | tuple) else None if array.dtype.kind == "f" else array
     if array.dtype.kind in "OUST":
         try:
             array = array.astype(np.float64)
         except ValueError:
-            array = np.asarray(X if isinstance(X, list | tuple) else array, dtype=object)
+            array = np.asarray(given, dtype=object)
     if array.dtype.kind in "OMm":
         positions = list(range(array.shape[1]))
         columns = TableColumns(positions, len(array), lambda at: column_cells(array[:, at]))
@@ -101,7 +116,7 @@ def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
     is_large_whole = array.dtype.kind in "iub" and array.dtype.isnative and array.size > COPIED_CELLS
     if array.dtype not in (np.float32, np.float64) and not is_large_whole:
         array = array.astype(np.float64)
-    return _matrix_inputs(array.view(np.uint8) if array.dtype == bool else array)
+    return _matrix_inputs(array.view(np.uint8) if array.dtype == bool else array, given)
 
 
 def _check_array(array: Any) -> None:
@@ -128,8 +143,8 @@ def _sparse_matrix(X: Any) -> np.ndarray | SparseRows:
     return matrix.to_dense()
 
 
-def _matrix_inputs(matrix: np.ndarray | SparseRows) -> Inputs:
-    return Inputs(len(matrix), PositionNames(range(matrix.shape[1])), False, matrix)
+def _matrix_inputs(matrix: np.ndarray | SparseRows, given: Any = None) -> Inputs:
+    return Inputs(len(matrix), PositionNames(range(matrix.shape[1])), False, matrix, given=given)
 
 
 def _table_inputs(columns: TableColumns) -> Inputs:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from downslope.tables.block import Block
-from downslope.tables.cells import Labels, as_labels, label_text
+from downslope.tables.cells import Labels, Numbers, label_text
 from downslope.tables.census import Census, category_positions, ordered_levels
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
+from downslope.tables.iso_dates import read_dates
 
 
 def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] | None) -> Encoding:
@@ -21,11 +22,11 @@ def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] |
     """
     if encoding is None:
         census = Census.take(inputs, categories)
-        census.codes = set(census.tallies)
-        return census.encoding()[0]
+        declared, census.codes = frozenset(census.codes), set(census.tallies)
+        return replace(census.encoding()[0], declared=declared)
     where, levels = encoding.locate(inputs), dict(encoding.levels)
     for position, known in encoding.levels.items():
-        labels = as_labels(inputs.cells(where[position]))
+        labels = encoding.labels(position, inputs.cells(where[position]))
         found: set[Level] = {
             None if code < 0 else label_text(labels.distinct[code]) for code in np.unique(labels.codes)
         }
@@ -41,15 +42,16 @@ def settle_blanks(encoding: Encoding, blocks: list[Block], inputs: Inputs) -> tu
         if where[position] not in unknown or position in encoding.dates:
             continue
         cells, column = inputs.cells(where[position]), encoding.number_positions.index(position)
-        is_text = isinstance(cells, Labels)
         is_other = len(cells.distinct) if isinstance(cells, Labels) else cells.are_dates
         if not is_other or not all(np.isnan(block.dense[:, column]).all() for block in blocks):
             continue
-        if not is_text:
+        is_declared = isinstance(cells, Labels) and cells.declared
+        if isinstance(cells, Numbers) or (not is_declared and isinstance(read_dates(cells), Numbers)):
             encoding = replace(encoding, dates=encoding.dates | {position})
             continue
         old, levels = encoding, dict(sorted({**encoding.levels, position: [None]}.items()))
-        encoding, place = replace(encoding, levels=levels), list(levels).index(position)
+        declared = encoding.declared | {position} if is_declared else encoding.declared
+        encoding, place = replace(encoding, levels=levels, declared=declared), list(levels).index(position)
         blocks = [
             replace(
                 block,
@@ -87,5 +89,5 @@ def census_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None
         )
         for position, slots in zip(encoding.levels, encoding.level_slots, strict=True)
     }
-    codes = category_positions(encoding.names, categories)
+    codes = category_positions(encoding.names, categories) | encoding.declared
     return Census(encoding.names, encoding.named, codes, len(block), tallies, set(encoding.dates))

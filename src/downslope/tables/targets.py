@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError, nearest
-from downslope.tables.cells import Cells, Labels, Numbers, as_labels, column_cells, label_text
+from downslope.tables.cells import (
+    Cells,
+    Labels,
+    Numbers,
+    as_array,
+    as_labels,
+    as_series,
+    column_cells,
+    label_text,
+    table_columns,
+)
 from downslope.tables.devices import as_cupy, is_on_gpu, to_host
 from downslope.words import count, listing
 
@@ -125,15 +135,19 @@ def weigh_classes(factors: np.ndarray, target: np.ndarray, weight: np.ndarray | 
 
 def refuse_rows(wrong: np.ndarray, what: str, advice: str = "") -> None:
     if wrong.any():
-        start, rows = _first_row.get(), count(int(wrong.sum()), "row")
-        rows, first = rows if start is None else f"at least {rows}", (start or 0) + int(wrong.argmax())
+        rows, first = count(int(wrong.sum()), "row"), place_in_table(int(wrong.argmax()))
+        rows = rows if _first_row.get() is None else f"at least {rows}"
         raise InputError(f"{what} in {rows}, first in row {first:,} (counting from 0).{advice}")
+
+
+def place_in_table(row: int) -> int:
+    return (_first_row.get() or 0) + row
 
 
 @contextmanager
 def counting_from(first_row: int) -> Iterator[None]:
     """Within this block, errors name a row by its place in the table of which it is a part."""
-    token = _first_row.set(first_row)
+    token = _first_row.set(place_in_table(first_row))
     try:
         yield
     finally:
@@ -145,14 +159,16 @@ def _cells(name: str, values: Any, rows: int, may_stay_on_gpu: bool = False) -> 
         raise InputError("Fitting requires y to be passed, but the target y is None.")
     if may_stay_on_gpu and is_on_gpu(values) and tuple(values.shape) == (rows,):
         return Numbers(as_cupy(values))
-    values = to_host(values)
+    values = values if isinstance(values, np.ndarray) else as_series(to_host(values))
     if not hasattr(values, "shape"):
         array = np.asarray(values)
         values = (
             np.asarray(values, dtype=object) if array.dtype.kind == "U" else array
         )  # Keep NaN among text.
     if len(values.shape) == 2 and values.shape[1] == 1:
-        values = np.asarray(values)[:, 0]
+        if (table := table_columns(values)) and table.rows == rows:
+            return table.read(0)
+        values = as_array(values)[:, 0]
     if values.shape != (rows,):
         raise InputError(
             f"{name} must have one value for each of the {rows:,} rows, not shape {values.shape}."
