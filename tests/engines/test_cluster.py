@@ -53,6 +53,14 @@ def test_frames_with_categories(client, table):
         assert_allclose(by_name.predict(frame, offset).compute(), local.predict(table, "log_years"))
 
 
+def test_columns_of_a_merge_stay_in_step(client, table):
+    rows = dd.from_pandas(table.select("claims", "weight").to_pandas(), npartitions=3)
+    merged = rows.merge(rows[["weight"]].drop_duplicates(), on="weight", broadcast=False)
+    X, y = merged[["claims"]], 3 * merged["claims"]
+    model = LinearRegressor().fit(X, y, merged["weight"])
+    assert_allclose([*model.coef_, model.score(X, y)], [3, 1])
+
+
 def test_a_wrong_column_shows_before_anything_is_computed(client, table):
     rows = dd.from_pandas(table.select("claims", "weight").to_pandas(), npartitions=2)
     with pytest.raises(InputError, match="Did you mean 'claims'"):

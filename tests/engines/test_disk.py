@@ -70,6 +70,8 @@ def test_errors_name_the_row_of_the_whole_table(column, value, words, table):
     spoilt[5000, column] = value
     with pytest.raises(InputError, match=words):
         LinearRegressor().fit(spoilt.lazy(), "claims")
+    with pytest.raises(InputError, match=words):
+        LinearRegressor().fit(table, "claims").score(spoilt.lazy(), "claims")
 
 
 def test_refusals(table):

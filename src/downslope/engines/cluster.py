@@ -1,11 +1,12 @@
 """Rows that stay on Dask workers. Each pass sends the coefficients out and brings one sum back from each."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,19 @@ try:
     import dask
     import dask.array
     import distributed
+
+    from downslope.engines.spill import Spill
+    from downslope.tables.graphs import join_chunks
 except ImportError as error:
     raise InputError(
         f"A cluster needs the dask extra (pip install '.[dask]' in downslope's folder): {error}"
     ) from None
 
 SCATTERED_CELLS = 5_000_000
+
+ByField = dict[
+    str, Any
+]  # For X, and for each of y, weight and offset that is lazy: something for each chunk.
 
 
 @dataclass(frozen=True)
@@ -60,52 +68,55 @@ def scatter_frame(address: str, table: Any) -> Iterator[ScatteredFrame]:
 
 
 def open_cluster(whole: Part) -> "ClusterSource":
-    """For a part whose X is a Dask array or frame, or a `ScatteredFrame`."""
+    """For a part whose X is a Dask array or frame, or a `ScatteredFrame`. Its graph is run once."""
     try:
         client = distributed.get_client()
     except ValueError:
         client = None
     if not isinstance(whole.X, ScatteredFrame):
         whole.check_names(columns_of(whole.X))
-    chunks = _hold(client, _chunks(whole.X))
-    lengths = _run(client, len, chunks)
-    per_row = [_aligned(option, getattr(whole, field), lengths) for field, option in PER_ROW.items()]
-    starts = accumulate(lengths, initial=0)
-    parts = [
-        dask.delayed(_part)(*arguments)
-        for length, *arguments in zip(lengths, chunks, *per_row, starts, strict=False)
-        if length
-    ]
-    return ClusterSource(client, _hold(client, parts))
+    lazy = _lazy_chunks(whole := whole.one_query())
+    every, spill = [*chain.from_iterable(lazy.values())], None if client else Spill()
+    if spill:
+        held, lengths = spill.keep(every)
+    else:
+        held = _hold(client, every)
+        lengths = _run(client, len, held)
+    parts = _parts(whole, _grouped(held, lazy), _grouped(lengths, lazy))
+    return ClusterSource(client, _hold(client, parts), spill)
 
 
 def map_rows(work: Callable[[Part], np.ndarray], whole: Part, like: np.ndarray) -> Any:
     """`work` on each chunk of a Dask array or frame, as a lazy Dask array whose rows look like `like`'s."""
-    X, chunks = whole.X, _chunks(whole.X)
+    X, lazy = whole.X, _lazy_chunks(whole := whole.one_query())
     if not isinstance(X, dask.array.Array):  # A missing column shows now, and not only at `compute`.
         work(_part(X._meta.drop(columns=list(whole.column_names().values()))))
-    lengths = X.chunks[0] if isinstance(X, dask.array.Array) else (np.nan,) * len(chunks)
-    if whole.offset is not None and np.isnan(lengths).any():
-        lengths = dask.compute(*map(dask.delayed(len), chunks))
+    if len(whole.columns()) > 1:
+        lengths = _grouped(_run(None, len, [*chain.from_iterable(lazy.values())]), lazy)
+    else:
+        lengths = {"X": X.chunks[0] if isinstance(X, dask.array.Array) else [np.nan] * len(lazy["X"])}
+    offsets = _aligned(whole, "offset", lazy, lengths)
     pieces = [
         dask.array.from_delayed(
             dask.delayed(work)(dask.delayed(_part)(chunk, None, None, offset, 0)),
             (length, *like.shape[1:]),
             meta=like,
         )
-        for chunk, offset, length in zip(
-            chunks, _aligned("offset", whole.offset, lengths), lengths, strict=True
-        )
+        for chunk, offset, length in zip(lazy["X"], offsets, lengths["X"], strict=True)
     ]
     return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)
 
 
 @dataclass(frozen=True)
 class ClusterSource:
-    """`parts` are futures, which Dask computes anew if their worker is lost; with no client, lazy values."""
+    """`parts` are futures, which Dask computes anew if their worker is lost.
+
+    With no client they are lazy values, read from the `spill`.
+    """
 
     client: Any
     parts: list[Any]
+    spill: Spill | None
 
     def map_parts(
         self, work: Callable[[Part], Result], threads: Threads, text_only: bool = False
@@ -116,9 +127,8 @@ class ClusterSource:
         self, encode: Callable[[Part], Block], threads: Threads, rows: int, cells: int
     ) -> "ClusterEngine":
         shared = dask.delayed(encode, traverse=False)
-        return ClusterEngine(
-            self.client, _hold(self.client, [shared(part) for part in self.parts]), rows, cells
-        )
+        blocks = _hold(self.client, [shared(part) for part in self.parts])
+        return ClusterEngine(self.client, blocks, rows, cells, self.spill)
 
 
 @dataclass(frozen=True)
@@ -127,6 +137,7 @@ class ClusterEngine:
     blocks: list[Any]
     rows: int
     cells: int
+    spill: Spill | None  # Its files last only as long as it does.
 
     def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
         return [
@@ -136,30 +147,49 @@ class ClusterEngine:
         ]
 
 
-def _chunks(X: Any) -> list[Any]:
-    if isinstance(X, ScatteredFrame):
-        return X.chunks
-    if not isinstance(X, dask.array.Array):
-        return X.to_delayed()
-    return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed(optimize_graph=False).ravel())
+def _lazy_chunks(whole: Part) -> ByField:
+    return {"X": whole.X.chunks} if isinstance(whole.X, ScatteredFrame) else whole.lazy_chunks()
 
 
-def _aligned(option: str, values: Any, lengths: Any) -> list[Any]:
+def _grouped(values: Iterable[Any], like: ByField) -> ByField:
+    remaining = iter(values)
+    return {field: list(islice(remaining, len(chunks))) for field, chunks in like.items()}
+
+
+def _parts(whole: Part, chunks: ByField, lengths: ByField) -> list[Any]:
+    per_row = [_aligned(whole, field, chunks, lengths) for field in PER_ROW]
+    starts = accumulate(lengths["X"], initial=0)
+    return [
+        dask.delayed(_part)(*arguments)
+        for length, *arguments in zip(lengths["X"], chunks["X"], *per_row, starts, strict=False)
+        if length
+    ]
+
+
+def _aligned(whole: Part, field: str, chunks: ByField, lengths: ByField) -> list[Any]:
     """What goes with each chunk of X."""
-    if values is None or np.isscalar(values):
-        return [values] * len(lengths)
-    if hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
-    elif not dask.is_dask_collection(values):
-        values = dask.array.from_array(np.asarray(values), chunks=-1)
-    elif np.isnan(values.shape[0]):
-        values = values.copy().compute_chunk_sizes()
-    if len(values) != sum(lengths):
+    values, wanted = getattr(whole, field), lengths["X"]
+    if field not in whole.columns():
+        return [values] * len(wanted)
+    own = lengths.get(field) or [len(values)]
+    if sum(own) != sum(wanted):
         raise InputError(
-            f"{option} must have one value for each of the {sum(lengths):,} rows, not {len(values):,}."
+            f"{PER_ROW[field]} must have one value for each of the {sum(wanted):,} rows, not {sum(own):,}."
         )
-    chunks = iter(_chunks(values.rechunk({0: tuple(filter(None, lengths)) or -1})))
-    return [next(chunks) if length else np.empty(0) for length in lengths]
+    spans, starts = list(pairwise(accumulate(wanted, initial=0))), list(accumulate(own, initial=0))
+    if field not in chunks:
+        return [dask.delayed(_stretch([values], *span), traverse=False) for span in spans]
+    aligned = []
+    for start, stop in spans:
+        first = min(bisect_right(starts, start), len(own)) - 1
+        around = chunks[field][first : max(bisect_left(starts, stop), first + 1)]
+        aligned.append(dask.delayed(_stretch)(around, start - starts[first], stop - starts[first]))
+    return aligned
+
+
+def _stretch(chunks: list[Any], start: int, stop: int) -> Any:
+    values = join_chunks(chunks)
+    return getattr(values, "iloc", values)[start:stop]
 
 
 def _part(*arguments: Any) -> Part:

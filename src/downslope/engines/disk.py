@@ -12,8 +12,10 @@ from downslope.engines.engine import Result, on_block
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.tables.block import Block
-from downslope.tables.parts import PER_ROW, Part
-from downslope.tables.streaming import Spool, can_seek, frames
+from downslope.tables.cells import is_query
+from downslope.tables.parts import PER_ROW, Part, columns_of
+from downslope.tables.plans import can_seek
+from downslope.tables.streaming import Spool, frames
 
 HELD_CELLS = 30_000_000  # A table up to this size is simply read into memory.
 PART_CELLS = 3_000_000  # What one thread takes at a time.
@@ -21,15 +23,21 @@ PART_CELLS = 3_000_000  # What one thread takes at a time.
 
 def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
     """For a part whose X is a LazyFrame. `codes` says that some columns of numbers are categories."""
-    lazy = whole.X
-    names = lazy.collect_schema().names()
+    apart = [option for field, option in PER_ROW.items() if is_query(getattr(whole, field))]
+    whole = whole.computed().one_query()
+    lazy, names = whole.X, columns_of(whole.X)
     whole.check_names(names)
     most = HELD_CELLS // max(1, len(names))
-    spool = None if can_seek(lazy) else Spool(lazy)
+    try:
+        spool = None if can_seek(lazy) else Spool(lazy, most)
+    except pl.exceptions.ShapeError as error:
+        if not apart:
+            raise
+        raise InputError(f"{' and '.join(apart)} must have one value for each row of X.") from error
     lazy = spool.lazy if spool else lazy
     rows = lazy.select(pl.len()).collect().item()
     if rows <= most:
-        return replace(whole, X=lazy.collect())
+        return replace(whole, X=lazy.collect()).resolved()
     for field, option in PER_ROW.items():
         given = getattr(whole, field)
         if not (given is None or np.isscalar(given) or len(given) == rows):

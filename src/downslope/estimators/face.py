@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from downslope.descent.run import Run
 from downslope.errors import check_choice
-from downslope.estimators.scoring import accuracy, r_squared
+from downslope.estimators.scoring import Predict, r_squared, share_right
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
+from downslope.tables.cells import is_arrow_column, is_query
+from downslope.tables.parts import Part
 
 
 class Estimator(BaseEstimator):
@@ -56,10 +59,12 @@ class Estimator(BaseEstimator):
         self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)
 
     def _options(self) -> dict[str, Any]:
-        """`get_params`, without inspecting the signature on every fit."""
-        code = type(self).__init__.__code__
-        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-        return {name: getattr(self, name) for name in names}
+        """Not `get_params`: a user's subclass may fix some of our options, and add others of its own."""
+        return {name: getattr(self, name) for name in _option_names(type(self)) if hasattr(self, name)}
+
+    def _score(self: Any, measure: Callable[[Predict, Part], float], whole: Part) -> float:
+        self._fitted()  # After `partial_fit` this makes the model, which the parts must not each do at once.
+        return measure(self.predict, whole)
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
@@ -89,7 +94,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R²."""
-        return r_squared(self.predict(X, offset), X, y, sample_weight)
+        return self._score(r_squared, Part(X, y, sample_weight, offset))
 
     def _options(self) -> dict[str, Any]:
         check_choice("loss", self.loss, REGRESSION_LOSSES)
@@ -116,15 +121,24 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is right."""
-        return accuracy(self.predict(X), X, y, sample_weight)
+        return self._score(share_right, Part(X, y, sample_weight))
 
     def _options(self) -> dict[str, Any]:
         return {"loss": "log", **super()._options()}
 
 
+def _option_names(kind: type) -> tuple[str, ...]:
+    """The arguments of the one of our estimators that `kind` is, or derives from."""
+    ours = next(each for each in kind.__mro__ if each.__module__.startswith(f"{__package__}."))
+    code = vars(ours)["__init__"].__code__
+    return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+
+
 def flat_target(y: Any) -> Any:
     """scikit-learn's estimators warn of a target that is given as a one-column matrix."""
-    if y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple | str):
+    if y is None or isinstance(y, list | tuple | str):
+        return y
+    if not (hasattr(y, "shape") or is_arrow_column(y) or is_query(y)):
         y = np.asarray(y)
     if getattr(y, "ndim", 2) == 2 and getattr(y, "shape", ())[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. It was flattened."

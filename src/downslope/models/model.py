@@ -57,7 +57,7 @@ class Model(ABC):
 
     def encode(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Block:
         """New rows, checked and encoded as the fitted ones were."""
-        return self.encoder(self._given(X, y, sample_weight, offset).resolved())
+        return self.encoder(self._given(X, y, sample_weight, offset).gathered())
 
     def expect(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target (rows,); for classes, their probabilities (rows, classes)."""

@@ -3,10 +3,14 @@
 import shutil
 import tempfile
 import weakref
+from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
+
+from downslope.tables.plans import can_seek
 
 # Cells read at once. Parquet is read a row group at a time, so smaller reads repeat work on large groups.
 READ_CELLS = 24_000_000
@@ -26,19 +30,20 @@ def frames(lazy: pl.LazyFrame, columns: int = 0) -> Iterator[pl.DataFrame]:
         del frame
 
 
-def can_seek(lazy: pl.LazyFrame) -> bool:
-    """Whether any stretch of rows can be read without reading or parsing those before it."""
-    plan = lazy.slice(1, 1).explain()
-    return "SLICE[" not in plan and ("Parquet SCAN" in plan or "Ipc SCAN" in plan or " SCAN" not in plan)
-
-
 class Spool:
-    """A query's result in a temporary Parquet file, so that a CSV is parsed once however often it is read."""
+    """One run of a query, to read many times: in memory up to `most` rows, and past that in Parquet files."""
 
-    def __init__(self, lazy: pl.LazyFrame) -> None:
+    def __init__(self, lazy: pl.LazyFrame, most: int) -> None:
+        remaining, held, rows = frames(lazy), deque[pl.DataFrame](), 0
+        while rows <= most and (frame := next(remaining, None)) is not None:
+            held.append(frame)
+            rows += len(frame)
+        if rows <= most:
+            self.lazy = pl.concat(held).lazy() if held else lazy.clear()
+            return
         folder = tempfile.mkdtemp(prefix="downslope-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        for number, frame in enumerate(frames(lazy)):
+        released = (held.popleft() for _ in range(len(held)))
+        for number, frame in enumerate(chain(released, remaining)):
             frame.write_parquet(Path(folder, f"{number:09}.parquet"), compression="lz4", statistics=False)
-        files = sorted(Path(folder).iterdir())
-        self.lazy = pl.scan_parquet(files, glob=False, hive_partitioning=False) if files else lazy.clear()
+        self.lazy = pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False, hive_partitioning=False)

@@ -1,0 +1,30 @@
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from downslope import LinearClassifier, LinearRegressor, NetClassifier, NetRegressor
+
+QUICK = {"epochs": 2, "random_state": 0, "members": 1}
+
+
+@pytest.mark.filterwarnings("ignore::downslope.DescentWarning")
+@pytest.mark.parametrize(
+    ("parent", "options"),
+    [
+        (LinearRegressor, {"loss": "poisson"}),
+        (LinearClassifier, {"class_weight": {1: 20}}),
+        (NetRegressor, {"loss": "poisson", **QUICK}),
+        (NetClassifier, {"class_weight": {1: 20}, **QUICK}),
+    ],
+)
+def test_a_subclass_may_fix_options_and_add_its_own(parent, options, r):
+    class Child(parent):
+        def __init__(self, label="mine"):
+            super().__init__(**options)
+            self.label = label
+
+    X = r.normal(size=(100, 2))
+    y = (X[:, 0] + r.logistic(size=100) > 0).astype(int)
+    child, plain = clone(Child()).fit(X, y).model_, parent(**options).fit(X, y).model_
+    assert child.options == plain.options
+    assert_allclose(child.expect(X), plain.expect(X))
