@@ -14,6 +14,7 @@ from downslope.tables.cells import as_frame, is_dask, is_query
 
 PER_ROW = {"y": "y", "weight": "sample_weight", "offset": "offset"}
 ARGUMENTS = {"X": "X", **PER_ROW}
+_PLAIN_TYPES = {np.ndarray, type(None)}
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Part:
 
     def gathered(self) -> "Part":
         """The same, resolved, with all that is lazy brought into memory."""
+        if {type(self.X), type(self.y), type(self.weight), type(self.offset)} <= _PLAIN_TYPES:
+            return self  # Looking for each lazy kind would add a fifth to the prediction of one row.
         return self.computed().one_query().resolved()
 
     def computed(self) -> "Part":
