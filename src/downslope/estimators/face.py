@@ -11,9 +11,10 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from downslope.descent.run import Run
 from downslope.errors import check_choice
-from downslope.estimators.scoring import Predict, r_squared, share_right
+from downslope.estimators.scoring import r_squared, share_right
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
+from downslope.models.pairing import Predict
 from downslope.tables.cells import is_arrow_column, is_query
 from downslope.tables.parts import Part
 

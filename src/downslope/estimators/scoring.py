@@ -1,49 +1,26 @@
-"""`score`. Each part's predictions are made beside its target and weights, from one reading of its rows."""
+"""`score`, for any target that `fit` takes: a column's name, a lazy column, labels of any type."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from downslope.engines.places import for_each_part
-from downslope.errors import InputError
+from downslope.models.pairing import Predict, compared
 from downslope.tables.cells import is_dask, is_query
 from downslope.tables.parts import Part, columns_of
-from downslope.tables.targets import class_positions, counting_from, read_numbers, read_weights
-
-Predict = Callable[..., np.ndarray]
-Compare = Callable[[np.ndarray, Any], tuple[np.ndarray, ...]]
+from downslope.tables.targets import class_positions, read_numbers, read_weights
 
 
 def r_squared(predict: Predict, whole: Part) -> float:
     from sklearn.metrics import r2_score
 
-    target, predicted, weight = _compared(predict, _with_target, whole)
+    target, predicted, weight = compared(predict, _with_target, whole)
     return float(r2_score(target, predicted, sample_weight=weight))
 
 
 def share_right(predict: Predict, whole: Part) -> float:
     """A class that the fit never saw counts as a miss."""
-    right, weight = _compared(predict, _are_right, whole)
+    right, weight = compared(predict, _are_right, whole)
     return float(np.average(right, weights=weight))
-
-
-def _compared(predict: Predict, compare: Compare, whole: Part) -> list[Any]:
-    """What `compare` makes of the predictions and the target, over all rows, and then the weights."""
-    parts = for_each_part(partial(_compare_part, predict, compare), whole)
-    if not parts:
-        raise InputError("X has no rows, so there is nothing to score.")
-    *columns, weight = (
-        None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True)
-    )
-    return [*columns, read_weights(weight, 0 if weight is None else len(weight))]
-
-
-def _compare_part(predict: Predict, compare: Compare, part: Part) -> tuple[Any, ...]:
-    with counting_from(part.first_row):
-        predicted = predict(part.X) if part.offset is None else predict(part.X, part.offset)
-        return *compare(predicted, part.y), read_weights(part.weight, len(predicted), may_be_idle=True)
 
 
 def _with_target(predicted: np.ndarray, y: Any) -> tuple[np.ndarray, ...]:
