@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from downslope.estimators.net import NetClassifier, NetRegressor
     from downslope.functions.minimize import minimize
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DescentWarning",

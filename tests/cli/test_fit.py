@@ -54,9 +54,8 @@ def test_penalty_bounds_and_intercept(run, save, policies):
 @pytest.mark.parametrize("robust", [False, True])
 def test_the_summary_of_an_exposure_fit_agrees_with_statsmodels(run, save, policies, robust):
     data = save(policies["age", "years", "claims"])
-    shown = run(
-        "fit", data, "--target", "claims", "--exposure", "years", "--summary", "s.csv", *["--robust"] * robust
-    )
+    flags = "--exposure", "years", "--summary", "s.csv", "--errors", "textbook", *["--robust"] * robust
+    shown = run("fit", data, "--target", "claims", *flags)
     table = policies.to_pandas()
     peer = smf.glm("claims ~ age", table, family=Poisson(), exposure=table["years"])
     peer = peer.fit(cov_type="HC0" if robust else "nonrobust")
@@ -64,6 +63,21 @@ def test_the_summary_of_an_exposure_fit_agrees_with_statsmodels(run, save, polic
     assert summary["coef"].to_list() == pytest.approx(peer.params.tolist(), 1e-6)
     assert summary["std_error"].to_list() == pytest.approx(peer.bse.tolist(), 1e-5)
     assert "ratio" in shown.out
+    assert f"Errors: {'sandwich HC0' if robust else 'textbook'}. Dispersion: " in shown.out
+
+
+def test_the_errors_follow_what_the_weights_mean(run, save, policies):
+    table = policies["age", "w", "left"]
+    flags = "fit", save(table), "--target", "left", "--weight", "w", "--summary", "s.csv"
+    assert "since the weights are uneven" in run(*flags).out
+    run(*flags, "--repeats")
+    repeated = table[np.repeat(np.arange(len(table)), table["w"])].drop("w")
+    plain = downslope.LinearClassifier().fit(repeated, "left").summary(repeated, "left")
+    assert pl.read_csv("s.csv")["std_error"].to_list() == pytest.approx(plain["std_error"].to_list(), 1e-6)
+    balanced = run(*flags, "--class-weight", "balanced")
+    assert "since the classes are weighted" in balanced.out
+    assert "no longer their real rates" in " ".join(balanced.err.split())
+    assert "needs --weight" in run(*flags[:4], "--repeats", status=2).err
 
 
 def test_weights_are_repeats(run, save, policies):
@@ -166,9 +180,9 @@ def test_a_sample_of_every_table_fits_with_only_its_target(run, shared):
         task = ["--task", "classes"] if case["task"] == "multiclass" else []
         table = pl.read_parquet(shared / "tables" / case["file"])
         table.sample(min(len(table), 1500, 60_000 // table.width), seed=0).write_parquet("part.parquet")
-        result = run(
-            "fit", "part.parquet", "--target", case["target"], *task, "--holdout", 0.2, "--json"
-        ).json
+        flags = "fit", "part.parquet", "--target", case["target"], *task, "--holdout", 0.2, "--json"
+        shown = run(*flags)
+        result = (run(*flags, "--alpha", "cv") if "few_rows" in shown.kinds else shown).json
         assert result["stop"] == "converged", case["file"]
         score = "rmse" if result["task"] == "regression" else "log_loss"
         assert result["held_out"][score] < 1.1 * result["baseline"][score], case["file"]

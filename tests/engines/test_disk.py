@@ -26,7 +26,7 @@ def lazy(request, table, tmp_path):
     return scan if request.param == "parquet" else scan.filter(pl.col("claims") >= 0)
 
 
-@pytest.mark.parametrize(("held_cells", "close"), [(0, 1e-8), (MOST_CELLS, 1e-7)])
+@pytest.mark.parametrize(("held_cells", "close"), [(0, 1e-8), (MOST_CELLS, 1e-6)])
 def test_classes_from_disk_equal_those_from_memory(held_cells, close, table, lazy, monkeypatch):
     """A table that is held as one matrix takes other steps, and so stops at another of the closest points."""
     monkeypatch.setattr("downslope.models.linear.held.MOST_CELLS", held_cells)

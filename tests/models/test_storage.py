@@ -64,7 +64,7 @@ def test_no_damage_goes_unnoticed(path, frame, r):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    safetensors.numpy.save_file({"a": np.ones(1)}, path, {"format": "downslope-model", "version": "2"})
+    safetensors.numpy.save_file({"a": np.ones(1)}, path, {"format": "downslope-model", "version": "3"})
     with pytest.raises(InputError, match="newer downslope"):
         load(path)
 

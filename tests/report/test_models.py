@@ -69,7 +69,7 @@ def test_two_features_get_the_boundary(written, r, classes, form):
 
 
 def test_a_wide_regression_gets_predicted_against_actual_and_its_effects(written, table):
-    model = LinearRegressor().fit(*table)
+    model = LinearRegressor(alpha=0.002).fit(*table)
     page = written(model.report, *table)
     assert page.names == ["actual", "slice", "effects", "epochs"]
     np.testing.assert_allclose(page["actual"].data[1]["x"]["frames"][-1], model.predict(table[0]), rtol=1e-3)

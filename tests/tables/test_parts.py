@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from downslope import InputError, LinearRegressor, NetRegressor
+from downslope import InputError, LinearClassifier, LinearRegressor, NetRegressor
 from downslope.engines import disk
 from downslope.tables import streaming
 from downslope.tables.plans import can_seek
@@ -68,6 +68,13 @@ def test_a_graph_with_no_fixed_order(make, rows, room):
     frame = make(rows)
     check_in_step(frame.drop(columns="key"), "y", "w", "shift")
     check_in_step(frame[["x"]], frame["y"], frame["w"], frame["shift"])
+
+
+def test_the_share_right_of_rows_in_no_fixed_order(rows, room):
+    rows = rows.select("key", "x", y=pl.col("x") > pl.col("shift"))
+    model = LinearClassifier().fit(rows, "y")
+    for X in (QUERIES["join"](rows.lazy()), restless(rows)):
+        assert model.score(X, "y") == model.score(rows, "y")
 
 
 def test_lazy_predictions_stay_with_their_offset(rows):

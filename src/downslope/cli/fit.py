@@ -48,6 +48,8 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
         job = Job(rows, flags, options_for(rows, flags.model, given), status)
         model, stop = _fit_and_score(job, plan)
+        if file_flags.keep_codes:
+            model.run.findings[:] = [each for each in model.run.findings if each.kind != "sentinel"]
         later = list(model.run.findings)
         model.run.findings[:0] = [*sheet.findings, *found]
         written = _save(model, flags.out)
@@ -58,7 +60,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         if flags.json:
             show_json(results.as_json(model))
         else:
-            results.show_model(model, summary, flags.robust)
+            results.show_model(model, summary)
     finally:
         show_findings(later)
         for message in written:
@@ -113,13 +115,13 @@ def _save(model: Model, path: str | None) -> list[str]:
 
 
 def _summarise(job: Job, model: Any) -> pl.DataFrame | None:
-    """Standard errors hold at the bottom, and without class weights. Other fits get them only on request."""
-    flags, hold = job.flags, model.run.converged and job.options.class_weight is None
+    """Standard errors hold at the bottom. Other fits get them only on request."""
+    flags, hold = job.flags, model.run.converged
     shown = hold and not flags.json and results.is_readable(model)
     if model.kind != "linear" or model.run.stop in FAILED or not (shown or flags.summary):
         return None
     if not hold:
-        note("The standard errors assume a finished descent and no class weights.", "Warning")
+        note("The standard errors assume a finished descent.", "Warning")
     return job.summarise(model)
 
 

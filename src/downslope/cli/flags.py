@@ -76,6 +76,10 @@ class FitFlags:
     report: Report = None
     summary: Annotated[str | None, flag("Write the coefficients' table as CSV.", value="FILE")] = None
     robust: Annotated[bool, flag("Standard errors that allow for uneven noise.", "--robust")] = False
+    errors: Annotated[
+        Literal["auto", "textbook"] | None, flag("auto, or textbook for statsmodels' errors.", value="METHOD")
+    ] = None
+    repeats: Annotated[bool, flag("Each weight is a number of rows.", "--repeats")] = False
     json: Json = False
     scheduler: Annotated[str | None, flag("Fit on this Dask cluster.", value="ADDRESS")] = None
 

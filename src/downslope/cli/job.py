@@ -67,11 +67,13 @@ class Job:
         from downslope.models.linear.summary import summarise
 
         self.status.show("Working out the standard errors")
+        flags = self.flags
+        choices: Any = {"errors": flags.errors or "auto", "robust": flags.robust, "repeats": flags.repeats}
         if self.encoded is None:
             with self.rows.arguments(self.flags.scheduler) as arguments:
-                return model.summary(*arguments, robust=self.flags.robust)
+                return model.summary(*arguments, **choices)
         with Threads(self.options.n_jobs) as threads:
-            return summarise(model, self.encoded.engine(threads), robust=self.flags.robust)
+            return summarise(model, self.encoded.engine(threads), **choices)
 
     def _is_reusable(self, problem: Problem) -> bool:
         """Class weights are learnt from the target, and the textbook rules would count the idle rows."""

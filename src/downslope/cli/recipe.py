@@ -22,8 +22,14 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
     if flags.holdout == 0 and flags.holdout_by:
         raise InputError("--holdout 0 holds out no rows, so it cannot go with --holdout-by.")
     if flags.model != "linear":
-        for name in filter(vars(flags).get, ("summary", "robust", "scheduler")):
+        for name in filter(vars(flags).get, ("summary", "robust", "errors", "repeats", "scheduler")):
             raise InputError(f"--{name} is for linear models, not for --model net.")
+    if flags.repeats and not flags.weight:
+        raise InputError("--repeats says that the weights count rows, so it needs --weight.")
+    if flags.repeats and flags.exposure and loss != "poisson":
+        raise InputError(
+            f"--repeats cannot go with --exposure under the {loss} loss, which weights by exposure."
+        )
     likely = loss or ("log" if "class_weight" in given else "squared")
     _options(flags.model, given | {"loss": likely}).regression_loss()
 

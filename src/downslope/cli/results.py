@@ -64,13 +64,13 @@ def is_readable(model: Any) -> bool:
     return model.kind == "linear" and model.table.size <= READABLE_TERMS
 
 
-def show_model(model: Any, summary: pl.DataFrame | None = None, robust: bool = False) -> None:
+def show_model(model: Any, summary: pl.DataFrame | None = None) -> None:
     say(_opening(model))
     say(verdict(model.run))
     if model.options.get("alpha") == "cv":
         say(f"Cross-validation chose the penalty --alpha {number(model.alpha)}.")
     if is_readable(model):
-        _show_coefficients(model) if summary is None else _show_summary(summary, robust)
+        _show_coefficients(model) if summary is None else _show_summary(summary)
     elif model.kind == "linear":
         _show_largest_effects(model)
     if held_out := model.origin.get("held_out"):
@@ -123,10 +123,10 @@ def _show_coefficients(model: Any) -> None:
     show_table(["term", *header], rows[not model.options.get("fit_intercept", True) :])
 
 
-def _show_summary(summary: pl.DataFrame, robust: bool) -> None:
+def _show_summary(summary: pl.DataFrame) -> None:
     """Why a term has no p-value stands under the table, where there is room for it."""
     names = [name for name in ("class", "term") if name in summary.columns]
-    titles = {"coef": "coefficient", "ratio": "ratio", "std_error": "robust error" if robust else "std error"}
+    titles = {"coef": "coefficient", "ratio": "ratio", "std_error": "std error"}
     titles |= {"low": "95% from", "high": "to", "p_value": "p"}
     columns = {name: summary[name].to_list() for name in names} | {
         title: [_figure(key, value) for value in summary[key]]
@@ -136,12 +136,16 @@ def _show_summary(summary: pl.DataFrame, robust: bool) -> None:
     reasons = [each for each in dict.fromkeys(summary["note"]) if each not in (None, "base level")]
     marks = {"base level": "base"} | {reason: f"({at})" for at, reason in enumerate(reasons, 1)}
     chances = columns.pop("p", [""] * len(summary))
-    columns["p"] = [marks.get(note, chance) for note, chance in zip(summary["note"], chances, strict=True)]
+    notes = zip(chances, summary["note"], strict=True)
+    columns["p"] = [f"{chance} {marks.get(note, '')}".strip() for chance, note in notes]
     if not has_room(list(columns), list(zip(*columns.values(), strict=True))):
         columns.pop(titles["std_error"], None)  # The interval says as much.
     show_table(list(columns), list(zip(*columns.values(), strict=True)), texts=range(len(names)))
     for reason in reasons:
         say(f"{marks[reason]} {reason}")
+    if method := summary["method"][0]:
+        dispersion = summary["dispersion"][0] if "dispersion" in summary else None
+        say(f"Errors: {method}." + ("" if dispersion is None else f" Dispersion: {number(dispersion, 3)}."))
 
 
 def _figure(key: str, value: float | None) -> str:

@@ -19,6 +19,7 @@ from downslope.descent.point import Point, Vector, Walk
 REMEMBERED_STEPS = 20  # More steps mend a rough curvature better, and cost two vectors each.
 FAST = 0.05  # A step that leaves under this share of the gain shows that the curvature is about right.
 DOUBT = 30.0  # How much the gain may be underestimated when steps are slower than that.
+UNCHECKED = 10.0  # The most, in allowances, that a last step may gain without a look at where it ends.
 FLAT = 1e-11  # The gain, as a share of the loss, below which a long step means that there is no bottom.
 STALLED = 1e-9  # The gain, as a share of the loss, that may be left when no step can be told from round-off.
 
@@ -43,6 +44,18 @@ class Terrain(Protocol):
 
     def stake(self, here: Point) -> float:
         """The loss, less any part of it that says nothing of how far the bottom is."""
+
+    def restrain(self, here: Point, step: Vector) -> Vector:
+        """The step, cut back where it goes far beyond what the curvature here can tell."""
+
+    def allowance(self, here: Point) -> float:
+        """The most that may be left to gain at the end, however large the stake."""
+
+    def renew(self, here: Point) -> bool:
+        """Measure anew, if the last measure is from too far away to vouch for a bottom here."""
+
+    def is_settled(self, here: Point, step: Vector) -> bool:
+        """Whether a step that gains little also moves little."""
 
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         """Whether the loss only levels off for ever: as seen at `here`, or by a `step` that gains nothing."""
@@ -87,6 +100,7 @@ class SmoothGuide:
         return self.aim(here)
 
     def follow(self, here: Point, step: Vector, noise: float) -> Point | None:
+        step = self.terrain.restrain(here, step)
         length = self.first_length(-0.5 * float(here.slope.dot(step))) if self.first_length else 1.0
         there, self.first_length = search_line(self.terrain, here, step, length, noise), None
         if there is not None and self.memory is not None:
@@ -111,8 +125,15 @@ def walk_curved(
             return "unbounded"
         direction, gain = guide.aim(here)
         rate, noise, stake = gain / last_gain, terrain.noise(here), terrain.stake(here)
-        goal = 0.0 if tol is not None else precision * stake / (1.0 if rate < FAST else DOUBT)
-        if gain > goal and age and terrain.measure(here, age, _steps_left(gain, goal + 1e-6 * noise, rate)):
+        allowance = terrain.allowance(here)
+        # After a step that left this little, the next one needs no check.
+        leeway = min(UNCHECKED, 1 / (DOUBT * rate)) if age and 0 < rate < 1 / DOUBT else 1.0
+        wanted = 0.0 if tol is not None else min(precision * stake, leeway * allowance)
+        goal = wanted / (1.0 if rate < FAST else DOUBT)
+        is_measured = gain <= max(goal, noise) and terrain.renew(here)
+        if gain > goal and age and not is_measured:
+            is_measured = terrain.measure(here, age, _steps_left(gain, goal + 1e-6 * noise, rate))
+        if is_measured:
             if terrain.is_exact:
                 guide.forget()
             direction, gain = guide.aim(here)
@@ -123,14 +144,16 @@ def walk_curved(
             if terrain.is_bottomless(here, direction):
                 if is_flat_out:
                     return "unbounded"
-            elif is_level:
+            elif is_level and (gain <= noise or terrain.is_settled(here, direction)):
+                if gain > allowance + noise:
+                    yield Point(here.params + direction, here.loss - gain, 0 * here.slope)
                 return "converged"
         there = guide.follow(here, direction, noise) if gain < math.inf else None
         if there is None:
-            if gain <= STALLED * abs(here.loss) + noise:
-                return "converged"
             # On the way to no bottom the curvature can underflow, or a loss overflow, before the gain fades.
-            return "unbounded" if terrain.is_bottomless(here, direction) else "stalled"
+            if terrain.is_bottomless(here, direction):
+                return "unbounded"
+            return "converged" if gain <= min(STALLED * abs(here.loss), allowance) + noise else "stalled"
         here, age, last_gain, least_gain = there, age + 1, gain, min(gain, least_gain)
 
 

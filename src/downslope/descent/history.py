@@ -48,6 +48,14 @@ class History:
         self._make_room(point.params.size)
         self.points[epoch] = point
 
+    def preceded_by(self, start: Point) -> "History":
+        return replace(
+            self,
+            loss=[float(start.loss), *self.loss],
+            slope_size=[math.sqrt(inner(start.slope, start.slope)), *self.slope_size],
+            points={0: start} | {epoch + 1: point for epoch, point in self.points.items()},
+        )
+
     def translated(self, layout: Layout, size: int, translate: Callable[[Point], Point]) -> "History":
         """The same path in vectors of another `size`. Fewer may be kept: at worst, only the latest."""
         other, latest = replace(self, layout=layout, points=dict(self.points)), len(self) - 1

@@ -1,6 +1,8 @@
 """What every engine offers."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -37,6 +39,29 @@ class Source(Protocol):
 
     def engine(self, encode: Callable[[Part], Block], threads: Threads, rows: int, cells: int) -> Engine:
         """The engine for the encoded parts, of whose rows `rows` have weight."""
+
+
+@dataclass(frozen=True)
+class ChangedRows:
+    """An engine whose blocks each go through `change` first, which must keep their rows."""
+
+    whole: Engine
+    change: Callable[[Block], Block]
+
+    @property
+    def rows(self) -> int:
+        return self.whole.rows
+
+    @property
+    def cells(self) -> int:
+        return self.whole.cells
+
+    def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
+        return self.whole.map(partial(_on_changed, self.change, work))
+
+
+def _on_changed(change: Callable[[Block], Block], work: Callable[[Block], Result], block: Block) -> Result:
+    return work(change(block))
 
 
 def add_up(parts: Iterable[Sums]) -> Sums:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
-from downslope.estimators.scoring import accuracy
+from downslope.estimators.scoring import share_right
 from downslope.models.linear.arriving import Arrivals
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
@@ -51,17 +51,19 @@ class _Linear(Estimator):
         sample_weight: Any = None,
         offset: Any = None,
         *,
+        errors: str = "auto",
         robust: bool = False,
         level: float = 0.95,
-        repeats: bool | None = None,
+        repeats: bool = False,
     ) -> Any:
         """A Polars table of the coefficients with standard errors, intervals and p-values.
 
-        Pass the rows of the fit. `robust` errors hold even if the loss misjudges the spread of the target.
-        `repeats` says whether a weight counts rows or is a row's precision; by default whole ones count.
+        Pass the rows of the fit. `errors="auto"` chooses a method whose intervals cover the truth, and
+        `"textbook"` gives statsmodels' figures. `robust` errors hold even if the loss misjudges the spread of
+        the target. `repeats` says that each weight counts rows.
         """
-        model = self._fitted()
-        return model.summary(X, y, sample_weight, offset, robust=robust, level=level, repeats=repeats)
+        choices = {"errors": errors, "robust": robust, "level": level, "repeats": repeats}
+        return self._fitted().summary(X, y, sample_weight, offset, **choices)
 
     @property
     def coefficient_names_(self) -> np.ndarray:
@@ -198,7 +200,7 @@ class LinearClassifier(_Linear, Classifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is right."""
-        return accuracy(self.predict(X, offset), X, y, sample_weight)
+        return self._score(share_right, Part(X, y, sample_weight, offset))
 
 
 def _by_row(raw: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def gamma_curvature(raw: Any, target: Any, shape: Any) -> Any:
 
 
 def tweedie(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
-    rising, falling = exp((2 - shape) * raw), target * exp((1 - shape) * raw)
+    rising, falling = exp((2 - shape) * raw), target * exp((1 - shape) * raw * (target > 0))
     return rising / (2 - shape) - falling / (1 - shape), rising - falling
 
 
@@ -69,7 +69,7 @@ def tweedie_curvature(raw: Any, target: Any, shape: Any) -> Any:
     rising = exp((2 - shape) * raw)
     if shape > 2:  # The true curvature can be negative here; its expectation cannot.
         return rising
-    return (2 - shape) * rising + (shape - 1) * target * exp((1 - shape) * raw)
+    return (2 - shape) * rising + (shape - 1) * target * exp((1 - shape) * raw * (target > 0))
 
 
 def logistic(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
@@ -143,6 +143,14 @@ class Loss:
             return softmax(raw, target, slope), slope
         loss, slope = self.row(raw[0], target, self.shape)
         return loss, slope[None]
+
+    def risk(self, moves: Any, target: Any) -> Any:
+        """The size of each row's move (outputs, rows), or at most 0 where that can only lower its loss."""
+        if self.outputs > 1:
+            return moves.max(axis=0) - sum((target == k) * move for k, move in enumerate(moves))
+        if self.has_classes:
+            return (1 - 2 * target) * moves[0]
+        return np.maximum(moves[0], -moves[0] * (target > 0)) if self.can_separate else np.abs(moves[0])
 
     def constant(self, target: Any) -> Any:
         """What each row's loss lacks of half its deviance."""

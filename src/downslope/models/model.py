@@ -18,6 +18,7 @@ from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 from downslope.tables.parts import Part
+from downslope.tables.targets import class_factors
 
 Arrays = dict[str, np.ndarray]
 
@@ -54,6 +55,14 @@ class Model(ABC):
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.encoding, self.loss, self.classes)
+
+    def class_factors(self, totals: np.ndarray) -> np.ndarray | None:
+        """What the fit multiplied each class by. If it kept no record, the classes' `totals` tell."""
+        if self.classes is None or (class_weight := self.options.get("class_weight")) is None:
+            return None
+        if "class_factors" in self.run.settings:
+            return np.array(self.run.settings["class_factors"])
+        return class_factors(class_weight, self.classes, totals + (totals == 0))
 
     def encode(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Block:
         """New rows, checked and encoded as the fitted ones were."""

@@ -64,6 +64,7 @@ class Problem:
     classes: np.ndarray | None
     totals: np.ndarray
     findings: list[Finding]
+    class_factors: np.ndarray | None = None
 
     @property
     def block(self) -> Block:
@@ -113,7 +114,7 @@ def pose(
             tallies = part.map_parts(partial(_tally, loss, categories), threads, text_only=True)
             return _pose_parts(part, tallies, loss, class_weight, whole.offset is not None)
     inputs = read_rows(part.X, may_stay_on_gpu)
-    weight, classes = read_weights(part.weight, inputs.rows), None
+    weight, classes, factors = read_weights(part.weight, inputs.rows), None, None
     stays = is_on_gpu(inputs.matrix) and weight is None and class_weight is None
     if loss is None:
         classes, target = read_classes(part.y, inputs.rows, weight, stays)
@@ -136,7 +137,17 @@ def pose(
     loss.check_totals(totals)
     block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset)
     findings += _sentinels(block, encoding, is_amount=classes is None)
-    return Problem(block, encoding, loss, classes, totals, findings)
+    return Problem(block, encoding, loss, classes, totals, findings + class_weight_findings(factors), factors)
+
+
+def class_weight_findings(factors: np.ndarray | None) -> list[Finding]:
+    if factors is None or np.ptp(factors) == 0:
+        return []
+    message = (
+        "The classes were weighted, so the probabilities are no longer their real rates: those of the "
+        "classes with more weight are too high. For real rates, leave class_weight out."
+    )
+    return [Finding("class_weight", message)]
 
 
 def read_rows(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
@@ -225,4 +236,4 @@ def _pose_parts(
     encoding, findings = census.encoding()
     encoder = Encoder(encoding, loss, classes, factors, for_fit=True)
     table = Elsewhere(source, encoder, census.rows, cells, has_offset)
-    return Problem(table, encoding, loss, classes, totals, findings)
+    return Problem(table, encoding, loss, classes, totals, findings + class_weight_findings(factors), factors)

@@ -22,7 +22,7 @@ from downslope.saving import replacing
 from downslope.tables.encoding import Encoding
 
 FORMAT = "downslope-model"
-VERSION = 1
+VERSION = 2
 _KINDS = {"linear": ("linear.model", "LinearModel"), "net": ("net.model", "NetModel")}
 _RUN_FIELDS = ("kept_epoch", "stop", "evaluations", "settings", "story", "max_learning_rate")
 _CURVES = ("loss", "validation_loss", "slope_size")

@@ -76,6 +76,10 @@ class Block:
         """For whatever a model has made of these rows, and wants again in its next pass."""
         return {}
 
+    def by_slot(self, amounts: np.ndarray) -> np.ndarray:
+        """The sum of the rows' `amounts` in each slot."""
+        return np.bincount(self.codes.ravel(), np.repeat(amounts, self.codes.shape[1]), self.slots)
+
     def moved(self, move: Callable[[Any], Any]) -> "Block":
         """The same dense rows on another device, to which `move` takes an array."""
         parts = {name: getattr(self, name) for name in ("numbers", "codes", "target", "weight", "offset")}

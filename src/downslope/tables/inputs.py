@@ -83,6 +83,13 @@ class PositionNames(Sequence[str]):
         chosen = self.positions[index]
         return PositionNames(chosen) if isinstance(index, slice) else f"x{chosen}"
 
+    def __contains__(self, name: object) -> bool:
+        digits = name[1:] if isinstance(name, str) else ""
+        return digits.isdecimal() and name == f"x{int(digits)}" and int(digits) in self.positions
+
+    def index(self, name: Any, *span: Any) -> int:
+        return self.positions.index(int(name[1:]), *span) if name in self else ().index(name)
+
 
 def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
     if isinstance(X, Inputs):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from downslope.tables.devices import to_host
+from downslope.tables.devices import is_on_gpu
 from downslope.words import count
 
 # With fewer other values a column is a scale or a set of codes, in which any step may be large.
@@ -73,18 +73,20 @@ def may_hold_sentinels(sample: np.ndarray) -> bool:
 
 def sentinel_columns(table: np.ndarray, weight: np.ndarray | None) -> Iterator[tuple[int, dict[str, int]]]:
     """The columns whose sentinels show in a sample, and hold up on all the rows that have weight."""
+    if is_on_gpu(table):  # No row leaves the card.
+        return
     size = max(SAMPLE_ROWS, SAMPLE_CELLS // max(1, table.shape[1]))
     rows: slice | np.ndarray = slice(None)
     if len(table) > size:  # Steps of the golden ratio, since even ones may keep time with a pattern.
-        rows = np.sort((np.arange(size) * 0.6180339887498949 % 1 * len(table)).astype(np.intp))
-    sample = to_host(table[rows])
+        rows = (np.modf(np.arange(size) * 0.6180339887498949)[0] * len(table)).astype(np.intp)
+    sample = np.asfortranarray(table[rows])  # Columns reduce fastest like this.
     sample = sample if weight is None else sample[weight[rows] > 0]
     if not sample.size:
         return
     at_an_end = is_code(np.fmin.reduce(sample)) | is_code(np.fmax.reduce(sample))
     for at in np.flatnonzero(at_an_end).tolist():
         if may_hold_sentinels(sample[:, at]):
-            column = to_host(table[:, at])
+            column = table[:, at]
             if found := find_sentinels(column if weight is None else column[weight > 0]):
                 yield at, found
 

@@ -45,5 +45,9 @@ class Spool:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         released = (held.popleft() for _ in range(len(held)))
         for number, frame in enumerate(chain(released, remaining)):
-            frame.write_parquet(Path(folder, f"{number:09}.parquet"), compression="lz4", statistics=False)
+            try:
+                frame.write_parquet(Path(folder, f"{number:09}.parquet"), compression="lz4", statistics=False)
+            except pl.exceptions.ComputeError as error:
+                message = f"Could not write a temporary file in {folder!r}. Make room there, or set TMPDIR"
+                raise OSError(message) from error
         self.lazy = pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False, hive_partitioning=False)

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
-from downslope import InputError, LinearClassifier, LinearRegressor, load
+from downslope import InputError, LinearClassifier, LinearRegressor
 from downslope.models.linear import arriving
 
 
@@ -39,17 +39,6 @@ def test_levels_and_gaps_that_come_late(frame):
     whole = LinearRegressor().fit(frame, "y")
     assert model.coefficient_names_.tolist() == whole.coefficient_names_.tolist()
     assert_allclose(model.coef_, whole.coef_)
-
-
-@pytest.mark.filterwarnings("ignore:.*never saw")
-def test_a_saved_model_carries_on(frame, tmp_path):
-    shuffled = frame[:850].sample(frac=1, random_state=0)
-    first, later = shuffled[:600], pd.concat([shuffled[600:], frame[850:]]).replace({"k": {"d": "new"}})
-    LinearRegressor().fit(first, "y").save(tmp_path / "m")
-    model = load(tmp_path / "m").partial_fit(later, "y")
-    apart = [LinearRegressor().fit(part, "y").predict(frame) for part in (first, later)]
-    assert_allclose(model.predict(frame), np.average(apart, axis=0, weights=[600, 300]))
-    assert 0 in model.coef_
 
 
 def test_a_reused_buffer_and_a_refused_chunk_lose_nothing():

@@ -250,7 +250,9 @@ class TestTheDefaultPenalty:
             assert kinds(model) == ["separable"]
             assert np.abs(model.coef_).max() < 8
 
-    @pytest.mark.parametrize(("pure", "penalised"), [("c", [False, False, True]), ("a", [True, True, True])])
+    @pytest.mark.parametrize(
+        ("pure", "penalised"), [("c", [False, False, True]), ("a", [True, False, False])]
+    )
     def test_a_pure_level(self, pure, penalised, r):
         level = r.choice([*"abc"], 300, p=[0.5, 0.4, 0.1])
         model = LinearClassifier().fit(pd.DataFrame({"k": level}), (r.random(300) < 0.5) & (level != pure))
@@ -294,13 +296,27 @@ class TestTheDefaultPenalty:
         y = frame["x"] + np.sin(frame["a"]) + np.cos(frame["b"]) + r.normal(size=6000)
         model = LinearRegressor(categories=["a", "b"]).fit(frame, y)
         error, coef = y - model.predict(frame), pd.Series(model.coef_, model.coefficient_names_)
-        for name, ridge in (("a", 1), ("b", others > 30)):
-            # At the bottom, a level's summed residual equals the ridge's pull towards the mean level.
-            pull = error.groupby(frame[name]).sum()
-            effects = coef[[f"{name}={level}" for level in pull.index]]
-            assert_allclose(pull, ridge * (effects - effects.mean()), atol=2e-5)
+        for name in "ab":  # With no penalty, each level's residuals sum to zero.
+            assert_allclose(error.groupby(frame[name]).sum(), 0, atol=1e-4)
             assert coef[f"{name}={frame[name].mode()[0]}"] == 0
-        assert set(kinds(model)) == {"many_levels"}
+        assert (model.alpha_, kinds(model)) == (0, ["few_rows"])
+        assert 'alpha="cv"' in model.run_.findings[0].message
+
+    def test_rare_levels_beside_common_ones_are_named(self, r):
+        frame = pd.DataFrame({"k": np.r_[r.integers(0, 3, 2000), 3:103], "other": r.integers(0, 3, 2100)})
+        (finding,) = LinearRegressor(categories=["k", "other"]).fit(frame, r.normal(size=2100)).run_.findings
+        assert finding.message.startswith("100 levels of 'k' have under 10 rows")
+
+    def test_the_unit_of_the_weights_changes_no_ridge(self, r):
+        X, y, weight = r.normal(size=(20, 50)), r.normal(size=20), r.uniform(0.01, 1, 20)
+        shares, people = (LinearRegressor().fit(X, y, weight * unit) for unit in (1e-3, 1e6))
+        assert kinds(people) == ["too_few_rows"]
+        assert_allclose(shares.coef_, people.coef_)
+
+    def test_the_base_has_the_most_exposure(self, r):
+        frame, years = pd.DataFrame({"k": [*"aaab"] * 50}), np.array([0.1, 0.1, 0.1, 1.0] * 50)
+        model = LinearRegressor("poisson").fit(frame, r.poisson(5 * years), offset=np.log(years))
+        assert model.coef_[0] != 0 == model.coef_[1]
 
 
 def test_the_target_among_the_columns_warns(r):

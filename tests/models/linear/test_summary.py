@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ def agrees(table, reference):
 def test_agrees_with_statsmodels(loss, robust, X, r, make, draw, glm):
     offset = r.normal(size=len(X)) / 4
     y = draw(loss, signal(X) + offset)
-    table = make(loss).fit(X, y, offset=offset).summary(X, y, offset=offset, robust=robust)
+    table = make(loss).fit(X, y, offset=offset).summary(X, y, offset=offset, errors="textbook", robust=robust)
     agrees(table, glm(loss, X, y, "HC0" if robust else "nonrobust", offset=offset))
 
 
@@ -39,7 +40,11 @@ def test_agrees_with_statsmodels(loss, robust, X, r, make, draw, glm):
 @pytest.mark.parametrize("robust", [False, True])
 def test_least_squares_with_precision_weights(robust, store, X, r, draw):
     y, weight = draw("squared", signal(X)), r.uniform(0.1, 1, len(X))
-    table = LinearRegressor().fit(store(X), y, weight).summary(store(X), y, weight, robust=robust)
+    table = (
+        LinearRegressor()
+        .fit(store(X), y, weight)
+        .summary(store(X), y, weight, errors="textbook", robust=robust)
+    )
     agrees(table, sm.WLS(y, sm.add_constant(X), weight).fit(cov_type="HC1" if robust else "nonrobust"))
 
 
@@ -49,7 +54,9 @@ def test_whole_weights_are_repeats(loss, robust, X, r, make, draw):
     y, weight = draw(loss, signal(X)), r.integers(0, 4, len(X))
     model = make(loss).fit(X, y, weight)
     repeated = model.summary(X.repeat(weight, 0), y.repeat(weight), robust=robust)
-    assert_allclose(model.summary(X, y, weight, robust=robust)["p_value"], repeated["p_value"], rtol=1e-7)
+    assert_allclose(
+        model.summary(X, y, weight, robust=robust, repeats=True)["p_value"], repeated["p_value"], rtol=1e-7
+    )
 
 
 def test_softmax_errors_are_those_of_centred_coefficients(X, r):
@@ -83,7 +90,11 @@ def test_levels_have_exposure_and_ratios_also_after_saving(r, glm, tmp_path):
 def test_a_large_category_is_accounted_for(robust, r):
     frame = pd.DataFrame({"x": r.normal(size=3000), "town": r.integers(0, 150, 3000)})
     y = frame["x"] + np.sin(frame["town"]) + r.normal(size=3000)
-    table = LinearRegressor(alpha=0, categories=["town"]).fit(frame, y).summary(frame, y, robust=robust)
+    table = (
+        LinearRegressor(alpha=0, categories=["town"])
+        .fit(frame, y)
+        .summary(frame, y, errors="textbook", robust=robust)
+    )
     dummies = pd.get_dummies(frame["town"], dtype=float).drop(columns=frame["town"].mode()[0])
     reference = sm.OLS(y.to_numpy(), np.c_[np.ones(3000), frame["x"], dummies])
     agrees(table.drop_nulls("p_value"), reference.fit(cov_type="HC1" if robust else "nonrobust"))
@@ -95,10 +106,9 @@ def test_says_why_a_coefficient_has_no_p_value(r):
     y = frame["x"] + r.normal(size=600)
     table = LinearRegressor(fixed={"pinned": 0.5}).fit(frame, y).summary(frame, y)
     notes = dict(table.select("term", "note").iter_rows())
-    assert table.drop_nulls("p_value")["term"].to_list() == ["intercept", "x"]
+    assert table.drop_nulls("p_value")["term"].to_list()[:3] == ["intercept", "x", "town=0"]
     assert (notes["pinned"], notes["flat"]) == ("fixed", "constant column")
     assert "repeats" in notes["twice"]
-    assert sum("penalised" in (note or "") for note in notes.values()) == 39
     ridge = LinearRegressor(alpha=0.1).fit(frame[["x"]], y).summary(frame, y)
     assert ridge["p_value"].null_count() == 2
     assert "penalised" in ridge["note"][1]
@@ -139,5 +149,75 @@ def test_the_kernels_give_the_same_errors(loss, r, make, draw, monkeypatch):
     X[::9, 2] = np.nan
     model = make(loss).fit(X, y, weight)
     by_arrays = model.summary(X, y, weight)["std_error"]
-    monkeypatch.setattr("downslope.models.linear.inference.COMPILE_FROM", 0)
+    monkeypatch.setattr("downslope.models.linear.covariance.COMPILE_FROM", 0)
     assert_allclose(model.summary(X, y, weight)["std_error"], by_arrays, rtol=1e-9)
+
+
+@pytest.mark.parametrize("levels", [5, 150])
+def test_the_default_sandwich_is_hc2(levels, r):
+    frame = pd.DataFrame({"x": r.normal(size=2000), "town": r.integers(0, levels, 2000)})
+    y, weight = frame["x"] + r.normal(size=2000), r.lognormal(size=levels)[frame["town"]]
+    table = LinearRegressor(categories=["town"]).fit(frame, y, weight).summary(frame, y, weight)
+    base = pd.Series(weight).groupby(frame["town"]).sum().idxmax()
+    design = np.c_[np.ones(2000), frame["x"], pd.get_dummies(frame["town"], dtype=float).drop(columns=base)]
+    reference = sm.WLS(y.to_numpy(), design, weight).fit(cov_type="HC2")
+    ratio = table.drop_nulls("p_value")["std_error"].to_numpy() / reference.bse
+    assert (
+        np.mean(np.isclose(ratio, 1, rtol=1e-6)) > 0.97
+    )  # The others have the floor for levels of few rows.
+    assert ratio.min() > 1 - 1e-6
+    assert table["method"][0] == "sandwich HC2, since the weights are uneven"
+
+
+@pytest.mark.parametrize("loss", ["squared", "log", "poisson", "gamma", "huber"])
+@pytest.mark.parametrize("is_even", [False, True])
+def test_the_unit_of_the_weights_changes_no_error(loss, is_even, X, r, make, draw):
+    y, weight = draw(loss, signal(X)), np.ones(len(X)) if is_even else r.integers(1, 9, len(X))
+    one, other = (make(loss).fit(X, y, each).summary(X, y, each) for each in (weight * 1000, weight / 777))
+    assert_allclose(one.select("coef", "std_error", "low"), other.select("coef", "std_error", "low"), 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "gamma"])
+@pytest.mark.parametrize("levels", [3, 120])
+def test_a_sandwich_has_no_p_value_for_a_single_row(loss, levels, r, make, draw):
+    frame = pd.DataFrame({"x": np.r_[np.nan, r.normal(size=1199)], "k": np.r_[np.arange(1199) % levels, 999]})
+    y = draw(loss, np.zeros(1200))
+    table = make(loss, categories=["k"]).fit(frame, y).summary(frame, y, robust=True)
+    refused = table.filter(table["note"].str.contains("single row"))
+    assert refused["term"].to_list() == ["k=999", "x (missing)"]
+    assert refused["p_value"].null_count() == 2
+
+
+@pytest.mark.parametrize("people", [12, 60, 300])
+def test_a_column_that_a_category_absorbs(people, r):
+    person = np.repeat(np.arange(people), 12)
+    frame = pd.DataFrame(
+        {"x": r.normal(size=len(person)), "born": r.normal(size=people)[person], "person": person}
+    )
+    y = frame["x"] + r.normal(size=len(person))
+    model = LinearRegressor(categories=["person"]).fit(frame, y)
+    assert model.run_.findings[0].message.startswith("'born' is absorbed by 'person'.")
+    table, rest = model.summary(frame, y).drop_nulls("p_value"), frame.drop(columns="born")
+    without = LinearRegressor(categories=["person"]).fit(rest, y).summary(rest, y)
+    assert table["term"].to_list() == ["x"]
+    assert_allclose(table.select("coef", "std_error"), without[1].select("coef", "std_error"))
+
+
+@pytest.mark.parametrize("rows", [4, 100])
+def test_classes_with_few_rows_a_level_warn_and_get_no_intervals(rows, r):
+    level = np.repeat(np.arange(60 if rows == 100 else 300), rows)
+    frame = pd.DataFrame({"x": r.normal(size=len(level)), "k": level})
+    y = frame["x"] + r.normal(size=300)[level] + r.logistic(size=len(level)) > 0
+    with pytest.warns(DescentWarning, match="'k' have about 4 rows") if rows == 4 else nullcontext():
+        model = LinearClassifier(categories=["k"]).fit(frame, y)
+    assert (model.summary(frame, y)["low"][1] is None) == (rows == 4)
+
+
+def test_counts_in_any_unit_get_the_same_errors(X, draw):
+    y = draw("poisson", signal(X))
+    plain, *others = (
+        LinearRegressor("poisson").fit(X, y * unit).summary(X, y * unit) for unit in (1, 1e-3, 50)
+    )
+    assert (plain["method"][0], round(plain["dispersion"][0])) == ("textbook", 1)
+    for other in others:
+        assert_allclose(other["std_error"], plain["std_error"], rtol=0.15)

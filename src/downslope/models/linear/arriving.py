@@ -13,14 +13,14 @@ from downslope.descent.run import Finding
 from downslope.engines.engine import weighted_rows
 from downslope.errors import InputError
 from downslope.models.chunks import read_chunk
-from downslope.models.linear.blending import blend
 from downslope.models.linear.fitting import fit_linear
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.sampling import Sampler
 from downslope.models.linear.survey import Surveyor
+from downslope.models.linear.updating import update_linear
 from downslope.models.losses import Loss, log_loss
-from downslope.models.problem import Problem
+from downslope.models.problem import Problem, class_weight_findings
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import read_inputs
@@ -83,14 +83,19 @@ class Arrivals:
     def model(self) -> LinearModel:
         """The fit to the rows so far. It is made when first asked for, so chunks cost little until then."""
         if self._model is None:
-            model = fit_linear(self._problem(), self.options)
+            if self.earlier is None:
+                model = fit_linear(self._problem(), self.options)
+            else:
+                model = (
+                    update_linear(self.earlier, self._problem(), self.options) if self.held else self.earlier
+                )
             if self.held < self.seen:
                 model.run.settings["rows_arrived"] = self.seen
                 model.run.story.append(
                     f"Those rows are a weighted sample of the {count(self.seen, 'row')} that arrived."
                 )
             model.run.warn_of_faults()
-            self._model = model if self.earlier is None else blend(self.earlier, model)
+            self._model = model
         return self._model
 
     def _check_offset(self, is_given: bool) -> None:
@@ -134,18 +139,24 @@ class Arrivals:
             census = census_of(block, encoding, self.options.categories)
             encoding, findings = census.encoding()
             block = recode(block, self.encoding, encoding)
-        if self.classes is not None:
+        if self.classes is not None and self.earlier is None:
             block = _with_every_class(block, loss)
-            if self.options.class_weight is not None:
-                factors = class_factors(
-                    self.options.class_weight, self.classes, loss.totals(block.target, block.weight)
-                )
-                block = weighted_rows(
-                    replace(block, weight=weigh_classes(factors, block.target, block.weight))
-                )
+        factors = self._class_factors(loss.totals(block.target, block.weight))
+        if factors is not None:
+            block = weighted_rows(replace(block, weight=weigh_classes(factors, block.target, block.weight)))
+            findings += class_weight_findings(factors)
         totals = loss.totals(block.target, block.weight)
-        loss.check_totals(totals)
-        return Problem(block, encoding, loss, self.classes, totals, findings)
+        if self.earlier is None:
+            loss.check_totals(totals)
+        return Problem(block, encoding, loss, self.classes, totals, findings, factors)
+
+    def _class_factors(self, totals: np.ndarray) -> np.ndarray | None:
+        """A few rows cannot tell how to balance the classes, so an earlier fit's factors stay."""
+        if self.earlier is not None:
+            return self.earlier.class_factors(totals)
+        if self.classes is None or self.options.class_weight is None:
+            return None
+        return class_factors(self.options.class_weight, self.classes, totals)
 
 
 def _with_every_class(block: Block, loss: Loss) -> Block:

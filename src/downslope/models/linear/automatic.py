@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from downslope.descent.loop import descend
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run
+from downslope.models.linear.collinearity import collinear_finding
 from downslope.models.linear.cornered import CorneredTerrain
+from downslope.models.linear.expansion import Expansion
 from downslope.models.linear.parted import PartedTerrain
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.surface import Surface
@@ -18,7 +20,7 @@ from downslope.models.linear.terrain import LinearTerrain
 from downslope.models.linear.whole import WholeTerrain
 from downslope.models.linear.wide import WideTerrain
 from downslope.models.losses import squared
-from downslope.words import count, listing, number
+from downslope.words import count, number
 
 EPOCHS = 2000
 SAMPLE_EPOCHS = 60
@@ -30,14 +32,57 @@ EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where colu
 RIDGE_BOWL = 1000  # Coefficients past which one dense curvature for a whole path of ridges saves no time.
 
 
-def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> tuple[Run, Vector | None]:
-    """The run; and, if the loss has no bottom, the direction in which the vector runs off."""
-    options, start = setup.options, setup.flat_start()
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """A run on a surface. `runaway` is the direction in which the vector runs off, if there is no bottom.
+
+    `separates_all` says that every row is then classed rightly. `is_singular` says that some direction has
+    no curvature.
+    """
+
+    run: Run
+    surface: Surface
+    runaway: Vector | None = None
+    separates_all: bool = False
+    is_singular: bool = False
+    expansion: Expansion | None = None
+
+    @property
+    def table(self) -> np.ndarray:
+        """The user's coefficients (outputs, width) at the end."""
+        units = self.surface.units
+        return units.names.spread_out(self.run.point.params.reshape(units.outputs, -1))
+
+    @property
+    def way_off(self) -> np.ndarray:
+        """`runaway`, as a change of the design's coefficients."""
+        assert self.runaway is not None
+        return self.surface.units.design_step(self.runaway)
+
+    @property
+    def at_bounds(self) -> np.ndarray:
+        table = self.table
+        return np.any([table == side for side in self.surface.units.bounds or [np.nan]], axis=(0, 1))
+
+
+def descend_automatically(
+    setup: Setup, surface: Surface, can_run_off: bool, start: Vector | None = None
+) -> Descent:
+    """From `start`; or else from the fit to the sample, or from no effects."""
+    is_flat = start is None
+    start = setup.flat_start(surface.units) if start is None else start
     terrain = begin_terrain(setup, surface, start, can_run_off)
-    if setup.sample:
-        start = _fit_sample(setup, terrain, start)
+    if setup.sample and is_flat:
+        start, is_flat = _fit_sample(setup, terrain, start), False
+    return descend_on(terrain, start, is_flat)
+
+
+def descend_on(terrain: LinearTerrain, start: Vector, is_flat: bool = False) -> Descent:
+    """`is_flat` says that the start has no effects."""
+    setup, surface, options = terrain.setup, terrain.surface, terrain.setup.options
+    terrain.certifies = True
     run = descend(
-        terrain.walk(start, _precision(setup, terrain), options.tol, is_flat=not setup.sample),
+        terrain.walk(start, _precision(setup, terrain), options.tol, is_flat),
         setup.units.names,
         epochs=EPOCHS if options.epochs is None else options.epochs,
         keep="last",
@@ -47,7 +92,12 @@ def descend_automatically(setup: Setup, surface: Surface, can_run_off: bool) -> 
     )
     run.evaluations = surface.evaluations
     _tell(run, setup, terrain)
-    return run, terrain.runaway if run.stop == "unbounded" else None
+    if run.stop == "unbounded":
+        return Descent(run, surface, terrain.runaway, terrain.separates_all(run.point))
+    columns, hessian = terrain.hessian() or (np.zeros(0, int), np.zeros((0, 0)))
+    variance = setup.columns.variance / np.square(setup.columns.scale)
+    expansion = Expansion(columns, surface.units.centre[columns], hessian, variance)
+    return Descent(run, surface, is_singular=terrain.is_singular, expansion=expansion)
 
 
 def begin_terrain(
@@ -83,7 +133,7 @@ def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:
     """The sample's own bottom, found only about as closely as it resembles the table's."""
     whole, can_run_off = terrain.surface, terrain.can_run_off
     # A sample can be separable where the table is not.
-    ridge = np.maximum(whole.ridge, (setup.units.chosen > 0) * can_run_off / setup.engine.rows)
+    ridge = np.maximum(whole.ridge, (whole.units.chosen > 0) * can_run_off / setup.engine.rows)
     sample = replace(setup.on_sample(whole), ridge=ridge)
     terrain.can_run_off = False
     terrain.move_to(sample, start)
@@ -102,13 +152,8 @@ def _tell(run: Run, setup: Setup, terrain: LinearTerrain) -> None:
         f"That took {count(run.evaluations, 'pass', 'passes')} over the rows for slopes, and "
         f"{count(terrain.measures, 'measure')} of the curvature."
     )
-    if len(columns := terrain.repeated_columns()):
-        message = (
-            f"{listing(setup.units.names.column_names(columns[:12]), 12, len(columns))} repeat each other: "
-            "some are exact sums of multiples of others. Predictions are not affected, but the data cannot "
-            "tell their effects apart, so they share them as evenly as they can. Drop the spare ones."
-        )
-        run.findings.append(Finding("collinear", message))
+    if len(groups := terrain.repeated_columns()):
+        run.findings.append(collinear_finding(setup.units.names, groups))
     if run.stop == "stalled" or (run.stop == "budget" and setup.options.epochs is None):
         message = (
             f"The loss, {number(run.loss)}, had not reached a bottom after {count(run.epochs, 'epoch')}, "

@@ -19,18 +19,22 @@ LARGEST, SMALLEST = 1e145, 1e-145
 class Columns:
     """One entry for each column of the design. `scale` is the spread, or for a two-valued column the step.
 
-    `varies` is False for constant columns, each category's base level and its slot for unseen levels.
+    `varies` is False for constant columns, such as each category's slot for unseen levels. `exposure` says
+    how much each level weighs in the choice of a base.
     """
 
     mean: np.ndarray
     scale: np.ndarray
+    variance: np.ndarray
     low: np.ndarray
     high: np.ndarray
     two_valued: np.ndarray
     varies: np.ndarray
+    exposure: np.ndarray
 
     @classmethod
-    def from_facts(cls, facts: Facts, names: Coefficients) -> Self:
+    def from_facts(cls, facts: Facts, names: Coefficients, slot_exposure: np.ndarray) -> Self:
+        """`slot_exposure` is empty where a level's exposure is its weight."""
         numbers = len(names.encoding.number_positions)
         table = np.ones((4, 1 + len(facts.mean)))
         table[:, 1:] = facts.mean, facts.scatter / facts.weight, facts.low, facts.high
@@ -55,9 +59,8 @@ class Columns:
                 f"Column {names.column_name(column)!r} runs from {low[column]:g} to {high[column]:g}, and "
                 f"its spread must be between {SMALLEST:g} and {LARGEST:g}. Rescale it."
             )
-        if names.categories:
-            varies[names.bases(mean)] = False
-        return cls(mean, scale, low, high, two_valued, varies)
+        exposure = np.append(mean[: -len(slot_exposure)], slot_exposure) if len(slot_exposure) else mean
+        return cls(mean, scale, variance, low, high, two_valued, varies, exposure)
 
     def constant_findings(self, names: Coefficients, free: np.ndarray, held: np.ndarray) -> list[Finding]:
         numbers = len(names.encoding.number_positions)

@@ -78,6 +78,12 @@ class Compaction:
         return {keys[column]: value for column, value in by_column.items()}
 
     def widen_model(self, model: LinearModel) -> LinearModel:
+        slots, expansion = self.names.encoding.slot_starts[-1], model.expansion
+        columns = np.r_[0, 1 + self.kept, self.names.width - slots : self.names.width]
+        if expansion is not None:
+            variance = np.zeros(self.names.width)
+            variance[columns] = expansion.variance
+            expansion = replace(expansion, columns=columns[expansion.columns], variance=variance)
         return replace(
             model,
             encoding=self.names.encoding,
@@ -88,6 +94,9 @@ class Compaction:
             scale=self.widen(model.scale, 1.0),
             free=self.widen(model.free),
             penalised=self.widen(model.penalised),
+            bases=columns[model.bases],
+            limit=None if model.limit is None else self.widen(model.limit),
+            expansion=expansion,
         )
 
     def widen_run(self, run: Run) -> Run:

@@ -20,6 +20,7 @@ from downslope.descent.point import Point, Vector, Walk
 from downslope.models.linear.bounded import BoundedNewton
 from downslope.models.linear.bowl import Bowl
 from downslope.models.linear.curvature import WEAK
+from downslope.models.linear.expansion import leading_block
 from downslope.models.linear.gram import DENSE_CORE, SPARSE_CORE, Partition
 from downslope.models.linear.measure import Effort
 from downslope.models.linear.parted import JOINT_WIDTH, PartedTerrain
@@ -97,6 +98,16 @@ class CorneredTerrain(PartedTerrain):
 
     def repeated_columns(self) -> np.ndarray:
         return self._repeated
+
+    @property
+    def is_singular(self) -> bool:
+        return len(self._repeated) > 0
+
+    def hessian(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if self._bowl is None or self._thin:
+            return self._thin.hessian() if self._thin else None
+        units = self.surface.units
+        return leading_block(units.chosen[self._working], self._bowl.matrix, units.outputs)
 
     def move_to(self, surface: Surface, params: Vector) -> None:
         self._bare, self.steps = replace(self._bare, params=np.empty(0)), 0
@@ -231,7 +242,7 @@ class CorneredTerrain(PartedTerrain):
         self.partition, self._loss = Partition(core, core[:0], core[:0]), None
         is_loose = ~self._corners.present & (self._ridge == 0)
         self._bowl = Bowl.measure(self.surface, self.efforts[0].engine, self._working, is_loose, params)
-        self.measures += 1
+        self._count_measure(params)
 
     def _direction(self, memory: StepMemory, here: Point, movable: Mask) -> Vector:
         units = self.surface.units

@@ -10,6 +10,7 @@ from downslope.descent.point import Vector
 # A column whose variance the others explain to all but this share is measured again with more care.
 WEAK = 1e-9
 SINGLE_WEAK = 1e-4  # The same, for a measure in float32.
+VANISHED = 1e-40  # Of the largest curvature. A column with less lies only in rows that are certain.
 SCIPY_WIDTH = 200  # From this width on, SciPy's triangular inverse is worth its import.
 
 
@@ -52,10 +53,6 @@ class Basis:
         is_real = bends > floor
         weak = directions[:, is_real] / np.sqrt(bends[is_real])
         return Basis(self.strong, weak, directions[:, ~is_real])
-
-    def repeated(self) -> np.ndarray:
-        """Which of the core's columns take part in a null direction."""
-        return np.linalg.norm(np.linalg.qr(self.null)[0], axis=1) > 1e-6
 
     def root(self, matrix: np.ndarray, outputs: int, first: int) -> np.ndarray:
         """Like `inverse_root`, for a curvature over the core and the weak columns of `outputs` classes.
@@ -132,8 +129,14 @@ def with_classes_alike(matrix: np.ndarray, classes: int) -> np.ndarray:
 
 def least_share(own_bend: np.ndarray, root: np.ndarray) -> float:
     """The least share of any column's variance that the others leave unexplained."""
-    return 1 / (np.square(root).sum(axis=1) * own_bend).max(initial=1.0) if own_bend.all() else 0.0
+    return (
+        0.0 if has_vanished(own_bend).any() else 1 / (np.square(root).sum(axis=1) * own_bend).max(initial=1.0)
+    )
+
+
+def has_vanished(diagonal: np.ndarray) -> np.ndarray:
+    return ~(diagonal > VANISHED * diagonal.max(initial=0.0))
 
 
 def _sizes(diagonal: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    return np.sqrt(np.where(has_vanished(diagonal), 1.0, diagonal))

@@ -87,6 +87,11 @@ class Design:
             raw += block.offset
         return raw
 
+    def column_sums(self, block: Block, columns: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """`amounts` (count, rows) times all the columns, given the block's `dense_columns`."""
+        sums = amounts @ columns
+        return np.hstack([sums, list(map(block.sparse.column_sums, amounts))]) if self.sparse_width else sums
+
     def products(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[np.ndarray]:
         """Sums of weight × bend × column × column, where one more column holds raw prediction - target."""
         ones = self.dense_width - 1  # The kernel has the intercept after the other columns.
@@ -96,11 +101,18 @@ class Design:
         order = np.array([ones, *range(ones), ones + 1])
         return (gram[order[:, None], order],)
 
-    def longest_move(self, move: np.ndarray, block: Block) -> float:
-        """The most by which a change of the coefficients moves a raw prediction."""
+    def longest_move(self, move: np.ndarray, loss: Loss | None, block: Block) -> float:
+        """The most by which a change of the coefficients moves a raw prediction; or its `loss.risk`."""
+        if self.sparse_width or len(self.gappy) or block.dense.dtype.kind != "f":
+            each = (
+                (self.raw(p, self.dense_columns(p), move, offset=False), p) for p in pieces(block, len(move))
+            )
+        else:  # A few digits will do, so the rows need not be centred first.
+            slopes = beside(move[:, 1:].astype(block.dense.dtype), block.dense)
+            shift = beside(move[:, :1] - move[:, 1:] @ self.centre[:, None], block.dense)
+            each = ((slopes @ p.dense.T + shift, p) for p in block.pieces(PIECE_CELLS // len(move)))
         return max(
-            float(np.abs(self.raw(piece, self.dense_columns(piece), move, offset=False)).max())
-            for piece in pieces(block, len(move))
+            float((np.abs(moves) if loss is None else loss.risk(moves, p.target)).max()) for moves, p in each
         )
 
     def kernel_table(self, block: Block) -> tuple[Any, ...]:

@@ -5,18 +5,18 @@ from numbers import Integral
 
 import numpy as np
 
-from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run
-from downslope.descent.settings import Settings
 from downslope.engines.threads import Threads
-from downslope.models.linear.automatic import EXACT_ROWS, descend_automatically
+from downslope.models.linear.automatic import EXACT_ROWS, Descent, descend_automatically
 from downslope.models.linear.compact import fit_compacted
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.path import CoefficientPath, trace_path
-from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding
+from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding, too_few_rows_finding
+from downslope.models.linear.pure_columns import find_pure_columns
+from downslope.models.linear.separation import Fit, descend_unless_separated, fit_with_remedy, runaway_finding
 from downslope.models.linear.setup import Setup
-from downslope.models.linear.surface import Surface
+from downslope.models.linear.sparse_data import sparse_data_findings
 from downslope.models.linear.units import choose_units
 from downslope.models.linear.validation import cross_validate
 from downslope.models.problem import Problem
@@ -36,12 +36,13 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
             penalty = replace(penalty, alpha=float(choice.alphas[choice.best]))
             if not isinstance(options.cv, Integral):  # A model holds neither rows nor code.
                 setup = replace(setup, options=replace(options, cv=None))
-        run, surface, penalty = _descend(setup, penalty)
-    units = surface.units
+        fit = _descend(setup, penalty)
+    setup, penalty, run, units = fit.setup, fit.penalty, fit.descent.run, fit.setup.units
     run.findings[:0] = [
         *problem.findings,
         *setup.columns.constant_findings(units.names, units.free, units.held != 0),
         *penalty.findings,
+        *sparse_data_findings(fit),
     ]
     run.story.insert(0, _opening(setup, penalty, run))
     run.settings.update(
@@ -50,9 +51,11 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
         weight=setup.total_weight,
         standardize=bool(options.standardize),
     )
+    if problem.class_factors is not None:
+        run.settings["class_factors"] = problem.class_factors.tolist()
     if choice:
         choice.tell(run)
-    return LinearModel.from_fit(setup, penalty, run, surface)
+    return LinearModel.from_fit(fit)
 
 
 def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
@@ -63,52 +66,67 @@ def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
 
 def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tuple[Setup, Penalty]:
     setup = Setup.prepare(problem, options, problem.engine(threads, options.device), threads)
-    return setup, choose_penalty(
-        setup.engine, setup.first_loss, problem.totals, setup.columns, setup.units, options
-    )
+    return setup, choose_penalty(setup.first_loss, problem.totals, setup.rows_worth, setup.columns, options)
 
 
-def _descend(setup: Setup, penalty: Penalty) -> tuple[Run, Surface, Penalty]:
-    """Descend; and again with a penalty on everything, if the default one turns out to leave no bottom."""
-    options = setup.options
+def _descend(setup: Setup, penalty: Penalty) -> Fit:
+    options, loss, rows = setup.options, setup.problem.loss, setup.engine.rows
+    if options.alpha is None and len(setup.units.chosen) > rows:
+        penalty = penalty.everywhere(too_few_rows_finding(len(setup.units.chosen), rows))
+        setup = replace(setup, units=setup.units.loosen_bases(penalty.penalised))
+    if not loss.can_separate or penalty.covers(setup.units):
+        return Fit(setup, penalty, _descend_as_asked(setup, penalty, can_run_off=False))
+    pure = find_pure_columns(setup)
     if options.alpha is None:
-        setup = replace(setup, units=setup.units.loosen_bases(penalty.penalised, setup.columns.mean))
-    surface = setup.surface(penalty)
-    can_run_off = surface.loss.can_separate and not penalty.covers(setup.units)
-    if options.textbook:
-        run, runaway = None, _find_runaway(setup, penalty) if can_run_off else None
-    else:
-        run, runaway = descend_automatically(setup, surface, can_run_off)
-    if runaway is not None and options.alpha is None and options.learning_rate is None:
-        return _descend(
-            setup, penalty.everywhere(separable_finding(setup.units, runaway, surface.loss, True))
-        )
-    if run is None:
-        from downslope.models.linear.textbook import descend_by_rule
+        if pure:
+            setup = setup.rebased(~pure.marks(len(setup.units.free)))
+        if not options.textbook:
+            return fit_with_remedy(setup, penalty, pure)
+        if pure:  # A textbook rule makes one descent, so the ridge acts on it from the start.
+            finding = runaway_finding(setup.units, pure.columns, loss)
+            penalty = replace(penalty, penalised=pure.marks(len(setup.units.free)), findings=[finding])
+            setup, pure = replace(setup, units=setup.units.loosen_bases(penalty.penalised)), None
+    way = None if pure is None else pure.table(setup.units.table_shape)
+    if way is None and options.textbook and rows <= EXACT_ROWS:
+        way = _try_default_descent(setup, penalty)
+    if way is not None and options.alpha is None and options.learning_rate is None:
+        penalty = penalty.everywhere(separable_finding(setup.units, way, loss, True))
+        setup, way = replace(setup, units=setup.units.loosen_bases(penalty.penalised)), None
+    descent = _descend_as_asked(setup, penalty, can_run_off=True)
+    if (way := descent.way_off if descent.runaway is not None else way) is not None:
+        _tell_of_no_bottom(descent.run, separable_finding(setup.units, way, loss, False), options)
+    return Fit(setup, penalty, descent)
 
-        run = descend_by_rule(setup, surface)
-    if runaway is not None:
-        _tell_of_no_bottom(run, separable_finding(setup.units, runaway, surface.loss, False), options)
-    return run, surface, penalty
+
+def _descend_as_asked(setup: Setup, penalty: Penalty, can_run_off: bool) -> Descent:
+    surface = setup.surface(penalty)
+    if not setup.options.textbook:
+        return (
+            descend_unless_separated(setup, surface)
+            if can_run_off
+            else descend_automatically(setup, surface, False)
+        )
+    from downslope.models.linear.textbook import descend_by_rule
+
+    return Descent(descend_by_rule(setup, surface), surface)
 
 
 def _tell_of_no_bottom(run: Run, finding: Finding, options: LinearOptions) -> None:
     """With no bottom, no rate is too small; and the epochs that were asked for are no fault."""
+    if run.converged and not options.textbook:
+        run.stop = "unbounded"
     run.findings = [each for each in run.findings if each.kind not in ("rate_too_small", "stalled", "budget")]
     run.findings.append(replace(finding, fault=not (options.textbook and options.epochs)))
 
 
-def _find_runaway(setup: Setup, penalty: Penalty) -> Vector | None:
-    """No textbook rule can tell by itself, so the default descent tries, unwatched and in its own units."""
-    if setup.engine.rows > EXACT_ROWS:
-        return None
-    options = replace(setup.options, **vars(Settings(progress=False)))
-    columns, units = setup.columns, setup.units
-    own = choose_units(columns, units.names, setup.survey.dense_numbers, options, units.design.compiled)
-    trial = replace(
-        setup, options=options, units=replace(own, free=units.free, loose_bases=units.loose_bases)
-    )
-    return descend_automatically(trial, trial.surface(penalty), True)[1]
+def _try_default_descent(setup: Setup, penalty: Penalty) -> np.ndarray | None:
+    """The way in which the coefficients run off, if they do. No textbook rule can tell that by itself."""
+    trial, units = setup.unwatched(), setup.units
+    dense, compiled = setup.survey.dense_numbers, units.design.compiled
+    own = choose_units(setup.columns, units.names, units.bases, dense, trial.options, compiled)
+    trial = replace(trial, units=own.with_free(units.free))
+    descent = descend_unless_separated(trial, trial.surface(penalty))
+    return None if descent.runaway is None else descent.way_off
 
 
 def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:

@@ -104,6 +104,9 @@ class Gram:
         if self.design.is_narrow and self.loss.outputs == 1 and self.extra is None:
             (products,), core = self.design.products(self.loss, self.coef, block), self.partition.core
             return products[None, core[:, None], core], *_NO_MARGINS
+        return self._by_pieces(block)
+
+    def _by_pieces(self, block: Block) -> Sums:
         width = len(self.partition.core) * (self.loss.outputs if self.joint else 1)
         growth = width * len(block) / block.cells if self.joint or not self.design.compiled else 0.25
         # A piece must be long beside the matrices that it adds to.
@@ -111,20 +114,26 @@ class Gram:
         return add_up(map(self._piece, pieces(block, max(0.25, growth), least)))
 
     def _piece(self, block: Block) -> Sums:
-        design, loss = self.design, self.loss
-        columns = design.dense_columns(block, np.float32 if self.single else np.float64)
-        raw = design.raw(block, columns, self.coef)
+        columns = self.design.dense_columns(block, np.float32 if self.single else np.float64)
+        raw = self.design.raw(block, columns, self.coef)
         if self.joint:
-            return self._joint(block, columns, loss.mean(raw))
-        if loss.outputs > 1:
-            chance = loss.mean(raw).T
-            bends = chance * (1 - chance)
-        else:
-            bends = loss.curvature(raw, block.target, loss.shape)
-        bends = bends if block.weight is None else bends * block.weight
+            return self._joint(block, columns, self._chances(raw, block))
+        bends = self._bends(raw, block)
         if len(bends) == 1:
             return tuple(part[None] for part in self._bent(block, columns, bends[0]))
         return tuple(map(np.stack, zip(*(self._bent(block, columns, bend) for bend in bends), strict=True)))
+
+    def _chances(self, raw: Any, block: Block) -> Any:
+        return self.loss.mean(raw)
+
+    def _bends(self, raw: Any, block: Block) -> Any:
+        """Each row's curvature (outputs, rows), leaving out that between classes."""
+        if self.loss.outputs > 1:
+            chance = self._chances(raw, block).T
+            bends = chance * (1 - chance)
+        else:
+            bends = self.loss.curvature(raw, block.target, self.loss.shape)
+        return bends if block.weight is None else bends * block.weight
 
     def _joint(self, block: Block, columns: np.ndarray, chance: np.ndarray) -> Sums:
         core = self._core_columns(block, columns)

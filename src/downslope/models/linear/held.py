@@ -58,8 +58,12 @@ class HeldSurface(Surface):
         one_pass = 25_000 + rows * (0.2 * size + 4 * self.loss.outputs)
         return (rows * (0.012 * size**2 + 0.2 * size + 1.5) + 14 * size**2 + 15_000) / one_pass
 
-    def moves_by(self, step: Vector, distance: float, columns: Columns) -> bool:
-        return bool(np.abs(self.units.by_output(step).dot(self._rows.matrix)).max() >= distance)
+    def moves_by(self, step: Vector, distance: float, columns: Columns, engine: Engine | None = None) -> bool:
+        return self.longest_move(step) >= distance
+
+    def longest_move(self, step: Vector, engine: Engine | None = None, is_risky: bool = False) -> float:
+        moves = self.units.by_output(step).dot(self._rows.matrix)
+        return float((self.loss.risk(moves, self._rows.target) if is_risky else np.abs(moves)).max())
 
     @cached_property
     def _rows(self) -> _Rows:
@@ -68,9 +72,10 @@ class HeldSurface(Surface):
         columns, base = design.dense_columns(block, keep=False).T, block.offset
         if design.sparse_width:
             columns = np.vstack([columns, block.sparse.to_dense().T])
+        if units.held.any():
+            base = units.held @ columns + (0.0 if base is None else base)
+            base = base[0] if base.ndim > units.outputs else base
         if len(columns) > len(units.chosen):
-            if units.held.any():
-                base = units.design_coef(np.zeros(self.size))[0] @ columns + (0.0 if base is None else base)
             columns = columns[units.chosen]
         columns *= (1 / units.chosen_scale)[:, None]
         share = block.weights * (self.loss.shown / self.total_weight)

@@ -1,124 +1,181 @@
-"""How far a linear model's coefficients could be off: their variances, from the curvature at the fit."""
+"""How far a linear model's coefficients could be off: the choice of a method, and the variances by it."""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.engines.engine import Engine, add_up
-from downslope.models.linear.curvature import WEAK
-from downslope.models.linear.design import Design, pieces
+from downslope.models.linear.covariance import InverseHessian, units_at_fit
+from downslope.models.linear.design import pieces
 from downslope.models.linear.gram import Partition
-from downslope.models.linear.measure import Effort, Measure
 from downslope.models.linear.model import LinearModel
+from downslope.models.linear.penalty import FAINT
+from downslope.models.linear.recession import certainty_floor, open_outcomes
+from downslope.models.linear.sandwich import Sandwich
+from downslope.models.linear.sparse_data import MANY_COEFFICIENTS, inflates_slopes
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.units import Units
 from downslope.models.losses import HUBER_CORNER, Loss
 from downslope.tables.block import Block
 
 MOST_COEFFICIENTS = 6000  # Whose whole curvature is inverted. The levels of the largest category are extra.
-COMPILE_FROM = 3_000_000
+# Outside these dispersions a textbook 95% interval for counts covers under 94 or over 97.5%. They must also
+# be left by `CLEARLY` standard errors.
+LEAST_DISPERSION, MOST_DISPERSION, CLEARLY = 0.75, 1.1, 2.5
+# A few whole counts can all equal their mean by chance. So with under `FEW` degrees of freedom, a sandwich is
+# kept above this share of what the loss implies.
+FEW, LEAST_SHARE = 10, 0.25
+MOST_BIAS = 0.5  # In standard errors. With more, a 95% interval covers under 92%.
+
+FEW_ROWS_A_LEVEL = "the levels have too few rows, which makes the coefficients too large"
+ONE_ROW = "rests on a single row, whose noise cannot be told"
+ON_RUNAWAYS = "depends on coefficients that would grow for ever"
+REPEATED = "repeats other columns, so its own effect cannot be told"
+
+
+@dataclass(frozen=True)
+class Request:
+    """`factors` are the classes' weights, which the engine's rows already have. See docs/summary.md."""
+
+    textbook: bool
+    robust: bool
+    repeats: bool
+    factors: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Variances:
-    """`of` is shaped like the model's table, with NaN where there is none. `freedom` is None for a normal."""
+    """`of` and `freedom` are shaped like the model's table; a normal has endless degrees of freedom.
+
+    `refusals` gives each reason why some of the table's columns have no variance, and which. Those that are
+    `biased` have one, but no interval.
+    """
 
     of: np.ndarray
-    repeated: np.ndarray
-    freedom: float | None = None
-    refusal: str | None = None
+    freedom: np.ndarray
+    refusals: dict[str, Any]
+    method: str | None = None
+    dispersion: float | None = None
+    biased: Any = False
+
+    @classmethod
+    def refused(cls, model: LinearModel, reason: str) -> "Variances":
+        return cls(np.full(model.table.shape, np.nan), np.full(model.table.shape, np.inf), {reason: True})
 
 
-def variances(
-    model: LinearModel, engine: Engine, moving: np.ndarray, robust: bool, repeats: bool
-) -> Variances:
-    """For the `moving` coefficients that have no penalty. `repeats` reads a weight as that many rows."""
-    found = Variances(np.full(model.table.shape, np.nan), np.zeros(len(moving), bool))
-    surface, params = _surface(model, engine, moving)
-    loss, units, shown = model.loss, surface.units, model.names.columns
+class _Residuals(NamedTuple):
+    """Sums over the rows that are not separated. A *case* is a row, or with `repeats` each of its copies."""
+
+    cases: float
+    weight: float
+    squared_weight: float
+    pearson: float
+    unweighted_pearson: float
+    moments: np.ndarray  # Of the squared residual, the mean and the squared mean.
+
+
+def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: Request) -> Variances:
+    """For the `moving` coefficients."""
+    if model.penalised.any() and model.limit is None:
+        is_total = model.options.get("alpha") or model.penalised[1:][moving[1:]].all()
+        note = "depends on penalised coefficients"
+        return Variances.refused(model, note if is_total else f"{note}; fit again with the default method")
+    loss, shown, units = model.loss, model.names.columns, units_at_fit(model, engine, moving)
     partition = Partition.whole(units)
     if len(partition.core) * loss.outputs > MOST_COEFFICIENTS:
-        return replace(found, refusal=f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
-    coef, robust = units.design_coef(params), robust or loss.has_scale
-    rows, weight, pearson = add_up(engine.map(partial(_residuals, units.design, loss, coef)))
-    surface = replace(surface, loss=_bent_for_inference(loss, robust), total_weight=weight)
-    measure = Measure(surface, partition, Effort(engine), params)
-    measure.factorise(None)
-    basis = None if measure.least_share() > WEAK else measure.find_basis(np.full(len(partition.core), 1e-12))
-    if basis is not None or loss.outputs > 1:
-        measure = replace(
-            measure, effort=Effort(engine, loss.outputs > 1), weak=basis.weak if basis else None
+        return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
+    floor = -1.0 if model.limit is None else certainty_floor(model.run.loss, engine.rows)
+    sums = _Residuals(*add_up(engine.map(partial(_residuals, units, loss, floor, request))))
+    is_runaway = model.names.spread_out(model.penalised) & units.free
+    is_fitted = units.free & ~is_runaway if loss.outputs == 1 else units.free
+    levels = int((is_fitted & (model.names.category_of >= 0)).sum()) * loss.has_classes
+    if not request.textbook and inflates_slopes(levels, sums.cases):
+        return Variances.refused(model, FEW_ROWS_A_LEVEL)
+    reason = _sandwich_reason(loss, request, sums, sums.cases - is_fitted.sum())
+    bent, ridge = _bent_for_inference(loss, reason is not None), FAINT * model.alpha * is_runaway
+    surface = Surface(engine, bent, units, ridge[units.free], sums.weight, 0.0, 0.0)
+    inverse = InverseHessian.measure(surface, partition)
+    left = sums.cases - inverse.rank + (units.free & ~is_fitted).sum()
+    if left <= 0 and (reason or loss.has_dispersion):
+        return Variances.refused(model, "no rows are left over to estimate the error")
+    dispersion, plain = sums.pearson / max(left, 1), inverse.diagonal()
+    refusals: dict[str, Any] = {
+        REPEATED: inverse.is_repeated,
+        ON_RUNAWAYS: _depends_on(inverse, ridge * sums.weight, units),
+    }
+    unit = 1.0 if request.textbook else sums.weight / sums.cases
+    freedom = np.full(plain.shape, left if loss.name == "squared" and not reason else np.inf)
+    if not reason:
+        found, method = plain * (dispersion if loss.has_dispersion else unit), "textbook"
+    else:
+        is_balanced = model.options.get("class_weight") == "balanced" and not request.textbook
+        sandwich = Sandwich(
+            units, bent, inverse, not request.textbook, request.repeats, request.factors, is_balanced
         )
-        measure.factorise(basis)
-    rank = len(units.chosen) - (basis.null.shape[1] if basis else 0)
-    if basis is not None:
-        found.repeated[:] = np.isin(shown, partition.core[basis.repeated()])
-    cases = weight if repeats else rows
-    if cases <= rank and (robust or loss.has_dispersion):
-        return replace(found, refusal="no rows are left over to estimate the error")
-    wanted = np.flatnonzero(moving & ~model.penalised & ~found.repeated)
-    for output in range(loss.outputs):
-        for some in np.array_split(wanted, 1 + len(wanted) * units.size // 2_000_000):
-            contrasts = [_contrast(units, output, column) for column in shown[some]]
-            steps = np.array([measure.divide(contrast) for contrast in contrasts]) * loss.shown / weight
-            if robust and len(some):
-                reach = np.array([units.design_step(step) for step in steps])
-                work = partial(_sandwich, units.design, loss, coef, reach, repeats)
-                found.of[output, some] = add_up(engine.map(work))[0]
-            else:
-                found.of[output, some] = [
-                    contrast @ step for contrast, step in zip(contrasts, steps, strict=True)
-                ]
-    is_squared = loss.name == "squared"
-    if robust:
-        found.of[:] *= cases / (cases - rank) if is_squared else 1.0
-    elif loss.has_dispersion:
-        found.of[:] *= pearson / (cases - rank)
-    return replace(found, freedom=cases - rank if is_squared and not robust else None)
+        spread = sandwich.spread(engine)
+        refusals[ONE_ROW] = spread.rests_on_one_row.any(axis=0)
+        if request.textbook:
+            is_hc1 = loss.name == "squared"
+            found, method = spread.variance * (sums.cases / left if is_hc1 else 1), f"sandwich HC{is_hc1:d}"
+        else:
+            implied = np.minimum(plain * dispersion, spread.expected * sums.unweighted_pearson / left)
+            found = np.maximum(spread.variance, LEAST_SHARE * implied * (spread.freedom < FEW))
+            freedom, method = np.minimum(_rounded(spread.freedom), left), f"sandwich HC2, {reason}"
+    found = np.where(units.free & ~is_runaway & ~np.any(list(refusals.values()), axis=0), found, np.nan)[
+        :, shown
+    ]
+    bias = np.abs(model.table) * levels / sums.cases * (levels >= MANY_COEFFICIENTS and not request.textbook)
+    return Variances(
+        found,
+        freedom[:, shown],
+        {reason: where[shown] for reason, where in refusals.items()},
+        method,
+        dispersion / unit if loss.link == "log" and left > 0 else None,
+        (bias > MOST_BIAS * np.sqrt(found)).any(axis=0),
+    )
 
 
-def _surface(model: LinearModel, engine: Engine, moving: np.ndarray) -> tuple[Surface, np.ndarray]:
-    """The surface that the model was fitted on, as far as its file tells, and the vector at the fit."""
-    names, width = model.names, model.names.width
-    free, mean, scale = names.spread_out(moving), names.spread_out(model.mean), names.spread_out(model.scale)
-    scale[scale == 0] = 1.0
-    unit = 1.0 if model.options.get("standardize", True) else scale
-    ridge = model.alpha * names.spread_out(model.penalised) / unit**2
-    dense = next(iter(engine.map(_dense_numbers)))
-    centre = np.where((np.arange(width) > 0) & (np.arange(width) <= dense) & free[0], mean, 0.0)
-    middle = centre[1 : 1 + dense]
-    gappy = names.gappy if dense else names.gappy[:0]
-    compiled = engine.cells * model.loss.outputs >= COMPILE_FROM
-    design = Design(middle, mean[1 : 1 + dense] - middle, gappy, width - 1 - dense - len(gappy), compiled)
-    coef = model.design_table()
-    units = Units(design, names, model.loss.outputs, free, centre, scale, np.where(free, 0.0, coef))
-    spans = zip(names.bases(mean), names.categories.values(), strict=True)
-    units = replace(units, loose_bases=tuple((base, span) for base, span in spans if free[base]))
-    coef[:, 0] += coef @ centre
-    params = (coef * scale)[:, free].ravel()
-    return Surface(engine, model.loss, units, ridge[free], 1.0, 0.0, 0.0), params
+def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, left: float) -> str | None:
+    if request.robust or loss.has_scale:
+        return "as asked" if request.robust else "as Huber's loss needs"
+    if request.textbook:
+        return None
+    if sums.squared_weight * sums.cases > sums.weight**2 * (1 + 1e-9):
+        return "since the weights are uneven" if request.factors is None else "since the classes are weighted"
+    if loss.has_classes or loss.has_dispersion or left <= 0:
+        return None
+    # Pearson's statistic sees mostly the rows with a small mean, and the other ratio those with a large one.
+    squares, mean, squared_mean = sums.moments
+    for dispersion, error in (
+        (sums.unweighted_pearson / left, (2 / left) ** 0.5),
+        (squares / mean * sums.cases / left, ((mean + 2 * squared_mean) * sums.cases / left) ** 0.5 / mean),
+    ):
+        if dispersion > max(MOST_DISPERSION, 1 + CLEARLY * error):
+            return "since the counts vary more than Poisson's"
+        if dispersion < LEAST_DISPERSION and np.log(dispersion) < -CLEARLY * min(error, (2 / left) ** 0.5):
+            return "since the counts vary less than Poisson's"
+    return None
 
 
-def _dense_numbers(block: Block) -> int:
-    return block.dense.shape[1]
+def _rounded(freedom: np.ndarray) -> np.ndarray:
+    """To a hundredth or so, so that many levels share one critical value."""
+    return np.exp(np.round(np.log(freedom), 2))
 
 
-def _contrast(units: Units, output: int, column: int) -> np.ndarray:
-    """How one of the user's coefficients changes with the vector."""
-    row = np.zeros((units.outputs, len(units.free)))
-    if column == 0:
-        row[output] = -units.centre
-        row[output, [base for base, _ in units.loose_bases]] = 1.0
-    row[output, column] = 1.0
-    return (row / units.scale)[:, units.free].ravel()
+def _depends_on(inverse: InverseHessian, ridge: np.ndarray, units: Units) -> np.ndarray:
+    """The columns whose variance only the faint ridge on the runaway coefficients keeps finite."""
+    is_held = (ridge > 0) & (inverse.own == 0)
+    held = np.concatenate(inverse.factor[:, is_held] * (np.sqrt(ridge) * units.scale)[is_held, None])
+    from_ridge = np.vecdot(inverse.contrasts @ (held.T @ held), inverse.contrasts) if len(held) else 0.0
+    return (from_ridge > 0.01 * inverse.diagonal()).any(axis=0)
 
 
 def _bent_for_inference(loss: Loss, robust: bool) -> Loss:
     """Plain errors use the curvature that the model expects, and robust ones the curvature that was seen."""
     if loss.has_scale:
-        return replace(loss, row=None, curvature=_huber_curvature)  # type: ignore[arg-type]
+        return replace(loss, curvature=_huber_curvature)
     return (
         replace(loss, curvature=_expected_curvature)
         if loss.has_dispersion and loss.link == "log" and not robust
@@ -134,28 +191,30 @@ def _huber_curvature(raw: Any, target: Any, scale: float) -> Any:
     return np.maximum(np.abs(raw - target) <= HUBER_CORNER * scale, 1e-9) / scale
 
 
-def _residuals(design: Design, loss: Loss, coef: np.ndarray, block: Block) -> tuple[int, float, float]:
-    """The rows, their weight, and Pearson's sum of squared residuals over their variance."""
-    pearson = 0.0
-    for piece in pieces(block) if loss.has_dispersion else ():
-        mean = loss.mean(design.raw(piece, design.dense_columns(piece), coef))
-        pearson += piece.weights @ (
-            (piece.target - mean) ** 2 / (mean**loss.shape if loss.link == "log" else 1)
+def _residuals(units: Units, loss: Loss, floor: float, request: Request, block: Block) -> tuple[Any, ...]:
+    def sums(piece: Block) -> _Residuals:
+        raw = units.design.raw(piece, units.design.dense_columns(piece), units.held)
+        weight, each = piece.weights, piece.weights
+        if request.repeats:
+            each = (
+                np.ones(len(piece))
+                if request.factors is None
+                else request.factors[piece.target.astype(np.intp)]
+            )
+        is_kept = weight > 0
+        if floor > 0:
+            is_kept &= open_outcomes(loss, floor, raw, piece.target).sum(axis=0) > (loss.outputs > 1)
+        raw, target, weight, each = raw[:, is_kept], piece.target[is_kept], weight[is_kept], each[is_kept]
+        cases, pearson, moments = weight / each, np.ones(len(weight)), np.zeros(3)
+        if loss.has_scale:
+            pearson = loss.on_rows(raw, target)[1][0] ** 2 * loss.shape
+        elif not loss.has_classes:
+            mean = loss.mean(raw)
+            square = np.square(target - mean)
+            pearson = np.where(square > 0, square / mean**loss.shape, 0.0) if loss.link == "log" else square
+            moments = np.array([square, mean, mean**2]) @ cases
+        return _Residuals(
+            cases.sum(), weight.sum(), weight @ each, weight @ pearson, cases @ pearson, moments
         )
-    return len(block), block.weights.sum(), pearson
 
-
-def _sandwich(
-    design: Design, loss: Loss, coef: np.ndarray, reach: np.ndarray, repeats: bool, block: Block
-) -> tuple[np.ndarray]:
-    """The rows' summed squared influence on each coefficient; `reach` is (coefficients, outputs, width)."""
-    total = np.zeros(len(reach))
-    for piece in pieces(block, least=512):
-        columns = design.dense_columns(piece)
-        tilt = loss.on_rows(design.raw(piece, columns, coef), piece.target)[1]
-        influence = sum(
-            tilt[k] * design.raw(piece, columns, np.ascontiguousarray(reach[:, k]), offset=False)
-            for k in range(loss.outputs)
-        )
-        total += np.square(influence) @ (piece.weights if repeats else piece.weights**2)
-    return (total,)
+    return add_up(map(sums, pieces(block, loss.outputs)))

@@ -8,7 +8,16 @@ import numpy as np
 
 from downslope.descent.point import Vector
 from downslope.engines.engine import Engine
-from downslope.models.linear.curvature import Basis, Margins, inverse_root, least_share, with_classes_alike
+from downslope.models.linear.collinearity import dependent_groups
+from downslope.models.linear.curvature import (
+    Basis,
+    Margins,
+    has_vanished,
+    inverse_root,
+    least_share,
+    with_classes_alike,
+)
+from downslope.models.linear.expansion import MOST_COEFFICIENTS
 from downslope.models.linear.gram import Gram, Partition
 from downslope.models.linear.surface import Surface
 
@@ -35,18 +44,22 @@ class Measure:
     effort: Effort
     params: Vector
     weak: np.ndarray | None = None
+    weak_tail: np.ndarray | None = None
     matrices: list[np.ndarray] = field(init=False, default_factory=list)
     own_bends: list[np.ndarray] = field(init=False, default_factory=list)
     margins: list[Margins] = field(init=False, default_factory=list)
     roots: list[np.ndarray] = field(init=False, default_factory=list)
+    has_empty_level: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
         surface, units, core = self.surface, self.surface.units, self.partition.core
         scale, extra, loss = units.scale[core], None, surface.loss_at(self.params)
-        ridge = np.diag(self._ridge[core]) if surface.ridge.any() else None
+        ridge = np.diag(self._ridge[core]) if surface.stiffness.any() else None
         if self.weak is not None and self.weak.size:
             extra = np.zeros((self.weak.shape[1], units.design.width))
             extra[:, core] = self.weak.T / scale
+            if self.weak_tail is not None:
+                extra[:, self.partition.tail] = self.weak_tail.T
             scale, reach = np.append(scale, np.ones(len(extra))), np.hstack([np.eye(len(core)), self.weak])
             ridge = None if ridge is None else reach.T @ ridge @ reach
         coef, effort = units.design_coef(self.params), self.effort
@@ -77,8 +90,38 @@ class Measure:
     def find_basis(self, round_off: np.ndarray) -> Basis:
         """Look again, row by row, along the directions that this measure could not resolve."""
         suspect = Basis.suspect(self.matrices[0], self.own_bends[0])
-        again = replace(self, weak=suspect.weak)
+        # Taking out the tail's part row by row keeps the digits that its elimination would cancel.
+        is_plain = len(self.partition.tail) and not self._ridge[self.partition.tail].any()
+        again = replace(self, weak=suspect.weak, weak_tail=-self.lean @ suspect.weak if is_plain else None)
         return suspect.settle(again.matrices[0], again.own_bends[0], round_off)
+
+    def dependent_groups(self, basis: Basis) -> np.ndarray:
+        parts = self.partition
+        return dependent_groups(self.surface.units.names, basis.null, parts.core, parts.tail, self.lean)
+
+    @property
+    def lean(self) -> np.ndarray:
+        """How each of the tail's levels leans on the core's columns, in the first output."""
+        return self.margins[0].lean if self.margins else np.zeros((0, len(self.partition.core)))
+
+    def hessian(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the design's columns, and the curvature between them without the ridge."""
+        (core, tail, _), outputs = vars(self.partition).values(), self.surface.loss.outputs
+        most = MOST_COEFFICIENTS // outputs
+        columns = np.concatenate([core[:most], tail[: len(tail) * (len(core) + len(tail) <= most)]])
+        size, order = min(len(core), most), np.argsort(columns)
+        whole = np.zeros((outputs, len(columns)) * 2)
+        if self.effort.joint:
+            blocks = self.matrices[0].reshape(outputs, -1, outputs, len(self.matrices[0]) // outputs)
+            whole += blocks[:, :size, :, :size]
+        for k, matrix in enumerate(() if self.effort.joint else self.matrices):
+            block = whole[k, :, k]
+            block[:size, :size] = matrix[:size, :size]
+            if len(tail):  # Its elimination is undone.
+                lean = np.hstack([self.margins[k].lean[:, :size], np.eye(len(tail), len(columns) - size)])
+                block += lean.T @ (self.margins[k].tail_bend[:, None] * lean)
+        matrix = whole[:, order][..., order].reshape(outputs * len(order), outputs * len(order))
+        return columns[order], matrix - np.diag(np.tile(self._ridge[columns[order]], outputs))
 
     def at_least(self, bends: Vector) -> "Measure":
         """The same measure, with the rest's bends raised to those given for each entry of the vector."""
@@ -115,7 +158,7 @@ class Measure:
     @cached_property
     def _ridge(self) -> np.ndarray:
         ridge = np.zeros(self.surface.units.design.width)
-        ridge[self.surface.units.chosen] = self.surface.loss.shown * self.surface.ridge
+        ridge[self.surface.units.chosen] = self.surface.loss.shown * self.surface.stiffness
         return ridge
 
     def _joint(self, products: np.ndarray, scale: np.ndarray, ridge: np.ndarray | None) -> np.ndarray:
@@ -129,6 +172,7 @@ class Measure:
     def _eliminate(self, matrix: np.ndarray, tail: np.ndarray, moments: np.ndarray) -> np.ndarray:
         units, parts = self.surface.units, self.partition
         tail_bend = tail[:, 0] + self._ridge[parts.tail]
+        self.has_empty_level |= bool(has_vanished(tail_bend).any())
         tail_bend += 1e-15 * tail_bend.max(initial=0.0)
         lean, scale = tail[:, 1:] / tail_bend[:, None], units.scale[parts.rest]
         first, second = moments[:, 0] / scale, moments[:, 1] / scale**2

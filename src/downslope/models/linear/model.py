@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from downslope.descent.point import Layout, Vector
-from downslope.descent.run import Run
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.places import locate
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
-from downslope.models.linear.names import Coefficients
+from downslope.models.linear.expansion import Expansion
+from downslope.models.linear.names import Coefficients, mean_levels
 from downslope.models.linear.pins import column_bounds
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
@@ -24,9 +24,7 @@ from downslope.tables.sparse import SparseRows
 if TYPE_CHECKING:
     import polars as pl
 
-    from downslope.models.linear.penalty import Penalty
-    from downslope.models.linear.setup import Setup
-    from downslope.models.linear.surface import Surface
+    from downslope.models.linear.separation import Fit
 
 LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
@@ -37,7 +35,9 @@ class LinearModel(Model):
     """`table` (outputs, 1 + coefficients) has the intercept and the coefficients, in the user's units.
 
     The other arrays have one entry for each of its columns: the `mean` and `scale` at the fit, whether the
-    coefficient was `free`, and whether it was `penalised`, with the strength `alpha`.
+    coefficient was `free`, and whether it was `penalised`, with the strength `alpha`. `bases` lists the
+    design's column of each category's base level. Where some rows are separated, `limit` is the table of the
+    fit without them, with the runaway coefficients far out.
     """
 
     kind = "linear"
@@ -49,11 +49,15 @@ class LinearModel(Model):
     free: np.ndarray
     penalised: np.ndarray
     alpha: float
+    bases: np.ndarray
+    limit: np.ndarray | None = None
+    expansion: Expansion | None = None
 
     @classmethod
-    def from_fit(cls, setup: "Setup", penalty: "Penalty", run: Run, surface: "Surface") -> Self:
-        problem, names = setup.problem, setup.units.names
-        shown, free = names.columns, surface.units.free
+    def from_fit(cls, fit: "Fit") -> Self:
+        setup, penalty, run = fit.setup, fit.penalty, fit.descent.run
+        problem, names, surface = setup.problem, setup.units.names, fit.descent.surface
+        shown, free = names.columns, setup.units.free | surface.units.free
         loss = surface.fitted_loss(run.point)
         return cls(
             encoding=problem.encoding,
@@ -69,6 +73,9 @@ class LinearModel(Model):
             free=free[shown],
             penalised=(penalty.penalised & free)[shown],
             alpha=float(penalty.alpha),
+            bases=setup.units.bases,
+            limit=None if fit.limit is None else fit.limit[:, shown],
+            expansion=fit.descent.expansion,
         )
 
     def at(self, params: Vector) -> Self:
@@ -123,11 +130,14 @@ class LinearModel(Model):
         if not (self.alpha and self.penalised.any()):
             return 0.0
         unit = self.penalised * (self.scale if self.options.get("standardize", True) else 1.0)
-        sizes, ratio = params.reshape(self.table.shape) * unit, self.options.get("l1_ratio") or 0.0
-        for span in self.names.categories.values():
-            levels = (span.start <= self.names.columns) & (self.names.columns < span.stop)
-            if self.penalised[levels].all():  # It was shrunk towards its mean, and its base then moved to 0.
-                sizes[:, levels] -= sizes[:, levels].mean(axis=1, keepdims=True)
+        names, ratio = self.names, self.options.get("l1_ratio") or 0.0
+        coef, penalised = names.spread_out(params.reshape(self.table.shape)), names.spread_out(self.penalised)
+        # A category that was penalised throughout was shrunk towards its mean, and its base then moved to 0.
+        is_loose = np.isin(names.category_of, names.category_of[self.bases[penalised[self.bases]]])
+        coef -= mean_levels(names, coef, penalised, is_loose)
+        if self.limit is not None:
+            coef -= mean_levels(names, coef, names.spread_out(self.mean), ~penalised)
+        sizes = coef[:, names.columns] * unit
         charge = (1 - ratio) / 2 * np.vdot(sizes, sizes) + (ratio and ratio * np.abs(sizes).sum())
         return self.loss.shown * self.alpha * float(charge)
 
@@ -140,7 +150,8 @@ class LinearModel(Model):
         return (np.isclose(self.table, low, 1e-12, 0) | np.isclose(self.table, high, 1e-12, 0)).any(axis=0)
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
+        arrays |= self.expansion.arrays() if self.expansion else {}
         return {"alpha": self.alpha}, arrays | {"gappy": self.names.gappy.astype(np.int64)}
 
     @classmethod
@@ -148,7 +159,10 @@ class LinearModel(Model):
         cls, saved: dict[str, Any], arrays: Arrays, encoding: Encoding, loss: Loss, classes: np.ndarray | None
     ) -> tuple[dict[str, Any], Layout]:
         names = Coefficients.of(encoding, arrays["gappy"], classes)
-        return {name: arrays[name] for name in _ARRAYS} | {"names": names, "alpha": saved["alpha"]}, names
+        if "bases" not in arrays:  # In format version 1, a base is always the level with the most weight.
+            arrays = arrays | {"bases": names.largest_levels(names.spread_out(arrays["mean"]))}
+        own = {name: arrays[name] for name in _ARRAYS if name in arrays}
+        return own | {"names": names, "alpha": saved["alpha"], "expansion": Expansion.restore(arrays)}, names
 
     @cached_property
     def _parts(self) -> tuple[np.ndarray, ...]:
@@ -163,7 +177,7 @@ class LinearModel(Model):
         return coef @ np.where(missing, fill, numbers).T + flags @ missing[:, self.names.gappy].T
 
 
-_ARRAYS = ("table", "mean", "scale", "free", "penalised")
+_ARRAYS = ("table", "mean", "scale", "free", "penalised", "bases", "limit")
 
 
 def _pieces(block: Block) -> Any:

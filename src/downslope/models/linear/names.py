@@ -1,5 +1,6 @@
 """Coefficients as the user sees them: their order and their names."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,10 +72,21 @@ class Coefficients:
         wide[..., self.columns] = values
         return wide
 
-    def bases(self, mean: np.ndarray) -> list[int]:
-        """The column of each category's most frequent level, given the means of the design's columns."""
+    @cached_property
+    def category_of(self) -> np.ndarray:
+        """For each of the design's columns, the number of the category whose level it is, or else -1."""
+        numbers = np.full(self.width, -1, np.int32)
+        for number, span in enumerate(self.categories.values()):
+            numbers[span] = number
+        return numbers
+
+    def largest_levels(self, amounts: np.ndarray) -> np.ndarray:
+        """The column of each category's first level with the largest of `amounts`, which are by column."""
         spans = self.categories.values()
-        return [span.start + int(np.argmax(mean[span] >= mean[span].max() * (1 - 1e-12))) for span in spans]
+        return np.array(
+            [span.start + (amounts[span] >= amounts[span].max() * (1 - 1e-12)).argmax() for span in spans],
+            int,
+        )
 
     def column_name(self, column: int) -> str:
         """The name of one of the design's columns."""
@@ -83,11 +95,15 @@ class Coefficients:
             return encoding.number_name(column - 1) if column else "intercept"
         if column <= numbers + len(self.gappy):
             return f"{encoding.number_name(self.gappy[column - numbers - 1])} (missing)"
-        for (name, span), levels in zip(self.categories.items(), encoding.levels.values(), strict=True):
-            if column < span.stop:
-                level = levels[column - span.start]
-                return f"{name} (missing)" if level is None else f"{name}={level}"
-        raise IndexError(column)
+        slot = column - 1 - numbers - len(self.gappy)
+        number = bisect_right(encoding.slot_starts, slot) - 1
+        position = self._category_positions[number]
+        name, level = encoding.names[position], encoding.levels[position][slot - encoding.slot_starts[number]]
+        return f"{name} (missing)" if level is None else f"{name}={level}"
+
+    @cached_property
+    def _category_positions(self) -> list[int]:
+        return list(self.encoding.levels)
 
     def column_names(self, columns: np.ndarray) -> list[str]:
         return [self.column_name(column) for column in columns.tolist()]
@@ -104,7 +120,18 @@ class Coefficients:
         return name if len(self.outputs) == 1 else f"{name} for {self.outputs[output]}"
 
 
-def move_base_to_zero(coef: np.ndarray, base: int, levels: slice) -> None:
-    """Put a base level's effect into the intercept, in place. No prediction changes."""
-    coef[:, 0] += coef[:, base]
-    coef[:, levels] -= coef[:, base, None].copy()
+def move_bases_to_zero(coef: np.ndarray, names: Coefficients, bases: np.ndarray) -> None:
+    """Put the effects of some categories' base levels into the intercept, in place. No prediction changes."""
+    if len(bases):
+        effects = np.zeros((len(coef), len(names.categories) + 1))
+        effects[:, names.category_of[bases]] = coef[:, bases]
+        coef -= effects[:, names.category_of]
+        coef[:, 0] += effects.sum(axis=1)
+
+
+def mean_levels(names: Coefficients, coef: np.ndarray, share: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """For each level, the mean effect of its category's `counted` levels by their `share`. 0 for the rest."""
+    category, share = names.category_of + 1, share * counted * (names.category_of >= 0)
+    totals = np.bincount(category, share)
+    means = np.array([np.bincount(category, share * output) for output in coef]) / (totals + (totals == 0))
+    return means[:, category]

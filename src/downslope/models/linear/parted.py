@@ -83,7 +83,7 @@ class PartedTerrain(LinearTerrain):
         surface = replace(self.surface, total_weight=sum(block.weight.sum() for block in part.blocks))
         self._measure = Measure(surface, self.partition, replace(effort, engine=part), start)
         self._measure.factorise(None)
-        self.measures += 1
+        self._count_measure(start)
         return self._measure.least_share() > SINGLE_WEAK
 
     def move_to(self, surface: Surface, params: Vector) -> None:
@@ -96,8 +96,16 @@ class PartedTerrain(LinearTerrain):
             self._take(params)
 
     def repeated_columns(self) -> np.ndarray:
-        core = self.partition.core
-        return core[self.basis.repeated() & (core > 0)] if self.basis and self.basis.null.size else core[:0]
+        return (
+            self._measure.dependent_groups(self.basis) if self.basis and self.basis.null.size else np.zeros(0)
+        )
+
+    @property
+    def is_singular(self) -> bool:
+        return super().is_singular or self._measure.has_empty_level
+
+    def hessian(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self._measure.hessian()
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         for at in range(len(self.efforts) - 1, 0, -1):
@@ -127,7 +135,7 @@ class PartedTerrain(LinearTerrain):
         self._measure = Measure(self.surface, self.partition, self.efforts[0], params, weak)
         self._measure.factorise(self.basis)
         self._loss = None
-        self.measures += 1
+        self._count_measure(params)
 
     def _price(self, effort: Effort) -> float:
         """What a measure costs, in passes of the present surface. The factors are rough nanoseconds."""

@@ -1,12 +1,13 @@
 """From a problem to the surface that is descended: the survey, the units and the penalty."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from downslope.descent.limits import clip
 from downslope.descent.point import Vector
+from downslope.descent.settings import Settings
 from downslope.engines.cuda import CudaEngine
 from downslope.engines.engine import Engine, weighted_rows
 from downslope.engines.memory import SPLIT_CELLS, MemoryEngine
@@ -66,15 +67,24 @@ class Setup:
         if not np.isfinite(facts.scatter + facts.mean).all():
             problem.refuse_infinite(threads)
         names = Coefficients.of(encoding, facts.missing.nonzero()[0], problem.classes)
-        columns = Columns.from_facts(facts, names)
-        units = choose_units(columns, names, survey.dense_numbers, options, compiled)
+        columns = Columns.from_facts(facts, names, survey.slot_exposure)
+        bases = names.largest_levels(columns.exposure)
+        units = choose_units(columns, names, bases, survey.dense_numbers, options, compiled)
         return cls(
             problem, options, engine, _sample_engine(survey.sample, threads), survey, columns, units, is_held
         )
 
-    @property
+    @cached_property
     def total_weight(self) -> float:
         return self.problem.loss.total_weight(self.problem.totals)
+
+    @cached_property
+    def rows_worth(self) -> float:
+        """The total weight in rows, whatever its unit.
+
+        One row is the lightest, so that whole weights act like repeats; but at least a tenth of the mean.
+        """
+        return min(self.total_weight / self.survey.least_weight, 10.0 * self.engine.rows)
 
     @property
     def first_loss(self) -> Loss:
@@ -85,12 +95,27 @@ class Setup:
         spread, size = self.survey.sums[2] / weight, self.problem.totals[1] / weight
         return loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
 
-    def surface(self, penalty: Penalty) -> Surface:
-        loss, weight = self.first_loss, self.total_weight
+    def rebased(self, is_eligible: np.ndarray) -> Self:
+        """With each movable base that is not eligible replaced by the largest level that is."""
+        units, columns = self.units, self.columns
+        is_moved = (units.is_movable_base & ~is_eligible)[units.bases]
+        if not is_moved.any():
+            return self
+        others = units.names.largest_levels(columns.exposure * is_eligible)
+        bases = np.where(is_moved & (is_eligible & columns.varies)[others], others, units.bases)
+        dense, compiled = self.survey.dense_numbers, units.design.compiled
+        return replace(self, units=choose_units(columns, units.names, bases, dense, self.options, compiled))
+
+    def unwatched(self) -> Self:
+        """With the default descent, and none of the user's budget, callback or progress bar."""
+        return replace(self, options=replace(self.options, **vars(Settings(progress=False))))
+
+    def surface(self, penalty: Penalty, units: Units | None = None) -> Surface:
+        loss, weight, units = self.first_loss, self.total_weight, units or self.units
         constant, size = self.survey.sums[0] / weight, self.problem.totals[1] / weight
-        ridge, lasso = penalty.strengths(self.units)
+        ridge, lasso = penalty.strengths(units)
         kind = HeldSurface if self.is_held else Surface
-        return kind(self.engine, loss, self.units, ridge, weight, constant, size, lasso)
+        return kind(self.engine, loss, units, ridge, weight, constant, size, lasso)
 
     def on_sample(self, surface: Surface) -> Surface:
         """The same objective, estimated from the sample."""
@@ -99,19 +124,19 @@ class Setup:
         constant = sum(float(block.weight @ surface.loss.constant(block.target)) for block in blocks) / weight
         return replace(surface, engine=self.sample or self.engine, total_weight=weight, constant=constant)
 
-    def flat_start(self) -> Vector:
+    def flat_start(self, units: Units | None = None) -> Vector:
         """No effects, and the intercept that is best then; or as near to that as the bounds allow."""
-        loss, units = self.problem.loss, self.units
+        loss, units = self.problem.loss, units or self.units
         start = np.zeros(units.size + loss.has_scale)
         if units.free[0]:
             intercept = loss.best_constant(self.problem.totals)
             if self.problem.has_offset:
                 offset = self.survey.sums[1] / self.total_weight
                 intercept -= np.log(offset) if loss.link == "log" else offset
-            start[: units.size : len(units.chosen)] = intercept - units.held @ (
+            start[: units.size : len(units.chosen)] = intercept - self.units.held @ (
                 self.columns.mean - units.centre
             )
-        return clip(start, units.limits(len(start)))
+        return units.clipped(start)
 
 
 def _count_coefficients(problem: Problem) -> int:

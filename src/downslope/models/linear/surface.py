@@ -51,6 +51,11 @@ class Surface:
     def vector_ridge(self) -> np.ndarray | None:
         return self.by_entry(self.ridge) if self.ridge.any() else None
 
+    @property
+    def stiffness(self) -> np.ndarray:
+        """The curvature on each free column that does not come from the engine's rows."""
+        return self.ridge
+
     def by_entry(self, strengths: np.ndarray) -> Vector:
         """A penalty's strength on each free column, as one on each entry of the vector, in the shown loss."""
         each = np.zeros(self.size)
@@ -132,14 +137,20 @@ class Surface:
         """What `curvature` costs, in passes. Endless stands for too many to be worth telling."""
         return 1 + self.size / 30 if self.units.design.is_narrow and self.loss.outputs == 1 else math.inf
 
-    def moves_by(self, step: Vector, distance: float, columns: Columns) -> bool:
-        """Whether a step moves some row's raw prediction at least this far."""
+    def moves_by(self, step: Vector, distance: float, columns: Columns, engine: Engine | None = None) -> bool:
+        """Whether a step moves some row's raw prediction at least this far. `engine` may hold a sample."""
         units = self.units
-        move = units.design_step(step)
         reach = np.maximum(columns.high - units.centre, units.centre - columns.low)
-        if (np.abs(move) @ reach).max() < distance:
+        if (np.abs(units.design_step(step)) @ reach).max() < distance:
             return False
-        return max(self.engine.map(partial(units.design.longest_move, move))) >= distance
+        return self.longest_move(step, engine) >= distance
+
+    def longest_move(self, step: Vector, engine: Engine | None = None, is_risky: bool = False) -> float:
+        """With `is_risky`, of the moves that do not just make a row's own outcome more certain."""
+        work = partial(
+            self.units.design.longest_move, self.units.design_step(step), self.loss if is_risky else None
+        )
+        return max((engine or self.engine).map(work))
 
     def show(self, point: Point) -> Point:
         """A point as a run records it: in the user's units, and with Huber's scale set aside."""

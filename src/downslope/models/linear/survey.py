@@ -16,12 +16,14 @@ from downslope.tables.block import Block
 class Survey:
     """`facts` covers the dense numbers and then the sparse columns. `sums` holds the weighted sums of
     `Loss.constant`, of the offset as the link sees it, and of the target's squared distance from its mean.
+    `slot_exposure` is each slot's sum of weight × exp(offset), under a log link with an offset; else empty.
     """
 
     facts: Facts
     dense_numbers: int
     is_single: bool
     sums: np.ndarray
+    slot_exposure: np.ndarray
     least_weight: float
     sample: list[Block]
 
@@ -32,6 +34,7 @@ class Survey:
             self.dense_numbers,
             self.is_single,
             self.sums + other.sums,
+            self.slot_exposure + other.slot_exposure,
             least,
             self.sample + other.sample,
         )
@@ -57,16 +60,20 @@ class Surveyor:
         drawn = self.sampler.draw(block, facts, norms) if self.sampler else None
         least = 1.0 if block.weight is None else float(block.weight.min())
         is_single = block.numbers.dtype == np.float32
+        sums, slot_exposure = self._sums(block)
         return Survey(
-            facts, block.dense.shape[1], is_single, self._sums(block), least, [drawn] if drawn else []
+            facts, block.dense.shape[1], is_single, sums, slot_exposure, least, [drawn] if drawn else []
         )
 
-    def _sums(self, block: Block) -> np.ndarray:
-        sums, loss = np.zeros(3), self.loss
+    def _sums(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        sums, slot_exposure, loss = np.zeros(3), np.zeros(0), self.loss
         if block.offset is not None:
-            sums[1] = float(block.weights @ (np.exp(block.offset) if loss.link == "log" else block.offset))
+            exposure = block.weights * (np.exp(block.offset) if loss.link == "log" else block.offset)
+            sums[1] = float(exposure.sum())
+            if loss.link == "log" and block.slots:
+                slot_exposure = block.by_slot(exposure)
         if loss.link == "log":
             sums[0] = float(block.weights @ loss.constant(block.target))
         elif loss.has_scale:
             sums[2] = float(block.weights @ (block.target - float(self.totals[1] / self.totals[0])) ** 2)
-        return sums
+        return sums, slot_exposure

@@ -32,9 +32,7 @@ class Sweep:
             losses, tilt = loss.on_rows(design.raw(piece, columns, coef), piece.target)
             pull = tilt if piece.weight is None else tilt * piece.weight
             total += piece.weights @ losses
-            slope[:, : design.dense_width] += pull @ columns
-            if design.sparse_width:
-                slope[:, design.dense_width :] += [piece.sparse.column_sums(output) for output in pull]
+            slope += design.column_sums(piece, columns, pull)
             if loss.has_scale:
                 squares += pull[0] @ tilt[0]
         return total, slope, squares

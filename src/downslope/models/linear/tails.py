@@ -1,6 +1,6 @@
 """Two-sided tails of the normal and Student's t. SciPy has them, but importing them takes longer than a fit.
 
-`freedom` is None for the normal.
+The normal has endless degrees of `freedom`.
 """
 
 import math
@@ -11,16 +11,21 @@ import numpy as np
 _MOST_TERMS, _MOST_STEPS = 1000, 200
 
 
-def p_values(statistics: np.ndarray, freedom: float | None) -> np.ndarray:
+def p_values(statistics: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     chances, known = np.full(len(statistics), np.nan), ~np.isnan(statistics)
-    chances[known] = [_tails(each, freedom) for each in np.abs(statistics[known]).tolist()]
+    chances[known] = list(map(_tails, np.abs(statistics[known]).tolist(), freedom[known].tolist()))
     return chances
 
 
-def critical_value(level: float, freedom: float | None) -> float:
-    """The size that a statistic stays under with the chance `level`."""
+def critical_values(level: float, freedom: np.ndarray) -> np.ndarray:
+    """The size that each statistic stays under with the chance `level`."""
+    distinct, which = np.unique(freedom, return_inverse=True)
+    return np.array([_critical_value(level, each) for each in distinct.tolist()])[which]
+
+
+def _critical_value(level: float, freedom: float) -> float:
     size = -NormalDist().inv_cdf((1 - level) / 2)
-    if freedom is None:
+    if freedom == math.inf:
         return size
     # The tails are convex, and t's are the heavier, so Newton's steps climb from here and never overshoot.
     for _ in range(_MOST_STEPS):
@@ -40,8 +45,8 @@ def _density(size: float, freedom: float) -> float:
     return math.exp(ratio - (half + 0.5) * math.log1p(size * size / freedom)) / math.sqrt(2 * math.pi)
 
 
-def _tails(size: float, freedom: float | None) -> float:
-    if freedom is None or size > 1e150:
+def _tails(size: float, freedom: float) -> float:
+    if freedom == math.inf or size > 1e150:
         return math.erfc(size / math.sqrt(2))
     square, front = size * size, 2 * size * _density(size, freedom)
     if square > 3:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -15,17 +16,24 @@ from downslope.models.linear.surface import Surface
 FAR_MOVE = 0.5  # With no bottom, each step moves some logit by about 1, however little it gains.
 NEWTON_PRICE = 2.5  # Up to this many passes a measure, measuring at every step beats learning from the steps.
 LONGEST_FIRST_STEP = 3.0
+ERRORS_LEFT = 0.04  # The promise is a twentieth. The rest is room for the error of the estimate.
+# A row's curvature changes by at most e to the power of its move, so a measure is trusted up to this move.
+DRIFT = 2.0
+SETTLED_MOVE = 0.05
+LONGEST_MOVE = 6.0  # Of a log or logit, in one step.
 
 
 class LinearTerrain(ABC):
     """A surface with its curvature, for `walk_curved`.
 
-    If the loss `can_run_off`, and the walk finds that it does, `runaway` is the direction.
+    If the loss `can_run_off`, and the walk finds that it does, `runaway` is the direction. A walk that
+    `certifies` ends only where every coefficient is within `ERRORS_LEFT` standard errors of the bottom.
     """
 
     def __init__(self, setup: Setup, surface: Surface, can_run_off: bool) -> None:
         self.setup, self.surface, self.can_run_off = setup, surface, can_run_off
-        self.measures = 0
+        self.measures, self.certifies = 0, False
+        self._measured_at: Vector | None = None
         self.runaway: Vector | None = None
 
     @property
@@ -67,8 +75,17 @@ class LinearTerrain(ABC):
         self._take(params)
 
     def repeated_columns(self) -> np.ndarray:
-        """The design's columns that are exact sums of multiples of others, as far as `begin` could see."""
+        """The `dependent_groups`, as far as `begin` could see; empty if it saw none."""
         return self.surface.units.chosen[:0]
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether some direction has no curvature at all."""
+        return len(self.repeated_columns()) > 0
+
+    def hessian(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """As last measured and without any penalty: some of the design's columns, and the matrix."""
+        return None
 
     def noise(self, here: Point) -> float:
         return self.surface.noise(here)
@@ -79,15 +96,80 @@ class LinearTerrain(ABC):
             return abs(here.loss)
         return min(abs(here.loss), 3 * self.surface.scale_at(here.params))
 
+    def restrain(self, here: Point, step: Vector) -> Vector:
+        """A rare level can overshoot until it has no curvature left, while the loss as a whole still falls.
+
+        So either the entries that go too far are cut, or the whole step is, whichever ends lower.
+        """
+        surface, reach = self.surface, self._watched_reach
+        if reach is None or not (np.abs(step) * reach).max(initial=0.0) > LONGEST_MOVE:
+            return step
+        if (move := surface.longest_move(step, self.setup.sample, is_risky=True)) <= LONGEST_MOVE:
+            return step
+        cut, short = step / np.maximum(np.abs(step) * reach / LONGEST_MOVE, 1.0), step * (LONGEST_MOVE / move)
+        if not here.slope @ cut < here.slope @ short:
+            return short
+        cut /= max(1.0, surface.longest_move(cut, self.setup.sample, is_risky=True) / (2 * LONGEST_MOVE))
+        return cut if self(here.params + cut).loss < self(here.params + short).loss else short
+
+    @cached_property
+    def _watched_reach(self) -> Vector | None:
+        """How far each entry of the vector moves a row, among those that `restrain` watches."""
+        surface, columns = self.surface, self.setup.columns
+        if surface.loss.link == "identity" or (surface.loss.has_classes and not columns.two_valued.any()):
+            return None
+        reach = (columns.high - columns.low) / surface.units.scale
+        return surface.by_entry(
+            (reach * (columns.two_valued | (not surface.loss.has_classes)))[surface.units.chosen]
+        )
+
+    def allowance(self, here: Point) -> float:
+        """The Newton decrement bounds the distance of every coefficient, in textbook standard errors."""
+        if not self.certifies:
+            return math.inf
+        loss = self.surface.loss
+        half_dispersion = (
+            self.stake(here) / (3 if loss.has_scale else 1) if loss.has_dispersion or loss.has_scale else 0.5
+        )
+        return ERRORS_LEFT**2 * half_dispersion / self.setup.rows_worth
+
+    def renew(self, here: Point) -> bool:
+        if not self.certifies or self._measured_at is None or self._measured_at is here.params:
+            return False
+        if not self._moves_by(here, here.params - self._measured_at, DRIFT):
+            return False
+        self._take(here.params)
+        return True
+
+    def is_settled(self, here: Point, step: Vector) -> bool:
+        return not (self.certifies and self._moves_by(here, step, SETTLED_MOVE))
+
+    def _moves_by(self, here: Point, step: Vector, distance: float) -> bool:
+        """Whether a step changes the curvature of some row. The sample holds those that stand out."""
+        surface = self.surface
+        if surface.loss.has_scale:
+            distance *= surface.scale_at(here.params)
+        elif surface.loss.link == "identity":
+            return False
+        return surface.moves_by(step, distance, self.setup.columns, self.setup.sample)
+
+    def _count_measure(self, params: Vector) -> None:
+        self.measures, self._measured_at = self.measures + 1, params
+
     def is_bottomless(self, here: Point, step: Vector | None) -> bool:
         if not self.can_run_off:
             return False
         surface = self.surface
-        if step is None:  # A single row on the wrong side of the boundary would cost log(2).
-            self.runaway, least = here.params, self.setup.survey.least_weight
-            return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * least
+        if step is None:
+            self.runaway = here.params
+            return self.separates_all(here)
         self.runaway = step
         return surface.moves_by(step, FAR_MOVE, self.setup.columns)
+
+    def separates_all(self, here: Point) -> bool:
+        """A single row on the wrong side of the boundary would cost log(2)."""
+        surface, least = self.surface, self.setup.survey.least_weight
+        return surface.loss.has_classes and here.loss * surface.total_weight < 0.5 * least
 
     def _guide(self, is_flat: bool, remembered: int = REMEMBERED_STEPS) -> Guide:
         loss = self.surface.loss

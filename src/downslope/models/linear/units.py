@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from downslope.descent.limits import Limits
+from downslope.descent.limits import Limits, clip
 from downslope.descent.point import Point, Vector
 from downslope.errors import InputError
 from downslope.models.linear.columns import Columns
 from downslope.models.linear.design import Design
-from downslope.models.linear.names import Coefficients, move_base_to_zero
+from downslope.models.linear.names import Coefficients, move_bases_to_zero
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.pins import column_bounds, fixed_columns
 
@@ -21,9 +20,10 @@ class Units:
     """The vector holds, for each output, the `free` columns' coefficients on (column - centre) / scale.
 
     The design centres dense numbers itself, cell by cell. Any other column that has a centre is centred by
-    moving the intercept, which keeps sparse columns sparse. `held` has the user's fixed coefficients, and
-    `low` and `high` the bounds, if any, in the user's units. All arrays have the design's width.
-    `loose_bases` lists the base levels that are free, each with its category; the user sees them moved to 0.
+    moving the intercept, which keeps sparse columns sparse. `held` has the design's coefficients at the zero
+    vector, for each output or for all alike, and `bounds` the lows and highs, if any, in the user's units.
+    All these arrays have the design's width. `bases` lists each category's base level. The user sees a base
+    at 0 even where it is free. `is_pinned` marks the columns that the user fixed or bounded.
     """
 
     design: Design
@@ -33,8 +33,9 @@ class Units:
     centre: np.ndarray
     scale: np.ndarray
     held: np.ndarray
+    bases: np.ndarray
+    is_pinned: np.ndarray
     bounds: tuple[np.ndarray, np.ndarray] | None = None
-    loose_bases: tuple[tuple[int, slice], ...] = ()
 
     @cached_property
     def chosen(self) -> np.ndarray:
@@ -63,6 +64,29 @@ class Units:
     def _all_free(self) -> bool:
         return len(self.chosen) == len(self.free)
 
+    @cached_property
+    def _has_held(self) -> bool:
+        return bool(self.held.any())
+
+    @property
+    def table_shape(self) -> tuple[int, int]:
+        return self.outputs, len(self.free)
+
+    @cached_property
+    def can_centre(self) -> np.ndarray:
+        """The columns whose centre may be anywhere: the dense numbers, beside an unpinned intercept."""
+        numbers = np.zeros(len(self.free), bool)
+        numbers[1 : 1 + len(self.design.centre)] = self.free[0] and not self.is_pinned[0]
+        return numbers
+
+    @cached_property
+    def is_movable_base(self) -> np.ndarray:
+        """The bases that another level could replace with no change to the model."""
+        is_base = np.zeros(len(self.free), bool)
+        if len(self.bases) and self.free[0] and not self.is_pinned[0]:
+            is_base[self.bases] = ~np.isin(np.arange(len(self.bases)), self.names.category_of[self.is_pinned])
+        return is_base
+
     def by_output(self, vector: np.ndarray) -> np.ndarray:
         """A view (outputs, free columns) of anything laid out like the vector."""
         return vector[: self.size].reshape(self.outputs, -1)
@@ -71,8 +95,10 @@ class Units:
         """The coefficients (outputs, width) of the design's columns."""
         coef = self.by_output(params) / self.chosen_scale
         if not self._all_free:
-            coef, chosen = self.held + np.zeros((self.outputs, 1)), coef
+            coef, chosen = np.zeros(self.table_shape), coef
             coef[:, self.chosen] = chosen
+        if self._has_held:
+            coef += self.held
         if self.implicit_centre is not None:
             coef[:, 0] -= coef @ self.implicit_centre
         return coef
@@ -93,11 +119,20 @@ class Units:
         """The coefficients (outputs, width) of the columns as the user gave them."""
         coef = self.design_coef(params)
         coef[:, 0] -= coef @ self._explicit
-        for base, span in self.loose_bases:
-            move_base_to_zero(coef, base, span)
+        move_bases_to_zero(coef, self.names, self._loose_bases)
         for side in self.bounds or ():  # The way into the vector and back may cost a bound its last digit.
             coef = np.where(self.free & (coef == side * self.scale / self.scale), side, coef)
         return coef if self.bounds is None else np.clip(coef, *self.bounds)
+
+    def centred(self, table: np.ndarray) -> np.ndarray:
+        """The user's coefficients (outputs, width), with the intercept moved to the centre."""
+        coef = table.copy()
+        coef[:, 0] += table @ self.centre
+        return coef
+
+    def vector_of(self, table: np.ndarray) -> Vector:
+        """The free part of the user's coefficients (outputs, width)."""
+        return ((self.centred(table) - self.held) * self.scale)[:, self.chosen].ravel()
 
     def show(self, point: Point) -> Point:
         """A point in the user's units and order."""
@@ -117,41 +152,58 @@ class Units:
 
     @cached_property
     def _is_plain(self) -> bool:
-        return self._all_free and self.outputs == 1 and self.bounds is None
+        return self._all_free and self.outputs == 1 and self.bounds is None and not self._has_held
 
     @cached_property
     def _free_centre(self) -> np.ndarray:
         return self.centre * self.free
 
-    def loosen_bases(self, penalised: np.ndarray, mean: np.ndarray) -> "Units":
+    @cached_property
+    def _loose_bases(self) -> np.ndarray:
+        return self.bases[self.free[self.bases]]
+
+    def loosen_bases(self, penalised: np.ndarray) -> "Units":
         """Free the base of each category that is penalised throughout, so that it shrinks towards its mean.
 
         Held at 0, the base would be tied to the intercept, and so shrunk far more than any other level.
         """
-        if not self.names.categories or not self.free[0]:
-            return self
-        is_open: Any = np.ones(len(mean), bool) if self.bounds is None else np.isinf(self.bounds).all(axis=0)
-        free, loose = self.free.copy(), list(self.loose_bases)
-        for base, span in zip(self.names.bases(mean), self.names.categories.values(), strict=True):
-            is_plain = 0 < self.free[span].sum() == span.stop - span.start - 1 and not self.held[base]
-            if is_plain and is_open[0] and (penalised & is_open)[span].all():
-                free[base] = True
-                loose.append((base, span))
-        return replace(self, free=free, loose_bases=tuple(loose))
+        category = self.names.category_of
+        is_loose = self.is_movable_base & penalised & np.isin(category, category[self.free])
+        return self.with_free(self.free | is_loose & ~np.isin(category, category[self.free & ~penalised]))
+
+    def with_free(self, free: np.ndarray) -> "Units":
+        return replace(self, free=free)
+
+    def holding(self, columns: np.ndarray, more: np.ndarray) -> "Units":
+        """With `columns` no longer free, and `more` (outputs, width) added to the design's coefficients."""
+        return replace(self, free=self.free & ~columns, held=self.held + more)
+
+    def centred_at(self, centre: np.ndarray, mean: np.ndarray) -> "Units":
+        """With other centres for the dense numbers, whose `mean` fills their gaps."""
+        numbers = slice(1, 1 + len(self.design.centre))
+        design = replace(self.design, centre=centre[numbers], gap=(mean - centre)[numbers])
+        return replace(self, design=design, centre=centre)
+
+    def clipped(self, params: Vector) -> Vector:
+        return clip(params, self.limits(len(params)))
 
     def limits(self, size: int) -> Limits | None:
         """The bounds on a vector of `size` entries."""
         if self.bounds is None:
             return None
         sides = np.full((2, size), np.inf) * [[-1], [1]]
-        sides[:, : self.size] = np.tile(
-            np.array(self.bounds)[:, self.chosen] * self.chosen_scale, self.outputs
-        )
+        room = (np.array(self.bounds)[:, None] - self.held) * self.scale + np.zeros(self.table_shape)
+        sides[:, : self.size] = room[..., self.chosen].reshape(2, -1)
         return Limits(*sides)
 
 
 def choose_units(
-    columns: Columns, names: Coefficients, dense_numbers: int, options: LinearOptions, compiled: bool
+    columns: Columns,
+    names: Coefficients,
+    bases: np.ndarray,
+    dense_numbers: int,
+    options: LinearOptions,
+    compiled: bool,
 ) -> Units:
     """Standardised units, unless a hand-set rate is to act on the raw columns."""
     free, held = columns.varies.copy(), np.zeros(len(columns.varies))
@@ -160,13 +212,14 @@ def choose_units(
     if not options.fit_intercept or 0 in fixed:
         free[0] = False
         free[1:] = columns.varies[1:] | _stands_in_for_intercept(columns, names)[1:]
+    free[bases], is_pinned = False, np.zeros(len(free), bool)
     if bounds is not None:
-        held = np.clip(held, *bounds)
         free &= bounds[0] < bounds[1]
+        held, is_pinned = np.clip(held, *bounds) * ~free, np.isfinite(bounds[0]) | np.isfinite(bounds[1])
     for column, value in fixed.items():
         if bounds is not None and not bounds[0][column] <= value <= bounds[1][column]:
             raise InputError(f"{names.column_name(column)!r} is fixed at {value:g}, outside its bounds.")
-        free[column], held[column] = False, value
+        free[column], held[column], is_pinned[column] = False, value, True
     is_raw = options.textbook and not options.standardize
     centre = np.zeros(len(free))
     if free[0] and not is_raw and (bounds is None or np.isinf([bounds[0][0], bounds[1][0]]).all()):
@@ -179,7 +232,7 @@ def choose_units(
     gap = columns.mean[numbers] - centre[numbers]
     design = Design(centre[numbers], gap, names.gappy, sparse_width, compiled)
     scale = np.ones(len(free)) if is_raw else columns.scale
-    return Units(design, names, len(names.outputs), free, centre, scale, held, bounds)
+    return Units(design, names, len(names.outputs), free, centre, scale, held, bases, is_pinned, bounds)
 
 
 def _stands_in_for_intercept(columns: Columns, names: Coefficients) -> np.ndarray:

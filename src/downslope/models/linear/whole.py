@@ -4,7 +4,14 @@ import numpy as np
 
 from downslope.descent.curved import REMEMBERED_STEPS, Guide
 from downslope.descent.point import Point, Vector
-from downslope.models.linear.curvature import SINGLE_WEAK, WEAK, inverse_root, with_classes_alike
+from downslope.models.linear.curvature import (
+    SINGLE_WEAK,
+    WEAK,
+    has_vanished,
+    inverse_root,
+    with_classes_alike,
+)
+from downslope.models.linear.expansion import leading_block
 from downslope.models.linear.surface import Surface
 from downslope.models.linear.terrain import NEWTON_PRICE, LinearTerrain
 from downslope.models.losses import squared
@@ -30,6 +37,8 @@ class WholeTerrain(LinearTerrain):
         if is_squared:
             surface.learn_quadratic(start)
         self._take(start)
+        if has_vanished(self._matrix.diagonal()).any():
+            return False
         return self._inflation() < (0.1 / WEAK if is_squared else 1 / SINGLE_WEAK)
 
     def change_penalty(self, surface: Surface, params: Vector) -> None:
@@ -46,13 +55,16 @@ class WholeTerrain(LinearTerrain):
     def divide(self, slope: Vector) -> Vector:
         return self._inverse.dot(slope)
 
+    def hessian(self) -> tuple[np.ndarray, np.ndarray]:
+        return leading_block(self.surface.units.chosen, self._curvature, self.surface.loss.outputs)
+
     def _guide(self, is_flat: bool, remembered: int = REMEMBERED_STEPS) -> Guide:
         is_newton = self.is_exact and (self._price <= NEWTON_PRICE or self.surface.loss.row is squared)
         return super()._guide(is_flat, 0 if is_newton else remembered)
 
     def _take(self, params: Vector) -> None:
         self._curvature = self.surface.curvature(params, rough=self._is_rough)
-        self.measures += 1
+        self._count_measure(params)
         self._invert(params)
 
     def _invert(self, params: Vector) -> None:

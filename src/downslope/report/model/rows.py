@@ -14,7 +14,7 @@ from downslope.models.encoder import Encoder
 from downslope.models.model import Model
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.parts import Part
-from downslope.tables.targets import class_factors, weigh_classes
+from downslope.tables.targets import weigh_classes
 
 MOST_ROWS, FEWEST_ROWS = 5000, 200
 # Multiplications in one measure of the loss. More make a truer landscape, but a coarser one.
@@ -52,19 +52,17 @@ def read_rows(model: Model, whole: Part) -> Rows:
     found, draw = locate(whole), partial(_draw, model.encoder)
     with Threads(model.options.get("n_jobs")) as threads:
         drawn = draw(found) if isinstance(found, Part) else reduce(_merged, found.map_parts(draw, threads))
-    block, factors = drawn.block, None
+    block, factors = drawn.block, model.class_factors(drawn.totals)
     if not len(block):
         raise InputError("X has no rows that count. Give the report some, or leave X and y out.")
-    if model.classes is not None and (class_weight := model.options.get("class_weight")) is not None:
-        totals = np.where(drawn.totals > 0, drawn.totals, 1.0)
-        factors = class_factors(class_weight, model.classes, totals)
     name = whole.y if isinstance(whole.y, str) else getattr(whole.y, "name", None)
     name = None if hasattr(whole.y, "numblocks") else name  # A Dask array's name is only a hash.
     return Rows(block, drawn.rows, target_name(model, name), factors)
 
 
 def target_name(model: Model, given: object = None) -> str:
-    return str(model.origin.get("target") or given or "target")
+    name, exposure = str(model.origin.get("target") or given or "target"), model.origin.get("exposure")
+    return f"{name} per {exposure}" if exposure and model.loss.has_dispersion else name
 
 
 def rows_to_measure(model: Model, rows: Rows) -> Block:

@@ -12,6 +12,7 @@ from downslope.tables.encoding import Encoding
 from downslope.tables.files import labels, numbers, survey
 from downslope.tables.files.sheet import Spelling
 from downslope.tables.inputs import Inputs
+from downslope.tables.iso_dates import read_dates
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def _as_labels(cells: Cells, spelling: Spelling) -> Labels:
 
 def _as_values(name: str, cells: Cells, spelling: Spelling) -> Cells:
     if isinstance(cells, Labels):
-        cells = _parsed(name, cells, spelling)
+        # An ISO date is clear however the file wrote its own, unless it may be a code for a missing cell.
+        dates = read_dates(cells) if spelling.kind == "date" and not spelling.missing else None
+        cells = dates if isinstance(dates, Numbers) else _parsed(name, cells, spelling)
     if cells.are_dates or not (missing := list(numbers.among(spelling.missing))):
         return cells
     is_missing = np.any([cells.values == each for each in missing], axis=0)  # In the cells' own precision.
