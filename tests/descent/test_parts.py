@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from downslope import minimize
-from downslope.descent.automatic.surveys import Frame, by_losses, by_residuals, by_slopes
-from downslope.descent.automatic.terrain import Terrain, measure_noise
-from downslope.descent.automatic.trust import Model
+from downslope.descent.blackbox.surveys import Frame, by_losses, by_residuals, by_slopes
+from downslope.descent.blackbox.terrain import Terrain, measure_noise
+from downslope.descent.blackbox.trust import Model
 from downslope.descent.bowl import measure_bowl
 from downslope.descent.history import NUMBERS_KEPT, History
 from downslope.descent.line_search import search_line
-from downslope.descent.memory import StepMemory
 from downslope.descent.point import Point
+from downslope.descent.quasi_newton import LbfgsMemory
 from downslope.functions.shapes import read_start
 
 
@@ -27,7 +27,7 @@ def quadratic(r, size):
 @pytest.mark.parametrize("steps", [0, 2, 4, 11])
 def test_step_memory_is_bfgs_on_the_latest_steps(steps, r):
     _, objective = quadratic(r, 7)
-    points, memory = [objective(r.normal(size=7)) for _ in range(steps + 1)], StepMemory(4)
+    points, memory = [objective(r.normal(size=7)) for _ in range(steps + 1)], LbfgsMemory(4)
     inverse = np.diag(guess := r.uniform(1, 2, 7))
     for at in range(steps):
         memory.remember(points[at], points[at + 1])
@@ -94,7 +94,7 @@ def test_a_history_keeps_every_loss_and_a_bounded_path():
 
 
 def test_a_coarse_memory_of_long_vectors_agrees_with_a_fine_one(r):
-    weights, memories = r.uniform(1, 9, 70_001), (StepMemory(6), StepMemory(6, coarse=True))
+    weights, memories = r.uniform(1, 9, 70_001), (LbfgsMemory(6), LbfgsMemory(6, coarse=True))
     for step in r.normal(size=(8, len(weights))):
         for memory in memories:
             memory.add(step, weights * step, float(step @ (weights * step)))

@@ -5,11 +5,11 @@ import pytest
 from scipy import optimize, special
 
 from downslope import DescentWarning, minimize
-from downslope.descent.batches import Batches
+from downslope.descent.first_order.batches import Batches
+from downslope.descent.first_order.rules import RULES
+from downslope.descent.first_order.walks import descend_textbook
 from downslope.descent.point import Point
-from downslope.descent.rules import RULES
 from downslope.descent.settings import Settings
-from downslope.descent.textbook import descend_textbook
 from downslope.functions.shapes import read_start
 
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from downslope import InputError, LinearClassifier, LinearRegressor
 from downslope.engines import disk
-from downslope.models.linear.held import MOST_CELLS
+from downslope.models.linear.backends.small_dense import MOST_CELLS
 from downslope.tables import streaming
 
 
@@ -29,7 +29,7 @@ def lazy(request, table, tmp_path):
 @pytest.mark.parametrize(("held_cells", "close"), [(0, 1e-8), (MOST_CELLS, 1e-6)])
 def test_classes_from_disk_equal_those_from_memory(held_cells, close, table, lazy, monkeypatch):
     """A table that is held as one matrix takes other steps, and so stops at another of the closest points."""
-    monkeypatch.setattr("downslope.models.linear.held.MOST_CELLS", held_cells)
+    monkeypatch.setattr("downslope.models.linear.backends.small_dense.MOST_CELLS", held_cells)
     streamed = LinearClassifier(class_weight="balanced").fit(lazy, "kind", sample_weight="weight")
     held = LinearClassifier(class_weight="balanced").fit(
         table.drop("kind", "weight"), table["kind"], table["weight"]

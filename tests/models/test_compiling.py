@@ -6,7 +6,7 @@ import numba
 import pytest
 
 from downslope import LinearClassifier, LinearRegressor
-from downslope.models import compiling
+from downslope.models.jit import compiling
 
 
 def double(x):

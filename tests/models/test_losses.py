@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import mean_tweedie_deviance, roc_auc_score
 
-from downslope.models.compiling import compiled
-from downslope.models.elementary import exp, log1p
+from downslope.models.jit.compiling import compiled
+from downslope.models.jit.elementary import exp, log1p
 from downslope.models.losses import log_loss, regression_loss
 from downslope.models.scores import scores
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from downslope.cli.terminal import note
-from downslope.models import compiling
+from downslope.models.jit import compiling
 
 # A file of this size will need the compiler. Loading it for a smaller one would often be a waste.
 LARGE_FILE_BYTES = 15_000_000

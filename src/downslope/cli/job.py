@@ -64,7 +64,7 @@ class Job:
             yield chunk, block
 
     def summarise(self, model: Any) -> pl.DataFrame:
-        from downslope.models.linear.summary import summarise
+        from downslope.models.linear.inference.summary import summarise
 
         self.status.show("Working out the standard errors")
         flags = self.flags

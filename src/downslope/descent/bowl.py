@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.limits import Limits, Mask, movable
+from downslope.descent.bounds import Bounds, Mask, movable
 from downslope.descent.point import Objective, Point, Vector, inner
 
 # Up to this many parameters the whole curvature matrix is measured, for one slope each.
@@ -55,7 +55,7 @@ def measure_bowl(
     objective: Objective,
     here: Point,
     start: Point,
-    limits: Limits | None,
+    limits: Bounds | None,
     probe: Objective | None = None,
     moving: Mask | None = None,
 ) -> Bowl:
@@ -88,7 +88,7 @@ def measure_bowl(
     return _from_matrix(np.array(columns)[:, moving], slope, moving)
 
 
-def _column(objective: Objective, here: Point, at: int, nudge: float, limits: Limits | None) -> Vector:
+def _column(objective: Objective, here: Point, at: int, nudge: float, limits: Bounds | None) -> Vector:
     """How every slope changes with one parameter, from a nudge neither lost in round-off nor too coarse."""
     column, grown = np.zeros(len(here.params)), False
     low, high = (-math.inf, math.inf) if limits is None else (limits.low[at], limits.high[at])
@@ -141,7 +141,7 @@ def bend_at(
     params: Vector,
     slope: Vector,
     moving: Mask,
-    limits: Limits | None,
+    limits: Bounds | None,
     units: Vector | float = 1.0,
     reach: float | None = None,
 ) -> Bend:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from downslope.descent.bounds import Bounds
 from downslope.descent.explanation import explain
 from downslope.descent.history import History
-from downslope.descent.limits import Limits
 from downslope.descent.point import Objective, Point, Stop, Vector
 from downslope.errors import InputError
 
@@ -62,7 +62,7 @@ class Run:
     max_learning_rate: float | None = None
     valleys: list[Valley] = field(default_factory=list)
     objective: Objective | None = None
-    limits: Limits | None = None
+    limits: Bounds | None = None
     errors: Callable[[], Vector] | Vector | None = None
 
     @property

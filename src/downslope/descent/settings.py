@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.rules import RULES
+from downslope.descent.first_order.rules import RULES
+from downslope.descent.first_order.schedules import SCHEDULES, Schedule
 from downslope.descent.run import Run
-from downslope.descent.schedules import SCHEDULES, Schedule
 from downslope.errors import InputError, check_choice, check_number
 
 METHODS = ("auto", *RULES)

@@ -6,21 +6,21 @@ import numpy as np
 
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
 from downslope.estimators.scoring import share_right
-from downslope.models.linear.arriving import Arrivals
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
+from downslope.models.linear.online.partial_fit import RowBuffer
 from downslope.models.linear.options import LinearOptions
-from downslope.models.linear.path import CoefficientPath
+from downslope.models.linear.selection.path import CoefficientPath
 from downslope.tables.parts import Part
 
 
 class _Linear(Estimator):
-    _state: LinearModel | Arrivals
+    _state: LinearModel | RowBuffer
 
     @property
     def model_(self) -> LinearModel:
         """The plain fitted model."""
-        return self._state.model() if isinstance(self._state, Arrivals) else self._state
+        return self._state.model() if isinstance(self._state, RowBuffer) else self._state
 
     @model_.setter
     def model_(self, model: LinearModel) -> None:
@@ -33,10 +33,10 @@ class _Linear(Estimator):
 
     def _take_in(self, part: Part, classes: Any = None) -> Self:
         options, state = LinearOptions(**self._options()), getattr(self, "_state", None)
-        arrivals = state if isinstance(state, Arrivals) else Arrivals(options, state)
-        arrivals.options = options
-        arrivals.add(part, classes)
-        self._state = arrivals
+        buffer = state if isinstance(state, RowBuffer) else RowBuffer(options, state)
+        buffer.options = options
+        buffer.add(part, classes)
+        self._state = buffer
         return self
 
     def path(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:

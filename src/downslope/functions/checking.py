@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.automatic.terrain import Terrain
-from downslope.descent.limits import clip
+from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.bounds import clip
 from downslope.descent.point import Point, Vector, inner
 
 TOLERANCE = 1e-3  # The share by which a slope may differ from a nudge's. Less would blame rounded constants.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.limits import Limits
+from downslope.descent.bounds import Bounds
 from downslope.descent.point import Point, Vector, inner
 from downslope.errors import InputError
 from downslope.functions.libraries import differentiate, to_numpy
@@ -36,7 +36,7 @@ class Function:
         self,
         call: Callable[..., Any],
         shape: Shape,
-        limits: Limits | None,
+        limits: Bounds | None,
         data: tuple[Any, ...],
         squares: bool,
     ) -> None:
@@ -44,7 +44,7 @@ class Function:
         self.library = shape.library
         self.free = None if limits is None or limits.free.all() else np.flatnonzero(limits.free)
         self.held = None if limits is None else limits.low
-        self.limits = limits and Limits(self.narrow(limits.low), self.narrow(limits.high))
+        self.limits = limits and Bounds(self.narrow(limits.low), self.narrow(limits.high))
         if self.limits and not (np.isfinite(self.limits.low).any() or np.isfinite(self.limits.high).any()):
             self.limits = None
         self.calls, self.residual_count = 0, 0

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from downslope.descent.automatic import descend_automatically
-from downslope.descent.automatic.terrain import Terrain, random_noise
-from downslope.descent.batches import Batches, Rows
-from downslope.descent.diagnosis import unfinished
+from downslope.descent.blackbox import descend_automatically
+from downslope.descent.blackbox.terrain import Terrain, random_noise
+from downslope.descent.bounds import Bounds
+from downslope.descent.first_order.batches import Batches, Rows
+from downslope.descent.first_order.diagnosis import unfinished
+from downslope.descent.first_order.walks import descend_textbook
 from downslope.descent.history import History
-from downslope.descent.limits import Limits
 from downslope.descent.loop import mark_interrupted
 from downslope.descent.point import Point, Vector
 from downslope.descent.run import Run
 from downslope.descent.settings import Settings
-from downslope.descent.textbook import descend_textbook
 from downslope.functions.function import Function, is_of_the_domain
 from downslope.functions.options import count_rows, take_rows
 from downslope.functions.slopes import Gradient, Slopes, choose_slopes, recheck
@@ -43,7 +43,7 @@ class Job:
     """`limits` cover the whole vector; starts hold only the free parameters."""
 
     function: Function
-    limits: Limits | None
+    limits: Bounds | None
     settings: Settings
     gradient: Gradient
     nudge: float | None

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.limits import clip
+from downslope.descent.bounds import clip
+from downslope.descent.first_order.schedules import Schedule
 from downslope.descent.loop import mark_interrupted
 from downslope.descent.run import Run, Valley
-from downslope.descent.schedules import Schedule
 from downslope.descent.settings import Settings
 from downslope.errors import InputError, check_choice, check_number
 from downslope.functions.function import Function

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.batches import Rows
-from downslope.descent.limits import Limits
+from downslope.descent.bounds import Bounds
+from downslope.descent.first_order.batches import Rows
 from downslope.descent.point import Vector
 from downslope.errors import InputError
 from downslope.functions.libraries import to_numpy
 from downslope.functions.shapes import Shape
 
 
-def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Limits | None:
+def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Bounds | None:
     if fixed is None and bounds is None:
         return None
     low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
@@ -34,7 +34,7 @@ def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Limits 
         if not (np.isfinite(held) & (low[at] <= held) & (held <= high[at])).all():
             raise InputError(f"{key!r} is fixed at a value outside its bounds.")
         low[at] = high[at] = held
-    return Limits(low, high)
+    return Bounds(low, high)
 
 
 def _read_bounds(bounds: Any, shape: Shape, size: int) -> list[tuple[str, range, Any]]:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.automatic.nudger import Nudger
-from downslope.descent.automatic.stages import NEWTON_MOST
-from downslope.descent.automatic.terrain import Terrain
+from downslope.descent.blackbox.nudger import Nudger
+from downslope.descent.blackbox.stages import NEWTON_MOST
+from downslope.descent.blackbox.terrain import Terrain
 from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.run import Finding
 from downslope.descent.settings import Settings

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from downslope.descent.automatic.floor import NARROW, look_closer
-from downslope.descent.automatic.newton import Newton
-from downslope.descent.automatic.nudger import Nudger
-from downslope.descent.automatic.surveyor import Gait
-from downslope.descent.automatic.surveys import Frame, by_losses, by_residuals, by_slopes
-from downslope.descent.automatic.terrain import Terrain
+from downslope.descent.blackbox.floor import NARROW, look_closer
+from downslope.descent.blackbox.newton import Newton
+from downslope.descent.blackbox.nudger import Nudger
+from downslope.descent.blackbox.surveyor import Gait
+from downslope.descent.blackbox.surveys import Frame, by_losses, by_residuals, by_slopes
+from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.bounds import movable
 from downslope.descent.bowl import scaled_axes
-from downslope.descent.limits import movable
 from downslope.descent.point import Point, Vector
 from downslope.descent.run import warn
 from downslope.errors import InputError

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from downslope.descent.automatic.nudger import Nudger
-from downslope.descent.automatic.terrain import Terrain
-from downslope.descent.limits import clip
+from downslope.descent.blackbox.nudger import Nudger
+from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.bounds import clip
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run, Valley
 from downslope.words import count, number

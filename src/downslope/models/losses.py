@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError, check_choice, check_number
-from downslope.models.elementary import exp, log1p
+from downslope.models.jit.elementary import exp, log1p
 from downslope.tables.targets import refuse_rows
 
 # Huber's loss turns from square to straight at this many scales: 95% efficient on normal errors.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from downslope.descent.limits import Limits
+from downslope.descent.bounds import Bounds
 from downslope.descent.point import Vector
 
 # The most that a landscape may cost. It aims at two thirds of this, so a slow loss gets a coarser one.
@@ -26,7 +26,7 @@ class Ground:
     """
 
     ask: Callable[[Vector], float]
-    limits: Limits | None = None
+    limits: Bounds | None = None
     is_own: bool = True
     least_rise: float = 0.0
     note: str = ""

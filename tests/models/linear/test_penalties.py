@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import ElasticNet
 
 from downslope import DescentWarning, InputError, LinearClassifier, LinearRegressor
-from downslope.models.linear import cornered
+from downslope.models.linear.solver import proximal_newton
 
 LOSSES = ["squared", "huber", "poisson", "gamma", "tweedie", "log"]
 
@@ -158,7 +158,7 @@ def test_a_table_large_enough_for_a_sample(loss, make, draw, table):
 @pytest.mark.parametrize("l1_ratio", [0, 0.9])
 def test_too_many_columns_in_use_for_a_dense_curvature(loss, l1_ratio, monkeypatch, r, make, draw):
     for limit in ("SPARSE_CORE", "JOINT_WIDTH"):
-        monkeypatch.setattr(cornered, limit, 150)
+        monkeypatch.setattr(proximal_newton, limit, 150)
     X = scipy.sparse.random_array((1500, 400), density=0.03, rng=r, format="csr")
     raw = X @ r.normal(size=400)
     loss, y = ("log", np.digitize(raw, [-1, 1])) if loss == "softmax" else (loss, draw(loss, raw))

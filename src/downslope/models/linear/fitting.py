@@ -7,18 +7,23 @@ import numpy as np
 
 from downslope.descent.run import Finding, Run
 from downslope.engines.threads import Threads
-from downslope.models.linear.automatic import EXACT_ROWS, Descent, descend_automatically
-from downslope.models.linear.compact import fit_compacted
+from downslope.models.linear.design.empty_columns import fit_compacted
+from downslope.models.linear.design.parametrisation import choose_space
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
-from downslope.models.linear.path import CoefficientPath, trace_path
 from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding, too_few_rows_finding
-from downslope.models.linear.pure_columns import find_pure_columns
-from downslope.models.linear.separation import Fit, descend_unless_separated, fit_with_remedy, runaway_finding
+from downslope.models.linear.selection.cross_validation import cross_validate
+from downslope.models.linear.selection.path import CoefficientPath, trace_path
+from downslope.models.linear.separation.pure_columns import find_pure_columns
+from downslope.models.linear.separation.remedy import (
+    Fit,
+    descend_unless_separated,
+    fit_with_remedy,
+    runaway_finding,
+)
 from downslope.models.linear.setup import Setup
+from downslope.models.linear.solver.descend import EXACT_ROWS, Descent, descend_automatically
 from downslope.models.linear.sparse_data import sparse_data_findings
-from downslope.models.linear.units import choose_units
-from downslope.models.linear.validation import cross_validate
 from downslope.models.problem import Problem
 from downslope.words import count, number
 
@@ -37,10 +42,10 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
             if not isinstance(options.cv, Integral):  # A model holds neither rows nor code.
                 setup = replace(setup, options=replace(options, cv=None))
         fit = _descend(setup, penalty)
-    setup, penalty, run, units = fit.setup, fit.penalty, fit.descent.run, fit.setup.units
+    setup, penalty, run, space = fit.setup, fit.penalty, fit.descent.run, fit.setup.space
     run.findings[:0] = [
         *problem.findings,
-        *setup.columns.constant_findings(units.names, units.free, units.held != 0),
+        *setup.stats.constant_findings(space.names, space.free, space.held != 0),
         *penalty.findings,
         *sparse_data_findings(fit),
     ]
@@ -66,49 +71,49 @@ def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
 
 def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tuple[Setup, Penalty]:
     setup = Setup.prepare(problem, options, problem.engine(threads, options.device), threads)
-    return setup, choose_penalty(setup.first_loss, problem.totals, setup.rows_worth, setup.columns, options)
+    return setup, choose_penalty(setup.first_loss, problem.totals, setup.rows_worth, setup.stats, options)
 
 
 def _descend(setup: Setup, penalty: Penalty) -> Fit:
     options, loss, rows = setup.options, setup.problem.loss, setup.engine.rows
-    if options.alpha is None and len(setup.units.chosen) > rows:
-        penalty = penalty.everywhere(too_few_rows_finding(len(setup.units.chosen), rows))
-        setup = replace(setup, units=setup.units.loosen_bases(penalty.penalised))
-    if not loss.can_separate or penalty.covers(setup.units):
+    if options.alpha is None and len(setup.space.chosen) > rows:
+        penalty = penalty.everywhere(too_few_rows_finding(len(setup.space.chosen), rows))
+        setup = replace(setup, space=setup.space.loosen_bases(penalty.penalised))
+    if not loss.can_separate or penalty.covers(setup.space):
         return Fit(setup, penalty, _descend_as_asked(setup, penalty, can_run_off=False))
     pure = find_pure_columns(setup)
     if options.alpha is None:
         if pure:
-            setup = setup.rebased(~pure.marks(len(setup.units.free)))
+            setup = setup.rebased(~pure.marks(len(setup.space.free)))
         if not options.textbook:
             return fit_with_remedy(setup, penalty, pure)
         if pure:  # A textbook rule makes one descent, so the ridge acts on it from the start.
-            finding = runaway_finding(setup.units, pure.columns, loss)
-            penalty = replace(penalty, penalised=pure.marks(len(setup.units.free)), findings=[finding])
-            setup, pure = replace(setup, units=setup.units.loosen_bases(penalty.penalised)), None
-    way = None if pure is None else pure.table(setup.units.table_shape)
+            finding = runaway_finding(setup.space, pure.columns, loss)
+            penalty = replace(penalty, penalised=pure.marks(len(setup.space.free)), findings=[finding])
+            setup, pure = replace(setup, space=setup.space.loosen_bases(penalty.penalised)), None
+    way = None if pure is None else pure.table(setup.space.table_shape)
     if way is None and options.textbook and rows <= EXACT_ROWS:
         way = _try_default_descent(setup, penalty)
     if way is not None and options.alpha is None and options.learning_rate is None:
-        penalty = penalty.everywhere(separable_finding(setup.units, way, loss, True))
-        setup, way = replace(setup, units=setup.units.loosen_bases(penalty.penalised)), None
+        penalty = penalty.everywhere(separable_finding(setup.space, way, loss, True))
+        setup, way = replace(setup, space=setup.space.loosen_bases(penalty.penalised)), None
     descent = _descend_as_asked(setup, penalty, can_run_off=True)
     if (way := descent.way_off if descent.runaway is not None else way) is not None:
-        _tell_of_no_bottom(descent.run, separable_finding(setup.units, way, loss, False), options)
+        _tell_of_no_bottom(descent.run, separable_finding(setup.space, way, loss, False), options)
     return Fit(setup, penalty, descent)
 
 
 def _descend_as_asked(setup: Setup, penalty: Penalty, can_run_off: bool) -> Descent:
-    surface = setup.surface(penalty)
+    objective = setup.objective(penalty)
     if not setup.options.textbook:
         return (
-            descend_unless_separated(setup, surface)
+            descend_unless_separated(setup, objective)
             if can_run_off
-            else descend_automatically(setup, surface, False)
+            else descend_automatically(setup, objective, False)
         )
-    from downslope.models.linear.textbook import descend_by_rule
+    from downslope.models.linear.solver.first_order import descend_by_rule
 
-    return Descent(descend_by_rule(setup, surface), surface)
+    return Descent(descend_by_rule(setup, objective), objective)
 
 
 def _tell_of_no_bottom(run: Run, finding: Finding, options: LinearOptions) -> None:
@@ -121,16 +126,16 @@ def _tell_of_no_bottom(run: Run, finding: Finding, options: LinearOptions) -> No
 
 def _try_default_descent(setup: Setup, penalty: Penalty) -> np.ndarray | None:
     """The way in which the coefficients run off, if they do. No textbook rule can tell that by itself."""
-    trial, units = setup.unwatched(), setup.units
-    dense, compiled = setup.survey.dense_numbers, units.design.compiled
-    own = choose_units(setup.columns, units.names, units.bases, dense, trial.options, compiled)
-    trial = replace(trial, units=own.with_free(units.free))
-    descent = descend_unless_separated(trial, trial.surface(penalty))
+    trial, space = setup.unwatched(), setup.space
+    dense, compiled = setup.table_stats.dense_numbers, space.design.compiled
+    own = choose_space(setup.stats, space.names, space.bases, dense, trial.options, compiled)
+    trial = replace(trial, space=own.with_free(space.free))
+    descent = descend_unless_separated(trial, trial.objective(penalty))
     return None if descent.runaway is None else descent.way_off
 
 
 def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:
-    loss, size = setup.problem.loss, setup.units.size
+    loss, size = setup.problem.loss, setup.space.size
     names = {"squared": "the mean squared error", "log": "the log loss", "huber": "Huber's loss"}
     sentence = (
         f"Fitted {count(size, 'coefficient')} to {count(setup.engine.rows, 'row')}, by lowering "
@@ -141,6 +146,6 @@ def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:
     sentence += f" with a penalty of alpha = {number(penalty.alpha)}"
     if not penalty.l1_ratio:
         return sentence + "."
-    is_charged = (penalty.penalised & setup.units.free)[setup.units.names.columns]
+    is_charged = (penalty.penalised & setup.space.free)[setup.space.names.columns]
     zeros = int((run.point.params.reshape(loss.outputs, -1)[:, is_charged] == 0).sum())
     return f"{sentence} and l1_ratio = {number(penalty.l1_ratio)}, which left {zeros:,} of them at exactly 0."

@@ -11,9 +11,9 @@ from downslope.engines.memory import MemoryEngine
 from downslope.engines.places import locate
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
-from downslope.models.linear.expansion import Expansion
-from downslope.models.linear.names import Coefficients, mean_levels
-from downslope.models.linear.pins import column_bounds
+from downslope.models.linear.design.constraints import column_bounds
+from downslope.models.linear.design.layout import ColumnLayout, mean_levels
+from downslope.models.linear.online.expansion import Expansion
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.tables.block import Block
@@ -24,7 +24,7 @@ from downslope.tables.sparse import SparseRows
 if TYPE_CHECKING:
     import polars as pl
 
-    from downslope.models.linear.separation import Fit
+    from downslope.models.linear.separation.remedy import Fit
 
 LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
@@ -42,7 +42,7 @@ class LinearModel(Model):
 
     kind = "linear"
 
-    names: Coefficients
+    names: ColumnLayout
     table: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
@@ -56,9 +56,9 @@ class LinearModel(Model):
     @classmethod
     def from_fit(cls, fit: "Fit") -> Self:
         setup, penalty, run = fit.setup, fit.penalty, fit.descent.run
-        problem, names, surface = setup.problem, setup.units.names, fit.descent.surface
-        shown, free = names.columns, setup.units.free | surface.units.free
-        loss = surface.fitted_loss(run.point)
+        problem, names, objective = setup.problem, setup.space.names, fit.descent.objective
+        shown, free = names.columns, setup.space.free | objective.space.free
+        loss = objective.fitted_loss(run.point)
         return cls(
             encoding=problem.encoding,
             loss=loss,
@@ -68,12 +68,12 @@ class LinearModel(Model):
             options=dict(vars(setup.options)),
             names=names,
             table=run.point.params.reshape(loss.outputs, -1).copy(),
-            mean=setup.columns.mean[shown],
-            scale=setup.columns.scale[shown],
+            mean=setup.stats.mean[shown],
+            scale=setup.stats.scale[shown],
             free=free[shown],
             penalised=(penalty.penalised & free)[shown],
             alpha=float(penalty.alpha),
-            bases=setup.units.bases,
+            bases=setup.space.bases,
             limit=None if fit.limit is None else fit.limit[:, shown],
             expansion=fit.descent.expansion,
         )
@@ -103,7 +103,7 @@ class LinearModel(Model):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **choices: Any
     ) -> "pl.DataFrame":
         """Standard errors, intervals and p-values. `choices` are those of `summarise`."""
-        from downslope.models.linear.summary import summarise
+        from downslope.models.linear.inference.summary import summarise
 
         if y is None:
             raise InputError("summary needs the target too, but y is None.")
@@ -158,7 +158,7 @@ class LinearModel(Model):
     def restore(
         cls, saved: dict[str, Any], arrays: Arrays, encoding: Encoding, loss: Loss, classes: np.ndarray | None
     ) -> tuple[dict[str, Any], Layout]:
-        names = Coefficients.of(encoding, arrays["gappy"], classes)
+        names = ColumnLayout.of(encoding, arrays["gappy"], classes)
         if "bases" not in arrays:  # In format version 1, a base is always the level with the most weight.
             arrays = arrays | {"bases": names.largest_levels(names.spread_out(arrays["mean"]))}
         own = {name: arrays[name] for name in _ARRAYS if name in arrays}

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from downslope.descent.run import Finding
-from downslope.models.linear.columns import Columns
+from downslope.models.linear.design.column_stats import ColumnStats
+from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.options import LinearOptions
-from downslope.models.linear.units import Units
 from downslope.models.losses import Loss, tweedie
 from downslope.words import count, listing
 
@@ -31,20 +31,20 @@ class Penalty:
     findings: list[Finding] = field(default_factory=list)
     l1_ratio: float = 0.0
 
-    def strengths(self, units: Units) -> tuple[np.ndarray, np.ndarray | None]:
+    def strengths(self, space: ParameterSpace) -> tuple[np.ndarray, np.ndarray | None]:
         """The ridge's curvature and the lasso's charge, by each free column's entry in the vector."""
-        unit, ratio = (self.penalised * self.unit / units.scale)[units.chosen], self.l1_ratio
+        unit, ratio = (self.penalised * self.unit / space.scale)[space.chosen], self.l1_ratio
         return self.alpha * (1 - ratio) * unit**2, self.alpha * ratio * unit if ratio and self.alpha else None
 
-    def covers(self, units: Units) -> bool:
-        return bool(self.alpha and self.penalised[1:][units.free[1:]].all())
+    def covers(self, space: ParameterSpace) -> bool:
+        return bool(self.alpha and self.penalised[1:][space.free[1:]].all())
 
     def everywhere(self, finding: Finding) -> "Penalty":
         return Penalty(self.alpha, self.unit, np.arange(len(self.unit)) > 0, [finding])
 
 
 def choose_penalty(
-    loss: Loss, totals: np.ndarray, rows_worth: float, columns: Columns, options: LinearOptions
+    loss: Loss, totals: np.ndarray, rows_worth: float, columns: ColumnStats, options: LinearOptions
 ) -> Penalty:
     """With no `alpha`, it has the strength of one row, and no columns until a remedy needs some."""
     width = len(columns.scale)
@@ -63,16 +63,16 @@ def too_few_rows_finding(coefficients: int, rows: int) -> Finding:
     return Finding("too_few_rows", message)
 
 
-def separable_finding(units: Units, direction: np.ndarray, loss: Loss, remedied: bool) -> Finding:
+def separable_finding(space: ParameterSpace, direction: np.ndarray, loss: Loss, remedied: bool) -> Finding:
     """Name the columns that carry most of `direction` (outputs, width), in which the coefficients run off."""
-    size = np.abs(direction).max(axis=0) * units.scale
+    size = np.abs(direction).max(axis=0) * space.scale
     size[0] = 0.0
     order = np.argsort(-size)
     main = order[size[order] >= 0.25 * size.max()]
     what = "The classes" if loss.has_classes else "The rows with no events"
     message = (
         f"{what} can be told apart without error, in all or some rows, mainly by "
-        f"{listing(units.names.column_names(main[:6]), total=len(main))}, so the coefficients "
+        f"{listing(space.names.column_names(main[:6]), total=len(main))}, so the coefficients "
     )
     if remedied:
         message += f"would grow for ever. All got {ONE_ROW}; {SUGGESTION} "

@@ -13,15 +13,15 @@ from downslope.engines.engine import Engine, weighted_rows
 from downslope.engines.memory import SPLIT_CELLS, MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
-from downslope.models.linear.columns import Columns
-from downslope.models.linear.held import HeldSurface, can_hold
-from downslope.models.linear.names import Coefficients
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.backends.small_dense import SmallDenseObjective, fits_small_dense
+from downslope.models.linear.design.column_stats import ColumnStats
+from downslope.models.linear.design.layout import ColumnLayout
+from downslope.models.linear.design.parametrisation import ParameterSpace, choose_space
+from downslope.models.linear.design.sampling import Sampler
+from downslope.models.linear.design.table_stats import StatsPass, TableStats
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty
-from downslope.models.linear.sampling import Sampler
-from downslope.models.linear.surface import Surface
-from downslope.models.linear.survey import Survey, Surveyor
-from downslope.models.linear.units import Units, choose_units
 from downslope.models.losses import Loss, squared
 from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
@@ -41,10 +41,10 @@ class Setup:
     options: LinearOptions
     engine: Engine
     sample: Engine | None
-    survey: Survey
-    columns: Columns
-    units: Units
-    is_held: bool = False
+    table_stats: TableStats
+    stats: ColumnStats
+    space: ParameterSpace
+    is_small_dense: bool = False
 
     @classmethod
     def prepare(cls, problem: Problem, options: LinearOptions, engine: Engine, threads: Threads) -> Self:
@@ -55,23 +55,30 @@ class Setup:
         is_sparse = bool(encoding.levels) or engine.cells < engine.rows * len(encoding.number_positions)
         is_large = options.compiles(engine.cells * loss.outputs, is_sparse)
         compiled = is_large and not isinstance(engine, CudaEngine)
-        is_held = isinstance(engine, MemoryEngine) and not (compiled or options.textbook)
-        if is_held := is_held and can_hold(engine.rows, coefficients):
+        is_small_dense = isinstance(engine, MemoryEngine) and not (compiled or options.textbook)
+        if is_small_dense := is_small_dense and fits_small_dense(engine.rows, coefficients):
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
         is_one_measure = compiled and loss.row is squared and not (options.textbook or is_sparse)
-        needs_sample = not (is_held or (is_one_measure and coefficients <= ONE_MEASURE_WIDTH))
+        needs_sample = not (is_small_dense or (is_one_measure and coefficients <= ONE_MEASURE_WIDTH))
         density = needs_sample * _sample_rows(engine.rows, coefficients) / loss.total_weight(problem.totals)
         sampler = Sampler(loss, problem.totals, density, may_round=compiled) if density else None
-        survey = Surveyor(loss, problem.totals, compiled, sampler, is_held).survey(engine)
+        survey = StatsPass(loss, problem.totals, compiled, sampler, is_small_dense).survey(engine)
         facts = survey.facts
         if not np.isfinite(facts.scatter + facts.mean).all():
             problem.refuse_infinite(threads)
-        names = Coefficients.of(encoding, facts.missing.nonzero()[0], problem.classes)
-        columns = Columns.from_facts(facts, names, survey.slot_exposure)
+        names = ColumnLayout.of(encoding, facts.missing.nonzero()[0], problem.classes)
+        columns = ColumnStats.from_moments(facts, names, survey.slot_exposure)
         bases = names.largest_levels(columns.exposure)
-        units = choose_units(columns, names, bases, survey.dense_numbers, options, compiled)
+        space = choose_space(columns, names, bases, survey.dense_numbers, options, compiled)
         return cls(
-            problem, options, engine, _sample_engine(survey.sample, threads), survey, columns, units, is_held
+            problem,
+            options,
+            engine,
+            _sample_engine(survey.sample, threads),
+            survey,
+            columns,
+            space,
+            is_small_dense,
         )
 
     @cached_property
@@ -84,7 +91,7 @@ class Setup:
 
         One row is the lightest, so that whole weights act like repeats; but at least a tenth of the mean.
         """
-        return min(self.total_weight / self.survey.least_weight, 10.0 * self.engine.rows)
+        return min(self.total_weight / self.table_stats.least_weight, 10.0 * self.engine.rows)
 
     @property
     def first_loss(self) -> Loss:
@@ -92,51 +99,53 @@ class Setup:
         loss, weight = self.problem.loss, self.total_weight
         if not loss.has_scale:
             return loss
-        spread, size = self.survey.sums[2] / weight, self.problem.totals[1] / weight
+        spread, size = self.table_stats.sums[2] / weight, self.problem.totals[1] / weight
         return loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
 
     def rebased(self, is_eligible: np.ndarray) -> Self:
         """With each movable base that is not eligible replaced by the largest level that is."""
-        units, columns = self.units, self.columns
-        is_moved = (units.is_movable_base & ~is_eligible)[units.bases]
+        space, columns = self.space, self.stats
+        is_moved = (space.is_movable_base & ~is_eligible)[space.bases]
         if not is_moved.any():
             return self
-        others = units.names.largest_levels(columns.exposure * is_eligible)
-        bases = np.where(is_moved & (is_eligible & columns.varies)[others], others, units.bases)
-        dense, compiled = self.survey.dense_numbers, units.design.compiled
-        return replace(self, units=choose_units(columns, units.names, bases, dense, self.options, compiled))
+        others = space.names.largest_levels(columns.exposure * is_eligible)
+        bases = np.where(is_moved & (is_eligible & columns.varies)[others], others, space.bases)
+        dense, compiled = self.table_stats.dense_numbers, space.design.compiled
+        return replace(self, space=choose_space(columns, space.names, bases, dense, self.options, compiled))
 
     def unwatched(self) -> Self:
         """With the default descent, and none of the user's budget, callback or progress bar."""
         return replace(self, options=replace(self.options, **vars(Settings(progress=False))))
 
-    def surface(self, penalty: Penalty, units: Units | None = None) -> Surface:
-        loss, weight, units = self.first_loss, self.total_weight, units or self.units
-        constant, size = self.survey.sums[0] / weight, self.problem.totals[1] / weight
-        ridge, lasso = penalty.strengths(units)
-        kind = HeldSurface if self.is_held else Surface
-        return kind(self.engine, loss, units, ridge, weight, constant, size, lasso)
+    def objective(self, penalty: Penalty, space: ParameterSpace | None = None) -> LinearObjective:
+        loss, weight, space = self.first_loss, self.total_weight, space or self.space
+        constant, size = self.table_stats.sums[0] / weight, self.problem.totals[1] / weight
+        ridge, lasso = penalty.strengths(space)
+        kind = SmallDenseObjective if self.is_small_dense else LinearObjective
+        return kind(self.engine, loss, space, ridge, weight, constant, size, lasso)
 
-    def on_sample(self, surface: Surface) -> Surface:
+    def on_sample(self, objective: LinearObjective) -> LinearObjective:
         """The same objective, estimated from the sample."""
-        blocks = self.survey.sample
+        blocks = self.table_stats.sample
         weight = sum(float(block.weight.sum()) for block in blocks)
-        constant = sum(float(block.weight @ surface.loss.constant(block.target)) for block in blocks) / weight
-        return replace(surface, engine=self.sample or self.engine, total_weight=weight, constant=constant)
+        constant = (
+            sum(float(block.weight @ objective.loss.constant(block.target)) for block in blocks) / weight
+        )
+        return replace(objective, engine=self.sample or self.engine, total_weight=weight, constant=constant)
 
-    def flat_start(self, units: Units | None = None) -> Vector:
+    def flat_start(self, space: ParameterSpace | None = None) -> Vector:
         """No effects, and the intercept that is best then; or as near to that as the bounds allow."""
-        loss, units = self.problem.loss, units or self.units
-        start = np.zeros(units.size + loss.has_scale)
-        if units.free[0]:
+        loss, space = self.problem.loss, space or self.space
+        start = np.zeros(space.size + loss.has_scale)
+        if space.free[0]:
             intercept = loss.best_constant(self.problem.totals)
             if self.problem.has_offset:
-                offset = self.survey.sums[1] / self.total_weight
+                offset = self.table_stats.sums[1] / self.total_weight
                 intercept -= np.log(offset) if loss.link == "log" else offset
-            start[: units.size : len(units.chosen)] = intercept - self.units.held @ (
-                self.columns.mean - units.centre
+            start[: space.size : len(space.chosen)] = intercept - self.space.held @ (
+                self.stats.mean - space.centre
             )
-        return units.clipped(start)
+        return space.clipped(start)
 
 
 def _count_coefficients(problem: Problem) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.descent.run import Finding
-from downslope.models.linear.separation import Fit
+from downslope.models.linear.separation.remedy import Fit
 from downslope.words import count, listing
 
 MANY_COEFFICIENTS, FEW_ROWS = 20, 10
@@ -18,16 +18,16 @@ def inflates_slopes(levels: int, rows: float) -> bool:
 
 
 def sparse_data_findings(fit: Fit) -> list[Finding]:
-    setup, units, penalty = fit.setup, fit.setup.units, fit.penalty
-    coefficients, rows = units.size, setup.engine.rows
+    setup, space, penalty = fit.setup, fit.setup.space, fit.penalty
+    coefficients, rows = space.size, setup.engine.rows
     if (
         coefficients <= MANY_COEFFICIENTS
         or setup.options.alpha
-        or (penalty.covers(units) and fit.limit is None)
+        or (penalty.covers(space) and fit.limit is None)
     ):
         return []
-    category, share = units.names.category_of, setup.columns.mean
-    is_level = units.free & (category >= 0)
+    category, share = space.names.category_of, setup.stats.mean
+    is_level = space.free & (category >= 0)
     is_rare = is_level & (share * rows < FEW_ROWS - 1e-9)
     findings, cause = [], None
     if rows < FEW_ROWS * coefficients:
@@ -38,10 +38,10 @@ def sparse_data_findings(fit: Fit) -> list[Finding]:
         message = f'{cause}, so the model may predict new rows badly. alpha="cv" shrinks the noisy effects.'
         findings.append(Finding("few_rows", message))
     is_fitted = is_level & ~penalty.penalised
-    if setup.problem.loss.has_classes and (units.free & (category < 0))[1:].any():
+    if setup.problem.loss.has_classes and (space.free & (category < 0))[1:].any():
         # Past two classes a level that lacks some class still has its rows.
-        left_out = share[is_level & penalty.penalised].sum() if units.outputs == 1 else 0.0
-        levels = int((is_fitted if units.outputs == 1 else is_level).sum())
+        left_out = share[is_level & penalty.penalised].sum() if space.outputs == 1 else 0.0
+        levels = int((is_fitted if space.outputs == 1 else is_level).sum())
         kept = max(rows * (1 - left_out), 2 * levels)
         if inflates_slopes(levels, kept):
             message = (
@@ -55,7 +55,7 @@ def sparse_data_findings(fit: Fit) -> list[Finding]:
 
 def _categories(fit: Fit, levels: np.ndarray) -> str:
     """The names of the categories that have many of these levels, from the most."""
-    names = fit.setup.units.names
+    names = fit.setup.space.names
     counts, every = np.bincount(names.category_of[levels]), list(names.categories)
     return listing(
         [every[at] for at in np.argsort(-counts, kind="stable") if 4 * counts[at] >= counts.max()], 3

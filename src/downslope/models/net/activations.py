@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.models.elementary import exp_single
+from downslope.models.jit.elementary import exp_single
 
 Activation = Callable[[Any, bool], tuple[Any, Any]]
 

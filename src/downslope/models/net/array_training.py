@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent import rules
+from downslope.descent.first_order import rules
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.losses import Loss

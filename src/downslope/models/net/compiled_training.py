@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.rules import RULES
+from downslope.descent.first_order.rules import RULES
 from downslope.engines.threads import Threads
-from downslope.models.buffers import aligned
+from downslope.models.jit.buffers import aligned
 from downslope.models.net.kernel import calling
 from downslope.models.net.kernel.blame import ROW_LOSSES
 from downslope.models.net.kernel.state import Net, Table

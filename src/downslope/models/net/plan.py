@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.rules import adam_warmed
+from downslope.descent.first_order.rules import adam_warmed
 from downslope.models.net.activations import ONE, ZERO
 from downslope.models.net.recipe import Recipe
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.engines.threads import Threads
-from downslope.models.buffers import aligned
+from downslope.models.jit.buffers import aligned
 from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.architecture import Architecture, Weights
 from downslope.models.net.passes import Batch, forward, with_ramps

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from downslope.descent.rules import SQUARE_MEMORY
-from downslope.descent.schedules import Schedule, multipliers
+from downslope.descent.first_order.rules import SQUARE_MEMORY
+from downslope.descent.first_order.schedules import Schedule, multipliers
 from downslope.models.net.options import NetOptions
 
 # From this many rows on: the width and the members. Few rows gain more from many members than from width,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from downslope.descent.rules import gd
+from downslope.descent.first_order.rules import gd
 from downslope.report.figures import figure
 from downslope.report.lesson.line import deliveries
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS. Only a loaded one can be held to one thread.
 
 from downslope.engines.threads import Threads, notice_new_libraries
-from downslope.models.buffers import aligned
+from downslope.models.jit.buffers import aligned
 from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.architecture import Architecture
 from downslope.models.net.kernel.products import MOST_WIDTH

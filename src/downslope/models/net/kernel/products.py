@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen
 
-from downslope.models.lanes import intrinsic
+from downslope.models.jit.simd import intrinsic
 from downslope.models.net.kernel.rows import LANES, Lanes, Strip, address, spread
 
 TILE_ROWS, TILE_WIDTH = 8, 2 * LANES  # Sixteen sums, which narrower processors cannot keep in registers.

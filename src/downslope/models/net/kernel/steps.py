@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent import rules
+from downslope.descent.first_order import rules
 from downslope.models.net.kernel.rows import set_row
 from downslope.models.net.kernel.state import TRACE, Member, Net, Table, clear
 from downslope.models.net.plan import FLOOR, KEPT, LASSO, PULL, RATE, left_by_lasso

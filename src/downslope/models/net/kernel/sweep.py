@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent import rules
+from downslope.descent.first_order import rules
 from downslope.models import losses
-from downslope.models.compiling import compiled
+from downslope.models.jit.compiling import compiled
 from downslope.models.net import activations, plan
 from downslope.models.net.kernel import blame, layers, products, ramps, rows, state, steps
 from downslope.models.net.kernel.state import Job, Net, Table

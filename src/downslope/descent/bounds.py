@@ -1,0 +1,45 @@
+"""Where the parameters may go."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.descent.point import Point, Vector
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Each position's range. An open side is infinite; a held position has both ends equal."""
+
+    low: Vector
+    high: Vector
+
+    @property
+    def free(self) -> Mask:
+        return self.low < self.high
+
+
+def clip(params: Vector, limits: Bounds | None) -> Vector:
+    return params if limits is None else np.minimum(np.maximum(params, limits.low), limits.high)
+
+
+def movable(point: Point, limits: Bounds | None) -> Mask:
+    """The positions that are neither held nor pressed against a bound by their slope."""
+    if limits is None:
+        return np.ones(len(point.params), dtype=bool)
+    at_low = (point.params <= limits.low) & (point.slope > 0)
+    at_high = (point.params >= limits.high) & (point.slope < 0)
+    return limits.free & ~at_low & ~at_high
+
+
+def open_slope(point: Point, limits: Bounds | None) -> Vector:
+    """The slope, with zeros where the limits allow no move downhill."""
+    return point.slope if limits is None else np.where(movable(point, limits), point.slope, 0.0)
+
+
+def is_flat(point: Point, limits: Bounds | None, tol: float | None) -> bool:
+    """Whether `tol` is given, and every slope that can be followed is smaller."""
+    return tol is not None and bool(np.abs(open_slope(point, limits)).max(initial=0.0) < tol)

@@ -1,0 +1,1 @@
+"""Gradient descent, momentum and Adam, at a rate that is given or found."""

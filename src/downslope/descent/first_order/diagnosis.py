@@ -1,0 +1,177 @@
+"""Why a textbook descent went wrong, in the user's own names and numbers."""
+
+import math
+
+import numpy as np
+
+from downslope.descent.bowl import Bowl
+from downslope.descent.first_order.rates import UNEQUAL, Pace
+from downslope.descent.first_order.rules import MOMENTUM
+from downslope.descent.run import Finding, Run
+from downslope.descent.settings import Settings
+from downslope.words import count, listing, number
+
+CRAWL = 15  # A rate this many times under the largest stable one is too small, if the run ended far off.
+FAR_OFF = 0.01  # The share of the possible fall that a run must have left to count as far off.
+
+_RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent with momentum", "adam": "Adam"}
+_LEAVE_IT_OUT = "leave it out and one is chosen for you."
+
+
+def diagnose(run: Run, settings: Settings, pace: Pace, bowl: Bowl | None, sharpness: float) -> None:
+    """Fill in the run's story, settings and findings. `sharpness` is the curvature that the steps met."""
+    _tell(run, settings, pace)
+    if bowl is None:
+        return
+    run.max_learning_rate = bowl.max_learning_rate
+    if run.stop in ("converged", "interrupted") or (run.stop == "budget" and not run.epochs):
+        return
+    findings = []
+    if settings.learning_rate is not None and run.stop != "unbounded":
+        stable = 2 / sharpness if sharpness > 0 else math.inf
+        too_big = _rate_too_big(run, settings, bowl, stable)
+        scales = _unequal_scales(run, settings, bowl, bool(too_big))
+        findings = [
+            each for each in (too_big or _rate_too_small(run, settings, bowl, stable), scales) if each
+        ]
+    expected = settings.epochs is not None or (settings.batch_size and not _is_far_off(run, bowl))
+    if not findings and not (run.stop == "budget" and expected):
+        findings = [unfinished(run)]
+    run.findings += findings
+
+
+def unfinished(run: Run) -> Finding:
+    """The finding for a run that has no bottom, stalled, or used up a budget that the user did not set."""
+    if run.stop == "unbounded":
+        moved = np.abs(run.point.params - run.history.points[0].params)
+        at = int(np.argmax(moved))
+        message = (
+            f"The loss keeps falling as {listing([run.history.layout.name(at)])} runs off (it reached "
+            f"{number(run.point.params[at])}, with a loss of {number(run.loss)}), so there is no bottom "
+            "to find this way. Check the sign of the loss, or give bounds."
+        )
+    elif run.stop == "budget":
+        message = (
+            f"The loss, {number(run.loss)}, had not reached a bottom after {count(run.epochs, 'epoch')}. "
+            "Give more with epochs=, or start nearer the answer."
+        )
+    else:
+        message = (
+            f"No step lowers the loss below {number(run.loss)}, yet this is not a smooth bottom. The loss "
+            "may be noisy or flat here, or have a saddle, a corner or an edge. Try another start, or bounds."
+        )
+    return Finding(run.stop, message, fault=True)
+
+
+def _tell(run: Run, settings: Settings, pace: Pace) -> None:
+    schedule = settings.schedule if isinstance(settings.schedule, str) else "custom"
+    shared = isinstance(pace.units, float)
+    run.settings.update(
+        method=settings.rule,
+        learning_rate=float(pace.rate) if shared else None,
+        rate_given=settings.learning_rate is not None,
+        schedule=schedule,
+        batch_size=settings.batch_size and int(settings.batch_size),
+    )
+    sentence = f"The method was {_RULE_NAMES[settings.rule]}"
+    if settings.batch_size:
+        sentence += f" on shuffled batches of {count(settings.batch_size, 'row')}"
+    if settings.learning_rate is not None:
+        sentence += f", at the rate {number(pace.rate)}"
+    else:
+        sentence += (
+            f", from a rate of {number(pace.rate, 2)}" if shared else ", with a rate for each parameter"
+        )
+        sentence += " that was found from the curvature and "
+        sentence += "lowered to zero along the way" if settings.batch_size else "adjusted along the way"
+    run.story.append(sentence + ("." if schedule == "constant" else f", on the {schedule} schedule."))
+
+
+def _is_far_off(run: Run, bowl: Bowl) -> bool:
+    return FAR_OFF * (run.history.loss[0] - run.loss) < (1 - FAR_OFF) * bowl.remaining < math.inf
+
+
+def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Finding | None:
+    rate, losses = settings.learning_rate or 0.0, run.history.loss
+    first = losses[0]
+    stable *= {"gd": 1.0, "momentum": 1 + MOMENTUM, "adam": math.inf}[settings.rule]
+    unstable = rate >= stable * (1 - 1e-6)
+    # Momentum and Adam overshoot and come back, and mini-batches jitter: a short or small rise is no fault.
+    smooth = settings.rule == "gd" and not settings.batch_size
+    recent = losses[-max(2, len(losses) // 4) :]
+    if smooth:
+        grew = run.loss > first + 1e-9 * abs(first)
+    else:
+        grew = (unstable or run.epochs >= 10) and min(recent[1:], default=first) > first + 0.1 * abs(first)
+    if run.stop == "diverged" or grew:
+        run.stop = "diverged"
+        if run.loss > first:
+            what = f"The loss grew from {number(first)} to {number(run.loss)}."
+            why = "Each step jumps over the bottom and lands higher"
+        else:
+            what = f"The loss stopped being a finite number in epoch {run.epochs + 1:,}."
+            why = "A step jumped to where the loss overflows or is not defined"
+    elif (smooth or unstable) and _bounces(run, bowl, smooth, unstable):
+        what = f"The loss stopped falling, and ended at {number(run.loss)}."
+        why = "The steps jump back and forth over the bottom"
+    else:
+        return None
+    advice = f"Rates under {number(stable, 2)} work here;" if unstable else "Try a tenth of it, or"
+    if unstable and float(f"{stable:.2g}") >= rate:
+        advice = f"Rates under {number(stable)} work here;"
+    message = f"{what} {why}, so the rate {number(rate)} is too big. {advice} {_LEAVE_IT_OUT}"
+    return Finding("rate_too_big", message, fault=True)
+
+
+def _bounces(run: Run, bowl: Bowl, smooth: bool, unstable: bool) -> bool:
+    """Whether the last epochs gained nothing, well above the bottom."""
+    losses, lowest = run.history.loss, min(run.history.loss)
+    gap = losses[-1] - lowest + (bowl.remaining if bowl.remaining < math.inf else 0.0)
+    if not smooth:
+        return len(losses) > 3 and losses[-1] - lowest > 0.5 * (losses[0] - lowest) + 0.1 * abs(lowest)
+    stuck = len(losses) > 2 and losses[-1] >= losses[-3] - 1e-6 * gap
+    rose = len(losses) > 2 and float(np.diff(losses[-3:]).max()) > 1e-9 * abs(losses[-1])
+    before = run.history.points.get(run.epochs - 1)
+    turned = before is not None and float(before.slope @ run.point.slope) < 0
+    return stuck and (unstable or rose or turned) and gap > 1e-6 * (losses[0] - lowest) + 1e-9 * abs(lowest)
+
+
+def _rate_too_small(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Finding | None:
+    rate, first = settings.learning_rate or 0.0, run.history.loss[0]
+    if not _is_far_off(run, bowl) or run.loss > first:
+        return None
+    if settings.rule == "adam":
+        # Adam moves about one rate a step, whatever the slope.
+        distance = float(np.abs(bowl.step).max())
+        good, crawls = distance / 20, rate * 1000 < distance and not settings.batch_size
+    else:
+        good = stable / 2 * (1 - MOMENTUM if settings.rule == "momentum" else 1)
+        crawls = rate * CRAWL < 2 * good < math.inf
+    if not crawls:
+        return None
+    bottom = round(run.loss - bowl.remaining, 3 - math.floor(math.log10(bowl.remaining)))
+    message = (
+        f"After {count(run.epochs, 'epoch')} the loss is {number(run.loss)}, and the bottom is near "
+        f"{number(bottom, 3)}. The steps are short, "
+        f"so the rate {number(rate)} is too small. Try {number(good, 2)}, or {_LEAVE_IT_OUT}"
+    )
+    return Finding("rate_too_small", message, fault=True)
+
+
+def _unequal_scales(run: Run, settings: Settings, bowl: Bowl, too_big: bool) -> Finding | None:
+    if settings.rule == "adam" or bowl.diagonal is None or (bowl.diagonal > 0).sum() < 2:
+        return None
+    steep = int(np.argmax(bowl.diagonal))
+    gentle = int(np.argmin(np.where(bowl.diagonal > 0, bowl.diagonal, np.inf)))
+    apart = math.sqrt(bowl.diagonal[steep] / bowl.diagonal[gentle])
+    left = bowl.remaining > max(FAR_OFF * abs(run.loss), 1e-10 * (run.history.loss[0] - run.loss))
+    if apart < 3 * UNEQUAL or not (too_big or left):
+        return None
+    rounded = float(f"{apart:.2g}")
+    steep_name, gentle_name = (listing([run.history.layout.name(at)]) for at in (steep, gentle))
+    message = (
+        f"The scales of {steep_name} and {gentle_name} are about {number(rounded)} times apart: "
+        f"a rate small enough for {steep_name} barely moves {gentle_name}. Standardise the inputs (subtract "
+        "each one's mean and divide by its spread), or leave the rate out to have that done."
+    )
+    return Finding("unequal_scales", message, fault=True)

@@ -1,0 +1,248 @@
+"""Descent as the textbooks teach it: `params -= rate * slope`, and its cousins momentum and Adam."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from downslope.descent.bounds import Bounds, clip, is_flat, open_slope
+from downslope.descent.bowl import Bowl, measure_bowl
+from downslope.descent.first_order.batches import Batches
+from downslope.descent.first_order.diagnosis import diagnose
+from downslope.descent.first_order.rates import Pace, batch_sharpness, mini_batch_pace, whole_batch_pace
+from downslope.descent.first_order.rules import RULES
+from downslope.descent.first_order.schedules import multipliers
+from downslope.descent.loop import descend, mark_interrupted
+from downslope.descent.point import FAR_AWAY, Layout, Objective, Point, Vector, Walk
+from downslope.descent.run import Run
+from downslope.descent.settings import Settings
+
+WHOLE_BATCH_EPOCHS = 10_000
+MINI_BATCH_STEPS = 5_000  # The default budget, within 5 to 500 epochs: more steps end nearer the bottom.
+RETRIES = 60
+IDLE_EPOCHS = 30
+LOOSE = 300.0  # How much further from the bottom a walk may end when round-off or the budget ends it.
+
+
+def _given_rate(course: "_Course", rate: float) -> Walk:
+    """The textbook rule and nothing more. For "gd", `rule` is `params - rate * slope`."""
+    rule, here = RULES[course.settings.rule], course.start
+    mean = square = np.zeros(len(here.params))
+    for step in count(1):
+        yield here
+        if course.has_arrived(here):
+            break
+        rate_now = rate * course.multipliers(step - 1)[0]
+        params, mean, square = rule(here.params, here.slope, mean, square, rate_now, step)
+        here = course.objective(clip(params, course.limits))
+    return "converged"
+
+
+def _found_rate(course: "_Course", pace: Pace) -> Walk:
+    """The same rule, with a rate that grows while the loss falls, and is halved when a step would climb."""
+    name, here, rate, step = course.settings.rule, course.start, pace.rate, 0
+    memory = fresh = (np.zeros(len(here.params)),) * 2
+    idle = 0
+    for epoch in count():
+        yield here
+        if course.has_arrived(here):
+            break
+        slope, share = open_slope(here, course.limits) * pace.weights, course.multipliers(epoch)[0]
+        for _ in range(RETRIES):
+            params, mean, square = RULES[name](
+                here.params, slope, *memory, share * rate * pace.units, step + 1
+            )
+            there = course.objective(clip(params, course.limits))
+            if there.loss <= here.loss + 1e-15 * abs(here.loss) and np.isfinite(there.slope).all():
+                break
+            memory, rate, step = fresh, rate / 2, 0
+        else:
+            return "stalled"
+        if max(np.abs(there.params).max(), -there.loss / max(1.0, abs(course.start.loss))) > FAR_AWAY:
+            return "unbounded"
+        idle = idle + 1 if share and there.loss >= here.loss else 0
+        if idle > IDLE_EPOCHS:
+            return "stalled"
+        rate = _secant_rate(here, there, course.limits, pace, rate) if name == "gd" else rate * 1.05
+        here, memory, step = there, (mean, square), step + 1
+    return "converged"
+
+
+def _secant_rate(here: Point, there: Point, limits: Bounds | None, pace: Pace, rate: float) -> float:
+    """One over the curvature that the last step met (Barzilai and Borwein, 1988)."""
+    change = (open_slope(there, limits) - open_slope(here, limits)) * pace.units
+    bend = float((there.params - here.params) / pace.units @ change)
+    return bend / float(change @ change) if bend > 0 and change @ change > 0 else 3 * rate
+
+
+def _mini_batches(course: "_Course", batches: Batches, pace: Pace) -> Walk:
+    """A found rate falls to zero over the budget, to still the noise; an epoch that blows up is redone."""
+    settings, here, rate = course.settings, course.start, pace.rate
+    found, random = settings.learning_rate is None, settings.random()
+    mean = square = np.zeros(len(here.params))
+    steps = batches.steps(course.batch_size)
+
+    def in_python(params: Vector, mean: Vector, square: Vector, rates: Vector, done: int, _: object) -> None:
+        for at, rows in enumerate(batches.shuffled(course.batch_size, random)):
+            slope = batches.slope(params, rows) * pace.weights
+            moved = RULES[settings.rule](params, slope, mean, square, rates[at] * pace.units, done + at + 1)
+            params[:], mean[:], square[:] = clip(moved[0], course.limits), moved[1], moved[2]
+
+    for epoch in count():
+        yield here
+        if is_flat(here, course.limits, settings.tol):
+            break
+        shares = course.multipliers(epoch, steps)
+        if found and settings.schedule != "cosine":
+            shares *= 1 - (epoch + np.arange(steps) / steps) / course.epochs
+        for _ in range(RETRIES):
+            state = here.params.copy(), mean.copy(), square.copy()
+            (batches.epoch or in_python)(*state, rate * shares, epoch * steps, random)
+            there = course.objective(state[0])
+            if not found or there.loss <= course.start.loss + 0.1 * abs(course.start.loss):
+                break
+            rate /= 3
+        else:
+            return "stalled"
+        here, mean, square = there, state[1], state[2]
+    return "converged"
+
+
+@dataclass
+class _Course:
+    """What the walks share: the problem, the budget, the test for the bottom, and the points to judge."""
+
+    answer: Objective
+    start: Point
+    settings: Settings
+    limits: Bounds | None
+    probe: Objective | None
+    epochs: int
+    batch_size: int
+    evaluations: int = 1
+
+    def __post_init__(self) -> None:
+        self.lowest = self.last = self.start
+        self._losses: list[float] = []
+        self._next_test = 0
+        self._measured: tuple[Point, Bowl] | None = None
+
+    def objective(self, params: Vector) -> Point:
+        self.evaluations += 1
+        return self.answer(params)
+
+    def multipliers(self, epoch: int, steps: int = 1) -> Vector:
+        return multipliers(self.settings.schedule, epoch, self.epochs, steps)
+
+    def bowl(self, here: Point) -> Bowl:
+        if self._measured is None or self._measured[0] is not here:
+            self._measured = here, measure_bowl(self.objective, here, self.start, self.limits, self.probe)
+        return self._measured[1]
+
+    def first_bowl(self) -> Bowl:
+        """A parameter that starts against a bound may leave it, and needs a pace too."""
+        free = self.limits.free if self.limits else None
+        return measure_bowl(self.objective, self.start, self.start, self.limits, self.probe, free)
+
+    def is_bottom(self, here: Point, slack: float = 1.0) -> bool:
+        """Whether the bowl says so, and the loss does not fall on beyond it, as it does on a terrace."""
+        bowl = self.bowl(here)
+        if not bowl.is_bottom(here, self.start, slack):
+            return False
+        floor = here.loss - 4 * bowl.remaining - 1e-12 * abs(here.loss)
+        moves = 8 * bowl.step, 1e-4 * (here.params - self.start.params)
+        return not any(self.objective(clip(here.params + move, self.limits)).loss < floor for move in moves)
+
+    def note(self, point: Point) -> Point:
+        self.last = point
+        self._losses.append(point.loss)
+        if point.loss <= self.lowest.loss:
+            self.lowest = point
+        return point
+
+    def has_arrived(self, here: Point) -> bool:
+        if self.settings.tol is not None:
+            return is_flat(here, self.limits, self.settings.tol)
+        if self.settings.learning_rate is not None and self.settings.epochs is not None:
+            return False
+        # Measuring the bowl costs many slopes, so it waits until the loss has settled, and then grows rarer.
+        epoch = len(self._losses)
+        if epoch < max(2, self._next_test):
+            return False
+        if abs(self._losses[-2] - here.loss) > 1e-12 * (self.start.loss - here.loss):
+            return False
+        self._next_test = epoch + max(3, epoch // 5)
+        return self.is_bottom(here)
+
+
+def descend_textbook(
+    objective: Objective,
+    start: Vector,
+    layout: Layout,
+    settings: Settings,
+    *,
+    limits: Bounds | None = None,
+    batches: Batches | None = None,
+    probe: Objective | None = None,
+    show: Callable[[Point], Point] | None = None,
+) -> Run:
+    """Descend by `settings.rule`, and return the run with its diagnosis. The caller issues the warnings.
+
+    `batches` is needed when `settings.batch_size` is set. `probe` is a cheaper stand-in for `objective`, such
+    as a sample of its rows, on which curvature is measured. `show` translates points to the user's units.
+    """
+    rate, size = settings.learning_rate, settings.batch_size or 0
+    batches = batches if size and batches and size < batches.rows else None
+    steps = batches.steps(size) if batches else 1
+    budget = min(max(5, MINI_BATCH_STEPS // steps), 500) if batches else WHOLE_BATCH_EPOCHS
+    epochs = budget if settings.epochs is None else int(settings.epochs)
+    with np.errstate(all="ignore"):
+        first = objective(clip(np.array(start, dtype=float), limits))
+        course = _Course(objective, first, settings, limits, probe, epochs, size)
+        if rate is not None:
+            pace = Pace(float(rate))
+        elif batches:
+            pace = mini_batch_pace(
+                settings.rule, first, course.first_bowl(), limits, batches, size, epochs * steps
+            )
+        else:
+            pace = whole_batch_pace(settings.rule, first, course.first_bowl(), limits)
+        if batches:
+            walk = _mini_batches(course, batches, pace)
+        else:
+            walk = _found_rate(course, pace) if rate is None else _given_rate(course, pace.rate)
+        run = descend(
+            walk,
+            layout,
+            epochs=epochs,
+            keep="best" if rate is None else "last",
+            show=lambda point: show(course.note(point)) if show else course.note(point),
+            callback=settings.callback,
+            progress=settings.progress,
+        )
+        try:
+            _conclude(run, course, pace, batches)
+        except KeyboardInterrupt:
+            mark_interrupted(run)
+    run.evaluations = course.evaluations + (run.epochs if batches else 0)
+    return run
+
+
+def _conclude(run: Run, course: _Course, pace: Pace, batches: Batches | None) -> None:
+    """Judge the run by the bowl where it ended or, if it climbed, where it was lowest."""
+    settings = replace(course.settings, batch_size=course.batch_size if batches else None)
+    if any(finding.kind == "interrupted" for finding in run.findings):
+        return diagnose(run, settings, pace, None, 0.0)
+    climbed = run.stop == "diverged" or course.last.loss > course.start.loss
+    here = course.lowest if climbed or settings.learning_rate is None else course.last
+    bowl = course.bowl(here)
+    if run.stop in ("budget", "stalled") and here.loss == run.loss:
+        slack = LOOSE if run.stop == "stalled" else 1.0
+        at_bottom = settings.tol is None and course.is_bottom(here, slack)
+        if at_bottom or is_flat(here, course.limits, settings.tol):
+            run.stop = "converged"
+    sharpness = bowl.sharpest
+    if batches and settings.learning_rate is not None:
+        sharpness = batch_sharpness(here, course.limits, batches, course.batch_size)
+    return diagnose(run, settings, pace, bowl, sharpness)

@@ -1,0 +1,242 @@
+"""The curvature of a block's loss: the sum over its rows of bend × column × column.
+
+The whole matrix is affordable only for some columns, the *core*. One large category, the *tail*, needs only
+its diagonal and its products with the core, since a row has just one level. Of the *rest*, only each
+column's first two moments are kept.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.engines.engine import Engine, Sums, add_up
+from downslope.models.jit.compiling import frozen
+from downslope.models.linear.design.column_stats import ColumnStats
+from downslope.models.linear.design.matrix import Design, numba_kernels, pieces, sparse_parts
+from downslope.models.linear.design.parametrisation import ParameterSpace
+from downslope.models.losses import Loss
+from downslope.tables.block import Block
+from downslope.tables.devices import beside
+
+# The limits on the core trade steps of the descent against the core's square in memory and cube in time.
+DENSE_CORE = 4096
+SPARSE_CORE = 1500
+FREQUENT_CORE = 200  # When not all sparse columns fit, only this many of the most used are worth their cost.
+CORE_NUMBERS = 30_000_000  # In the cores and tails of all classes together.
+TAIL_LEVELS = 100
+_NO_MARGINS = np.empty((1, 0, 0)), np.empty((1, 0, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The design's free columns, in three sorted parts."""
+
+    core: np.ndarray
+    tail: np.ndarray
+    rest: np.ndarray
+
+    @classmethod
+    def choose(cls, space: ParameterSpace, columns: ColumnStats, rows: int) -> Self:
+        chosen, dense_width = space.chosen, space.design.dense_width
+        if len(chosen) <= TAIL_LEVELS:
+            return cls(chosen, chosen[:0], chosen[:0])
+        room = CORE_NUMBERS // space.outputs
+        dense, sparse = chosen[chosen < dense_width], chosen[chosen >= dense_width]
+        if len(dense) > min(DENSE_CORE, room**0.5, max(1000, 2 * rows)):
+            return cls(chosen[chosen == 0], chosen[:0], chosen[chosen > 0])
+        in_tail = _in_tail(space, sparse)
+        in_tail &= in_tail.sum() <= room // (1 + len(dense))
+        tail, sparse = sparse[in_tail], sparse[~in_tail]
+        most = max(0, int(min(room**0.5, room // (1 + len(tail)))) - len(dense))
+        if len(sparse) > min(most, SPARSE_CORE):
+            use = np.abs(columns.mean / columns.scale)[sparse]
+            sparse = np.sort(sparse[np.argsort(-use, kind="stable")[: min(most, FREQUENT_CORE)]])
+        core = np.concatenate([dense, sparse])
+        in_rest = space.free.copy()
+        in_rest[core] = in_rest[tail] = False
+        return cls(core, tail, np.flatnonzero(in_rest))
+
+    @classmethod
+    def whole(cls, space: ParameterSpace) -> Self:
+        """No column is left to the rest, whatever that costs."""
+        in_tail = _in_tail(space, space.chosen) & (space.outputs == 1)
+        return cls(space.chosen[~in_tail], space.chosen[in_tail], space.chosen[:0])
+
+
+def _in_tail(space: ParameterSpace, columns: np.ndarray) -> np.ndarray:
+    spans = space.names.categories.values()
+    largest = max(spans, key=lambda span: span.stop - span.start, default=slice(0, 0))
+    inside = (columns >= largest.start) & (columns < largest.stop)
+    return inside & (inside.sum() > TAIL_LEVELS)
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """`add_up` gives three sums, each with a first axis over the outputs.
+
+    They are: core × core; tail × (a 1, then the core); and the rest's two moments. `extra` (count, width)
+    adds combinations of columns to the end of the core. `joint` keeps the products between classes too, in
+    one matrix. `single` works in float32, at twice the speed.
+    """
+
+    design: Design
+    partition: Partition
+    loss: Loss
+    coef: np.ndarray
+    extra: np.ndarray | None = None
+    joint: bool = False
+    single: bool = False
+
+    def add_up(self, engine: Engine) -> Sums:
+        core, tail, moments = add_up(engine.map(self))
+        if self.design.sparse_width and self.design.compiled and not self.joint:
+            # The kernel fills one triangle, with the extra columns ahead of the sparse ones.
+            wanted, width = len(self._dense_core), core.shape[1] - self._sparse_core
+            first = int(wanted < self.design.dense_width)
+            order = np.r_[first : first + wanted, width : core.shape[1], first + wanted : width]
+            core = np.tril(core) + np.tril(core, -1).transpose(0, 2, 1)
+            core, tail = core[:, order][:, :, order], tail[:, :, np.r_[0, order]]
+        return core, tail, moments
+
+    def __call__(self, block: Block) -> Sums:
+        if self.design.is_narrow and self.loss.outputs == 1 and self.extra is None:
+            (products,), core = self.design.products(self.loss, self.coef, block), self.partition.core
+            return products[None, core[:, None], core], *_NO_MARGINS
+        return self._by_pieces(block)
+
+    def _by_pieces(self, block: Block) -> Sums:
+        width = len(self.partition.core) * (self.loss.outputs if self.joint else 1)
+        growth = width * len(block) / block.cells if self.joint or not self.design.compiled else 0.25
+        # A piece must be long beside the matrices that it adds to.
+        least = max(64, min(8 * width, 2048), 8 * len(self.partition.tail) * self.design.compiled)
+        return add_up(map(self._piece, pieces(block, max(0.25, growth), least)))
+
+    def _piece(self, block: Block) -> Sums:
+        columns = self.design.dense_columns(block, np.float32 if self.single else np.float64)
+        raw = self.design.raw(block, columns, self.coef)
+        if self.joint:
+            return self._joint(block, columns, self._chances(raw, block))
+        bends = self._bends(raw, block)
+        if len(bends) == 1:
+            return tuple(part[None] for part in self._bent(block, columns, bends[0]))
+        return tuple(map(np.stack, zip(*(self._bent(block, columns, bend) for bend in bends), strict=True)))
+
+    def _chances(self, raw: Any, block: Block) -> Any:
+        return self.loss.mean(raw)
+
+    def _bends(self, raw: Any, block: Block) -> Any:
+        """Each row's curvature (outputs, rows), leaving out that between classes."""
+        if self.loss.outputs > 1:
+            chance = self._chances(raw, block).T
+            bends = chance * (1 - chance)
+        else:
+            bends = self.loss.curvature(raw, block.target, self.loss.shape)
+        return bends if block.weight is None else bends * block.weight
+
+    def _joint(self, block: Block, columns: np.ndarray, chance: np.ndarray) -> Sums:
+        core = self._core_columns(block, columns)
+        if self.extra is not None:
+            core = np.hstack([core, self._extra_columns(block, columns)])
+        core = core * np.sqrt(block.weights).astype(core.dtype)[:, None]
+        spread = np.einsum("ik,ij->ikj", chance.astype(core.dtype, order="C"), core).reshape(len(core), -1)
+        return between_classes(spread.T @ spread, chance.shape[1])[None], *_NO_MARGINS
+
+    def _bent(self, block: Block, columns: np.ndarray, bend: np.ndarray) -> Sums:
+        design, partition = self.design, self.partition
+        if design.sparse_width and design.compiled:
+            core, tail, moments = self._with_kernel(block, columns, bend)
+        else:
+            core, tail, moments = self._with_arrays(block, columns, bend)
+        if len(partition.rest) and partition.rest[0] < design.dense_width:
+            moments = np.vstack(
+                [np.stack([bend @ columns, bend @ columns**2], axis=1), beside(moments, bend)]
+            )
+            return core, tail, moments[partition.rest]
+        return (
+            core,
+            tail,
+            moments[partition.rest - design.dense_width] if len(partition.rest) else moments[:0],
+        )
+
+    def _with_arrays(self, block: Block, columns: np.ndarray, bend: np.ndarray) -> Sums:
+        core, levels = self._core_columns(block, columns), len(self.partition.tail)
+        if self.extra is not None:
+            core = np.hstack([core, self._extra_columns(block, columns)])
+        tail, moments = np.empty((0, 1 + core.shape[1])), np.empty((0, 2))
+        if levels:
+            place = self._places[block.sparse.columns] - self._sparse_core
+            rows, place = block.sparse.entry_rows()[place >= 0], place[place >= 0]
+            products = np.hstack([np.ones((len(rows), 1)), core[rows]]) * bend[rows, None]
+            cells = place[:, None] * tail.shape[1] + np.arange(tail.shape[1])
+            tail = np.bincount(cells.ravel(), products.ravel(), levels * tail.shape[1]).reshape(levels, -1)
+        if len(self.partition.rest) and self.design.sparse_width:
+            moments = np.stack([block.sparse.column_sums(bend, power) for power in (1, 2)], axis=1)
+        is_spare = self.design.compiled and self.loss.outputs == 1 and not len(self.partition.rest)
+        return bent_products(core, bend, is_spare), tail, moments
+
+    def _with_kernel(self, block: Block, columns: np.ndarray, bend: np.ndarray) -> Sums:
+        sparse, wanted = self._sparse_core, len(self._dense_core)
+        is_whole = wanted == columns.shape[1]
+        dense = columns if is_whole else columns[:, np.concatenate([[0], self._dense_core])]
+        if self.extra is not None:
+            dense = np.hstack([dense, self._extra_columns(block, columns)])
+        width = dense.shape[1]
+        products = np.zeros((width + sparse + len(self.partition.tail), width + sparse))
+        moments = np.zeros((self.design.sparse_width if len(self.partition.rest) else 0, 2))
+        kernel, dense = numba_kernels().sparse_gram_kernel(), np.ascontiguousarray(dense, np.float64)
+        kernel(*sparse_parts(block.sparse), dense, bend, frozen(self._places), products[width:], moments)
+        products[:width, :width] = bent_products(dense, bend)
+        return products[: width + sparse], products[width + sparse :], moments
+
+    def _core_columns(self, block: Block, columns: np.ndarray) -> np.ndarray:
+        dense = len(self._dense_core)
+        core = columns if dense == columns.shape[1] else columns[:, self._dense_core]
+        if not self._sparse_core:
+            return core
+        both = np.zeros((len(block), dense + self._sparse_core + 1), columns.dtype)
+        place = self._places[block.sparse.columns]
+        place = np.where((place >= 0) & (place < self._sparse_core), dense + place, -1)
+        both[:, :dense], both[block.sparse.entry_rows(), place] = core, block.sparse.values
+        return both[:, :-1]
+
+    def _extra_columns(self, block: Block, columns: np.ndarray) -> Any:
+        return self.design.raw(block, columns, self.extra, offset=False).T  # type: ignore[arg-type]
+
+    @cached_property
+    def _dense_core(self) -> np.ndarray:
+        core = self.partition.core
+        return core[core < self.design.dense_width] if self.design.sparse_width else core
+
+    @cached_property
+    def _sparse_core(self) -> int:
+        return len(self.partition.core) - len(self._dense_core)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Where each sparse column stands among the sparse core and then the tail; -1 for the others."""
+        placed = np.concatenate([self.partition.core[len(self._dense_core) :], self.partition.tail])
+        places = np.full(self.design.sparse_width, -1, np.int32)
+        places[placed - self.design.dense_width] = np.arange(len(placed))
+        return places
+
+
+def between_classes(products: np.ndarray, classes: int) -> np.ndarray:
+    """The curvature of softmax, from the products of each class's chance times each column.
+
+    Between classes k and l a row bends by chance[k] * ((k is l) - chance[l]). So each row of blocks sums to
+    zero, and using that loses no digits when a chance is 1.
+    """
+    blocks = np.negative(products, dtype=np.float64).reshape(classes, -1, classes, len(products) // classes)
+    for k in range(classes):
+        blocks[k, :, k] = 0.0
+        blocks[k, :, k] = -blocks[k].sum(axis=1)
+    return blocks.reshape(products.shape)
+
+
+def bent_products(columns: np.ndarray, bend: np.ndarray, overwrite: bool = False) -> np.ndarray:
+    """columns.T @ (bend × columns), as float64."""
+    roots = np.sqrt(bend).astype(columns.dtype, copy=False)[:, None]
+    rooted = np.multiply(columns, roots, out=columns if overwrite else None)
+    return (rooted.T @ rooted).astype(np.float64, copy=False)

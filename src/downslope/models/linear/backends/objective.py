@@ -1,0 +1,199 @@
+"""The objective of a linear model: the mean loss over an engine's rows, plus the ridge penalty."""
+
+import math
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from downslope.descent.bounds import Mask
+from downslope.descent.point import Point, Vector
+from downslope.engines.engine import Engine, add_up
+from downslope.models.linear.backends.gram import Gram, Partition
+from downslope.models.linear.backends.quadratic import Quadratic
+from downslope.models.linear.backends.sweep import Sweep
+from downslope.models.linear.design.column_stats import ColumnStats
+from downslope.models.linear.design.parametrisation import ParameterSpace
+from downslope.models.losses import Loss
+
+ROUND_OFF = 4 * math.ulp(1.0)
+LEAST_SCALE = 1e-12  # Of Huber's first scale. An exact fit would drive the scale to zero.
+SPENT_SCALE = 100 * LEAST_SCALE
+
+
+@dataclass(eq=False)
+class LinearObjective:
+    """loss = shown * (sum(weight * row loss) / total weight + constant + sum(ridge * vector**2) / 2).
+
+    For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`. `lasso` is the
+    charge for each entry's size, which has corners and so is left to `CorneredTerrain` to add.
+    """
+
+    engine: Engine
+    loss: Loss
+    space: ParameterSpace
+    ridge: np.ndarray
+    total_weight: float
+    constant: float
+    target_size: float
+    lasso: np.ndarray | None = None
+    evaluations: int = 0
+    quadratic: Quadratic | None = field(default=None, init=False)
+    _scales: dict[float, float] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return self.space.size + self.loss.has_scale
+
+    @cached_property
+    def vector_ridge(self) -> np.ndarray | None:
+        return self.by_entry(self.ridge) if self.ridge.any() else None
+
+    @property
+    def stiffness(self) -> np.ndarray:
+        """The curvature on each free column that does not come from the engine's rows."""
+        return self.ridge
+
+    def by_entry(self, strengths: np.ndarray) -> Vector:
+        """A penalty's strength on each free column, as one on each entry of the vector, in the shown loss."""
+        each = np.zeros(self.size)
+        self.space.by_output(each)[:] = self.loss.shown * strengths
+        return each
+
+    def with_penalty(self, ridge: np.ndarray, lasso: np.ndarray | None) -> Self:
+        """Unlike `replace`, it keeps all that is known of the rows."""
+        other = copy(self)
+        other.ridge, other.lasso = ridge, lasso
+        vars(other).pop("vector_ridge", None)
+        return other
+
+    def scale_at(self, params: Vector) -> float:
+        """The loss's `shape` at this vector."""
+        shape = self.loss.shape
+        return float(shape * (np.exp(params[-1]) + LEAST_SCALE)) if self.loss.has_scale else shape
+
+    def loss_at(self, params: Vector) -> Loss:
+        return self.loss.with_shape(self.scale_at(params)) if self.loss.has_scale else self.loss
+
+    def scale_bend(self, params: Vector) -> float:
+        """By the log of its scale, Huber's loss bends by about a third of that scale."""
+        return self.scale_at(params) / 3
+
+    def __call__(self, params: Vector) -> Point:
+        return self.add_ridge(self.bare(params))
+
+    def add_ridge(self, bare: Point) -> Point:
+        if self.vector_ridge is None:
+            return bare
+        pull = self.vector_ridge * bare.params
+        return Point(bare.params, bare.loss + 0.5 * float(pull.dot(bare.params)), bare.slope + pull)
+
+    def bare(self, params: Vector) -> Point:
+        """The loss without any penalty. It takes one pass, unless the `quadratic` can tell."""
+        point = self.quadratic.predict(params) if self.quadratic else None
+        if point is None:
+            self.evaluations += 1
+            point = self._pass(params)
+            self.quadratic = self.quadratic and Quadratic(point, self.quadratic.curvature)
+        return point
+
+    def curvature(
+        self, params: Vector, working: Mask | None = None, rough: bool = False, engine: Engine | None = None
+    ) -> np.ndarray:
+        """The curvature without any penalty, by the entries of the `working` free columns and Huber's scale.
+
+        It may be `rough`, to float32's digits, and may be estimated from the sample that `engine` holds.
+        """
+        if self.quadratic and working is None:
+            return self.quadratic.curvature
+        products = self._products(params, working, rough, engine or self.engine)
+        if not self.loss.has_scale:
+            return products
+        matrix = np.zeros((len(products) + 1,) * 2)
+        matrix[:-1, :-1], matrix[-1, -1] = products, self.scale_bend(params)
+        return matrix
+
+    def learn_quadratic(self, params: Vector) -> None:
+        """For the squared loss: take the one measure after which few points need a pass."""
+        space = self.space
+        if space.design.is_narrow:
+            work = partial(space.design.products, self.loss, space.design_coef(params))
+            (products,) = add_up(self.engine.map(work))
+            columns, scale = np.append(space.chosen, -1), np.append(space.chosen_scale, 1.0)
+            products = products[columns][:, columns] * (2 / self.total_weight / scale) / scale[:, None]
+            known = Point(params, products[-1, -1] / 2, products[-1, :-1])
+            self.quadratic = Quadratic(known, products[:-1, :-1].copy())
+            self.evaluations += 1
+        else:
+            self.quadratic = Quadratic(self.bare(params), self.curvature(params))
+
+    def measures_roughly(self) -> bool:
+        """Whether a `rough` curvature would save time."""
+        return False
+
+    def curvature_price(self) -> float:
+        """What `curvature` costs, in passes. Endless stands for too many to be worth telling."""
+        return 1 + self.size / 30 if self.space.design.is_narrow and self.loss.outputs == 1 else math.inf
+
+    def moves_by(
+        self, step: Vector, distance: float, columns: ColumnStats, engine: Engine | None = None
+    ) -> bool:
+        """Whether a step moves some row's raw prediction at least this far. `engine` may hold a sample."""
+        space = self.space
+        reach = np.maximum(columns.high - space.centre, space.centre - columns.low)
+        if (np.abs(space.design_step(step)) @ reach).max() < distance:
+            return False
+        return self.longest_move(step, engine) >= distance
+
+    def longest_move(self, step: Vector, engine: Engine | None = None, is_risky: bool = False) -> float:
+        """With `is_risky`, of the moves that do not just make a row's own outcome more certain."""
+        work = partial(
+            self.space.design.longest_move, self.space.design_step(step), self.loss if is_risky else None
+        )
+        return max((engine or self.engine).map(work))
+
+    def show(self, point: Point) -> Point:
+        """A point as a run records it: in the user's units, and with Huber's scale set aside."""
+        if self.loss.has_scale:
+            self._scales[point.loss] = self.scale_at(point.params)
+        return self.space.show(point)
+
+    def fitted_loss(self, shown: Point) -> Loss:
+        return self.loss.with_shape(self._scales[shown.loss]) if shown.loss in self._scales else self.loss
+
+    def noise(self, here: Point) -> float:
+        """The round-off in the loss, which grows with the terms that cancel in a prediction."""
+        params = here.params[: self.space.size]
+        size, loss = math.sqrt(params.dot(params)), abs(here.loss)
+        if self.loss.link != "identity":  # Softmax takes each chance from 1, however small the loss.
+            return ROUND_OFF * (1 + size) * (loss + abs(self.constant) + (self.loss.outputs > 1))
+        error = ROUND_OFF * (size + abs(self.target_size))
+        if self.loss.has_scale:
+            # Near its floor, the scale magnifies the errors' round-off until the slope is mostly noise.
+            is_spent = here.params[-1] < math.log(SPENT_SCALE)
+            return error + ROUND_OFF * loss + is_spent * SPENT_SCALE * self.loss.shape
+        return error * (error + 2 * math.sqrt(loss)) + ROUND_OFF * loss
+
+    def _pass(self, params: Vector) -> Point:
+        space, loss = self.space, self.loss_at(params)
+        work = Sweep(space.design, loss, space.design_coef(params))
+        total, sums, squares = add_up(self.engine.map(work))
+        slope = space.vector_slope(sums) * (loss.shown / self.total_weight)
+        if loss.has_scale:
+            slope = self._with_scale_slope(slope, params, squares / self.total_weight)
+        return Point(params, loss.shown * (float(total) / self.total_weight + self.constant), slope)
+
+    def _with_scale_slope(self, slope: Vector, params: Vector, mean_square: float) -> Vector:
+        """`mean_square` is that of the rows' slopes."""
+        return np.concatenate([slope, [0.5 * (1 - mean_square) * self.loss.shape * np.exp(params[-1])]])
+
+    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
+        space, loss = self.space, self.loss_at(params)
+        core = space.chosen if working is None else space.chosen[working]
+        parts, scale = Partition(core, core[:0], core[:0]), np.tile(space.scale[core], space.outputs)
+        gram = Gram(space.design, parts, loss, space.design_coef(params), joint=space.outputs > 1)
+        matrix = gram.add_up(engine)[0][0] * (loss.shown / self.total_weight / scale)
+        matrix /= scale[:, None]
+        return matrix

@@ -1,0 +1,129 @@
+"""The surface of a small table, held as one standardised matrix.
+
+On a few thousand rows the arithmetic takes microseconds, and blocks and engines would be most of the time.
+Here a pass is two products.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.bounds import Mask
+from downslope.descent.point import Point, Vector
+from downslope.engines.engine import Engine
+from downslope.models.linear.backends.gram import bent_products, between_classes
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.design.column_stats import ColumnStats
+from downslope.models.losses import squared
+
+MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
+SINGLE_WORK = 1_000_000  # Multiplications in a curvature from which a copy in float32 pays for itself.
+# OpenBLAS takes a product of up to this many multiplications without packing it, which is twice as fast on
+# up to `BANDED_WIDTH` columns.
+BAND_WORK, BANDED_WIDTH = 1_000_000, 60
+
+
+def fits_small_dense(rows: int, coefficients: int) -> bool:
+    return coefficients <= MOST_COEFFICIENTS and rows * coefficients <= MOST_CELLS
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Raw predictions are `vector @ matrix + base`; `share` is a row's part in the shown loss."""
+
+    matrix: np.ndarray
+    base: np.ndarray | None
+    target: np.ndarray
+    share: np.ndarray
+    is_even: bool
+
+    @cached_property
+    def single(self) -> np.ndarray:
+        return self.matrix.astype(np.float32)
+
+
+class SmallDenseObjective(LinearObjective):
+    """Its engine has one block, and no column is centred implicitly."""
+
+    _predicted: Any = None, None
+
+    def measures_roughly(self) -> bool:
+        return self.loss.row is not squared and self.engine.rows * self.size**2 > SINGLE_WORK
+
+    def curvature_price(self) -> float:
+        """The factors are rough nanoseconds."""
+        rows, size = self.engine.rows, self.size
+        one_pass = 25_000 + rows * (0.2 * size + 4 * self.loss.outputs)
+        return (rows * (0.012 * size**2 + 0.2 * size + 1.5) + 14 * size**2 + 15_000) / one_pass
+
+    def moves_by(
+        self, step: Vector, distance: float, columns: ColumnStats, engine: Engine | None = None
+    ) -> bool:
+        return self.longest_move(step) >= distance
+
+    def longest_move(self, step: Vector, engine: Engine | None = None, is_risky: bool = False) -> float:
+        moves = self.space.by_output(step).dot(self._rows.matrix)
+        return float((self.loss.risk(moves, self._rows.target) if is_risky else np.abs(moves)).max())
+
+    @cached_property
+    def _rows(self) -> _Rows:
+        space, design = self.space, self.space.design
+        (block,) = self.engine.map(lambda block: block)
+        columns, base = design.dense_columns(block, keep=False).T, block.offset
+        if design.sparse_width:
+            columns = np.vstack([columns, block.sparse.to_dense().T])
+        if space.held.any():
+            base = space.held @ columns + (0.0 if base is None else base)
+            base = base[0] if base.ndim > space.outputs else base
+        if len(columns) > len(space.chosen):
+            columns = columns[space.chosen]
+        columns *= (1 / space.chosen_scale)[:, None]
+        share = block.weights * (self.loss.shown / self.total_weight)
+        return _Rows(columns, base, block.target, share, block.weight is None)
+
+    def _pass(self, params: Vector) -> Point:
+        rows, loss, raw = self._rows, self.loss, self._raw(params)
+        if loss.outputs > 1:
+            losses, row_slope = loss.on_rows(raw, rows.target)
+            slope = ((row_slope * rows.share) @ rows.matrix.T).ravel()
+        else:
+            losses, row_slope = loss.row(raw, rows.target, self.scale_at(params))
+            slope = rows.matrix.dot(pull := row_slope * rows.share)
+            if loss.has_scale:
+                slope = self._with_scale_slope(slope, params, pull.dot(row_slope))
+        return Point(params, float(losses.dot(rows.share)) + self.constant, slope)
+
+    def _raw(self, params: Vector) -> np.ndarray:
+        if params is not self._predicted[0]:
+            rows, space = self._rows, self.space
+            raw = (params[: space.size] if space.outputs == 1 else space.by_output(params)).dot(rows.matrix)
+            self._predicted = params, raw if rows.base is None else raw + rows.base
+        return self._predicted[1]
+
+    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
+        rows, loss, raw = self._rows, self.loss, self._raw(params)
+        matrix = rows.single if rough else rows.matrix
+        matrix = matrix if working is None else matrix[working]
+        if loss.row is squared and rows.is_even:
+            return matrix @ matrix.T * rows.share[0]
+        if loss.outputs == 1:
+            return _square(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)
+        spread = (loss.mean(raw).T * np.sqrt(rows.share)).astype(matrix.dtype)[:, None] * matrix
+        spread = spread.reshape(-1, len(rows.share))
+        return between_classes(spread @ spread.T, loss.outputs)
+
+
+def _square(matrix: np.ndarray, bends: np.ndarray) -> np.ndarray:
+    """(matrix * bends) @ matrix.T, as float64."""
+    width, rows = matrix.shape
+    if width > BANDED_WIDTH:
+        return bent_products(matrix.T, bends)
+    band, bends = BAND_WORK // max(1, width**2), bends.astype(matrix.dtype, copy=False)
+    if rows <= band:
+        total = (matrix * bends).dot(matrix.T)
+    else:
+        bands = (slice(first, first + band) for first in range(0, rows, band))
+        total = sum((matrix[:, band] * bends[band]) @ matrix[:, band].T for band in bands)
+    return total.astype(np.float64, copy=False)

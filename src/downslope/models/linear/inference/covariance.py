@@ -1,0 +1,90 @@
+"""The inverse Hessian of a fitted model, in a form that gives each coefficient its variance."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from downslope.engines.engine import Engine
+from downslope.models.linear.backends.gram import Partition
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.design.matrix import Design
+from downslope.models.linear.design.parametrisation import ParameterSpace
+from downslope.models.linear.model import LinearModel
+from downslope.models.linear.preconditioners.block_hessian import BlockHessian, Effort
+from downslope.models.linear.preconditioners.factors import WEAK
+from downslope.tables.block import Block
+
+COMPILE_FROM = 3_000_000
+PART = 1e-6  # The least share of a null direction that makes a coefficient a part of it.
+
+
+@dataclass(frozen=True, eq=False)
+class InverseHessian:
+    """Of the weighted sum of the rows' losses. It is `factor @ factor.T`, plus `own` on the diagonal.
+
+    `factor` (outputs, width, rank) is by the design's coefficients, and `contrasts` by the user's.
+    `own` (width,) is 0 but for the levels of the largest category, if that was eliminated. `rank` counts
+    those too. `is_repeated` (width,) marks the columns that the data cannot tell from others.
+    """
+
+    factor: np.ndarray
+    contrasts: np.ndarray
+    own: np.ndarray
+    rank: int
+    is_repeated: np.ndarray
+
+    @classmethod
+    def measure(cls, objective: LinearObjective, partition: Partition) -> Self:
+        """At the zero vector."""
+        space, engine, core, tail = objective.space, objective.engine, partition.core, partition.tail
+        measure = BlockHessian(objective, partition, Effort(engine), np.zeros(objective.size))
+        measure.factorise(None)
+        basis = None if measure.least_share() > WEAK else measure.find_basis(np.full(len(core), 1e-12))
+        if basis is not None or space.outputs > 1:
+            measure = replace(
+                measure, effort=Effort(engine, space.outputs > 1), weak=basis.weak if basis else None
+            )
+            measure.factorise(basis)
+        unit = objective.loss.shown / objective.total_weight
+        root = measure.roots[0].reshape(space.outputs, len(core), -1) * unit**0.5
+        factor, own = np.zeros((*space.table_shape, root.shape[2])), np.zeros(len(space.free))
+        factor[:, core] = (root - root.mean(axis=0) * (space.outputs > 1)) / space.scale[core, None]
+        if len(tail):
+            factor[0, tail], own[tail] = -measure.lean @ root[0], unit / measure.margins[0].tail_bend
+        contrasts = factor.copy()
+        contrasts[:, 0] -= space.centre @ factor
+        is_repeated, nulls = np.zeros(len(own), bool), basis.null.shape[1] if basis else 0
+        if basis and nulls:
+            is_repeated, intercept = (
+                measure.dependent_groups(basis) > 0,
+                (core == 0) - (space.centre / space.scale)[core],
+            )
+            is_repeated[0] = np.linalg.norm(intercept @ np.linalg.qr(basis.null)[0]) > PART * np.linalg.norm(
+                intercept
+            )
+        return cls(factor, contrasts, own, len(space.chosen) - nulls, is_repeated)
+
+    def diagonal(self) -> np.ndarray:
+        """By the user's coefficients (outputs, width)."""
+        return np.vecdot(self.contrasts, self.contrasts) + self.own
+
+
+def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> ParameterSpace:
+    """Units whose zero vector is the fit; where rows are separated, the fit without them."""
+    names, width = model.names, model.names.width
+    free, mean, scale = names.spread_out(moving), names.spread_out(model.mean), names.spread_out(model.scale)
+    scale[scale == 0], free[model.bases] = 1.0, False
+    dense = next(iter(engine.map(_dense_numbers)))
+    centre = np.where((np.arange(width) > 0) & (np.arange(width) <= dense) & free[0], mean, 0.0)
+    middle = centre[1 : 1 + dense]
+    gappy = names.gappy if dense else names.gappy[:0]
+    compiled = engine.cells * model.loss.outputs * max(1, min(free.sum(), 2000) // 100) >= COMPILE_FROM
+    design = Design(middle, mean[1 : 1 + dense] - middle, gappy, width - 1 - dense - len(gappy), compiled)
+    coef = (model if model.limit is None else model.at(model.limit)).design_table()
+    coef[:, 0] += coef @ centre
+    return ParameterSpace(design, names, model.loss.outputs, free, centre, scale, coef, model.bases, ~free)
+
+
+def _dense_numbers(block: Block) -> int:
+    return block.dense.shape[1]

@@ -1,0 +1,222 @@
+"""How far a linear model's coefficients could be off: the choice of a method, and the variances by it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.engines.engine import Engine, add_up
+from downslope.models.linear.backends.gram import Partition
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.design.matrix import pieces
+from downslope.models.linear.design.parametrisation import ParameterSpace
+from downslope.models.linear.inference.covariance import InverseHessian, space_at_fit
+from downslope.models.linear.inference.sandwich import Sandwich
+from downslope.models.linear.model import LinearModel
+from downslope.models.linear.penalty import FAINT
+from downslope.models.linear.separation.recession import certainty_floor, open_outcomes
+from downslope.models.linear.sparse_data import MANY_COEFFICIENTS, inflates_slopes
+from downslope.models.losses import HUBER_CORNER, Loss
+from downslope.tables.block import Block
+
+MOST_COEFFICIENTS = 6000  # Whose whole curvature is inverted. The levels of the largest category are extra.
+# Outside these dispersions a textbook 95% interval for counts covers under 94 or over 97.5%. They must also
+# be left by `CLEARLY` standard errors.
+LEAST_DISPERSION, MOST_DISPERSION, CLEARLY = 0.75, 1.1, 2.5
+# A few whole counts can all equal their mean by chance. So with under `FEW` degrees of freedom, a sandwich is
+# kept above this share of what the loss implies.
+FEW, LEAST_SHARE = 10, 0.25
+MOST_BIAS = 0.5  # In standard errors. With more, a 95% interval covers under 92%.
+
+FEW_ROWS_A_LEVEL = "the levels have too few rows, which makes the coefficients too large"
+ONE_ROW = "rests on a single row, whose noise cannot be told"
+ON_RUNAWAYS = "depends on coefficients that would grow for ever"
+REPEATED = "repeats other columns, so its own effect cannot be told"
+
+
+@dataclass(frozen=True)
+class Request:
+    """`factors` are the classes' weights, which the engine's rows already have. See docs/summary.md."""
+
+    textbook: bool
+    robust: bool
+    repeats: bool
+    factors: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Variances:
+    """`of` and `freedom` are shaped like the model's table; a normal has endless degrees of freedom.
+
+    `refusals` gives each reason why some of the table's columns have no variance, and which. Those that are
+    `biased` have one, but no interval.
+    """
+
+    of: np.ndarray
+    freedom: np.ndarray
+    refusals: dict[str, Any]
+    method: str | None = None
+    dispersion: float | None = None
+    biased: Any = False
+
+    @classmethod
+    def refused(cls, model: LinearModel, reason: str) -> "Variances":
+        return cls(np.full(model.table.shape, np.nan), np.full(model.table.shape, np.inf), {reason: True})
+
+
+class _Residuals(NamedTuple):
+    """Sums over the rows that are not separated. A *case* is a row, or with `repeats` each of its copies."""
+
+    cases: float
+    weight: float
+    squared_weight: float
+    pearson: float
+    unweighted_pearson: float
+    moments: np.ndarray  # Of the squared residual, the mean and the squared mean.
+
+
+def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: Request) -> Variances:
+    """For the `moving` coefficients."""
+    if model.penalised.any() and model.limit is None:
+        is_total = model.options.get("alpha") or model.penalised[1:][moving[1:]].all()
+        note = "depends on penalised coefficients"
+        return Variances.refused(model, note if is_total else f"{note}; fit again with the default method")
+    loss, shown, space = model.loss, model.names.columns, space_at_fit(model, engine, moving)
+    partition = Partition.whole(space)
+    if len(partition.core) * loss.outputs > MOST_COEFFICIENTS:
+        return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
+    floor = -1.0 if model.limit is None else certainty_floor(model.run.loss, engine.rows)
+    sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request))))
+    is_runaway = model.names.spread_out(model.penalised) & space.free
+    is_fitted = space.free & ~is_runaway if loss.outputs == 1 else space.free
+    levels = int((is_fitted & (model.names.category_of >= 0)).sum()) * loss.has_classes
+    if not request.textbook and inflates_slopes(levels, sums.cases):
+        return Variances.refused(model, FEW_ROWS_A_LEVEL)
+    reason = _sandwich_reason(loss, request, sums, sums.cases - is_fitted.sum())
+    bent, ridge = _bent_for_inference(loss, reason is not None), FAINT * model.alpha * is_runaway
+    objective = LinearObjective(engine, bent, space, ridge[space.free], sums.weight, 0.0, 0.0)
+    inverse = InverseHessian.measure(objective, partition)
+    left = sums.cases - inverse.rank + (space.free & ~is_fitted).sum()
+    if left <= 0 and (reason or loss.has_dispersion):
+        return Variances.refused(model, "no rows are left over to estimate the error")
+    dispersion, plain = sums.pearson / max(left, 1), inverse.diagonal()
+    refusals: dict[str, Any] = {
+        REPEATED: inverse.is_repeated,
+        ON_RUNAWAYS: _depends_on(inverse, ridge * sums.weight, space),
+    }
+    unit = 1.0 if request.textbook else sums.weight / sums.cases
+    freedom = np.full(plain.shape, left if loss.name == "squared" and not reason else np.inf)
+    if not reason:
+        found, method = plain * (dispersion if loss.has_dispersion else unit), "textbook"
+    else:
+        is_balanced = model.options.get("class_weight") == "balanced" and not request.textbook
+        sandwich = Sandwich(
+            space, bent, inverse, not request.textbook, request.repeats, request.factors, is_balanced
+        )
+        spread = sandwich.spread(engine)
+        refusals[ONE_ROW] = spread.rests_on_one_row.any(axis=0)
+        if request.textbook:
+            is_hc1 = loss.name == "squared"
+            found, method = spread.variance * (sums.cases / left if is_hc1 else 1), f"sandwich HC{is_hc1:d}"
+        else:
+            implied = np.minimum(plain * dispersion, spread.expected * sums.unweighted_pearson / left)
+            found = np.maximum(spread.variance, LEAST_SHARE * implied * (spread.freedom < FEW))
+            freedom, method = np.minimum(_rounded(spread.freedom), left), f"sandwich HC2, {reason}"
+    found = np.where(space.free & ~is_runaway & ~np.any(list(refusals.values()), axis=0), found, np.nan)[
+        :, shown
+    ]
+    bias = np.abs(model.table) * levels / sums.cases * (levels >= MANY_COEFFICIENTS and not request.textbook)
+    return Variances(
+        found,
+        freedom[:, shown],
+        {reason: where[shown] for reason, where in refusals.items()},
+        method,
+        dispersion / unit if loss.link == "log" and left > 0 else None,
+        (bias > MOST_BIAS * np.sqrt(found)).any(axis=0),
+    )
+
+
+def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, left: float) -> str | None:
+    if request.robust or loss.has_scale:
+        return "as asked" if request.robust else "as Huber's loss needs"
+    if request.textbook:
+        return None
+    if sums.squared_weight * sums.cases > sums.weight**2 * (1 + 1e-9):
+        return "since the weights are uneven" if request.factors is None else "since the classes are weighted"
+    if loss.has_classes or loss.has_dispersion or left <= 0:
+        return None
+    # Pearson's statistic sees mostly the rows with a small mean, and the other ratio those with a large one.
+    squares, mean, squared_mean = sums.moments
+    for dispersion, error in (
+        (sums.unweighted_pearson / left, (2 / left) ** 0.5),
+        (squares / mean * sums.cases / left, ((mean + 2 * squared_mean) * sums.cases / left) ** 0.5 / mean),
+    ):
+        if dispersion > max(MOST_DISPERSION, 1 + CLEARLY * error):
+            return "since the counts vary more than Poisson's"
+        if dispersion < LEAST_DISPERSION and np.log(dispersion) < -CLEARLY * min(error, (2 / left) ** 0.5):
+            return "since the counts vary less than Poisson's"
+    return None
+
+
+def _rounded(freedom: np.ndarray) -> np.ndarray:
+    """To a hundredth or so, so that many levels share one critical value."""
+    return np.exp(np.round(np.log(freedom), 2))
+
+
+def _depends_on(inverse: InverseHessian, ridge: np.ndarray, space: ParameterSpace) -> np.ndarray:
+    """The columns whose variance only the faint ridge on the runaway coefficients keeps finite."""
+    is_held = (ridge > 0) & (inverse.own == 0)
+    held = np.concatenate(inverse.factor[:, is_held] * (np.sqrt(ridge) * space.scale)[is_held, None])
+    from_ridge = np.vecdot(inverse.contrasts @ (held.T @ held), inverse.contrasts) if len(held) else 0.0
+    return (from_ridge > 0.01 * inverse.diagonal()).any(axis=0)
+
+
+def _bent_for_inference(loss: Loss, robust: bool) -> Loss:
+    """Plain errors use the curvature that the model expects, and robust ones the curvature that was seen."""
+    if loss.has_scale:
+        return replace(loss, curvature=_huber_curvature)
+    return (
+        replace(loss, curvature=_expected_curvature)
+        if loss.has_dispersion and loss.link == "log" and not robust
+        else loss
+    )
+
+
+def _expected_curvature(raw: Any, target: Any, power: float) -> Any:
+    return np.exp((2 - power) * raw)
+
+
+def _huber_curvature(raw: Any, target: Any, scale: float) -> Any:
+    return np.maximum(np.abs(raw - target) <= HUBER_CORNER * scale, 1e-9) / scale
+
+
+def _residuals(
+    space: ParameterSpace, loss: Loss, floor: float, request: Request, block: Block
+) -> tuple[Any, ...]:
+    def sums(piece: Block) -> _Residuals:
+        raw = space.design.raw(piece, space.design.dense_columns(piece), space.held)
+        weight, each = piece.weights, piece.weights
+        if request.repeats:
+            each = (
+                np.ones(len(piece))
+                if request.factors is None
+                else request.factors[piece.target.astype(np.intp)]
+            )
+        is_kept = weight > 0
+        if floor > 0:
+            is_kept &= open_outcomes(loss, floor, raw, piece.target).sum(axis=0) > (loss.outputs > 1)
+        raw, target, weight, each = raw[:, is_kept], piece.target[is_kept], weight[is_kept], each[is_kept]
+        cases, pearson, moments = weight / each, np.ones(len(weight)), np.zeros(3)
+        if loss.has_scale:
+            pearson = loss.on_rows(raw, target)[1][0] ** 2 * loss.shape
+        elif not loss.has_classes:
+            mean = loss.mean(raw)
+            square = np.square(target - mean)
+            pearson = np.where(square > 0, square / mean**loss.shape, 0.0) if loss.link == "log" else square
+            moments = np.array([square, mean, mean**2]) @ cases
+        return _Residuals(
+            cases.sum(), weight.sum(), weight @ each, weight @ pearson, cases @ pearson, moments
+        )
+
+    return add_up(map(sums, pieces(block, loss.outputs)))

@@ -1,0 +1,1 @@
+"""`partial_fit`: rows that keep arriving."""

@@ -1,0 +1,1 @@
+"""Ways to divide a slope by the Hessian, or by something close to it."""

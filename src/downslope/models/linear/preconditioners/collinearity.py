@@ -1,0 +1,64 @@
+"""Which columns are sums of multiples of others, from the null space of the Hessian; and how to say so."""
+
+import numpy as np
+
+from downslope.descent.run import Finding
+from downslope.models.linear.design.layout import ColumnLayout
+from downslope.words import listing
+
+PART = 1e-6  # The least entry of a unit null vector that is no round-off.
+FEW_LEVELS, MOST_GROUPS = 3, 3  # Those that a message names one by one.
+
+
+def dependent_groups(
+    names: ColumnLayout, null: np.ndarray, core: np.ndarray, tail: np.ndarray, lean: np.ndarray
+) -> np.ndarray:
+    """For each of the design's columns, a number that it shares with those it depends on; 0 for none.
+
+    The columns of `null` are directions over the `core`. Each moves the `tail` by `-lean @ direction`.
+    """
+    axes, groups = np.linalg.qr(null)[0], np.zeros(names.width, int)
+    is_used = (np.linalg.norm(axes, axis=1) > PART) & (core > 0)
+    used, moves = core[is_used], lean @ axes
+    axes, category = axes[is_used], names.category_of[used]
+    meets_tail = np.einsum("ij,jk,ik->i", axes, moves.T @ moves, axes) > PART**2
+    is_linked = (np.abs(axes @ axes.T) > PART**2 * 1e3) | np.outer(meets_tail, meets_tail)
+    is_linked |= (category[:, None] == category) & (category >= 0) | np.eye(len(used), dtype=bool)
+    while (is_left := groups[used] == 0).any():
+        found = is_linked[is_left.argmax()]
+        while (more := is_linked[found].any(axis=0)).sum() > found.sum():
+            found = more
+        groups[used[found]] = used[found][0]
+    if meets_tail.any():
+        groups[tail[np.linalg.norm(moves, axis=1) > PART]] = groups[used[meets_tail][0]]
+    return groups
+
+
+def collinear_finding(names: ColumnLayout, groups: np.ndarray) -> Finding:
+    sentences, plain, every = [], [], list(names.categories)
+    for group in np.unique(groups[groups > 0]):
+        columns = np.flatnonzero(groups == group)
+        category = names.category_of[columns]
+        levels = np.bincount(category[category >= 0], minlength=len(every))
+        sizes = np.array([span.stop - span.start for span in names.categories.values()])
+        if not len(every) or levels.max() < max(2, min(FEW_LEVELS + 1, sizes[levels.argmax()] - 1)):
+            plain.append(columns)
+            continue
+        absorber = int(levels.argmax())
+        others = [every[at] for at in np.flatnonzero(levels) if at != absorber]
+        absorbed = [*names.column_names(columns[category < 0][:100]), *others]
+        verb, extent = "is" if len(absorbed) == 1 else "are", ", wholly or in part" * bool(others)
+        sentences.append(
+            f"{listing(absorbed)} {verb} absorbed by {every[absorber]!r}{extent}."
+            if absorbed
+            else f"The levels of {every[absorber]!r} repeat each other."
+        )
+    del sentences[MOST_GROUPS:]
+    if plain:
+        columns = np.sort(np.concatenate(plain))
+        sentences.append(f"{listing(names.column_names(columns[:12]), 12, len(columns))} repeat each other.")
+    message = (
+        f"{' '.join(sentences)} Some are exact sums of multiples of others. Predictions are not affected, "
+        "but the data cannot tell their effects apart, so they get no p-values. Drop the spare ones."
+    )
+    return Finding("collinear", message)

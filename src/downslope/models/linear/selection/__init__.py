@@ -1,0 +1,1 @@
+"""The regularisation path, and the choice of a penalty by cross-validation."""

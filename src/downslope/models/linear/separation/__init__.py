@@ -1,0 +1,1 @@
+"""Rows that can be predicted without error, which leave the loss no bottom."""

@@ -1,0 +1,70 @@
+"""The textbook rules on a linear model."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from downslope.descent.first_order.batches import Batches, Rows
+from downslope.descent.first_order.walks import descend_textbook
+from downslope.descent.point import Vector
+from downslope.descent.run import Run
+from downslope.engines.cuda import CudaEngine
+from downslope.engines.engine import weighted_rows
+from downslope.engines.memory import MemoryEngine
+from downslope.engines.threads import Threads
+from downslope.errors import InputError
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.setup import Setup
+from downslope.tables.block import Block, join_blocks
+from downslope.tables.devices import to_host
+
+PROBE_ROWS_EACH = 100  # Rows for each coefficient on which a rate is found; more find it more surely.
+COMPILE_FROM_STEPS = 20_000  # Fewer steps than this take less time in Python than loading the compiler does.
+
+
+def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
+    """The run from zeros, as in a textbook."""
+    options, space = setup.options, setup.space
+    limits, batches = space.limits(objective.size), None
+    if options.batch_size:
+        if isinstance(setup.engine, CudaEngine):
+            raise InputError("Mini-batches of a linear model are too small for a GPU. Leave batch_size out.")
+        table = weighted_rows(setup.problem.block)
+        batches = Batches(len(table), partial(_batch_slope, objective, table))
+        if (
+            space.design.compiled
+            or (options.epochs or 0) * batches.steps(options.batch_size) > COMPILE_FROM_STEPS
+        ):
+            from downslope.models.linear.backends.numba_sgd import CompiledEpoch
+
+            batches = replace(batches, epoch=CompiledEpoch(objective, table, limits, options))
+    return descend_textbook(
+        objective,
+        np.zeros(objective.size),
+        space.names,
+        options,
+        limits=limits,
+        batches=batches,
+        probe=_probe(setup, objective) if setup.sample else None,
+        show=objective.show,
+    )
+
+
+def _probe(setup: Setup, objective: LinearObjective) -> LinearObjective:
+    """The surface on a thinner sample, since finding a rate takes a pass for each coefficient."""
+    sample = join_blocks(setup.table_stats.sample).moved(to_host)
+    # A light row is a rare one, and stays.
+    chance = np.minimum(
+        PROBE_ROWS_EACH * objective.size / len(sample) * np.median(sample.weight) / sample.weight, 1
+    )
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(sample)) < chance)
+    thin = replace(sample[rows], weight=(sample.weight / chance)[rows])
+    return replace(objective, engine=MemoryEngine.of([thin], Threads(1)), total_weight=thin.weight.sum())
+
+
+def _batch_slope(objective: LinearObjective, table: Block, params: Vector, rows: Rows) -> Vector:
+    engine = MemoryEngine.of([table[rows]], Threads(1))
+    return replace(objective, engine=engine, total_weight=objective.total_weight * len(rows) / len(table))(
+        params
+    ).slope
