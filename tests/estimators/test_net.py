@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, load
-from downslope.models.net import replay
+from downslope.models.net.training import replay
 from downslope.tables.block import Block
 
 EXCUSED = dict.fromkeys(

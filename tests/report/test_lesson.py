@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from downslope import InputError
-from downslope.report.figures import figure
+from downslope.report.formatting import figure
 from downslope.report.lesson import open_page, slopes, together, write_lesson
 from downslope.report.lesson.line import own_line
 

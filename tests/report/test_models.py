@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 from downslope import InputError, LinearClassifier, LinearRegressor, NetClassifier, NetRegressor, load
-from downslope.report import ground
+from downslope.report.landscape import probe
 from downslope.report.model.rows import MOST_ROWS, mean_loss, read_rows, rows_to_measure
 from downslope.tables.parts import Part
 
@@ -15,8 +15,8 @@ from downslope.tables.parts import Part
 @pytest.fixture(autouse=True)
 def _rough_maps(monkeypatch):
     """Coarse contours keep these tests quick, and no load on the machine can take them away."""
-    monkeypatch.setattr(ground, "SECONDS", 1e6)
-    monkeypatch.setattr("downslope.report.landscape.SIDES", (8,))
+    monkeypatch.setattr(probe, "SECONDS", 1e6)
+    monkeypatch.setattr("downslope.report.landscape.panels.SIDES", (8,))
 
 
 @pytest.fixture

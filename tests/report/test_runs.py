@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from downslope import minimize
-from downslope.report import ground
+from downslope.report.landscape import probe
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.DescentWarning")
 
@@ -137,7 +137,7 @@ def test_drawing_respects_bounds_survives_errors_and_leaves_the_run_alone(writte
 @pytest.mark.parametrize(("seconds", "first"), [(0.005, "contours"), (0.5, "path")])
 def test_a_slow_loss_gets_a_rough_picture_or_only_its_path(written, monkeypatch, seconds, first):
     clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr(ground, "time", clock)
+    monkeypatch.setattr(probe, "time", clock)
     run = minimize(lambda p: p @ p, [1.0, 2.0], learning_rate=0.3, epochs=4)
 
     def slow(params):

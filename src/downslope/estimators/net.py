@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any, Self
 
 from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
-from downslope.models.net.arriving import Arrivals
 from downslope.models.net.fitting import encode_validation, fit_net
 from downslope.models.net.options import NetOptions
+from downslope.models.net.partial_fit import Stream
 from downslope.tables.devices import is_on_gpu
 from downslope.tables.parts import Part
 
@@ -20,17 +20,17 @@ class _Net(Estimator):
         options = self._options_for(X)
         problem = options.pose(X, flat_target(y), sample_weight)
         model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
-        self.__dict__.pop("_arrivals", None)
+        self.__dict__.pop("_stream", None)
         return self._adopt(model)
 
     def _take_in(self, part: Part, classes: Any = None) -> Self:
-        options, arrivals = self._options_for(part.X), getattr(self, "_arrivals", None)
-        if arrivals is None:
-            arrivals = Arrivals(options, getattr(self, "model_", None))
-        elif repr(arrivals.options) != repr(options):  # An option may be an array, which `!=` cannot compare.
-            arrivals = replace(arrivals, options=options, learner=None)
-        model = arrivals.add(part, classes)
-        self._arrivals = arrivals
+        options, stream = self._options_for(part.X), getattr(self, "_stream", None)
+        if stream is None:
+            stream = Stream(options, getattr(self, "model_", None))
+        elif repr(stream.options) != repr(options):  # An option may be an array, which `!=` cannot compare.
+            stream = replace(stream, options=options, learner=None)
+        model = stream.add(part, classes)
+        self._stream = stream
         return self._adopt(model)
 
     def _fitted(self) -> Any:

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from downslope.descent.explanation import verdict
-from downslope.report.figures import figure, literal
+from downslope.report.formatting import figure, literal
 from downslope.saving import replacing
 from downslope.words import number
 

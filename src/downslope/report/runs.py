@@ -5,12 +5,12 @@ import os
 import numpy as np
 
 from downslope.descent.run import Run
-from downslope.report.ground import Ground
-from downslope.report.landscape import landscape
+from downslope.report.contents import MOST_LISTED, Table, first_of, report_page, scene_of
+from downslope.report.landscape.panels import landscape
+from downslope.report.landscape.probe import LossProbe
+from downslope.report.landscape.projection import onto_axes, onto_slice
 from downslope.report.page import for_notebook, write_page
-from downslope.report.plane import along, through
-from downslope.report.sheet import MOST_LISTED, Table, first_of, report_page, scene_of
-from downslope.report.track import Track
+from downslope.report.trajectory import Trajectory
 from downslope.words import count
 
 NO_FUNCTION = (
@@ -29,22 +29,22 @@ def notebook_report(run: Run) -> str:
 
 def _own_page(run: Run) -> str:
     with np.errstate(all="ignore"):
-        track = Track.of(run)
-        free, panels = track.free, []
+        trajectory = Trajectory.of(run)
+        free, panels = trajectory.free, []
         if len(free):
-            plane = along(track, free) if len(free) <= 2 else through(track, free)
+            projection = onto_axes(trajectory, free) if len(free) <= 2 else onto_slice(trajectory, free)
             # The objective that `minimize` leaves can give its loss without the cost of a slope.
             loss = getattr(run.objective, "loss", None)
-            ground = loss and Ground(loss, run.limits)
-            panels = landscape(track, plane, ground, NO_FUNCTION)
+            probe = loss and LossProbe(loss, run.limits)
+            panels = landscape(trajectory, projection, probe, NO_FUNCTION)
         subject = f"A descent over {count(len(free), 'free parameter')}"
-        return report_page(run, subject, scene_of(track, free, panels), [_result(track, free)])
+        return report_page(run, subject, scene_of(trajectory, free, panels), [_result(trajectory, free)])
 
 
-def _result(track: Track, free: np.ndarray) -> Table:
-    params = track.run.point.params
+def _result(trajectory: Trajectory, free: np.ndarray) -> Table:
+    params = trajectory.run.point.params
     rows = [
-        (track.name(at), f"{value:,.7g}" + ("" if at in free else " (held)"))
+        (trajectory.name(at), f"{value:,.7g}" + ("" if at in free else " (held)"))
         for at, value in enumerate(params[:MOST_LISTED].tolist())
     ]
     return Table("The result", rows, first_of(len(params)))

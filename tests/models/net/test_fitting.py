@@ -16,11 +16,13 @@ from sklearn.metrics import log_loss, mean_poisson_deviance, mean_tweedie_devian
 
 from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, load
 from downslope.engines import disk
-from downslope.models.net import array_training, shards, survey
-from downslope.models.net.compiled_training import CompiledTraining
-from downslope.models.net.course import has_passed_best
+from downslope.models.net.backends import arrays
+from downslope.models.net.backends.compiled import CompiledTrainer
 from downslope.models.net.fitting import fit_net
 from downslope.models.net.options import NetOptions
+from downslope.models.net.scaling import column_stats
+from downslope.models.net.training import shards
+from downslope.models.net.training.epochs import should_stop_early
 
 XOR = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
 
@@ -133,7 +135,7 @@ def test_an_exposure_is_an_offset(r):
 
 @pytest.mark.parametrize("most_slots", [30_000, 700])
 def test_a_category_with_many_levels(most_slots, r, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_SLOTS", most_slots)
+    monkeypatch.setattr(column_stats, "MOST_SLOTS", most_slots)
     codes, effects = (2000 * r.random(9000) ** 3).astype(int), r.normal(3, 1, 2000)
     X, y = pd.DataFrame({"shop": codes.astype(str)}), effects[codes] + r.normal(size=9000) / 5
     net = NetRegressor((16, 16)).fit(X[:8000], y[:8000])
@@ -218,10 +220,10 @@ def test_overfitting_is_found_and_warns_only_if_it_spoils_the_result(r):
 
 
 def test_a_validation_loss_that_climbs_is_given_up_sooner_than_a_level_one():
-    assert not has_passed_best([2, 1, *[1.1] * 19], budget=100)
-    assert has_passed_best([2, 1, *[1.1] * 20], budget=100)
-    assert not has_passed_best([2, 1, *[1.001] * 39], budget=100)
-    assert has_passed_best([2, 1, *[1.001] * 40], budget=100)
+    assert not should_stop_early([2, 1, *[1.1] * 19], budget=100)
+    assert should_stop_early([2, 1, *[1.1] * 20], budget=100)
+    assert not should_stop_early([2, 1, *[1.001] * 39], budget=100)
+    assert should_stop_early([2, 1, *[1.001] * 40], budget=100)
 
 
 def test_ctrl_c_keeps_the_best_weights(r):
@@ -262,7 +264,7 @@ def test_a_saved_net_is_no_larger_than_its_weights_and_predicts_without_the_comp
     subprocess.run([sys.executable, "-c", program, tmp_path / "net"], check=True)
 
 
-@pytest.mark.parametrize("name", ["level_slots", "ramp_starts"])
+@pytest.mark.parametrize("name", ["level_slots", "bin_starts"])
 @pytest.mark.parametrize("factor", [-1, 9])
 def test_a_file_whose_positions_lie_outside_its_weights_is_refused(name, factor, r, tmp_path):
     X, y = wavy(r, 100)
@@ -273,9 +275,9 @@ def test_a_file_whose_positions_lie_outside_its_weights_is_refused(name, factor,
         load(tmp_path / "net")
 
 
-@pytest.mark.parametrize("most_hands", [3, 128])
-def test_a_sorted_file_is_fitted_from_disk(most_hands, r, tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "MOST_HANDS", most_hands)
+@pytest.mark.parametrize("most_pieces", [3, 128])
+def test_a_sorted_file_is_fitted_from_disk(most_pieces, r, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "MOST_PIECES", most_pieces)
     monkeypatch.setattr(disk, "HELD_CELLS", 100)
     monkeypatch.setattr(disk, "PART_CELLS", 2000)
     monkeypatch.setattr(shards, "SHARD_CELLS", 3000)
@@ -290,10 +292,10 @@ def test_a_sorted_file_is_fitted_from_disk(most_hands, r, tmp_path, monkeypatch)
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_the_gpu_follows_the_cpu(classes, cupy, r, monkeypatch):
-    monkeypatch.setattr(array_training, "STRETCH_NUMBERS", 15_000)
+    monkeypatch.setattr(arrays, "GROUP_NUMBERS", 15_000)
     if not hasattr(cupy, "fuse"):  # The stand-in then runs the very functions that CuPy would trace.
         monkeypatch.setattr(cupy, "fuse", lambda kernel_name: lambda function: function, raising=False)
-        array_training.fused.cache_clear()
+        arrays.fused.cache_clear()
     X, y = wavy(r, 200)
     X, y = (
         pd.DataFrame(X).assign(kind=r.choice([*"abc"], 200)),
@@ -309,7 +311,7 @@ def test_rows_on_a_gpu_are_learnt_there(call, cupy, r, monkeypatch, tmp_path):
     X, y = wavy(r, 200)
     on_cpu = getattr(NetRegressor((8,), epochs=3), call)(X, y).predict(X)
     with monkeypatch.context() as patch:
-        patch.setattr(CompiledTraining, "_learn", None)
+        patch.setattr(CompiledTrainer, "_learn", None)
         net = getattr(NetRegressor((8,), epochs=3), call)(cupy.asarray(X), cupy.asarray(y))
     assert_allclose(net.predict(cupy.asarray(X)), on_cpu, atol=2e-3)
     net.save(tmp_path / "net")

@@ -2,7 +2,7 @@
 
 Like the losses, they run as they are on arrays and compile for one number at a time. The constants are
 float32, since a plain number would turn the compiled arithmetic into float64. A prediction needs no slope,
-so without `sloped` the second result means nothing.
+so without `with_derivative` the second result means nothing.
 """
 
 from collections.abc import Callable
@@ -17,26 +17,26 @@ Activation = Callable[[Any, bool], tuple[Any, Any]]
 ZERO, ONE, TWO, SATURATED = np.float32(0), np.float32(1), np.float32(2), np.float32(40)
 
 
-def relu(x: Any, sloped: bool) -> tuple[Any, Any]:
-    return np.maximum(x, ZERO), ONE * (x > ZERO) if sloped else x
+def relu(x: Any, with_derivative: bool) -> tuple[Any, Any]:
+    return np.maximum(x, ZERO), ONE * (x > ZERO) if with_derivative else x
 
 
-def logistic(x: Any, sloped: bool) -> tuple[Any, Any]:
+def logistic(x: Any, with_derivative: bool) -> tuple[Any, Any]:
     value = ONE / (ONE + exp_single(np.minimum(-x, SATURATED)))
-    return value, value * (ONE - value) if sloped else x
+    return value, value * (ONE - value) if with_derivative else x
 
 
-def tanh(x: Any, sloped: bool) -> tuple[Any, Any]:
-    value = TWO * logistic(TWO * x, sloped)[0] - ONE
-    return value, ONE - value * value if sloped else x
+def tanh(x: Any, with_derivative: bool) -> tuple[Any, Any]:
+    value = TWO * logistic(TWO * x, with_derivative)[0] - ONE
+    return value, ONE - value * value if with_derivative else x
 
 
-def silu(x: Any, sloped: bool) -> tuple[Any, Any]:
-    share, slope = logistic(x, sloped)
-    return x * share, share + x * slope if sloped else x
+def silu(x: Any, with_derivative: bool) -> tuple[Any, Any]:
+    share, slope = logistic(x, with_derivative)
+    return x * share, share + x * slope if with_derivative else x
 
 
-def identity(x: Any, sloped: bool) -> tuple[Any, Any]:
+def identity(x: Any, with_derivative: bool) -> tuple[Any, Any]:
     return x, ONE
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.models.net.scaling import Scaler
+from downslope.models.net.scaling.inputs import Scaler
 
 # Shares of the usual size at which weights start. Larger starts make members differ more, and add noise.
-RAMP_START, OUTPUT_START, LEVEL_START = 0.7, 0.3, 0.3
+BIN_START, OUTPUT_START, LEVEL_START = 0.7, 0.3, 0.3
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Architecture:
         weights, gain = self.split(params), 2.0 if self.activation in ("relu", "silu") else 1.0
         for matrix in weights.matrices:
             matrix[:] = (random.random(matrix.shape, np.float32) - 0.5) * (12 * gain / matrix.shape[1]) ** 0.5
-        weights.matrices[0][:, scaler.numbers :] *= RAMP_START
+        weights.matrices[0][:, scaler.numbers :] *= BIN_START
         common = np.flatnonzero(scaler.shares > 0.01)
         weights.embeddings[:, common] = LEVEL_START * random.standard_normal(
             weights.embeddings[:, common].shape

@@ -12,14 +12,14 @@ from downslope.engines.engine import weighted_rows
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
-from downslope.models.net.course import Course
-from downslope.models.net.diagnosis import diagnose, idle_columns
-from downslope.models.net.folds import Fold, Folds, hold_out
-from downslope.models.net.learner import Learner, with_class_weights
+from downslope.models.net.backends.trainer import PARAMS
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
-from downslope.models.net.shards import Shards
-from downslope.models.net.training import PARAMS
+from downslope.models.net.training.diagnosis import diagnose, unused_columns
+from downslope.models.net.training.epochs import EpochLoop
+from downslope.models.net.training.folds import Fold, Folds, hold_out
+from downslope.models.net.training.learner import Learner, with_class_weights
+from downslope.models.net.training.shards import Shards
 from downslope.models.problem import Elsewhere, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
@@ -40,7 +40,7 @@ def fit_net(problem: Problem, options: NetOptions, validation: Block | None = No
         learner = Learner.begin(
             problem, options, _sample(block, random), len(block), validation is None, random
         )
-        trained, held_out = hold_out(learner.fold(block), learner.training.recipe, random)
+        trained, held_out = hold_out(learner.fold(block), learner.trainer.recipe, random)
         held_out = held_out if validation is None else learner.fold(validation)
         return _train(problem, learner, trained, trained, held_out, threads, random)
 
@@ -75,7 +75,7 @@ def _fit_in_shards(
         shards = Shards.deal(table, Path(folder), int(random.integers(2**31)), threads)
         sample = _sample(shards.read(0), random)
         learner = Learner.begin(problem, options, sample, table.rows, validation is None, random)
-        if held_out := learner.training.recipe.held_out:
+        if held_out := learner.trainer.recipe.held_out:
             shards, validation = shards.hold_out(held_out, random)
         judged = None if validation is None else learner.fold(validation)
         trained = replace(shards, fold=learner.fold)
@@ -91,14 +91,14 @@ def _train(
     threads: Threads,
     random: np.random.Generator,
 ) -> NetModel:
-    training, options = learner.training, learner.options
-    start = training.flat(PARAMS)
+    trainer, options = learner.trainer, learner.options
+    start = trainer.flat(PARAMS)
     for retries_left in range(RETRIES, -1, -1):
-        recipe = training.recipe
-        course = Course(training, sample, validation, learner.loss_factor, threads, random)
+        recipe = trainer.recipe
+        loop = EpochLoop(trainer, sample, validation, learner.loss_factor, threads, random)
         run = descend(
-            course.walk(trained, options.tol),
-            training.architecture,
+            loop.walk(trained, options.tol),
+            trainer.architecture,
             epochs=recipe.epochs,
             keep="last" if recipe.is_textbook else "best",
             callback=options.callback,
@@ -106,11 +106,11 @@ def _train(
         )
         if recipe.is_textbook or run.stop != "diverged" or not retries_left:
             break
-        training.recipe, training.loss = replace(recipe, rate=recipe.rate / 5), problem.loss
-        training.start_from(start)
-    run.findings[:0] = [*problem.findings, *idle_columns(training.scaler, problem.encoding)]
+        trainer.recipe, trainer.loss = replace(recipe, rate=recipe.rate / 5), problem.loss
+        trainer.start_from(start)
+    run.findings[:0] = [*problem.findings, *unused_columns(trainer.scaler, problem.encoding)]
     diagnose(run, recipe, start)
-    return learner.model(run, course.losses[run.kept_epoch], course.sharpenings[run.kept_epoch])
+    return learner.model(run, loop.losses[run.kept_epoch], loop.logit_scales[run.kept_epoch])
 
 
 def _sample(block: Block, random: np.random.Generator) -> Block:

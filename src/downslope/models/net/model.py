@@ -11,14 +11,16 @@ from downslope.errors import InputError
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.models.net.architecture import Architecture
-from downslope.models.net.predictor import Predictor
-from downslope.models.net.scaling import Scaler
-from downslope.models.net.units import Units
+from downslope.models.net.predict import Predictor
+from downslope.models.net.scaling.inputs import Scaler
+from downslope.models.net.scaling.target import TargetScale
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 
 # Weights times rows from which one prediction wins back the time that it takes to load the compiled kernel.
 COMPILE_FROM = 50_000_000_000
+# The key of each of the scaler's arrays in the model file, which calls a bin a ramp, as the user docs do.
+_SCALER_KEYS = {field.name: f"scaler.{field.name.replace('bin', 'ramp')}" for field in fields(Scaler)}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -29,7 +31,7 @@ class NetModel(Model):
 
     architecture: Architecture
     scaler: Scaler
-    units: Units
+    target_scale: TargetScale
     compile_from: int = COMPILE_FROM
 
     def at(self, flat_params: np.ndarray) -> Self:
@@ -44,23 +46,25 @@ class NetModel(Model):
     def raw(self, block: Block) -> np.ndarray:
         work = len(block) * self.architecture.members * self.architecture.dense_size
         outputs = self._predictor.summed_outputs(block, work >= self.compile_from, self.options.get("n_jobs"))
-        outputs *= self.units.scale / self.architecture.members
-        outputs += self.units.centre if block.offset is None else self.units.centre + block.offset
+        outputs *= self.target_scale.scale / self.architecture.members
+        outputs += (
+            self.target_scale.centre if block.offset is None else self.target_scale.centre + block.offset
+        )
         return outputs.clip(-700.0, 700.0) if self.loss.link == "log" else outputs
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
-        saved = {"architecture": asdict(self.architecture), "units": asdict(self.units)}
-        return saved, {f"scaler.{name}": array for name, array in self.scaler.arrays().items()}
+        saved = {"architecture": asdict(self.architecture), "units": asdict(self.target_scale)}
+        return saved, {key: getattr(self.scaler, name) for name, key in _SCALER_KEYS.items()}
 
     @classmethod
     def restore(
         cls, saved: dict[str, Any], arrays: Arrays, encoding: Encoding, loss: Loss, classes: np.ndarray | None
     ) -> tuple[dict[str, Any], Layout]:
-        shape, names = saved["architecture"], (field.name for field in fields(Scaler))
+        shape = saved["architecture"]
         architecture = Architecture(**shape | {"widths": tuple(shape["widths"])})
-        scaler = Scaler(**{name: arrays[f"scaler.{name}"] for name in names})
+        scaler = Scaler(**{name: arrays[key] for name, key in _SCALER_KEYS.items()})
         _check_bounds(architecture, scaler)
-        own = {"architecture": architecture, "scaler": scaler, "units": Units(**saved["units"])}
+        own = {"architecture": architecture, "scaler": scaler, "target_scale": TargetScale(**saved["units"])}
         return own, architecture
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,10 +77,10 @@ class NetModel(Model):
 
 def _check_bounds(architecture: Architecture, scaler: Scaler) -> None:
     """The kernel checks no index, so a file must not lead it outside the weights."""
-    starts, slots = scaler.ramp_starts, np.concatenate([scaler.level_slots, scaler.sparse_slots])
+    starts, slots = scaler.bin_starts, np.concatenate([scaler.level_slots, scaler.sparse_slots])
     if (
         (scaler.inputs, scaler.slots) != (architecture.widths[0], architecture.slots)
-        or (len(scaler.ramps), starts[0], starts[-1]) != (4, 0, scaler.ramps.shape[1])
+        or (len(scaler.bins), starts[0], starts[-1]) != (4, 0, scaler.bins.shape[1])
         or len(starts) > scaler.numbers + 1
         or min(np.diff(starts).min(initial=0), slots.min(initial=0), min(architecture.widths) - 1) < 0
     ):

@@ -32,7 +32,7 @@ AVERAGED_SHARE = 0.05  # The share of the budget over which recent weights are a
 HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
 WHOLE_BATCH_ROWS = 1000  # With a hand-set rate, a table up to this size is one batch.
 # Rows that keep arriving are expected to number this many, and are learnt at a steady share of the rate.
-ARRIVING_ROWS, ARRIVING_SHARE, ARRIVING_AVERAGE, WARMING_STEPS = 5000, 0.5, 500.0, 20
+STREAM_ROWS, STREAM_RATE_SHARE, STREAM_AVERAGING, WARMING_STEPS = 5000, 0.5, 500.0, 20
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Recipe:
         done = (epoch + (np.arange(steps) + 0.5) / steps) / self.epochs
         return np.minimum(np.minimum(done / WARMING, 1), (1 - done) / COOLING)
 
-    def unending_multipliers(self, epoch: int, done: int, steps: int) -> np.ndarray:
+    def stream_multipliers(self, epoch: int, done: int, steps: int) -> np.ndarray:
         """The same with no budget, for the `steps` that follow the first `done`."""
         schedule = self.schedule
         if callable(schedule):
@@ -84,7 +84,7 @@ class Recipe:
         return self.lasso * math.sqrt(1 - done) * min(1.0, unexplained) ** 0.85
 
 
-def most_ramps(options: NetOptions, rows: int) -> int:
+def most_bins(options: NetOptions, rows: int) -> int:
     """How many ramps a number may get. A plain net has none."""
     return 0 if options.is_plain else min(96, int(0.6 * math.sqrt(rows)))
 
@@ -119,7 +119,7 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
     )
 
 
-def for_arriving_rows(recipe: Recipe, options: NetOptions, rows: int, seen: int) -> Recipe:
+def for_stream(recipe: Recipe, options: NetOptions, rows: int, seen: int) -> Recipe:
     """For a pass over `rows`, when `seen` have come in all.
 
     The rate cannot fall to zero without an end in sight, so a long average of weights stills the noise.
@@ -127,7 +127,7 @@ def for_arriving_rows(recipe: Recipe, options: NetOptions, rows: int, seen: int)
     recipe = replace(recipe, epochs=0, batch_size=_batch_size(options, rows))
     if recipe.is_textbook:
         return recipe
-    return replace(recipe, rate=ARRIVING_SHARE * _rate(options, seen), averaging=ARRIVING_AVERAGE)
+    return replace(recipe, rate=STREAM_RATE_SHARE * _rate(options, seen), averaging=STREAM_AVERAGING)
 
 
 def _rate(options: NetOptions, rows: int) -> float:

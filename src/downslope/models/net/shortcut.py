@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from downslope.models.net.scaling import Scaler
+from downslope.models.net.scaling.inputs import Scaler
 
 # Scaled numbers lie well within half of this, so moving each by its own multiple keeps their knots apart.
 APART = 100.0
@@ -28,12 +28,14 @@ class Shortcut:
     @classmethod
     def of(cls, scaler: Scaler, matrix: np.ndarray) -> Self:
         """`matrix` (members, inputs, width) is the first layer's."""
-        starts = np.pad(scaler.ramp_starts, (0, scaler.numbers + 1 - len(scaler.ramp_starts)), "edge")
+        starts = np.pad(scaler.bin_starts, (0, scaler.numbers + 1 - len(scaler.bin_starts)), "edge")
         shifts, knots, sums = APART * np.arange(scaler.numbers), [], []
         for column, (first, end) in enumerate(pairwise(starts)):
-            feet, steepness, means, gains = scaler.ramps[:, first:end].astype(float)
-            places = np.concatenate([[-APART / 3], feet, feet[-1:] + 1 / steepness[-1:], [APART / 3]])
-            heights = (np.clip((places[:, None] - feet) * steepness, 0, 1) - means) * gains
+            left_knots, inverse_widths, means, gains = scaler.bins[:, first:end].astype(float)
+            places = np.concatenate(
+                [[-APART / 3], left_knots, left_knots[-1:] + 1 / inverse_widths[-1:], [APART / 3]]
+            )
+            heights = (np.clip((places[:, None] - left_knots) * inverse_widths, 0, 1) - means) * gains
             ramped = heights @ matrix[:, scaler.numbers + first : scaler.numbers + end]
             sums.append(ramped + places[:, None] * matrix[:, column, None])
             knots.append(places + shifts[column])

@@ -5,102 +5,109 @@ from typing import Any
 
 import numpy as np
 
-from downslope.report.epochs import by_epoch, epoch_axes, loss_panel
-from downslope.report.figures import figure
-from downslope.report.fits import boundary_panel, curve_panel, row_dots
-from downslope.report.landscape import contours
+from downslope.report.charts.loss_curve import by_epoch, epoch_axes, loss_panel
+from downslope.report.charts.marks import BLUE, GREY, STYLES, Span, Window, ball, line
+from downslope.report.charts.predictions import boundary_panel, curve_panel, row_dots
+from downslope.report.charts.scene import Panel
+from downslope.report.formatting import figure
+from downslope.report.landscape.panels import contours
 from downslope.report.lesson import examples
-from downslope.report.marks import BLUE, GREY, LOOKS, Span, Window, ball, line
-from downslope.report.scene import Panel
-from downslope.report.track import Track
+from downslope.report.trajectory import Trajectory
 
 
 def valleys() -> dict[str, Any]:
     hills, runs, best = examples.valleys()
-    tracks, grid = [Track.of(run) for run in runs], np.linspace(-6, 7, 200)
+    trajectories, grid = [Trajectory.of(run) for run in runs], np.linspace(-6, 7, 200)
     window = Window(Span(grid[0], grid[-1]), Span.around(hills(grid)))
     traces = [line(grid, hills(grid))]
-    for track, look in zip(tracks, LOOKS, strict=False):
-        w = track.params[:, 0]
-        traces += window.runner(w, track.losses, look, f"from {w[0]:g}")
-    told = [
+    for trajectory, style in zip(trajectories, STYLES, strict=False):
+        w = trajectory.params[:, 0]
+        traces += window.ball_with_trail(w, trajectory.losses, style, f"from {w[0]:g}")
+    narration = [
         "".join(
             f"\nFrom {each.params[0, 0]:g}: w = {each.params[epoch, 0]:.2f}, loss {each.losses[epoch]:.2f}."
-            for each in tracks
+            for each in trajectories
         )
-        for epoch in tracks[0].epochs
+        for epoch in trajectories[0].epochs
     ]
     panel = Panel("curve", "A loss with several valleys", traces, window.axes("w", "loss"))
-    scene = tracks[0].scene([panel], told)
+    scene = trajectories[0].scene([panel], narration)
     return {"scene": scene, "code": examples.source(examples.valleys), "best": best}
 
 
 def race() -> dict[str, Any]:
     error, runs = examples.race()
-    tracks = {name: Track.of(run) for name, run in runs.items()}
-    first = next(iter(tracks.values()))
+    trajectories = {name: Trajectory.of(run) for name, run in runs.items()}
+    first = next(iter(trajectories.values()))
     epochs = first.epochs
     window = Window(
-        *(Span.around(each, 0.2) for each in np.vstack([track.params for track in tracks.values()]).T)
+        *(
+            Span.around(each, 0.2)
+            for each in np.vstack([trajectory.params for trajectory in trajectories.values()]).T
+        )
     )
     across, up = window.across.grid(45), window.up.grid(45)
     paths, curves = contours(across, up, np.array([[error(w, b) for w in across] for b in up])), []
     paths[0]["showscale"] = False  # Four names need the room.
-    for (name, track), look in zip(tracks.items(), (GREY, BLUE, LOOKS[1], LOOKS[3]), strict=True):
-        w, b = track.params.T
-        paths += window.runner(w, b, look, name)
-        curves += [by_epoch(track.run.history.loss, look, name), ball(epochs, track.losses, look)]
-    layout = epoch_axes(epochs[-1], np.concatenate([track.losses for track in tracks.values()]))
+    for (name, trajectory), style in zip(
+        trajectories.items(), (GREY, BLUE, STYLES[1], STYLES[3]), strict=True
+    ):
+        w, b = trajectory.params.T
+        paths += window.ball_with_trail(w, b, style, name)
+        curves += [by_epoch(trajectory.run.history.loss, style, name), ball(epochs, trajectory.losses, style)]
+    layout = epoch_axes(
+        epochs[-1], np.concatenate([trajectory.losses for trajectory in trajectories.values()])
+    )
     panels = [
         Panel("contours", "Four paths", paths, window.axes("w", "b")),
         Panel("epochs", "The loss by epoch", curves, layout),
     ]
-    told = [
+    narration = [
         f"Losses: {', '.join(f'{name} {figure(run.history.loss[epoch])}' for name, run in runs.items())}."
         for epoch in epochs
     ]
-    return {"scene": first.scene(panels, told), "code": examples.source(examples.race)}
+    return {"scene": first.scene(panels, narration), "code": examples.source(examples.race)}
 
 
 def net() -> dict[str, Any]:
     points, inside, logit, run = examples.net()
-    track, grid = Track.of(run), np.linspace(-2.1, 2.1, 36)
+    trajectory, grid = Trajectory.of(run), np.linspace(-2.1, 2.1, 36)
     everywhere = np.column_stack([each.ravel() for each in np.meshgrid(grid, grid)])
-    weights = [run.history.params[epoch] for epoch in track.epochs]
+    weights = [run.history.params[epoch] for epoch in trajectory.epochs]
     logits = np.array([logit(each, everywhere).reshape(len(grid), -1) for each in weights])
     right = [int(((logit(each, points) > 0) == inside).sum()) for each in weights]
     logits, names = np.stack([logits, np.zeros_like(logits)], axis=1), ["first feature", "second feature"]
     panels = [
         boundary_panel(points, ~inside, [grid, grid], logits, names, ["inside", "outside"]),
-        loss_panel(run.history.loss, [], track.epochs, run.epochs, BLUE),
+        loss_panel(run.history.loss, [], trajectory.epochs, run.epochs, BLUE),
     ]
-    told = [
+    narration = [
         f"The loss is {figure(loss)}, and {hits} of the {len(points)} points are on the right side."
-        for loss, hits in zip(track.losses, right, strict=True)
+        for loss, hits in zip(trajectory.losses, right, strict=True)
     ]
-    scene = track.scene(panels, told)
-    return {"scene": scene, "code": examples.source(examples.net), "size": track.params.shape[1]}
+    scene = trajectory.scene(panels, narration)
+    return {"scene": scene, "code": examples.source(examples.net), "size": trajectory.params.shape[1]}
 
 
 def held_out() -> dict[str, Any]:
     seen, unseen, curve, run, scores, keep = examples.held_out()
-    track, grid = Track.of(run, keep), np.linspace(0, 6, 100)
-    curves = np.array([curve(heights, grid) for heights in track.params])
+    trajectory, grid = Trajectory.of(run, keep), np.linspace(0, 6, 100)
+    curves = np.array([curve(heights, grid) for heights in trajectory.params])
     x, y = np.hstack([seen, unseen])
     fit = curve_panel(x, y, grid, curves, ["x", "y"])
     rows = [
-        row_dots(unseen[0], unseen[1], len(unseen[0]), LOOKS[1], "held out"),
+        row_dots(unseen[0], unseen[1], len(unseen[0]), STYLES[1], "held out"),
         row_dots(seen[0], seen[1], len(seen[0]), GREY, "training"),
     ]
-    losses = loss_panel(run.history.loss, scores, track.epochs, keep, BLUE, "held out")
-    told = [
+    losses = loss_panel(run.history.loss, scores, trajectory.epochs, keep, BLUE, "held out")
+    narration = [
         f"The loss is {figure(run.history.loss[epoch])} on the training rows and "
         f"{figure(scores[epoch])} on the held-out ones."
         f"{' This is the epoch to keep.' if epoch == keep else ''}"
-        for epoch in track.epochs
+        for epoch in trajectory.epochs
     ]
     panels = [replace(fit, traces=[*rows, fit.traces[-1]]), losses]
-    scene = replace(track.scene(panels, told), rest=len(told) - 1)
+    scene = replace(trajectory.scene(panels, narration), rest=len(narration) - 1)
     return {
         "scene": scene,
         "code": examples.source(examples.held_out),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from downslope.descent.first_order.rules import gd
-from downslope.report.figures import figure
+from downslope.report.formatting import figure
 from downslope.report.lesson.line import deliveries
 
 

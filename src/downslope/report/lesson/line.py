@@ -10,10 +10,10 @@ import numpy as np
 from downslope.descent.run import Run
 from downslope.errors import InputError
 from downslope.functions.minimize import minimize
-from downslope.report.fits import curve_panel
-from downslope.report.ground import Ground
-from downslope.report.marks import BLUE, Look, Span
-from downslope.report.scene import Panel
+from downslope.report.charts.marks import BLUE, Span, Style
+from downslope.report.charts.predictions import curve_panel
+from downslope.report.charts.scene import Panel
+from downslope.report.landscape.probe import LossProbe
 from downslope.tables.targets import read_numbers
 from downslope.words import number
 
@@ -54,14 +54,14 @@ class Line:
             lambda params: self.loss(**params), {"w": w, "b": b}, progress=False, **way, **options
         )
 
-    def ground(self) -> Ground:
-        return Ground(lambda params: self.loss(*params))
+    def probe(self) -> LossProbe:
+        return LossProbe(lambda params: self.loss(*params))
 
-    def panel(self, params: np.ndarray, look: Look = BLUE) -> Panel:
+    def panel(self, params: np.ndarray, style: Style = BLUE) -> Panel:
         """The rows, and the line of each frame's (w, b)."""
         ends = Span.around(self.x).grid(2)
         lines = params[:, :1] * ends + params[:, 1:]
-        return curve_panel(self.x, self.y, ends, lines, [self.feature, self.target], look)
+        return curve_panel(self.x, self.y, ends, lines, [self.feature, self.target], style)
 
     @cached_property
     def held(self) -> float:
@@ -131,13 +131,13 @@ def own_line(x: Any, y: Any, feature: str, target: str) -> Line:
             if np.ptp(values[picks[2:]]) == 0:
                 picks[slot] = np.argmax(values != values[picks[-1]])
         x, y = x[np.sort(picks)], y[np.sort(picks)]
-    handy, name = _handy(x, feature)
-    if np.mean(x**2) > 50 * np.mean(handy**2):
-        return Line(handy, y, name, target, x, feature, rows)
-    return Line(handy, y, name, target, 100 * handy, f"100 × {name}", rows)
+    rescaled, name = _rescaled(x, feature)
+    if np.mean(x**2) > 50 * np.mean(rescaled**2):
+        return Line(rescaled, y, name, target, x, feature, rows)
+    return Line(rescaled, y, name, target, 100 * rescaled, f"100 × {name}", rows)
 
 
-def _handy(x: np.ndarray, name: str) -> tuple[np.ndarray, str]:
+def _rescaled(x: np.ndarray, name: str) -> tuple[np.ndarray, str]:
     """The column, less a round number if it lies far from zero, and in a unit that is a power of ten."""
     if abs(x.mean()) > 3 * x.std():
         shift = round(float(x.mean()), -magnitude(x.std()))

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.run import Run
-from downslope.report.figures import figure, operand
-from downslope.report.landscape import height_span, landscape, look_of
+from downslope.report.charts.marks import BLUE, GREY, RED, Span, Window
+from downslope.report.charts.marks import line as stroke
+from downslope.report.charts.scene import Panel, Scene, Trace
+from downslope.report.contents import scene_of
+from downslope.report.formatting import figure, operand
+from downslope.report.landscape.panels import height_span, landscape, style_of
+from downslope.report.landscape.projection import onto_axes
 from downslope.report.lesson.line import Line, rounded
-from downslope.report.marks import BLUE, GREY, RED, Span, Window
-from downslope.report.marks import line as stroke
-from downslope.report.plane import along
-from downslope.report.scene import Panel, Scene, Trace
-from downslope.report.sheet import scene_of
-from downslope.report.steps import sentences
-from downslope.report.track import Track
+from downslope.report.narration import sentences
+from downslope.report.trajectory import Trajectory
 from downslope.words import number
 
 # Shares of the largest rate that settles: a crawl, a good pace and a divergence; and the slider's stops.
@@ -34,10 +34,10 @@ def nudge(line: Line) -> dict[str, Any]:
         for w in places
     ]
     losses, slopes = np.array([each.loss for each in points]), np.array([each.slope[0] for each in points])
-    told = []
+    narration = []
     for loss, slope in zip(losses, slopes, strict=True):
         change = slope * size
-        told.append(
+        narration.append(
             f"The loss is {figure(loss)}. Add {size:g} to w, and it {'falls' if change < 0 else 'rises'} by "
             f"{number(abs(change))}. The slope is {number(change)} ÷ {size:g} = {figure(slope)}, so w should "
             f"{'grow' if slope < 0 else 'shrink'}."
@@ -45,7 +45,7 @@ def nudge(line: Line) -> dict[str, Any]:
     window, curve = _valley(line, Span.around(places), losses)
     traces = [curve, window.tangent(places, losses, slopes), window.ball(places, losses, BLUE)]
     panels = [line.panel(np.array([each.params for each in points])), _over_w(window, traces)]
-    scene = Scene(panels, [f"w = {w:.6g}" for w in places], told, len(places) - 1)
+    scene = Scene(panels, [f"w = {w:.6g}" for w in places], narration, len(places) - 1)
     return {
         "scene": scene,
         "size": size,
@@ -57,47 +57,55 @@ def nudge(line: Line) -> dict[str, Any]:
 
 def step(line: Line) -> dict[str, Any]:
     rate = _rate(line, THREE_RATES[1])
-    track = Track.of(_roll(line, rate, 10))
-    panels = [line.panel(track.params), *landscape(track, along(track, W), line.ground())]
-    first = f"{figure(line.start)} − {rate:g} × {operand(track.slopes[0, 0])} = {figure(track.params[1, 0])}"
-    scene = track.scene(panels, sentences(track, W))
-    return {"scene": scene, "rate": rate, "first": first, "slope": track.slopes[0, 0], "run": track.run}
+    trajectory = Trajectory.of(_roll(line, rate, 10))
+    panels = [line.panel(trajectory.params), *landscape(trajectory, onto_axes(trajectory, W), line.probe())]
+    slope, after = trajectory.slopes[0, 0], trajectory.params[1, 0]
+    first = f"{figure(line.start)} − {rate:g} × {operand(slope)} = {figure(after)}"
+    scene = trajectory.scene(panels, sentences(trajectory, W))
+    return {
+        "scene": scene,
+        "rate": rate,
+        "first": first,
+        "slope": slope,
+        "run": trajectory.run,
+    }
 
 
 def rates(line: Line) -> dict[str, Any]:
     """Three balls on one curve, and a scene for each stop of the slider."""
     three = [_rate(line, share) for share in THREE_RATES]
-    tracks = {
-        rate: Track.of(_roll(line, rate, EPOCHS)) for rate in sorted({_rate(line, share) for share in SLIDER})
+    trajectories = {
+        rate: Trajectory.of(_roll(line, rate, EPOCHS))
+        for rate in sorted({_rate(line, share) for share in SLIDER})
     }
     reach = 2.6 * abs(line.bottom - line.start)
     across = Span(line.bottom - reach, line.bottom + reach)
     window, curve = _valley(line, across, np.array([0.9 * line.loss(across.low, line.held)]))
-    balls, lines = [curve], line.panel(tracks[three[1]].params)
+    balls, lines = [curve], line.panel(trajectories[three[1]].params)
     del lines.traces[-1]
-    for rate, look in zip(three, (GREY, BLUE, RED), strict=True):
-        track, name = tracks[rate], f"rate {rate:g}"
-        w, fit = track.params[:, 0], line.panel(track.params, look).traces[-1]
-        balls += window.runner(w, track.losses, look, name)
-        lines.traces.append(fit | {"name": name, "line": fit["line"] | {"dash": look.dash}})
-    told = [f"All three balls begin at w = {figure(line.start)}."]
-    told += [
+    for rate, style in zip(three, (GREY, BLUE, RED), strict=True):
+        trajectory, name = trajectories[rate], f"rate {rate:g}"
+        w, fit = trajectory.params[:, 0], line.panel(trajectory.params, style).traces[-1]
+        balls += window.ball_with_trail(w, trajectory.losses, style, name)
+        lines.traces.append(fit | {"name": name, "line": fit["line"] | {"dash": style.dash}})
+    narration = [f"All three balls begin at w = {figure(line.start)}."]
+    narration += [
         "".join(
-            f"\nRate {rate:g}: w = {figure(tracks[rate].params[epoch, 0])}, "
-            f"loss {figure(tracks[rate].losses[epoch])}."
+            f"\nRate {rate:g}: w = {figure(trajectories[rate].params[epoch, 0])}, "
+            f"loss {figure(trajectories[rate].losses[epoch])}."
             for rate in three
         )
         for epoch in range(1, EPOCHS + 1)
     ]
-    scene = tracks[three[1]].scene([lines, _over_w(window, balls)], told)
-    choices = {f"{rate:g}": _one_ball(track, window, curve) for rate, track in tracks.items()}
-    return {"scene": scene, "three": three, "choices": choices, "chosen": list(tracks).index(three[1])}
+    scene = trajectories[three[1]].scene([lines, _over_w(window, balls)], narration)
+    choices = {f"{rate:g}": _one_ball(trajectory, window, curve) for rate, trajectory in trajectories.items()}
+    return {"scene": scene, "three": three, "choices": choices, "chosen": list(trajectories).index(three[1])}
 
 
-def _one_ball(track: Track, window: Window, curve: Trace) -> Scene:
-    w, look = track.params[:, 0], look_of(track)
-    traces = [curve, *window.trail(w, track.losses, look), window.ball(w, track.losses, look)]
-    return replace(scene_of(track, W, [_over_w(window, traces)]), outcome=track.run)
+def _one_ball(trajectory: Trajectory, window: Window, curve: Trace) -> Scene:
+    w, style = trajectory.params[:, 0], style_of(trajectory)
+    traces = [curve, *window.trail(w, trajectory.losses, style), window.ball(w, trajectory.losses, style)]
+    return replace(scene_of(trajectory, W, [_over_w(window, traces)]), outcome=trajectory.run)
 
 
 def _rate(line: Line, share: float) -> float:

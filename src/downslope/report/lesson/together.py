@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.run import Run
-from downslope.report.epochs import across, by_epoch, epoch_axes, on_axis
-from downslope.report.figures import figure, literal
-from downslope.report.landscape import landscape, look_of
+from downslope.report.charts.loss_curve import across, by_epoch, epoch_axes, on_axis
+from downslope.report.charts.marks import BLUE, INK, STYLES, ball
+from downslope.report.charts.marks import line as stroke
+from downslope.report.charts.scene import Panel, Scene
+from downslope.report.contents import scene_of
+from downslope.report.formatting import figure, literal
+from downslope.report.landscape.panels import landscape, style_of
+from downslope.report.landscape.projection import onto_axes
 from downslope.report.lesson.line import Line, rounded
-from downslope.report.marks import BLUE, INK, LOOKS, ball
-from downslope.report.marks import line as stroke
-from downslope.report.plane import along
-from downslope.report.scene import Panel, Scene
-from downslope.report.sheet import scene_of
-from downslope.report.steps import sentences
-from downslope.report.track import Track
+from downslope.report.narration import sentences
+from downslope.report.trajectory import Trajectory
 from downslope.words import number
 
 BOTH = np.array([0, 1])
@@ -25,9 +25,12 @@ SAFE = 0.63  # The share of the largest stable rate that is still under it when 
 
 def both(line: Line) -> dict[str, Any]:
     rate = _good_rate(line)
-    track = Track.of(line.descend(learning_rate=rate, epochs=100))
-    panels = [line.panel(track.params), *landscape(track, along(track, BOTH), line.ground())]
-    return {"scene": scene_of(track, BOTH, panels), "rate": rate, "run": track.run}
+    trajectory = Trajectory.of(line.descend(learning_rate=rate, epochs=100))
+    panels = [
+        line.panel(trajectory.params),
+        *landscape(trajectory, onto_axes(trajectory, BOTH), line.probe()),
+    ]
+    return {"scene": scene_of(trajectory, BOTH, panels), "rate": rate, "run": trajectory.run}
 
 
 def scales(line: Line) -> dict[str, Any]:
@@ -46,24 +49,24 @@ def scales(line: Line) -> dict[str, Any]:
 def stop(line: Line) -> dict[str, Any]:
     rate = rounded(SAFE * line.joint_limit)
     tolerance = 10.0 ** round(np.log10(line.y.std() / 1000))
-    track = Track.of(line.descend(learning_rate=rate, tol=tolerance))
-    run = track.run
+    trajectory = Trajectory.of(line.descend(learning_rate=rate, tol=tolerance))
+    run = trajectory.run
     sizes = np.abs([point.slope for point in run.history.points.values()])
     layout = epoch_axes(run.epochs, np.append(sizes.max(axis=1), [tolerance / 10]), "size of the slope")
     traces = [stroke(across([0, run.epochs], run.epochs), [tolerance] * 2, INK, 1.5, "dot", "tolerance")]
-    for name, column, look in zip("wb", on_axis(sizes, layout["yaxis"]).T, (BLUE, LOOKS[1]), strict=True):
+    for name, column, style in zip("wb", on_axis(sizes, layout["yaxis"]).T, (BLUE, STYLES[1]), strict=True):
         traces += [
-            by_epoch(column.tolist(), look, name),
-            ball(across(track.epochs, run.epochs), column[track.epochs], look),
+            by_epoch(column.tolist(), style, name),
+            ball(across(trajectory.epochs, run.epochs), column[trajectory.epochs], style),
         ]
-    told = [
+    narration = [
         f"The loss is {figure(loss)}, and the slopes are "
         f"{number(slopes[0], 3)} for w and {number(slopes[1], 3)} for b. "
         + (f"Both are smaller than {tolerance:g}: stop." if np.abs(slopes).max() < tolerance else "Go on.")
-        for loss, slopes in zip(track.losses, track.slopes, strict=True)
+        for loss, slopes in zip(trajectory.losses, trajectory.slopes, strict=True)
     ]
-    panels = [line.panel(track.params), Panel("slopes", "The slopes by epoch", traces, layout)]
-    scene = track.scene(panels, told)
+    panels = [line.panel(trajectory.params), Panel("slopes", "The slopes by epoch", traces, layout)]
+    scene = trajectory.scene(panels, narration)
     return {"scene": scene, "line": line, "rate": rate, "tolerance": tolerance, "run": run}
 
 
@@ -72,7 +75,7 @@ def _good_rate(line: Line) -> float:
 
 
 def _scene(line: Line, run: Run) -> Scene:
-    track = Track.of(run)
-    from_above = landscape(track, along(track, BOTH), line.ground(), curves=False)
-    panels = [line.panel(track.params, look_of(track)), *from_above]
-    return replace(track.scene(panels, sentences(track, BOTH)), outcome=run)
+    trajectory = Trajectory.of(run)
+    from_above = landscape(trajectory, onto_axes(trajectory, BOTH), line.probe(), curves=False)
+    panels = [line.panel(trajectory.params, style_of(trajectory)), *from_above]
+    return replace(trajectory.scene(panels, sentences(trajectory, BOTH)), outcome=run)

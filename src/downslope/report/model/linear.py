@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.models.linear.model import LinearModel
-from downslope.report.fits import MOST_EFFECTS, effects_panel
-from downslope.report.plane import Plane, along, through
-from downslope.report.scene import Panel
-from downslope.report.sheet import MOST_LISTED, Table
-from downslope.report.track import Track
+from downslope.report.charts.predictions import MOST_EFFECTS, effects_panel
+from downslope.report.charts.scene import Panel
+from downslope.report.contents import MOST_LISTED, Table
+from downslope.report.landscape.projection import Projection, onto_axes, onto_slice
+from downslope.report.trajectory import Trajectory
 
 OFF_CENTRE = 3  # Spreads between a column's mean and zero, past which its valley is too narrow to draw.
 
@@ -26,31 +26,34 @@ def coefficient_name(model: LinearModel, position: int) -> str:
     return f"coefficient of {name}" if position % len(model.free) else name
 
 
-def plane_of(model: LinearModel, track: Track, free: np.ndarray) -> Plane:
+def projection_of(model: LinearModel, trajectory: Trajectory, free: np.ndarray) -> Projection:
     centre = np.append(0, model.mean[1:] * model.free[1:] * model.free[0])
     if len(free) > 2:
-        return through(track, free, *_standard_units(model, centre))
-    plane = along(track, free)
+        return onto_slice(trajectory, free, *_standard_units(model, centre))
+    projection = onto_axes(trajectory, free)
     if len(free) < 2 or not (np.abs(centre) > OFF_CENTRE * model.scale).any():
-        return plane
+        return projection
     shear = np.array([[1, centre[free[0]]], [0, 1]])
-    names = [plane.names[0], f"intercept at the mean {model.names.name(free[0])}"]
+    names = [projection.names[0], f"intercept at the mean {model.names.name(free[0])}"]
     return replace(
-        plane, names=names, path=plane.path @ shear, directions=np.linalg.inv(shear) @ plane.directions
+        projection,
+        names=names,
+        path=projection.path @ shear,
+        directions=np.linalg.inv(shear) @ projection.directions,
     )
 
 
-def effects(model: LinearModel, track: Track, target: str) -> list[Panel]:
+def effects(model: LinearModel, trajectory: Trajectory, target: str) -> list[Panel]:
     largest = _largest(model, MOST_EFFECTS)
     if len(largest) < 2:
         return []
-    sizes = track.params[:, largest] * model.scale[largest % len(model.scale)]
+    sizes = trajectory.params[:, largest] * model.scale[largest % len(model.scale)]
     changed = {"identity": "the prediction", "log": "the log of the prediction", "logit": "the log odds"}
     caption = "For one standard deviation more of a number, a flag switched on, or a level against its base."
     if model.classes is not None and len(model.classes) == 2:
         caption += f" The odds are those of {target} = {model.classes[1]}."
     axis = f"change in {changed[model.loss.link]}"
-    return [effects_panel([model.names.name(at) for at in largest], sizes, track.result, axis, caption)]
+    return [effects_panel([model.names.name(at) for at in largest], sizes, trajectory.result, axis, caption)]
 
 
 def coefficients(model: LinearModel) -> Table:
@@ -75,15 +78,15 @@ def _standard_units(model: LinearModel, centre: np.ndarray) -> tuple[Callable[..
     """To the coefficients of centred, unit-spread columns, and back."""
     scale = np.where(model.scale > 0, model.scale, 1.0)
 
-    def forth(rows: np.ndarray) -> np.ndarray:
+    def standardise(rows: np.ndarray) -> np.ndarray:
         tables = rows.reshape(len(rows), *model.table.shape)
         standard = tables * scale
         standard[..., 0] += tables @ centre
         return standard.reshape(rows.shape)
 
-    def back(rows: np.ndarray) -> np.ndarray:
+    def restore(rows: np.ndarray) -> np.ndarray:
         tables = rows.reshape(len(rows), *model.table.shape) / scale
         tables[..., 0] -= tables @ centre
         return tables.reshape(rows.shape)
 
-    return forth, back
+    return standardise, restore

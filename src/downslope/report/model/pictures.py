@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from downslope.models.model import likeliest
-from downslope.report import fits
-from downslope.report.landscape import look_of
-from downslope.report.marks import LOOKS, Span
+from downslope.report.charts import predictions
+from downslope.report.charts.marks import STYLES, Span
+from downslope.report.charts.scene import Panel
+from downslope.report.landscape.panels import style_of
 from downslope.report.model.rows import Rows, rows_to_measure
-from downslope.report.scene import Panel
-from downslope.report.track import Track
+from downslope.report.trajectory import Trajectory
 from downslope.tables.block import Block
 from downslope.tables.sparse import SparseRows
 
@@ -20,20 +20,24 @@ MOST_SHUFFLED = 200  # Columns whose effect on a net is measured, at one pass ov
 MILLISECONDS_A_DAY = 86_400_000
 
 
-def fit_panel(model: Any, track: Track, rows: Rows) -> Panel:
+def fit_panel(model: Any, trajectory: Trajectory, rows: Rows) -> Panel:
     block, features = rows.at_most(MOST_DOTS), rows.block.numbers.shape[1]
     classes = [] if model.classes is None else list(map(str, model.classes))
-    is_drawable = not block.slots and block.offset is None and len(classes) <= len(LOOKS)
+    is_drawable = not block.slots and block.offset is None and len(classes) <= len(STYLES)
     if is_drawable and (features == 1 or (features == 2 and classes)):
-        panel = _over_features(model, track, block, classes, rows.target)
+        panel = _over_features(model, trajectory, block, classes, rows.target)
     elif classes:
         block = rows.at_most(max(2000, len(rows_to_measure(model, rows))))
-        guesses = np.array([likeliest(model.at(params).raw(block)) for params in track.params])
-        panel = fits.confusion_panel(block.target.astype(np.intp), guesses, classes)
+        guesses = np.array([likeliest(model.at(params).raw(block)) for params in trajectory.params])
+        panel = predictions.confusion_panel(block.target.astype(np.intp), guesses, classes)
     else:
-        predicted = np.array([model.loss.mean(model.at(params).raw(block)) for params in track.params])
-        panel = fits.actual_panel(block.target, predicted, track.result, rows.target, look_of(track))
-    return panel.noting(rows.note(block, "It shows"), "" if track.has_path else "This is the final model.")
+        predicted = np.array([model.loss.mean(model.at(params).raw(block)) for params in trajectory.params])
+        panel = predictions.actual_panel(
+            block.target, predicted, trajectory.result, rows.target, style_of(trajectory)
+        )
+    return panel.noting(
+        rows.note(block, "It shows"), "" if trajectory.has_path else "This is the final model."
+    )
 
 
 def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
@@ -52,36 +56,40 @@ def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
             shuffled = replace(block, **{part: cells})
             change = np.abs(model.loss.mean(model.raw(shuffled)) - usual)
             sizes.append(change.mean() if change.ndim == 1 else change.sum(axis=1).mean() / 2)
-    largest = np.argsort(sizes)[::-1][: fits.MOST_EFFECTS]
+    largest = np.argsort(sizes)[::-1][: predictions.MOST_EFFECTS]
     axis = f"mean change in the {'prediction' if model.classes is None else 'probability'}"
     caption = f"When that column's cells are shuffled among {len(block):,} rows, in the final model."
     return [
-        fits.effects_panel([names[at] for at in largest], np.array(sizes)[None, largest], 0, axis, caption)
+        predictions.effects_panel(
+            [names[at] for at in largest], np.array(sizes)[None, largest], 0, axis, caption
+        )
     ]
 
 
-def _over_features(model: Any, track: Track, block: Block, classes: list[str], target: str) -> Panel:
+def _over_features(
+    model: Any, trajectory: Trajectory, block: Block, classes: list[str], target: str
+) -> Panel:
     cells, encoding = _dense(block), model.encoding
     names = [encoding.number_name(column) for column in range(cells.shape[1])]
     points = 120 if len(names) == 1 else 44 if len(classes) <= 3 else 30
     grids = [Span.around(column, 0.05).grid(points) for column in cells.T]
     places = np.column_stack([each.ravel() for each in np.meshgrid(*grids)])
     everywhere = Block(places, np.empty((len(places), 0), np.int32), 0)
-    raws = np.array([model.at(params).raw(everywhere) for params in track.params])
+    raws = np.array([model.at(params).raw(everywhere) for params in trajectory.params])
     are_dates = [position in encoding.dates for position in encoding.number_positions]
     units = np.where(are_dates, MILLISECONDS_A_DAY, 1)
     cells, grids = cells * units, [grid * unit for grid, unit in zip(grids, units, strict=True)]
     if len(names) == 2:
         logits = raws if len(classes) > 2 else np.concatenate([np.zeros_like(raws), raws], axis=1)
         logits = logits.reshape(len(raws), len(classes), points, points)
-        panel = fits.boundary_panel(cells, block.target, grids, logits, names, classes)
+        panel = predictions.boundary_panel(cells, block.target, grids, logits, names, classes)
     elif classes:
         chances = np.array([model.loss.mean(raw) for raw in raws])
-        panel = fits.chance_panel(cells[:, 0], block.target, grids[0], chances, names[0], classes)
+        panel = predictions.chance_panel(cells[:, 0], block.target, grids[0], chances, names[0], classes)
     else:
         curves = np.array([model.loss.mean(raw) for raw in raws])
-        panel = fits.curve_panel(
-            cells[:, 0], block.target, grids[0], curves, [names[0], target], look_of(track)
+        panel = predictions.curve_panel(
+            cells[:, 0], block.target, grids[0], curves, [names[0], target], style_of(trajectory)
         )
     for axis, is_date in zip(("xaxis", "yaxis"), are_dates, strict=False):
         panel.layout[axis]["type"] = "date" if is_date else "linear"

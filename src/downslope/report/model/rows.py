@@ -49,7 +49,7 @@ def read_rows(model: Model, whole: Part) -> Rows:
         raise InputError("The report needs y along with X. Give both, or neither.")
     if model.needs_offset and whole.offset is None:
         raise InputError("The model was fitted with an offset, so its report needs one too. Pass offset=.")
-    found, draw = locate(whole), partial(_draw, model.encoder)
+    found, draw = locate(whole), partial(_sample, model.encoder)
     with Threads(model.options.get("n_jobs")) as threads:
         drawn = draw(found) if isinstance(found, Part) else reduce(_merged, found.map_parts(draw, threads))
     block, factors = drawn.block, model.class_factors(drawn.totals)
@@ -88,33 +88,33 @@ def mean_loss(model: Any, block: Block, params: Vector) -> float:
 
 
 @dataclass(frozen=True)
-class _Draw:
+class _Sample:
     """Of some `rows`, each of which drew a random ticket, those with the lowest. `totals` are of them all."""
 
     block: Block
-    tickets: np.ndarray
+    keys: np.ndarray
     rows: int
     totals: np.ndarray
 
 
-def _draw(encoder: Encoder, part: Part) -> _Draw:
+def _sample(encoder: Encoder, part: Part) -> _Sample:
     block = encoder(part)
     encoder.encoding.refuse_infinite(block)
     counted = np.arange(len(block)) if block.weight is None else np.flatnonzero(block.weight)
-    tickets = np.random.default_rng([part.first_row, len(block)]).random(len(counted))
-    lowest = _lowest(tickets)
-    return _Draw(
-        block[counted[lowest]], tickets[lowest], len(counted), encoder.loss.totals(block.target, block.weight)
+    keys = np.random.default_rng([part.first_row, len(block)]).random(len(counted))
+    lowest = _lowest(keys)
+    return _Sample(
+        block[counted[lowest]], keys[lowest], len(counted), encoder.loss.totals(block.target, block.weight)
     )
 
 
-def _merged(one: _Draw, other: _Draw) -> _Draw:
-    tickets = np.concatenate([one.tickets, other.tickets])
-    lowest, block = _lowest(tickets), join_blocks([one.block, other.block])
-    return _Draw(block[lowest], tickets[lowest], one.rows + other.rows, one.totals + other.totals)
+def _merged(one: _Sample, other: _Sample) -> _Sample:
+    keys = np.concatenate([one.keys, other.keys])
+    lowest, block = _lowest(keys), join_blocks([one.block, other.block])
+    return _Sample(block[lowest], keys[lowest], one.rows + other.rows, one.totals + other.totals)
 
 
-def _lowest(tickets: np.ndarray) -> np.ndarray:
-    if len(tickets) <= MOST_ROWS:
-        return np.arange(len(tickets))
-    return np.sort(np.argpartition(tickets, MOST_ROWS)[:MOST_ROWS])
+def _lowest(keys: np.ndarray) -> np.ndarray:
+    if len(keys) <= MOST_ROWS:
+        return np.arange(len(keys))
+    return np.sort(np.argpartition(keys, MOST_ROWS)[:MOST_ROWS])

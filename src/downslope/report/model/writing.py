@@ -12,15 +12,15 @@ from downslope.errors import InputError
 from downslope.models.linear.model import LinearModel
 from downslope.models.model import Model
 from downslope.models.scores import scores
-from downslope.report.ground import Ground
-from downslope.report.landscape import landscape
+from downslope.report.contents import MOST_LISTED, Table, first_of, report_page, scene_of
+from downslope.report.landscape.panels import landscape
+from downslope.report.landscape.probe import LossProbe
+from downslope.report.landscape.projection import onto_slice
 from downslope.report.model import linear
 from downslope.report.model.pictures import fit_panel, shuffled_effects
 from downslope.report.model.rows import Rows, mean_loss, read_rows, rows_to_measure, target_name
 from downslope.report.page import write_page
-from downslope.report.plane import through
-from downslope.report.sheet import MOST_LISTED, Table, first_of, report_page, scene_of
-from downslope.report.track import Track
+from downslope.report.trajectory import Trajectory
 from downslope.tables.parts import Part
 from downslope.words import count, listing, number
 
@@ -39,25 +39,25 @@ def write_report(
 
 
 def _page(model: Model, rows: Rows | None) -> str:
-    track, target = Track.of(model.run), rows.target if rows else target_name(model)
+    trajectory, target = Trajectory.of(model.run), rows.target if rows else target_name(model)
     if isinstance(model, LinearModel):
-        track = replace(track, name=partial(linear.coefficient_name, model))
+        trajectory = replace(trajectory, name=partial(linear.coefficient_name, model))
         free, tables = linear.free_positions(model), [linear.coefficients(model)]
-        plane = linear.plane_of(model, track, free) if len(free) else None
-        effects = linear.effects(model, track, target)
+        projection = linear.projection_of(model, trajectory, free) if len(free) else None
+        effects = linear.effects(model, trajectory, target)
     else:
-        free, tables = np.arange(track.params.shape[1]), []
-        plane = through(track, free, np.asarray, np.asarray)
+        free, tables = np.arange(trajectory.params.shape[1]), []
+        projection = onto_slice(trajectory, free, np.asarray, np.asarray)
         effects = shuffled_effects(model, rows) if rows else []
-    panels = [fit_panel(model, track, rows)] if rows else []
-    if plane is not None:
-        panels += landscape(track, plane, _ground(model, rows) if rows else None, NO_ROWS)
+    panels = [fit_panel(model, trajectory, rows)] if rows else []
+    if projection is not None:
+        panels += landscape(trajectory, projection, _probe(model, rows) if rows else None, NO_ROWS)
     panels += effects
     tables += [_columns(model), _held_out(model), *([_scores(model, rows)] if rows else [])]
-    return report_page(model.run, _subject(model, target), scene_of(track, free, panels), tables)
+    return report_page(model.run, _subject(model, target), scene_of(trajectory, free, panels), tables)
 
 
-def _ground(model: Model, rows: Rows) -> Ground:
+def _probe(model: Model, rows: Rows) -> LossProbe:
     block, run = rows_to_measure(model, rows), model.run
     added = model.penalty if isinstance(model, LinearModel) else lambda params: 0.0
 
@@ -79,7 +79,7 @@ def _ground(model: Model, rows: Rows) -> Ground:
         )
     # A sample's bottom lies a little off the table's, so a picture must be wide enough to dwarf the gap.
     least_rise = 0.25 * min(run.history.loss) if len(block) < rows.total else 0.0
-    return Ground(loss, is_own=False, least_rise=least_rise, note=" ".join(filter(None, notes)))
+    return LossProbe(loss, is_own=False, least_rise=least_rise, note=" ".join(filter(None, notes)))
 
 
 def _subject(model: Model, target: str) -> str:

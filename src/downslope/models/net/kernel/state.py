@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # Added to every slope. Without it, the memories of a dead unit decay into subnormal numbers, which are slow.
-TRACE = np.float32(1e-16)
+TINY_SLOPE = np.float32(1e-16)
 
 
 class Net(NamedTuple):
     """`widths` and `starts` are those of the `Architecture`, and the ramps those of the `Scaler`. The kinds
-    count in `ACTIVATIONS`, `ROW_LOSSES` and `RULES`. The rest is the `Training`'s, and idle to predict."""
+    count in `ACTIVATIONS`, `ROW_LOSSES` and `RULES`. The rest is the `Trainer`'s, and idle to predict."""
 
     widths: np.ndarray
     starts: np.ndarray
-    ramp_starts: np.ndarray
-    ramps: np.ndarray
+    bin_starts: np.ndarray
+    bins: np.ndarray
     activation_kind: int
     masks: np.ndarray = np.empty(0, np.float32)
     lasso_shares: np.ndarray = np.empty(0, np.float32)
@@ -41,7 +41,7 @@ class Job(NamedTuple):
     """A `task` for the members whose weights are `params` (members, size or more).
 
     `orders` has each member's rows, or one order for all. To learn, each batch has a row of `plan`, and
-    `vectors` are the `Training`'s. A prediction fills `raw` (members, rows * outputs). Other tasks add to
+    `vectors` are the `Trainer`'s. A prediction fills `raw` (members, rows * outputs). Other tasks add to
     `sums` (members, 2): the weighted sums of the rows' losses and of their squared slopes.
     """
 
@@ -56,11 +56,14 @@ class Job(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A member's flat vectors, and then its room to work in.
+    """One net's flat vectors, from `params` to `average`, and then its workspace.
 
-    `values` and `gates` have a row for each layer after the `inputs`, from row 1 on. `shift` is what a layer
-    adds to every row, and `spare` holds a matrix that is turned. `stands` and `shares` (numbers, rows) say
-    on which ramp each number stands, and how far up. `is_due` marks the embeddings that the batch used.
+    - `values` and `derivatives` have a row for each layer, from row 1 on: its activations, and their
+      derivatives. The backward pass overwrites the derivatives with deltas.
+    - `shift` is what a layer adds to every row, and `transposed` holds a transposed weight matrix.
+    - `cumulative` holds running sums over one column's bins. `bin_index` and `fractions` (columns, rows) say
+      in which bin each number lies, and how far across it.
+    - `is_touched` marks the embeddings that the batch used.
     """
 
     params: np.ndarray
@@ -70,21 +73,21 @@ class Member(NamedTuple):
     average: np.ndarray
     inputs: np.ndarray
     values: np.ndarray
-    gates: np.ndarray
+    derivatives: np.ndarray
     shift: np.ndarray
-    spare: np.ndarray
-    totals: np.ndarray
-    stands: np.ndarray
-    shares: np.ndarray
-    is_due: np.ndarray
+    transposed: np.ndarray
+    cumulative: np.ndarray
+    bin_index: np.ndarray
+    fractions: np.ndarray
+    is_touched: np.ndarray
 
 
-def member_of(job: Job, at: Any, room: Any) -> Member:
+def member_of(job: Job, at: Any, workspace: Any) -> Member:
     vectors = job.vectors
-    return Member(job.params[at], vectors[1, at], vectors[2, at], vectors[3, at], vectors[4, at], *room)
+    return Member(job.params[at], vectors[1, at], vectors[2, at], vectors[3, at], vectors[4, at], *workspace)
 
 
-def grid(flat: Any, start: Any, rows: Any, columns: Any) -> Any:
+def as_matrix(flat: Any, start: Any, rows: Any, columns: Any) -> Any:
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 

@@ -1,0 +1,50 @@
+"""What each step does besides following its slope, worked out once for the compiled and the array code.
+
+A plan has a row for each step. Its columns are the rate, Adam's floor, the share of each weight that decay
+keeps, the lasso's pull on the first layer, how far the average moves to the weights, and the seed of dropout.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.first_order.rules import adam_warmed
+from downslope.models.net.activations import ONE, ZERO
+from downslope.models.net.recipe import Recipe
+
+RATE, EPSILON, DECAY, LASSO, AVERAGING, SEED = range(6)
+# Dropout's masks are windows on one pool of random numbers, at this many possible places.
+MASK_STARTS = 1 << 13
+# The average of recent weights is updated this many times within its span. More would only cost time.
+AVERAGE_UPDATES = 8
+_TINY = np.float32(1e-20)
+
+
+def plan_steps(recipe: Recipe, done: int, shares: np.ndarray, lasso: float) -> np.ndarray:
+    """For the steps after the first `done`, each at its share of the rate."""
+    steps, plan = done + 1 + np.arange(len(shares)), np.zeros((len(shares), SEED + 1))
+    rates = plan[:, RATE] = recipe.rate * shares
+    plan[:, DECAY], plan[:, LASSO] = 1 - rates * recipe.weight_decay, rates * lasso
+    if recipe.rule == "adam":
+        plan[:, RATE], plan[:, EPSILON] = adam_warmed(rates, steps, recipe.square_memory)
+    if recipe.averaging:
+        every = min(len(shares), max(1, int(recipe.averaging / AVERAGE_UPDATES)))
+        due = slice((len(shares) - 1) % every, None, every)
+        plan[due, AVERAGING] = 1 - np.exp(-every / np.minimum(recipe.averaging, steps[due] / 4))
+    plan[:, SEED] = steps * 65_537 % 2**30
+    return plan
+
+
+def mask_start(seed: Any, layer: Any, row: Any) -> Any:
+    """Where in the pool a row's dropout mask starts: a multiplicative hash."""
+    mixed = ((seed + 7919 * layer + row) * 2654435761) & 0x7FFFFFFF
+    return (((mixed ^ (mixed >> 15)) * 1597334677) >> 16) & (MASK_STARTS - 1)
+
+
+def group_lasso_factor(mean_square: Any, lasso: Any) -> Any:
+    """The share that is left of one input's weights, which a group lasso shortens together.
+
+    Adam moves a weight by about the rate times its slope's ratio of signal to noise. So an input whose
+    ratio is under the lasso's strength stays at zero, and a useful one is hardly held back.
+    """
+    return np.maximum(ZERO, ONE - lasso / np.sqrt(mean_square + _TINY))

@@ -1,0 +1,97 @@
+"""An ensemble in training: its weights and their memories, which can take any number of blocks of rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from downslope.engines.threads import Threads
+from downslope.models.losses import Loss
+from downslope.models.net.architecture import Architecture
+from downslope.models.net.backends.plan import MASK_STARTS, plan_steps
+from downslope.models.net.recipe import Recipe
+from downslope.models.net.scaling.inputs import Rows, Scaler
+from downslope.tables.devices import to_host
+
+# Weights times rows that a member takes in one call, about half a second. Ctrl-C is heard between calls.
+WORK_A_CALL = 5_000_000_000
+# From this many numbers on, each feels the whole lasso. Among a few, it is rare that one is only noise.
+MANY_NUMBERS = 50
+# The vectors: the weights, their slopes, the rule's two memories, and the average of recent weights.
+PARAMS, SLOPE, MEAN, SQUARE, AVERAGE = range(5)
+
+
+class Trainer(ABC):
+    """`vectors` is (5, members, size), or a little wider. `loss` has its shape in the net's units.
+
+    Positions of rows come as (members, count), since each member has rows and an order of its own. `sums`
+    are two weighted sums over rows and members: of the losses, and of their squared slopes.
+    """
+
+    def __init__(
+        self, architecture: Architecture, scaler: Scaler, loss: Loss, recipe: Recipe, start: np.ndarray
+    ) -> None:
+        self.architecture, self.scaler, self.loss, self.recipe = architecture, scaler, loss, recipe
+        pool = np.random.default_rng(0).random(
+            MASK_STARTS + max(architecture.widths) if recipe.dropout else 0
+        )
+        self.masks = ((pool >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
+        self.lasso_shares = np.ones(scaler.inputs, np.float32)
+        self.lasso_shares[: scaler.numbers] = min(1, scaler.numbers / MANY_NUMBERS)
+        self.start_from(start)
+
+    @property
+    def result(self) -> int:
+        """The vector that predicts best."""
+        return AVERAGE if self.recipe.averaging else PARAMS
+
+    def flat(self, vector: int) -> np.ndarray:
+        """A copy of one of the vectors, with one member after another."""
+        return to_host(self.vectors[vector, :, : self.architecture.size]).flatten()
+
+    def start_from(self, params: np.ndarray) -> None:
+        """Take these weights, and forget all slopes."""
+        vectors = np.zeros((AVERAGE + 1, self.architecture.members, self.architecture.size), params.dtype)
+        vectors[PARAMS] = vectors[AVERAGE] = params.reshape(vectors.shape[1:])
+        self.steps, self.vectors = 0, self._place(vectors)
+
+    def widen(self, scaler: Scaler) -> None:
+        """Make room for the further slots of `scaler`, which start at zero."""
+        end, vectors = self.architecture.starts[1], to_host(self.vectors)[..., : self.architecture.size]
+        self.scaler, self.architecture = scaler, replace(self.architecture, slots=scaler.slots)
+        room = np.zeros((*vectors.shape[:2], self.architecture.starts[1] - end), vectors.dtype)
+        self.vectors = self._place(np.concatenate([vectors[..., :end], room, vectors[..., end:]], axis=2))
+
+    def learn(
+        self, table: Any, orders: np.ndarray, shares: np.ndarray, lasso: float, threads: Threads
+    ) -> np.ndarray:
+        """Take a step on each batch, at its share of the rate. Returns the sums, as the batches met them."""
+        plan, size = plan_steps(self.recipe, self.steps, shares, lasso), self.recipe.batch_size
+        self.steps += len(plan)
+        stride = max(1, WORK_A_CALL // (size * self.architecture.dense_size))
+        sums = np.zeros(2)
+        for at in range(0, len(plan), stride):
+            sums += self._learn(
+                table, orders[:, at * size : (at + stride) * size], plan[at : at + stride], threads
+            )
+        return sums
+
+    @abstractmethod
+    def hold(self, rows: Rows) -> Any:
+        """`rows` as the table that the other methods take."""
+
+    @abstractmethod
+    def predict(self, table: Any, indices: np.ndarray, threads: Threads) -> np.ndarray:
+        """The outputs (members, count, outputs) of `result`."""
+
+    @abstractmethod
+    def measure(self, table: Any, indices: np.ndarray, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
+        """At `result`: the sums, and the slope of each member's mean loss, as one flat vector."""
+
+    @abstractmethod
+    def _learn(self, table: Any, orders: np.ndarray, plan: np.ndarray, threads: Threads) -> np.ndarray: ...
+
+    @abstractmethod
+    def _place(self, vectors: np.ndarray) -> Any:
+        """`vectors`, where this kind of training keeps its arrays."""

@@ -1,0 +1,109 @@
+"""A fitted ensemble's outputs for new rows: by array code, or for very many rows by the compiled kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from downslope.engines.threads import Threads
+from downslope.models.jit.buffers import aligned
+from downslope.models.net.activations import ACTIVATIONS
+from downslope.models.net.architecture import Architecture, Weights
+from downslope.models.net.backends.backprop import Batch, forward, with_bins
+from downslope.models.net.scaling.inputs import Rows, Scaler
+from downslope.models.net.shortcut import Shortcut
+from downslope.tables.block import Block
+from downslope.tables.encoding import Encoding
+
+# Numbers in one layer of one piece of rows, over all members. Larger pieces fall out of the cache.
+PIECE_NUMBERS = 130_000
+# The kernel takes a piece a batch at a time. Larger pieces would leave a thread idle, or take much memory.
+COMPILED_PIECE_ROWS, COMPILED_PIECE_NUMBERS = 1536, 2_000_000
+THREADED_PIECES = 16  # Fewer are done before threads would have started.
+# A net up to this size predicts in float64, which costs it little, and spares its users float32's round-off.
+SMALL_WEIGHTS = 50_000
+
+
+@dataclass(eq=False)
+class Predictor:
+    """`fitted` is the run's flat vector."""
+
+    architecture: Architecture
+    scaler: Scaler
+    encoding: Encoding
+    fitted: np.ndarray
+
+    def summed_outputs(self, block: Block, is_compiled: bool, n_jobs: int | None) -> np.ndarray:
+        """The sum over the members, as float64 (outputs, rows)."""
+        architecture = self.architecture
+        outputs = np.empty((architecture.widths[-1], len(block)))
+        by_members: Callable[[Rows], np.ndarray] = self._by_kernel if is_compiled else self._by_arrays
+
+        def fill(piece: Block) -> None:
+            first, rows = piece.first_row - block.first_row, self.scaler.scale(piece, self.encoding)
+            outputs[:, first : first + len(piece)] = np.add.reduce(by_members(rows)).T
+
+        pieces = list(block.pieces(self._compiled_piece_rows if is_compiled else self._piece_rows))
+        if is_compiled or len(pieces) >= THREADED_PIECES:
+            with Threads(n_jobs) as threads:
+                list(threads.map(fill, pieces))
+        else:
+            list(map(fill, pieces))
+        return outputs
+
+    def _by_kernel(self, rows: Rows) -> np.ndarray:
+        from downslope.models.net.kernel import launch
+
+        net, every = launch.net_of(self.architecture, self.scaler), np.arange(len(rows))[None]
+        with Threads(1) as alone:
+            return launch.predict(net, launch.table_of(rows), self._params, every, alone)
+
+    def _by_arrays(self, rows: Rows) -> np.ndarray:
+        scaler, weights, activation = self.scaler, self._weights, ACTIVATIONS[self.architecture.activation]
+        if len(rows) == 1 and self._shortcut:
+            inputs, matrix = self._shortcut.inputs_and_matrix(rows.numbers[0])
+            weights = Weights(weights.embeddings, [matrix, *weights.matrices[1:]], weights.biases)
+        else:
+            numbers = rows.numbers.astype(weights.embeddings.dtype, copy=False)
+            inputs = with_bins(np, numbers, scaler.bin_sources, scaler.bins)
+        levels = (slice(None), rows.codes) if rows.codes.size else None
+        sparse = () if rows.sparse is None else [rows.sparse.to_scipy()] * self.architecture.members
+        return forward(weights, lambda sums: activation(sums, False), Batch(inputs, levels, sparse))[0][-1]
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        scaler, matrix = self.scaler, self._weights.matrices[0]
+        is_worth_it = matrix.size > SMALL_WEIGHTS and scaler.inputs > 4 * scaler.numbers
+        return Shortcut.of(scaler, matrix) if is_worth_it else None
+
+    @cached_property
+    def _piece_rows(self) -> int:
+        return max(64, PIECE_NUMBERS // (self.architecture.members * max(self.architecture.widths[1:])))
+
+    @property
+    def _compiled_piece_rows(self) -> int:
+        return min(COMPILED_PIECE_ROWS, 64 + COMPILED_PIECE_NUMBERS // self.scaler.numbers)
+
+    @cached_property
+    def _weights(self) -> Weights:
+        if self.fitted.size > SMALL_WEIGHTS:
+            return self.architecture.split(self._params)
+        return self._with_unseen_levels(self.fitted.reshape(self.architecture.members, -1).astype(float))
+
+    @cached_property
+    def _params(self) -> np.ndarray:
+        members, size = self.architecture.members, self.architecture.size
+        params = aligned(members, size, np.float32)
+        params[:, :size] = self.fitted.reshape(members, size)
+        self._with_unseen_levels(params)
+        return params
+
+    def _with_unseen_levels(self, params: np.ndarray) -> Weights:
+        """Give a level that the fit never saw the mean of its column's embeddings, in place."""
+        weights, slots = self.architecture.split(params), self.scaler.level_slots
+        for start, end in pairwise(self.encoding.slot_starts):
+            seen = np.unique(slots[start : end - 1])
+            weights.embeddings[:, slots[end - 1]] = self.scaler.shares[seen] @ weights.embeddings[:, seen]
+        return weights

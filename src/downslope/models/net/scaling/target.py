@@ -1,0 +1,63 @@
+"""The target in units that suit a net, and the way back to the user's."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.models.losses import Loss
+from downslope.models.net.scaling.inputs import Rows
+from downslope.tables.block import Block
+
+LARGEST_SPAN = 1e140
+
+
+@dataclass(frozen=True)
+class TargetScale:
+    """The user's raw prediction is `centre + scale * output + offset`.
+
+    Under a log link the target is divided by `size`, its mean, and `centre` takes up the log of that.
+    """
+
+    centre: float = 0.0
+    scale: float = 1.0
+    size: float = 1.0
+
+    def attach(self, rows: Rows, block: Block, loss: Loss, mean_weight: float) -> Rows:
+        """`rows` with the target, weight and offset of `block`, in the net's units."""
+        offset = np.zeros(len(block)) if block.offset is None else block.offset
+        if loss.link == "identity":
+            target, offset = (block.target - offset - self.centre) / self.scale, np.zeros(len(block))
+        else:
+            target, offset = block.target / self.size, offset + (self.centre - np.log(self.size))
+        return replace(rows, target=target, weight=block.weights / mean_weight, offset=offset)
+
+    def loss_factor(self, loss: Loss) -> float:
+        """From half the deviance in the net's units to the loss that users see."""
+        if loss.link == "log":
+            return self.size ** (2 - loss.shape)
+        return 1.0 if loss.has_classes else self.scale if loss.has_scale else loss.shown * self.scale**2
+
+
+def learn_target_scale(sample: Block, loss: Loss, totals: np.ndarray, is_whole: bool) -> TargetScale:
+    """`totals` are those of the whole table, in which a rare event cannot be missed."""
+    weights, offset = sample.weights, np.zeros(len(sample)) if sample.offset is None else sample.offset
+    if loss.has_classes:
+        return TargetScale(centre=-float(np.average(offset, weights=weights)))
+    if loss.link == "log":
+        size = float(totals[1] / totals[0]) or 1.0
+        exposure = offset.max() + np.log(np.average(np.exp(offset - offset.max()), weights=weights))
+        return TargetScale(centre=float(np.log(size) - exposure), size=size)
+    target = sample.target - offset
+    median = float(np.median(target))
+    span = float(np.abs(target - median).max())
+    if span > LARGEST_SPAN:
+        raise InputError(f"The target spans {span:.3g}, so its squared errors overflow. Use larger units.")
+    if span == 0:
+        return TargetScale(median, (1e-12 if is_whole else 1.0) * (abs(median) or 1.0))
+    if loss.has_scale and (usual := float(np.median(np.abs(target - median)))):
+        return TargetScale(median, 1.5 * usual)
+    shares = (target - median) / span  # Squares of a tiny target would vanish.
+    mean = float(np.average(shares, weights=weights))
+    deviation = float(np.sqrt(np.average((shares - mean) ** 2, weights=weights)))
+    return TargetScale(median + mean * span, deviation * span)

@@ -1,0 +1,124 @@
+"""The walk of a net: epochs of training, each judged on rows that its members did not learn from."""
+
+import math
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import numpy as np
+
+from downslope.descent.point import Point, Walk
+from downslope.engines.threads import Threads
+from downslope.models.losses import Loss
+from downslope.models.net.backends.trainer import MEAN, Trainer
+from downslope.models.net.training.calibration import best_logit_scale
+from downslope.models.net.training.folds import Fold, Folds
+
+# A textbook net's loss is measured on the whole of a small table, and on a sample of a larger one. Any other
+# net is judged by its validation rows, so a smaller sample serves.
+WHOLLY_MEASURED_ROWS, TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 1000, 256
+# The share of the budget that may pass with no better validation loss; and that if the loss has also risen
+# by `RISE`. A net that has yet to find an interaction stays level for long, while one that overfits climbs.
+PATIENCE, RISING_PATIENCE, RISE, LEAST_WAIT = 0.4, 0.2, 0.005, 3
+# A loss this many times the first counts as overflow, while float32 predictions are still finite.
+OVERFLOW = 1e12
+LEAST_HUBER_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
+
+
+@dataclass
+class EpochLoop:
+    """Trains for an epoch at a time, and turns the trainer's state after each into a `Point`.
+
+    The training loss is measured on some rows of `sample`, and `factor` turns it into the user's units.
+    `losses` and `logit_scales` have an entry for each point so far: the loss with its fitted scale, and the
+    calibration factor. The model takes those of the epoch that is kept.
+    """
+
+    trainer: Trainer
+    sample: Fold
+    validation: Fold | None
+    factor: float
+    threads: Threads
+    random: np.random.Generator
+    losses: list[Loss] = field(default_factory=list)
+    logit_scales: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        indices, is_textbook = self.sample.indices, self.trainer.recipe.is_textbook
+        if indices.shape[1] > (WHOLLY_MEASURED_ROWS if is_textbook else MEASURED_ROWS):
+            chosen = self.random.choice(
+                indices.shape[1], TEXTBOOK_MEASURED_ROWS if is_textbook else MEASURED_ROWS, replace=False
+            )
+            self.sample = replace(self.sample, indices=indices[:, chosen])
+
+    def walk(self, rows: Folds, tol: float | None) -> Walk:
+        recipe, here = self.trainer.recipe, self.measured()
+        first, judged = here.loss, []
+        steps = sum(math.ceil(size / recipe.batch_size) for size in rows.sizes)
+        for epoch in count():
+            yield here
+            if tol is not None and np.abs(here.slope).max() < tol:
+                break
+            if here.validation_loss is not None and not recipe.is_textbook:
+                judged.append(here.validation_loss)
+                if should_stop_early(judged, recipe.epochs):
+                    break
+            lasso = recipe.lasso_at(epoch / recipe.epochs, here.loss / first if first else 0.0)
+            here = self.epoch(rows, recipe.multipliers(epoch, steps), lasso)
+            if has_overflowed(here, first, self.factor):
+                return "diverged"
+        return "converged"
+
+    def epoch(self, rows: Folds, shares: np.ndarray, lasso: float) -> Point:
+        """Adam at a rate of our own is recorded for free: by the mean loss and slope that its batches met."""
+        trainer, done = self.trainer, 0
+        sums, weight = np.zeros(2), 0.0
+        for fold in rows.folds():
+            orders = self.random.permuted(fold.indices, axis=1)
+            steps = math.ceil(orders.shape[1] / trainer.recipe.batch_size)
+            sums += trainer.learn(fold.table, orders, shares[done : done + steps], lasso, self.threads)
+            sums[0] += fold.constant(trainer.loss)
+            done, weight = done + steps, weight + fold.weight
+        if trainer.loss.has_scale:  # Huber's scale is best where the mean squared slope is 1.
+            better = trainer.loss.shape * math.sqrt(sums[1] / weight)
+            trainer.loss = trainer.loss.with_shape(max(LEAST_HUBER_SCALE, better))
+        if trainer.recipe.is_textbook or trainer.recipe.rule != "adam":
+            return self.measured()
+        return self._point(sums[0] / weight, trainer.flat(MEAN))
+
+    def measured(self) -> Point:
+        sample = self.sample
+        sums, slope = self.trainer.measure(sample.table, sample.indices, self.threads)
+        return self._point((sums[0] + sample.constant(self.trainer.loss)) / sample.weight, slope)
+
+    def _point(self, loss: float, slope: np.ndarray) -> Point:
+        held_out, logit_scale = (None, 1.0) if self.validation is None else self._validate(self.validation)
+        self.losses.append(self.trainer.loss)
+        self.logit_scales.append(logit_scale)
+        return Point(
+            self.trainer.flat(self.trainer.result), self.factor * max(float(loss), 0.0), slope, held_out
+        )
+
+    def _validate(self, fold: Fold) -> tuple[float, float]:
+        """The loss of the ensemble on shared rows, or else of each member on its own; and the sharpening."""
+        loss, indices = self.trainer.loss, fold.indices[0] if fold.is_shared else fold.indices.reshape(-1)
+        outputs = self.trainer.predict(fold.table, fold.indices, self.threads)
+        outputs = outputs.mean(axis=0) if fold.is_shared else outputs.reshape(len(indices), -1)
+        raw, rows, logit_scale = np.ascontiguousarray(outputs.T), fold.rows, 1.0
+        target, weight, offset = rows.target[indices], rows.weight[indices], rows.offset[indices]
+        if loss.has_classes and not self.trainer.recipe.is_textbook and not offset.any():
+            logit_scale = best_logit_scale(
+                raw, target, weight, self.logit_scales[-1] if self.logit_scales else 1.0
+            )
+        losses = loss.on_rows(logit_scale * raw + offset, target)[0] + loss.constant(target)
+        return self.factor * float(losses @ weight / weight.sum()), logit_scale
+
+
+def should_stop_early(validation_losses: list[float], budget: int) -> bool:
+    lowest = min(validation_losses)
+    waited = len(validation_losses) - 1 - validation_losses.index(lowest)
+    has_risen = min(validation_losses[-LEAST_WAIT:]) > (1 + RISE) * lowest
+    return waited >= max(LEAST_WAIT, budget * (RISING_PATIENCE if has_risen else PATIENCE))
+
+
+def has_overflowed(point: Point, first_loss: float, factor: float) -> bool:
+    return not (point.loss <= OVERFLOW * first_loss + factor and np.isfinite(point.params.sum()))

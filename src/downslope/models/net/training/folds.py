@@ -1,0 +1,59 @@
+"""Which rows each member learns from, and which it is judged on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from downslope.models.losses import Loss
+from downslope.models.net.recipe import Recipe
+from downslope.models.net.scaling.inputs import Rows
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Some `indices` (members, count) of `rows`; `table` is the same rows, as the training holds them.
+    `is_shared` says that every member has the same picks."""
+
+    rows: Rows
+    table: Any
+    indices: np.ndarray
+    is_shared: bool = False
+
+    @property
+    def sizes(self) -> list[int]:
+        return [self.indices.shape[1]]
+
+    def folds(self) -> list["Fold"]:
+        return [self]
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.rows.weight[self.indices].sum())
+
+    def constant(self, loss: Loss) -> float:
+        """What the sum of the losses lacks of half the deviance."""
+        if loss.link != "log":
+            return 0.0
+        return float((self.rows.weight * loss.constant(self.rows.target))[self.indices].sum())
+
+
+class Folds(Protocol):
+    """The rows of one epoch, in folds that each fit in memory: one `Fold`, or the `Shards` of a file."""
+
+    @property
+    def sizes(self) -> list[int]: ...
+
+    def folds(self) -> Iterable[Fold]: ...
+
+
+def hold_out(every: Fold, recipe: Recipe, random: np.random.Generator) -> tuple[Fold, Fold | None]:
+    """Each member holds out a stretch of its own from one shuffled order, so the ensemble sees every row."""
+    if not recipe.held_out:
+        return every, None
+    order = random.permutation(len(every.rows))
+    orders = np.array([np.roll(order, -member * recipe.held_out) for member in range(recipe.members)])
+    held_out, trained = np.split(orders, [recipe.held_out], axis=1)
+    return Fold(every.rows, every.table, trained), Fold(every.rows, every.table, held_out)

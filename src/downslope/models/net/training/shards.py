@@ -1,0 +1,73 @@
+"""A table that is too large to hold, dealt at random into temporary files that each fit in memory.
+
+Every shard is then a fair sample, also when the table is sorted, and an epoch reads each of them once.
+"""
+
+import math
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from downslope.engines.threads import Threads
+from downslope.models.encoder import Encoder
+from downslope.models.net.training.folds import Fold
+from downslope.models.problem import Elsewhere
+from downslope.tables.block import Block, join_blocks
+from downslope.tables.parts import Part
+
+SHARD_CELLS = 10_000_000  # More holds more in memory; fewer makes more, and smaller, writes.
+# Each part of a table is dealt to this many shards at most, so that writes grow only with the rows.
+MOST_PIECES = 128
+
+
+@dataclass(frozen=True)
+class Shards:
+    """`fold` scales a shard's rows. They are kept unscaled, since the scales are learnt from the first."""
+
+    paths: list[Path]
+    sizes: list[int]
+    fold: Callable[[Block], Fold] | None = None
+
+    @classmethod
+    def deal(cls, table: Elsewhere, folder: Path, seed: int, threads: Threads) -> Self:
+        count = max(2, math.ceil(table.cells / SHARD_CELLS))
+        paths, sizes = [folder / str(at) for at in range(count)], [0] * count
+        pieces, turns = min(count, MOST_PIECES), cycle(range(count))
+        for block in table.source.map_parts(partial(_shuffled, table.encoder, seed), threads):
+            for piece in block.pieces(math.ceil(len(block) / pieces)):
+                sizes[at := next(turns)] += len(piece)
+                with paths[at].open("ab") as file:
+                    pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
+        return cls([path for path, size in zip(paths, sizes, strict=True) if size], list(filter(None, sizes)))
+
+    def read(self, at: int) -> Block:
+        blocks = []
+        with self.paths[at].open("rb") as file:
+            while file.peek(1):
+                blocks.append(pickle.load(file))  # Only this process can write to the folder.
+        return join_blocks(blocks)
+
+    def hold_out(self, rows: int, random: np.random.Generator) -> tuple[Self, Block]:
+        """Take some rows out of the first shard, for validation."""
+        first = self.read(0)
+        held_out, rest = np.split(random.permutation(len(first)), [min(rows, len(first) // 2)])
+        self.paths[0].write_bytes(pickle.dumps(first[rest], pickle.HIGHEST_PROTOCOL))
+        return replace(self, sizes=[len(rest), *self.sizes[1:]]), first[held_out]
+
+    def folds(self) -> Iterator[Fold]:
+        assert self.fold is not None
+        for at in range(len(self.paths)):
+            yield self.fold(self.read(at))
+
+
+def _shuffled(encode: Encoder, seed: int, part: Part) -> Block:
+    """The rows that have weight."""
+    block = encode(part)
+    encode.encoding.refuse_infinite(block)
+    return block[np.random.default_rng([seed, part.first_row]).permutation(np.flatnonzero(block.weights))]

@@ -1,0 +1,75 @@
+"""What every report holds, of a function or of a model: the loss by epoch, the words, and the settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.descent.run import Run
+from downslope.report.charts.loss_curve import loss_panel
+from downslope.report.charts.scene import Panel, Scene
+from downslope.report.landscape.panels import style_of
+from downslope.report.landscape.projection import in_view
+from downslope.report.narration import sentences
+from downslope.report.page import render
+from downslope.report.trajectory import Trajectory
+from downslope.words import count, number
+
+MOST_LISTED = 24
+
+
+@dataclass(frozen=True)
+class Table:
+    """Names and their values, as plain text."""
+
+    title: str
+    rows: list[tuple[str, str]]
+    note: str = ""
+
+
+def first_of(total: int) -> str:
+    """The note under a table that lists only its first rows."""
+    return f"The first {MOST_LISTED} of {total:,}." if total > MOST_LISTED else ""
+
+
+def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> Scene:
+    """`panels`, with the loss by epoch and the words. What moves comes first."""
+    run = trajectory.run
+    losses = loss_panel(
+        run.history.loss, run.history.validation_loss, trajectory.epochs, run.kept_epoch, style_of(trajectory)
+    )
+    panels = [*panels, losses] if trajectory.has_path else [losses, *panels]
+    scene = trajectory.scene(panels, sentences(trajectory, free))
+    if (
+        run.stop == "diverged" and trajectory.has_path and len(free) > 1
+    ):  # Later frames leave most charts empty.
+        return replace(scene, rest=int(np.flatnonzero(in_view(trajectory.params, trajectory.losses))[-1]))
+    return scene
+
+
+def report_page(run: Run, subject: str, scene: Scene, tables: Sequence[Table]) -> str:
+    tables = [table for table in (*tables, _valleys(run), _settings(run)) if table.rows]
+    return render("report.html", run=run, subject=subject, scene=scene, tables=tables)
+
+
+def _valleys(run: Run) -> Table:
+    rows = [
+        (f"loss {number(each.loss, 6)}", count(each.starts, "start")) for each in run.valleys[:MOST_LISTED]
+    ]
+    return Table("Valleys found", rows if len(rows) > 1 else [])
+
+
+def _settings(run: Run) -> Table:
+    chosen = run.settings | {"evaluations": run.evaluations, "max_learning_rate": run.max_learning_rate}
+    return Table("Settings", [(name, _shown(value)) for name, value in chosen.items() if value is not None])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value[:MOST_LISTED])) + (", …" if len(value) > MOST_LISTED else "")
+    return (
+        f"{value:,}" if isinstance(value, int) else number(value) if isinstance(value, float) else str(value)
+    )

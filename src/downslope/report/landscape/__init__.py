@@ -1,0 +1,1 @@
+"""The loss landscape: a run's path projected onto one or two directions, and the loss measured around it."""
