@@ -39,7 +39,7 @@ def exposure_role(model: Model, given: str | None) -> dict[str, str]:
         if given is not None:
             raise InputError("The model was fitted without an exposure, so leave out --exposure.")
         return {}
-    if model.loss.link != "log":
+    if not model.loss.link.multiplies:
         raise InputError("The model was fitted with an offset that is no exposure. Use it from Python.")
     if not (name := given or model.origin.get("exposure")):
         raise InputError("The model needs an exposure. Name its column with --exposure.")

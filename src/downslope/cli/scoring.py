@@ -81,7 +81,7 @@ class Scorer:
         if self.classes:
             raw = self._widened(np.array([[*guess.shares.values()]]), list(guess.shares), guess)
             return np.repeat(raw, rows, axis=1)
-        raw = np.full((1, rows), np.log(guess.mean) if self.loss.link == "log" else guess.mean)
+        raw = np.full((1, rows), self.loss.link.to_raw(guess.mean))
         return raw + chunk.column(OFFSET).to_numpy() if EXPOSURE in chunk.roles else raw
 
     def _predicted(self, model: Model, block: Block, guess: Guess) -> np.ndarray:

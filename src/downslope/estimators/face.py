@@ -98,12 +98,14 @@ class Regressor(RegressorMixin, Estimator):
         return self._score(r_squared, Part(X, y, sample_weight, offset))
 
     def _options(self) -> dict[str, Any]:
-        check_choice("loss", self.loss, REGRESSION_LOSSES)
+        check_choice("loss", self.loss, tuple(REGRESSION_LOSSES))
         return super()._options()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        tags.target_tags.positive_only = any(
+            self.loss == name and kind.link.multiplies for name, kind in REGRESSION_LOSSES.items()
+        )
         return tags
 
 

@@ -43,7 +43,7 @@ class ModelOptions(Settings):
         return cls(**options)
 
     def regression_loss(self) -> Loss | None:
-        return None if self.loss == "log" else regression_loss(self.loss, self.power)
+        return None if self.loss == "log" else regression_loss(self.loss, power=self.power)
 
     def pose(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Problem:
         whole, on_gpu = Part(X, y, sample_weight, offset), self.takes_gpu_arrays and self.categories is None

@@ -20,7 +20,7 @@ def scores(loss: Loss, raw: np.ndarray, target: np.ndarray, weight: np.ndarray |
     error = loss.mean(raw) - target
     square, spread = mean(error**2), mean((target - mean(target)) ** 2)
     found = {"rmse": square**0.5, "mae": mean(np.abs(error)), "r2": 1 - square / spread if spread else np.nan}
-    if loss.link == "log":
+    if loss.link.multiplies:
         found["deviance"] = 2 * mean(loss.on_rows(raw, target)[0] + loss.constant(target))
     return found
 

@@ -136,10 +136,8 @@ def _try_default_descent(setup: Setup, penalty: Penalty) -> np.ndarray | None:
 
 def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:
     loss, size = setup.problem.loss, setup.space.size
-    names = {"squared": "the mean squared error", "log": "the log loss", "huber": "Huber's loss"}
     sentence = (
-        f"Fitted {count(size, 'coefficient')} to {count(setup.engine.rows, 'row')}, by lowering "
-        f"{names.get(loss.name, f'half the mean {loss.name} deviance')}"
+        f"Fitted {count(size, 'coefficient')} to {count(setup.engine.rows, 'row')}, by lowering {loss.title}"
     )
     if not setup.options.alpha:
         return sentence + "."

@@ -11,7 +11,7 @@ from downslope.descent.run import Finding
 from downslope.models.linear.design.column_stats import ColumnStats
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.options import LinearOptions
-from downslope.models.losses import Loss, tweedie
+from downslope.models.losses import Loss
 from downslope.words import count, listing
 
 FAINT = 1e-6  # Of one row: a ridge that makes a Hessian invertible, and moves no coefficient that has rows.
@@ -50,7 +50,7 @@ def choose_penalty(
     width = len(columns.scale)
     unit = columns.scale if options.standardize else np.ones(width)
     if options.alpha is None:
-        return Penalty(_row_bend(loss, totals) / rows_worth, unit, np.zeros(width, bool))
+        return Penalty(loss.one_row(totals) / rows_worth, unit, np.zeros(width, bool))
     alpha = 1.0 if options.alpha == "cv" else options.alpha  # Until one is chosen.
     return Penalty(alpha, unit, (np.arange(width) > 0) & bool(alpha), l1_ratio=options.l1_ratio)
 
@@ -80,10 +80,3 @@ def separable_finding(space: ParameterSpace, direction: np.ndarray, loss: Loss, 
     else:
         message += "grow for ever and the loss has no bottom. Give an alpha above 0, or use the defaults."
     return Finding("separable", message, fault=not remedied)
-
-
-def _row_bend(loss: Loss, totals: np.ndarray) -> float:
-    """What a row is worth. Where that depends on the target's unit the ridge must too, or the fit would."""
-    if loss.has_scale:
-        return 1 / loss.shape
-    return float(totals[1] / totals[0]) ** (2 - loss.shape) if loss.row is tweedie else 1.0

@@ -22,7 +22,7 @@ from downslope.models.linear.design.sampling import Sampler
 from downslope.models.linear.design.table_stats import StatsPass, TableStats
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty
-from downslope.models.losses import Loss, squared
+from downslope.models.losses import Loss
 from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.devices import is_on_gpu
@@ -58,7 +58,7 @@ class Setup:
         is_small_dense = isinstance(engine, MemoryEngine) and not (compiled or options.textbook)
         if is_small_dense := is_small_dense and fits_small_dense(engine.rows, coefficients):
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
-        is_one_measure = compiled and loss.row is squared and not (options.textbook or is_sparse)
+        is_one_measure = compiled and loss.is_quadratic and not (options.textbook or is_sparse)
         needs_sample = not (is_small_dense or (is_one_measure and coefficients <= ONE_MEASURE_WIDTH))
         density = needs_sample * _sample_rows(engine.rows, coefficients) / loss.total_weight(problem.totals)
         sampler = Sampler(loss, problem.totals, density, may_round=compiled) if density else None
@@ -128,9 +128,7 @@ class Setup:
         """The same objective, estimated from the sample."""
         blocks = self.table_stats.sample
         weight = sum(float(block.weight.sum()) for block in blocks)
-        constant = (
-            sum(float(block.weight @ objective.loss.constant(block.target)) for block in blocks) / weight
-        )
+        constant = sum(objective.loss.total_constant(block.target, block.weight) for block in blocks) / weight
         return replace(objective, engine=self.sample or self.engine, total_weight=weight, constant=constant)
 
     def flat_start(self, space: ParameterSpace | None = None) -> Vector:
@@ -141,7 +139,7 @@ class Setup:
             intercept = loss.best_constant(self.problem.totals)
             if self.problem.has_offset:
                 offset = self.table_stats.sums[1] / self.total_weight
-                intercept -= np.log(offset) if loss.link == "log" else offset
+                intercept -= np.log(offset) if loss.link.multiplies else offset
             start[: space.size : len(space.chosen)] = intercept - self.space.held @ (
                 self.stats.mean - space.centre
             )

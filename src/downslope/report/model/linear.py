@@ -48,11 +48,10 @@ def effects(model: LinearModel, trajectory: Trajectory, target: str) -> list[Pan
     if len(largest) < 2:
         return []
     sizes = trajectory.params[:, largest] * model.scale[largest % len(model.scale)]
-    changed = {"identity": "the prediction", "log": "the log of the prediction", "logit": "the log odds"}
     caption = "For one standard deviation more of a number, a flag switched on, or a level against its base."
     if model.classes is not None and len(model.classes) == 2:
         caption += f" The odds are those of {target} = {model.classes[1]}."
-    axis = f"change in {changed[model.loss.link]}"
+    axis = f"change in {model.loss.link.raw_name}"
     return [effects_panel([model.names.name(at) for at in largest], sizes, trajectory.result, axis, caption)]
 
 

@@ -11,7 +11,7 @@ def errors_left(model, X, design, y, weight, offset):
     """The Newton decrement, which bounds the distance of every coefficient at once."""
     loss, raw = model.model_.loss, model.model_.answer(lambda raw: raw[0], X, offset)
     slope, weight = loss.row(raw, y, loss.shape)[1], weight / weight.mean()
-    bend = np.exp((2 - loss.shape) * raw) if loss.link == "log" else loss.curvature(raw, y, loss.shape)
+    bend = np.exp((2 - loss.shape) * raw) if loss.link.multiplies else loss.curvature(raw, y, loss.shape)
     dispersion = np.mean(weight * slope**2 / bend) if loss.has_dispersion else 1.0
     slope, hessian = design.T @ (weight * slope), design.T @ (design * (weight * bend)[:, None])
     return np.sqrt(slope @ np.linalg.solve(hessian, slope) / dispersion)

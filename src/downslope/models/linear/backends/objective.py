@@ -167,7 +167,7 @@ class LinearObjective:
         """The round-off in the loss, which grows with the terms that cancel in a prediction."""
         params = here.params[: self.space.size]
         size, loss = math.sqrt(params.dot(params)), abs(here.loss)
-        if self.loss.link != "identity":  # Softmax takes each chance from 1, however small the loss.
+        if not self.loss.link.adds:  # Softmax takes each chance from 1, however small the loss.
             return ROUND_OFF * (1 + size) * (loss + abs(self.constant) + (self.loss.outputs > 1))
         error = ROUND_OFF * (size + abs(self.target_size))
         if self.loss.has_scale:

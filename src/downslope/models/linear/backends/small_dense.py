@@ -16,7 +16,6 @@ from downslope.engines.engine import Engine
 from downslope.models.linear.backends.gram import bent_products, between_classes
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.column_stats import ColumnStats
-from downslope.models.losses import squared
 
 MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
 SINGLE_WORK = 1_000_000  # Multiplications in a curvature from which a copy in float32 pays for itself.
@@ -50,7 +49,7 @@ class SmallDenseObjective(LinearObjective):
     _predicted: Any = None, None
 
     def measures_roughly(self) -> bool:
-        return self.loss.row is not squared and self.engine.rows * self.size**2 > SINGLE_WORK
+        return not self.loss.is_quadratic and self.engine.rows * self.size**2 > SINGLE_WORK
 
     def curvature_price(self) -> float:
         """The factors are rough nanoseconds."""
@@ -106,7 +105,7 @@ class SmallDenseObjective(LinearObjective):
         rows, loss, raw = self._rows, self.loss, self._raw(params)
         matrix = rows.single if rough else rows.matrix
         matrix = matrix if working is None else matrix[working]
-        if loss.row is squared and rows.is_even:
+        if loss.is_quadratic and rows.is_even:
             return matrix @ matrix.T * rows.share[0]
         if loss.outputs == 1:
             return _square(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)

@@ -60,7 +60,7 @@ class Sampler:
         if self.loss.has_classes:
             each = mean * totals.sum() / len(totals) / totals
             return beside(each, target).take(target.astype(np.intp))
-        if self.loss.link == "log" and self.loss.shape < 2:
+        if self.loss.can_separate:
             # The share comes first: a stream may have had no events yet, and then the other order overflows.
             return 0.5 * mean + target / float(totals[1]) * float(0.5 * mean * totals[0])
         return mean

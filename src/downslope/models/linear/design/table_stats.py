@@ -70,12 +70,11 @@ class StatsPass:
     def _sums(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         sums, slot_exposure, loss = np.zeros(3), np.zeros(0), self.loss
         if block.offset is not None:
-            exposure = block.weights * (np.exp(block.offset) if loss.link == "log" else block.offset)
+            exposure = block.weights * (np.exp(block.offset) if loss.link.multiplies else block.offset)
             sums[1] = float(exposure.sum())
-            if loss.link == "log" and block.slots:
+            if loss.link.multiplies and block.slots:
                 slot_exposure = block.by_slot(exposure)
-        if loss.link == "log":
-            sums[0] = float(block.weights @ loss.constant(block.target))
-        elif loss.has_scale:
+        sums[0] = loss.total_constant(block.target, block.weight)
+        if loss.has_scale:
             sums[2] = float(block.weights @ (block.target - float(self.totals[1] / self.totals[0])) ** 2)
         return sums, slot_exposure

@@ -49,15 +49,15 @@ def summarise(
     table: dict[str, Any] = {"class": np.repeat(model.names.outputs, len(terms))} if outputs > 1 else {}
     table.update(term=terms * outputs, coef=coef, std_error=error, statistic=statistic, p_value=chance)
     table.update(low=coef - width * error, high=coef + width * error)
-    if model.loss.link == "log":
+    if model.loss.link.multiplies:
         with np.errstate(over="ignore"):
             table.update(ratio=np.exp(coef), ratio_low=np.exp(table["low"]), ratio_high=np.exp(table["high"]))
     table["weight"] = np.tile(_by_coefficient(model, weights), outputs)
-    if model.needs_offset and model.loss.link == "log":
+    if model.needs_offset and model.loss.link.multiplies:
         table["exposure"] = _by_coefficient(model, exposures)
     table["note"] = pl.Series(_notes(model, found, at_bound) * outputs, dtype=pl.String)
     frame = pl.DataFrame(table, nan_to_null=True).with_columns(method=pl.lit(found.method, pl.String))
-    if model.loss.link == "log":
+    if model.loss.link.multiplies:
         frame = frame.with_columns(dispersion=pl.lit(found.dispersion, pl.Float64))
     return (
         frame
@@ -80,7 +80,7 @@ def _check_rows(model: LinearModel, weight: float) -> None:
 def _level_totals(loss: Loss, block: Block) -> tuple[np.ndarray, ...]:
     """The weight and the exposure of all rows and then of each slot; and `Loss.totals`."""
     weight = block.weights
-    exposure = weight * np.exp(block.offset) if loss.link == "log" and block.offset is not None else weight
+    exposure = weight * np.exp(block.offset) if loss.link.multiplies and block.offset is not None else weight
     by_slot = (np.append(each.sum(), block.by_slot(each)) for each in (weight, exposure))
     return *by_slot, loss.totals(block.target, block.weight)
 

@@ -1,6 +1,6 @@
 """How far a linear model's coefficients could be off: the choice of a method, and the variances by it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from downslope.models.linear.model import LinearModel
 from downslope.models.linear.penalty import FAINT
 from downslope.models.linear.separation.recession import certainty_floor, open_outcomes
 from downslope.models.linear.sparse_data import MANY_COEFFICIENTS, inflates_slopes
-from downslope.models.losses import HUBER_CORNER, Loss
+from downslope.models.losses import Loss
 from downslope.tables.block import Block
 
 MOST_COEFFICIENTS = 6000  # Whose whole curvature is inverted. The levels of the largest category are extra.
@@ -73,7 +73,7 @@ class _Residuals(NamedTuple):
     squared_weight: float
     pearson: float
     unweighted_pearson: float
-    moments: np.ndarray  # Of the squared residual, the mean and the squared mean.
+    moments: np.ndarray  # Of the squared residual, its expected value and the square of that.
 
 
 def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: Request) -> Variances:
@@ -94,7 +94,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     if not request.textbook and inflates_slopes(levels, sums.cases):
         return Variances.refused(model, FEW_ROWS_A_LEVEL)
     reason = _sandwich_reason(loss, request, sums, sums.cases - is_fitted.sum())
-    bent, ridge = _bent_for_inference(loss, reason is not None), FAINT * model.alpha * is_runaway
+    bent, ridge = loss.for_errors(reason is not None), FAINT * model.alpha * is_runaway
     objective = LinearObjective(engine, bent, space, ridge[space.free], sums.weight, 0.0, 0.0)
     inverse = InverseHessian.measure(objective, partition)
     left = sums.cases - inverse.rank + (space.free & ~is_fitted).sum()
@@ -106,7 +106,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         ON_RUNAWAYS: _depends_on(inverse, ridge * sums.weight, space),
     }
     unit = 1.0 if request.textbook else sums.weight / sums.cases
-    freedom = np.full(plain.shape, left if loss.name == "squared" and not reason else np.inf)
+    freedom = np.full(plain.shape, left if loss.is_quadratic and not reason else np.inf)
     if not reason:
         found, method = plain * (dispersion if loss.has_dispersion else unit), "textbook"
     else:
@@ -117,7 +117,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         spread = sandwich.spread(engine)
         refusals[ONE_ROW] = spread.rests_on_one_row.any(axis=0)
         if request.textbook:
-            is_hc1 = loss.name == "squared"
+            is_hc1 = loss.is_quadratic
             found, method = spread.variance * (sums.cases / left if is_hc1 else 1), f"sandwich HC{is_hc1:d}"
         else:
             implied = np.minimum(plain * dispersion, spread.expected * sums.unweighted_pearson / left)
@@ -132,7 +132,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         freedom[:, shown],
         {reason: where[shown] for reason, where in refusals.items()},
         method,
-        dispersion / unit if loss.link == "log" and left > 0 else None,
+        dispersion / unit if loss.link.multiplies and left > 0 else None,
         (bias > MOST_BIAS * np.sqrt(found)).any(axis=0),
     )
 
@@ -153,9 +153,9 @@ def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, left: float
         (squares / mean * sums.cases / left, ((mean + 2 * squared_mean) * sums.cases / left) ** 0.5 / mean),
     ):
         if dispersion > max(MOST_DISPERSION, 1 + CLEARLY * error):
-            return "since the counts vary more than Poisson's"
+            return "since the counts vary more than the loss expects"
         if dispersion < LEAST_DISPERSION and np.log(dispersion) < -CLEARLY * min(error, (2 / left) ** 0.5):
-            return "since the counts vary less than Poisson's"
+            return "since the counts vary less than the loss expects"
     return None
 
 
@@ -170,25 +170,6 @@ def _depends_on(inverse: InverseHessian, ridge: np.ndarray, space: ParameterSpac
     held = np.concatenate(inverse.factor[:, is_held] * (np.sqrt(ridge) * space.scale)[is_held, None])
     from_ridge = np.vecdot(inverse.contrasts @ (held.T @ held), inverse.contrasts) if len(held) else 0.0
     return (from_ridge > 0.01 * inverse.diagonal()).any(axis=0)
-
-
-def _bent_for_inference(loss: Loss, robust: bool) -> Loss:
-    """Plain errors use the curvature that the model expects, and robust ones the curvature that was seen."""
-    if loss.has_scale:
-        return replace(loss, curvature=_huber_curvature)
-    return (
-        replace(loss, curvature=_expected_curvature)
-        if loss.has_dispersion and loss.link == "log" and not robust
-        else loss
-    )
-
-
-def _expected_curvature(raw: Any, target: Any, power: float) -> Any:
-    return np.exp((2 - power) * raw)
-
-
-def _huber_curvature(raw: Any, target: Any, scale: float) -> Any:
-    return np.maximum(np.abs(raw - target) <= HUBER_CORNER * scale, 1e-9) / scale
 
 
 def _residuals(
@@ -207,14 +188,10 @@ def _residuals(
         if floor > 0:
             is_kept &= open_outcomes(loss, floor, raw, piece.target).sum(axis=0) > (loss.outputs > 1)
         raw, target, weight, each = raw[:, is_kept], piece.target[is_kept], weight[is_kept], each[is_kept]
-        cases, pearson, moments = weight / each, np.ones(len(weight)), np.zeros(3)
-        if loss.has_scale:
-            pearson = loss.on_rows(raw, target)[1][0] ** 2 * loss.shape
-        elif not loss.has_classes:
-            mean = loss.mean(raw)
-            square = np.square(target - mean)
-            pearson = np.where(square > 0, square / mean**loss.shape, 0.0) if loss.link == "log" else square
-            moments = np.array([square, mean, mean**2]) @ cases
+        cases, pearson, moments = weight / each, loss.pearson(raw, target), np.zeros(3)
+        if not loss.has_classes:
+            variance = loss.variance(mean := loss.mean(raw))
+            moments = np.array([np.square(target - mean), variance, variance**2]) @ cases
         return _Residuals(
             cases.sum(), weight.sum(), weight @ each, weight @ pearson, cases @ pearson, moments
         )

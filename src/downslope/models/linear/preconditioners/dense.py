@@ -14,7 +14,6 @@ from downslope.models.linear.preconditioners.factors import (
     with_classes_alike,
 )
 from downslope.models.linear.solver.newton import NEWTON_PRICE, LinearTerrain
-from downslope.models.losses import squared
 
 
 class WholeTerrain(LinearTerrain):
@@ -32,7 +31,7 @@ class WholeTerrain(LinearTerrain):
         return not self.objective.loss.has_scale
 
     def begin(self, start: Vector) -> bool:
-        objective, is_squared = self.objective, self.objective.loss.row is squared
+        objective, is_squared = self.objective, self.objective.loss.is_quadratic
         self._price, self._is_rough = objective.curvature_price(), objective.measures_roughly()
         if is_squared:
             objective.learn_quadratic(start)
@@ -47,7 +46,7 @@ class WholeTerrain(LinearTerrain):
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
         is_early = self._price > max(NEWTON_PRICE, 2 * age)
-        if self.objective.loss.row is squared or is_early or steps_left < max(1.0, self._price):
+        if self.objective.loss.is_quadratic or is_early or steps_left < max(1.0, self._price):
             return False
         self._take(here.params)
         return True
@@ -59,7 +58,7 @@ class WholeTerrain(LinearTerrain):
         return leading_block(self.objective.space.chosen, self._curvature, self.objective.loss.outputs)
 
     def _guide(self, is_flat: bool, remembered: int = REMEMBERED_STEPS) -> Guide:
-        is_newton = self.is_exact and (self._price <= NEWTON_PRICE or self.objective.loss.row is squared)
+        is_newton = self.is_exact and (self._price <= NEWTON_PRICE or self.objective.loss.is_quadratic)
         return super()._guide(is_flat, 0 if is_newton else remembered)
 
     def _take(self, params: Vector) -> None:

@@ -13,7 +13,6 @@ from downslope.models.linear.preconditioners.block_hessian import BlockHessian, 
 from downslope.models.linear.preconditioners.factors import SINGLE_WEAK, WEAK, Basis
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.newton import LinearTerrain
-from downslope.models.losses import squared
 
 JOINT_WIDTH = 1500  # Coefficients up to which the curvature between classes is measured too.
 MOVED = 1e-3  # A rough measure is worth repeating only after the loss has changed by this share.
@@ -77,7 +76,7 @@ class PartedTerrain(LinearTerrain):
     def _begin_roughly(self, start: Vector) -> bool:
         """A measure that only has to fit the sample can do with a part of it, if that shows no trouble."""
         sample, effort = self.sample, self.efforts[0]
-        if not (isinstance(sample, MemoryEngine) and effort.single) or self.objective.loss.row is squared:
+        if not (isinstance(sample, MemoryEngine) and effort.single) or self.objective.loss.is_quadratic:
             return False
         part = MemoryEngine.of([block[: 1 + len(block) // 5] for block in sample.blocks], sample.threads)
         objective = replace(self.objective, total_weight=sum(block.weight.sum() for block in part.blocks))
@@ -87,7 +86,7 @@ class PartedTerrain(LinearTerrain):
         return self._measure.least_share() > SINGLE_WEAK
 
     def move_to(self, objective: LinearObjective, params: Vector) -> None:
-        is_new = self.objective.engine is self.sample and self.objective.loss.row is not squared
+        is_new = self.objective.engine is self.sample and not self.objective.loss.is_quadratic
         self.objective, self.steps = objective, 0
         joint = [effort for effort in self.efforts[1:2] if effort.joint and effort.engine is self.sample]
         if is_new and joint and self._price(joint[0]) < 8:  # It saves about that many passes.
@@ -118,7 +117,7 @@ class PartedTerrain(LinearTerrain):
         else:
             moved = self._loss is None or abs(here.loss - self._loss) > MOVED * self.stake(here)
             price = self._price(self.efforts[0])
-            if self.objective.loss.row is squared or not (moved or self.is_exact or age > 10 * price):
+            if self.objective.loss.is_quadratic or not (moved or self.is_exact or age > 10 * price):
                 return False
             patience = 2 * age + 1 if self._whole or self.objective.space.outputs > 1 else age / 2
             if price > patience or price + 2 > steps_left:

@@ -17,7 +17,6 @@ from downslope.engines.memory import COPIED_CELLS
 from downslope.engines.threads import Threads
 from downslope.models.linear.preconditioners.factors import inverse_root
 from downslope.models.linear.solver.newton import LinearTerrain
-from downslope.models.losses import squared
 from downslope.tables.block import Block
 
 # Rows up to which the system costs less than the passes that it saves; the squared loss solves it only once.
@@ -36,7 +35,7 @@ class WideTerrain(LinearTerrain):
     def begin(self, start: Vector) -> bool:
         """False unless the table is in memory, not too sparse, and penalised throughout."""
         objective, space, table = self.objective, self.objective.space, self.setup.problem.table
-        most = MOST_ROWS_SQUARED if objective.loss.row is squared else MOST_ROWS
+        most = MOST_ROWS_SQUARED if objective.loss.is_quadratic else MOST_ROWS
         is_ridged = objective.ridge[int(space.free[0]) :].all() and not objective.loss.has_scale
         if not (
             is_ridged
@@ -89,7 +88,7 @@ class WideTerrain(LinearTerrain):
         self._give = give[space.chosen]
 
     def measure(self, here: Point, age: int, steps_left: float) -> bool:
-        if self.objective.loss.row is squared or age < STEPS_A_MEASURE or steps_left < 2 * STEPS_A_MEASURE:
+        if self.objective.loss.is_quadratic or age < STEPS_A_MEASURE or steps_left < 2 * STEPS_A_MEASURE:
             return False
         self._take(here.params)
         return True

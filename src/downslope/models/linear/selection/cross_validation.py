@@ -102,7 +102,7 @@ def _training(setup: Setup, whole: LinearObjective, fold: Fold) -> tuple[Setup, 
 
 def _totals(loss: Loss, block: Block) -> tuple[np.ndarray, float]:
     target, weight = to_host(block.target), to_host(block.weights)
-    return loss.totals(target, weight), float(weight @ loss.constant(target))
+    return loss.totals(target, weight), loss.total_constant(target, weight)
 
 
 def _score(objective: LinearObjective, engine: Engine, path: list[Vector]) -> tuple[np.ndarray, float]:

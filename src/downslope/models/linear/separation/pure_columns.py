@@ -58,7 +58,7 @@ def find_pure_columns(setup: Setup) -> PureColumns | None:
     gaps = np.maximum(
         np.min([gaps for _, gaps in parts], axis=0), LEAST_GAP * (facts.high - facts.low)[columns]
     )
-    reach = CERTAIN / (2 - loss.shape if loss.link == "log" else 1)
+    reach = CERTAIN / (loss.degree or 1)  # A zero's loss fades with its mean to this power.
     push = is_absent * np.where(anchors == facts.low[columns], -reach, reach) / gaps
     if loss.outputs > 1:
         push -= push.mean(axis=0)

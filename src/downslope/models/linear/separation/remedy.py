@@ -149,7 +149,7 @@ def _unweighted(block: Block) -> Block:
 
 
 def _constant(loss: Loss, block: Block) -> tuple[float]:
-    return (float(loss.constant(block.target).sum()),)
+    return (loss.total_constant(block.target, None),)
 
 
 def _runaways_of(setup: Setup, found: Recession, limit: np.ndarray) -> tuple[Setup, _Runaways]:

@@ -17,7 +17,6 @@ from downslope.models.linear.preconditioners.block_hessian import BlockHessian
 from downslope.models.linear.preconditioners.factors import SINGLE_WEAK, SchurBlocks
 from downslope.models.linear.preconditioners.schur import MOVED, PartedTerrain
 from downslope.models.linear.setup import Setup
-from downslope.models.losses import squared
 
 # Each step solves a dense system with a row of the root for each bounded entry. These limit its cost.
 MOST_BOUNDED, MOST_NUMBERS = 1500, 30_000_000
@@ -146,7 +145,7 @@ class BoundedNewton(PartedTerrain):
 
     def _root_at(self, here: Point) -> InverseRoot:
         """Only the squared loss has the same curvature everywhere."""
-        is_first, is_level = self._root is None, self.objective.loss.row is squared
+        is_first, is_level = self._root is None, self.objective.loss.is_quadratic
         moved = self._loss is None or abs(here.loss - self._loss) > MOVED * self.stake(here)
         is_stale = not is_level and (moved or self.is_exact)
         if self._root is None or is_stale or len(self._root.updates) >= MOST_UPDATES:

@@ -19,7 +19,6 @@ from downslope.models.linear.preconditioners.woodbury import WideTerrain
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.newton import LinearTerrain
 from downslope.models.linear.solver.proximal_newton import CorneredTerrain
-from downslope.models.losses import squared
 from downslope.words import count, number
 
 EPOCHS = 2000
@@ -128,7 +127,7 @@ def _precision(setup: Setup, terrain: LinearTerrain) -> float:
     is_slow = type(terrain) is PartedTerrain and len(terrain.partition.rest) > 0
     if setup.engine.rows > EXACT_ROWS or (is_slow and work > EXACT_SLOW_CELLS):
         return CLOSE
-    return EXACT_SQUARED if objective.loss.row is squared and objective.lasso is None else EXACT
+    return EXACT_SQUARED if objective.loss.is_quadratic and objective.lasso is None else EXACT
 
 
 def _fit_sample(setup: Setup, terrain: LinearTerrain, start: Vector) -> Vector:

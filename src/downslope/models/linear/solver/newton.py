@@ -116,7 +116,7 @@ class LinearTerrain(ABC):
     def _watched_reach(self) -> Vector | None:
         """How far each entry of the vector moves a row, among those that `restrain` watches."""
         objective, columns = self.objective, self.setup.stats
-        if objective.loss.link == "identity" or (objective.loss.has_classes and not columns.two_valued.any()):
+        if objective.loss.link.adds or (objective.loss.has_classes and not columns.two_valued.any()):
             return None
         reach = (columns.high - columns.low) / objective.space.scale
         return objective.by_entry(
@@ -149,7 +149,7 @@ class LinearTerrain(ABC):
         objective = self.objective
         if objective.loss.has_scale:
             distance *= objective.scale_at(here.params)
-        elif objective.loss.link == "identity":
+        elif objective.loss.link.adds:
             return False
         return objective.moves_by(step, distance, self.setup.stats, self.setup.sample)
 

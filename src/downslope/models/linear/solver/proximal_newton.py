@@ -27,7 +27,6 @@ from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.bounded_newton import BoundedNewton
 from downslope.models.linear.solver.coordinate_descent import QuadraticModel
 from downslope.models.linear.solver.newton import NEWTON_PRICE
-from downslope.models.losses import squared
 
 ALL_COLUMNS = 256  # Up to this many coefficients, one measure of all costs less than a growing working set.
 SPARE_COLUMNS = 100  # In the working set beside those in use. More make it last, and cost their square.
@@ -56,7 +55,7 @@ class CorneredTerrain(PartedTerrain):
         self._bare = self._smooth = Point(np.empty(0), 0.0, np.empty(0))
         self._repeated, self._caution, self._last_gain = space.chosen[:0], 0.0, 0.0
         is_cheap = self._working.all() and not self.sample and objective.curvature_price() <= NEWTON_PRICE
-        self._is_newton = is_cheap and objective.loss.link != "identity" and not is_path
+        self._is_newton = is_cheap and not objective.loss.link.adds and not is_path
         self._adopt(objective)
 
     def __call__(self, params: Vector) -> Point:
@@ -78,7 +77,7 @@ class CorneredTerrain(PartedTerrain):
                 return True
             self._is_unresolved = smooth.is_thin
         is_worth_it = self._is_path and size <= min(self._most, self._all_rows.rows)
-        if objective.loss.row is squared and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
+        if objective.loss.is_quadratic and (is_worth_it or (size <= ALL_COLUMNS and not self.sample)):
             objective.learn_quadratic(start)
             self._working[:] = True
             del self.efforts[:-1]
@@ -111,7 +110,7 @@ class CorneredTerrain(PartedTerrain):
 
     def move_to(self, objective: LinearObjective, params: Vector) -> None:
         self._bare, self.steps = replace(self._bare, params=np.empty(0)), 0
-        if objective.loss.row is not squared:
+        if not objective.loss.is_quadratic:
             self._bowl = None
         self.change_penalty(objective, params)
 
@@ -158,7 +157,7 @@ class CorneredTerrain(PartedTerrain):
             self._memory.remember(smooth, self._smooth)
         elif self._is_newton:
             self._bowl = None
-        elif self._bowl and self._gain > noise and not (self.is_exact and self.objective.loss.row is squared):
+        elif self._bowl and self._gain > noise and not (self.is_exact and self.objective.loss.is_quadratic):
             self._bowl.learn(bare, self._bare)
         return there
 
@@ -196,7 +195,7 @@ class CorneredTerrain(PartedTerrain):
         objective, here = self.objective, self._smooth
         if objective.lasso is None or self._is_path or objective.engine is not self._all_rows:
             return False
-        unit = here.loss**0.5 if objective.loss.row is squared else 1.0
+        unit = here.loss**0.5 if objective.loss.is_quadratic else 1.0
         firmness = objective.ridge + objective.lasso / (unit or 1.0)
         if firmness[objective.space.chosen > 0].min(initial=1.0) > WEAK:
             return False
@@ -268,7 +267,7 @@ class CorneredTerrain(PartedTerrain):
 
         Huber's scale is held back by the last gain, or it would vanish before the coefficients had settled.
         """
-        if self.objective.loss.link == "identity":
+        if self.objective.loss.link.adds:
             return np.where(np.arange(len(here.params)) < self.objective.space.size, 0.0, self._last_gain)
         return np.abs(here.slope) / (self._reach + np.abs(here.params))
 

@@ -2,10 +2,17 @@
 
 from typing import Any
 
-from downslope.models import losses
+from downslope.models.losses import amounts, classes, numbers
 from downslope.models.net.kernel.state import TINY_SLOPE, Member, Net, Table
 
-ROW_LOSSES = (losses.squared, losses.huber, losses.poisson, losses.gamma, losses.tweedie, losses.logistic)
+ROW_LOSSES = (
+    numbers.squared,
+    numbers.huber,
+    amounts.poisson,
+    amounts.gamma,
+    amounts.tweedie,
+    classes.logistic,
+)
 
 
 def output_deltas(net: Net, table: Table, member: Member, rows: Any, sums: Any) -> None:
@@ -19,7 +26,7 @@ def output_deltas(net: Net, table: Table, member: Member, rows: Any, sums: Any) 
         part = weight / len(rows)
         if outputs > 1:
             slopes = delta[i * outputs : (i + 1) * outputs]
-            loss_sum += weight * losses.softmax(raw[i * outputs : (i + 1) * outputs], target, slopes)
+            loss_sum += weight * classes.softmax(raw[i * outputs : (i + 1) * outputs], target, slopes)
             for k in range(outputs):
                 slopes[k] = part * slopes[k] if abs(slopes[k]) > TINY_SLOPE else 0.0
         else:
@@ -33,13 +40,13 @@ def output_deltas(net: Net, table: Table, member: Member, rows: Any, sums: Any) 
 
 def _row_loss(kind: int, raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
     if kind == 0:
-        return losses.squared(raw, target, shape)
+        return numbers.squared(raw, target, shape)
     if kind == 1:
-        return losses.huber(raw, target, shape)
+        return numbers.huber(raw, target, shape)
     if kind == 2:
-        return losses.poisson(raw, target, shape)
+        return amounts.poisson(raw, target, shape)
     if kind == 3:
-        return losses.gamma(raw, target, shape)
+        return amounts.gamma(raw, target, shape)
     if kind == 4:
-        return losses.tweedie(raw, target, shape)
-    return losses.logistic(raw, target, shape)
+        return amounts.tweedie(raw, target, shape)
+    return classes.logistic(raw, target, shape)

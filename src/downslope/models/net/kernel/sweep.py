@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.first_order import rules
-from downslope.models import losses
 from downslope.models.jit.compiling import compiled
 from downslope.models.net import activations
 from downslope.models.net.backends import plan
@@ -55,7 +54,7 @@ def compiled_sweep() -> Any:
         if isfunction(function) and function.__module__ == module.__name__
     ]
     shared = (
-        losses.softmax,
+        classes.softmax,
         rules.gd,
         rules.momentum,
         rules.adam_step,

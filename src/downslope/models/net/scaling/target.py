@@ -16,7 +16,8 @@ LARGEST_SPAN = 1e140
 class TargetScale:
     """The user's raw prediction is `centre + scale * output + offset`.
 
-    Under a log link the target is divided by `size`, its mean, and `centre` takes up the log of that.
+    Under a log link the target is divided by `size`, its mean if the loss allows, and
+    `centre` takes up the log of that.
     """
 
     centre: float = 0.0
@@ -26,7 +27,7 @@ class TargetScale:
     def attach(self, rows: Rows, block: Block, loss: Loss, mean_weight: float) -> Rows:
         """`rows` with the target, weight and offset of `block`, in the net's units."""
         offset = np.zeros(len(block)) if block.offset is None else block.offset
-        if loss.link == "identity":
+        if loss.link.adds:
             target, offset = (block.target - offset - self.centre) / self.scale, np.zeros(len(block))
         else:
             target, offset = block.target / self.size, offset + (self.centre - np.log(self.size))
@@ -34,9 +35,7 @@ class TargetScale:
 
     def loss_factor(self, loss: Loss) -> float:
         """From half the deviance in the net's units to the loss that users see."""
-        if loss.link == "log":
-            return self.size ** (2 - loss.shape)
-        return 1.0 if loss.has_classes else self.scale if loss.has_scale else loss.shown * self.scale**2
+        return loss.shown * (self.scale if loss.link.adds else self.size) ** (loss.degree or 0)
 
 
 def learn_target_scale(sample: Block, loss: Loss, totals: np.ndarray, is_whole: bool) -> TargetScale:

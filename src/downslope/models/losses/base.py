@@ -1,0 +1,122 @@
+"""What a loss must say of itself. The defaults suit a smooth loss for numbers whose bottom is their mean."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from downslope.models.losses.links import IDENTITY, Link
+
+RowFunction = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`shape` is the loss's own parameter, if it has one. `outputs` is 1, or the number of classes past two.
+
+    `row(raw, target, shape)` returns half the row's deviance and its slope by the raw prediction, and
+    `row_curvature` the second derivative, or a positive stand-in. Both are plain functions that use only
+    arithmetic and ufuncs. So they run as they are on NumPy and CuPy arrays, and compile for one row at a
+    time. Terms of the target alone may be left to `constant`, which is added up only once.
+    """
+
+    shape: float = 1.0
+    outputs: int = 1
+    other_curvature: RowFunction | None = None
+
+    name: ClassVar[str]
+    row: ClassVar[RowFunction]
+    row_curvature: ClassVar[RowFunction]
+    link: ClassVar[Link] = IDENTITY
+    option: ClassVar[str | None] = None  # The estimator's parameter that sets `shape`.
+    shown: ClassVar[float] = 1.0  # The factor from half the deviance to the loss that users see.
+    is_quadratic: ClassVar[bool] = False  # Whether the curvature is 1 everywhere.
+    has_classes: ClassVar[bool] = False
+    has_scale: ClassVar[bool] = False  # Whether `shape` is a scale of the errors, fitted with the model.
+    has_dispersion: ClassVar[bool] = False  # Whether the errors' size must be estimated, beside `variance`.
+
+    @classmethod
+    def from_option(cls, value: float) -> Self:
+        """The loss with the user's value of `option`, which this checks."""
+        return cls(float(value))
+
+    @property
+    def title(self) -> str:
+        """What a fit lowers, in plain words."""
+        return f"half the mean {self.name} deviance"
+
+    @property
+    def degree(self) -> float | None:
+        """Scaling the target and its mean alike scales the loss by this power. None if by no power."""
+        return None
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether a row's loss can level off for ever, as that of a class or of a count of zero does."""
+        return False
+
+    @property
+    def curvature(self) -> RowFunction:
+        return self.other_curvature or self.row_curvature
+
+    def with_shape(self, shape: float) -> Self:
+        return replace(self, shape=shape)
+
+    def for_errors(self, robust: bool) -> Self:
+        """With the curvature for standard errors: the observed one for a sandwich, or else the expected."""
+        return self
+
+    def on_rows(self, raw: Any, target: Any) -> tuple[Any, Any]:
+        """Each row's loss (rows,) and slope (outputs, rows), for `raw` (outputs, rows)."""
+        loss, slope = self.row(raw[0], target, self.shape)
+        return loss, slope[None]
+
+    def constant(self, target: Any) -> Any:
+        """What each row's loss lacks of half its deviance."""
+        return np.zeros_like(target)
+
+    def total_constant(self, target: Any, weight: Any) -> float:
+        if type(self).constant is Loss.constant:  # This spares a large fit a pass over zeros.
+            return 0.0
+        return float(self.constant(target).sum() if weight is None else weight @ self.constant(target))
+
+    def mean(self, raw: Any) -> Any:
+        """Predictions (rows,) for `raw` (outputs, rows); for classes, probabilities (rows, classes)."""
+        return self.link.to_mean(raw[0])
+
+    def variance(self, mean: Any) -> Any:
+        """Of the target around its mean, but for any dispersion."""
+        return np.ones_like(mean)
+
+    def pearson(self, raw: Any, target: Any) -> Any:
+        """Each row's squared residual over its `variance`."""
+        square = np.square(target - (mean := self.mean(raw)))
+        return np.where(square > 0, square / self.variance(mean), 0.0)
+
+    def risk(self, moves: Any, target: Any) -> Any:
+        """The size of each row's move (outputs, rows), or at most 0 where that can only lower its loss."""
+        return np.maximum(moves[0], -moves[0] * (target > 0)) if self.can_separate else np.abs(moves[0])
+
+    def totals(self, target: Any, weight: Any) -> Any:
+        """The weight of all rows, and the weighted sum of the target; for classes, the weight of each."""
+        if weight is None:
+            return np.array([len(target), float(target.sum())])
+        return np.array([weight.sum(), (weight * target).sum()])
+
+    def total_weight(self, totals: np.ndarray) -> float:
+        return float(totals[0])
+
+    def best_constant(self, totals: np.ndarray) -> np.ndarray:
+        """The raw prediction (outputs,) that fits best, or a start near it."""
+        return self.link.to_raw(totals[1:] / totals[0])
+
+    def one_row(self, totals: np.ndarray) -> float:
+        """The strength of a ridge worth one row. Where the loss has the target's unit, this must too."""
+        return 1.0
+
+    def check_totals(self, totals: np.ndarray) -> None:
+        """Refuse a table that has nothing to fit."""
+
+    def check_target(self, target: Any, weight: Any = None) -> None:
+        """Refuse values for which the loss has no meaning, in the rows that count."""
