@@ -50,7 +50,7 @@ class NetModel(Model):
         outputs += (
             self.target_scale.centre if block.offset is None else self.target_scale.centre + block.offset
         )
-        return outputs.clip(-700.0, 700.0) if self.loss.link == "log" else outputs
+        return outputs.clip(-700.0, 700.0) if self.loss.link.multiplies else outputs
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         saved = {"architecture": asdict(self.architecture), "units": asdict(self.target_scale)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.descent.first_order import rules
 from downslope.models.jit.compiling import compiled
+from downslope.models.losses import classes
 from downslope.models.net import activations
 from downslope.models.net.backends import plan
 from downslope.models.net.kernel import (

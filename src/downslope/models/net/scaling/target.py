@@ -43,10 +43,10 @@ def learn_target_scale(sample: Block, loss: Loss, totals: np.ndarray, is_whole: 
     weights, offset = sample.weights, np.zeros(len(sample)) if sample.offset is None else sample.offset
     if loss.has_classes:
         return TargetScale(centre=-float(np.average(offset, weights=weights)))
-    if loss.link == "log":
+    if loss.link.multiplies:
         size = float(totals[1] / totals[0]) or 1.0
         exposure = offset.max() + np.log(np.average(np.exp(offset - offset.max()), weights=weights))
-        return TargetScale(centre=float(np.log(size) - exposure), size=size)
+        return TargetScale(centre=float(np.log(size) - exposure), size=1.0 if loss.degree is None else size)
     target = sample.target - offset
     median = float(np.median(target))
     span = float(np.abs(target - median).max())

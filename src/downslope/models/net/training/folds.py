@@ -35,8 +35,6 @@ class Fold:
 
     def constant(self, loss: Loss) -> float:
         """What the sum of the losses lacks of half the deviance."""
-        if loss.link != "log":
-            return 0.0
         return float((self.rows.weight * loss.constant(self.rows.target))[self.indices].sum())
 
 
