@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from downslope import minimize
-from downslope.descent.blackbox.surveys import Frame, by_losses, by_residuals, by_slopes
-from downslope.descent.blackbox.terrain import Terrain, measure_noise
-from downslope.descent.blackbox.trust import Model
-from downslope.descent.bowl import measure_bowl
+from downslope.descent.blackbox.hessians import Frame, by_losses, by_residuals, by_slopes
+from downslope.descent.blackbox.objective import Terrain, measure_noise
+from downslope.descent.blackbox.quadratic import Model
+from downslope.descent.curvature import measure_bowl
 from downslope.descent.history import NUMBERS_KEPT, History
 from downslope.descent.line_search import search_line
 from downslope.descent.point import Point

@@ -54,7 +54,7 @@ def test_fixed(fixed, held, method):
     )
     assert run.params["w"] == pytest.approx(held, rel=1e-5)
     assert {params["b"] for params in run.history.params} == {held}
-    assert run.limits.free.tolist() == [True, False]
+    assert run.bounds.free.tolist() == [True, False]
 
 
 def test_fixing_one_entry_or_everything():

@@ -57,7 +57,7 @@ def test_from_the_summed_squares_alone_in_any_units(fits, gradient, spread, r):
             nearby = run.params * (1 + 1e-4 * r.normal(size=(200, len(units))))
             assert min(np.sum(residuals(b) ** 2) for b in nearby) >= run.loss, problem["name"]
             assert np.abs(run.params * units / problem[start]).max() < 1e3, problem["name"]
-    assert right >= 51
+    assert right >= 53
 
 
 def test_from_the_residuals_with_standard_errors(fits):
@@ -68,4 +68,4 @@ def test_from_the_residuals_with_standard_errors(fits):
         right += order is not None
         if order is not None and problem["name"] != "Lanczos1":  # Its residuals are round-off.
             assert run.standard_errors()[order] == pytest.approx(problem["certified_sd"], rel=1e-3, abs=0)
-    assert right >= 52
+    assert right == 54

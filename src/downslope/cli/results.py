@@ -9,7 +9,7 @@ import polars as pl
 
 from downslope.cli.terminal import has_room, say, show_table
 from downslope.cli.wording import as_flags
-from downslope.descent.explanation import verdict
+from downslope.descent.run import verdict
 from downslope.models.model import Model
 from downslope.words import count, number
 

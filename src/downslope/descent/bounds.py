@@ -22,24 +22,24 @@ class Bounds:
         return self.low < self.high
 
 
-def clip(params: Vector, limits: Bounds | None) -> Vector:
-    return params if limits is None else np.minimum(np.maximum(params, limits.low), limits.high)
+def clip(params: Vector, bounds: Bounds | None) -> Vector:
+    return params if bounds is None else np.minimum(np.maximum(params, bounds.low), bounds.high)
 
 
-def movable(point: Point, limits: Bounds | None) -> Mask:
+def movable(point: Point, bounds: Bounds | None) -> Mask:
     """The positions that are neither held nor pressed against a bound by their slope."""
-    if limits is None:
+    if bounds is None:
         return np.ones(len(point.params), dtype=bool)
-    at_low = (point.params <= limits.low) & (point.slope > 0)
-    at_high = (point.params >= limits.high) & (point.slope < 0)
-    return limits.free & ~at_low & ~at_high
+    at_low = (point.params <= bounds.low) & (point.slope > 0)
+    at_high = (point.params >= bounds.high) & (point.slope < 0)
+    return bounds.free & ~at_low & ~at_high
 
 
-def open_slope(point: Point, limits: Bounds | None) -> Vector:
+def open_slope(point: Point, bounds: Bounds | None) -> Vector:
     """The slope, with zeros where the limits allow no move downhill."""
-    return point.slope if limits is None else np.where(movable(point, limits), point.slope, 0.0)
+    return point.slope if bounds is None else np.where(movable(point, bounds), point.slope, 0.0)
 
 
-def is_flat(point: Point, limits: Bounds | None, tol: float | None) -> bool:
+def is_flat(point: Point, bounds: Bounds | None, tol: float | None) -> bool:
     """Whether `tol` is given, and every slope that can be followed is smaller."""
-    return tol is not None and bool(np.abs(open_slope(point, limits)).max(initial=0.0) < tol)
+    return tol is not None and bool(np.abs(open_slope(point, bounds)).max(initial=0.0) < tol)

@@ -14,6 +14,21 @@ BLOCK = 200_000
 LANES = 64
 
 
+def bfgs_update(hessian: Vector, step: Vector, change: Vector, least: float, most: float = math.inf) -> bool:
+    """Correct `hessian` in place, so that it maps `step` to the `change` of slope that the step met.
+
+    The curvature along the step must be between `least` and `most` times what `hessian` predicted. Otherwise
+    nothing is changed, and the result is False.
+    """
+    predicted = hessian @ step
+    met, expected = float(step @ change), float(step @ predicted)
+    if not 0 < least * expected < met < most * expected:
+        return False
+    both = np.array([change / met**0.5, predicted / expected**0.5])
+    hessian += both.T @ (both * [[1], [-1]])
+    return True
+
+
 class LbfgsMemory:
     """How the slope changed over the last few steps, which corrects a first guess of the curvature.
 

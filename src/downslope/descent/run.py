@@ -8,10 +8,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from downslope.descent.bounds import Bounds
-from downslope.descent.explanation import explain
 from downslope.descent.history import History
 from downslope.descent.point import Objective, Point, Stop, Vector
 from downslope.errors import InputError
+from downslope.words import count, number
+
+_VERDICTS = {
+    "converged": "Reached the bottom after {epochs}",
+    "budget": "Used all {epochs}",
+    "diverged": "Diverged after {epochs}",
+    "unbounded": "Found no bottom in {epochs}",
+    "stalled": "Stalled short of a bottom after {epochs}",
+    "interrupted": "Was stopped after {epochs}",
+}
 
 
 class DescentWarning(UserWarning):
@@ -47,7 +56,7 @@ class Run:
     as plain JSON values, and `story` the sentences that tell how the descent was done.
 
     A run from `minimize` also has `objective`, which gives the loss and slope at any flat vector like those
-    in `history.points`, and `limits`, which says where each position may go (None: anywhere). `errors` holds
+    in `history.points`, and `bounds`, which says where each position may go (None: anywhere). `errors` holds
     the standard errors, or the function that finds them. A pickled run leaves both functions behind.
     """
 
@@ -62,7 +71,7 @@ class Run:
     max_learning_rate: float | None = None
     valleys: list[Valley] = field(default_factory=list)
     objective: Objective | None = None
-    limits: Bounds | None = None
+    bounds: Bounds | None = None
     errors: Callable[[], Vector] | Vector | None = None
 
     @property
@@ -83,7 +92,7 @@ class Run:
 
     def explain(self) -> str:
         """The descent in words."""
-        return explain(self)
+        return "\n".join([verdict(self), *self.story, *(f"- {finding}" for finding in self.findings)])
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the descent as one HTML file that works offline. It calls the function for a second or so."""
@@ -116,6 +125,16 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run(stop={self.stop!r}, loss={self.loss:.6g}, epochs={self.epochs})"
+
+
+def verdict(run: Run) -> str:
+    """How the run ended, in one sentence."""
+    first = run.history.loss[0]
+    if run.loss == first:
+        change = f"stayed at {number(first)}"
+    else:
+        change = f"{'fell' if run.loss < first else 'grew'} from {number(first)} to {number(run.loss)}"
+    return f"{_VERDICTS[run.stop].format(epochs=count(run.epochs, 'epoch'))}: the loss {change}."
 
 
 def _reports() -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from downslope.descent.bounds import Bounds
 from downslope.descent.point import Point, Vector, inner
 from downslope.errors import InputError
-from downslope.functions.libraries import differentiate, to_numpy
+from downslope.functions.autodiff.libraries import differentiate, to_numpy
 from downslope.functions.shapes import Leaf, Shape
 
 # What a function raises outside its domain: a log of zero, an overflow, a matrix that is not positive.
@@ -36,17 +36,17 @@ class Function:
         self,
         call: Callable[..., Any],
         shape: Shape,
-        limits: Bounds | None,
+        bounds: Bounds | None,
         data: tuple[Any, ...],
         squares: bool,
     ) -> None:
         self.call, self.shape, self.data, self.squares = call, shape, data, squares
         self.library = shape.library
-        self.free = None if limits is None or limits.free.all() else np.flatnonzero(limits.free)
-        self.held = None if limits is None else limits.low
-        self.limits = limits and Bounds(self.narrow(limits.low), self.narrow(limits.high))
-        if self.limits and not (np.isfinite(self.limits.low).any() or np.isfinite(self.limits.high).any()):
-            self.limits = None
+        self.free = None if bounds is None or bounds.free.all() else np.flatnonzero(bounds.free)
+        self.held = None if bounds is None else bounds.low
+        self.bounds = bounds and Bounds(self.narrow(bounds.low), self.narrow(bounds.high))
+        if self.bounds and not (np.isfinite(self.bounds.low).any() or np.isfinite(self.bounds.high).any()):
+            self.bounds = None
         self.calls, self.residual_count = 0, 0
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
         self._lowest_residuals: tuple[Vector | None, Vector] = (None, np.empty(0))
@@ -113,9 +113,9 @@ class Function:
             ) from None
 
     def _not_finite(self, params: Vector, loss: float) -> str:
-        limits = self.limits
+        bounds = self.bounds
         on_bounds = (
-            np.flatnonzero((params == limits.low) | (params == limits.high)).tolist() if limits else []
+            np.flatnonzero((params == bounds.low) | (params == bounds.high)).tolist() if bounds else []
         )
         where = f", where {self.name(on_bounds[0])!r} is on a bound" if on_bounds else ""
         return (

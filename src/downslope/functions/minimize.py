@@ -12,11 +12,11 @@ from downslope.descent.run import Run, Valley
 from downslope.descent.settings import Settings
 from downslope.errors import InputError, check_choice, check_number
 from downslope.functions.function import Function
-from downslope.functions.job import Job
-from downslope.functions.options import read_data, read_limits
+from downslope.functions.multistart import lowest_of, scatter
+from downslope.functions.options import read_bounds, read_data
 from downslope.functions.shapes import check_finite, read_start
+from downslope.functions.single_start import Job
 from downslope.functions.slopes import Gradient
-from downslope.functions.valleys import lowest_of, scatter
 
 
 def minimize(
@@ -68,13 +68,13 @@ def minimize(
     _check(loss, gradient, nudge, residuals)
     listed = _listed(starts)
     shape, first = read_start(listed[0] if start is None and listed else start)
-    limits = read_limits(shape, first, fixed, bounds)
-    function = Function(loss, shape, limits, read_data(data, batch_size is not None), bool(residuals))
+    ranges = read_bounds(shape, first, fixed, bounds)
+    function = Function(loss, shape, ranges, read_data(data, batch_size is not None), bool(residuals))
     places = [shape.flatten(each, "Each of starts") for each in listed] or [first]
     for place in places if listed else ():
         check_finite(place, shape, "Each of starts")
-    places = [function.narrow(clip(place, limits)) for place in places]
-    job = Job(function, limits, settings, gradient, nudge)
+    places = [function.narrow(clip(place, ranges)) for place in places]
+    job = Job(function, ranges, settings, gradient, nudge)
     with np.errstate(all="ignore"):
         runs = [job.descend(places[0])]
         if isinstance(starts, int | np.integer) and starts > 1 and runs[0].stop != "interrupted":

@@ -9,15 +9,15 @@ from downslope.descent.bounds import Bounds
 from downslope.descent.first_order.batches import Rows
 from downslope.descent.point import Vector
 from downslope.errors import InputError
-from downslope.functions.libraries import to_numpy
+from downslope.functions.autodiff.libraries import to_numpy
 from downslope.functions.shapes import Shape
 
 
-def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Bounds | None:
+def read_bounds(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Bounds | None:
     if fixed is None and bounds is None:
         return None
     low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
-    for name, at, pair in _read_bounds(bounds, shape, len(start)):
+    for name, at, pair in _bounded_parts(bounds, shape, len(start)):
         if not _is_pair(pair):
             raise InputError(f"The bounds of {name} must be a pair (low, high), not {pair!r:.60}.")
         for ends, end in zip((low, high), pair, strict=True):
@@ -37,7 +37,7 @@ def read_limits(shape: Shape, start: Vector, fixed: Any, bounds: Any) -> Bounds 
     return Bounds(low, high)
 
 
-def _read_bounds(bounds: Any, shape: Shape, size: int) -> list[tuple[str, range, Any]]:
+def _bounded_parts(bounds: Any, shape: Shape, size: int) -> list[tuple[str, range, Any]]:
     """What to call each bounded part in a message, its positions, and what was given for it."""
     if bounds is None or isinstance(bounds, Mapping):
         return [(repr(key), shape.positions(key, "bounds"), pair) for key, pair in (bounds or {}).items()]

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.descent.point import Vector
 from downslope.errors import InputError, nearest
-from downslope.functions.libraries import Library, library_of, to_numpy
+from downslope.functions.autodiff.libraries import Library, library_of, to_numpy
 from downslope.words import listing
 
 

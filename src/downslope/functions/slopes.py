@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent.blackbox.nudger import Nudger
+from downslope.descent.blackbox.nudging import Nudger
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.blackbox.stages import NEWTON_MOST
-from downslope.descent.blackbox.terrain import Terrain
 from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.run import Finding
 from downslope.descent.settings import Settings
 from downslope.errors import InputError
-from downslope.functions.checking import Mismatch, agree, find_mismatch, nearby
 from downslope.functions.function import OFF_DOMAIN, Function, is_of_the_domain
+from downslope.functions.slope_check import Mismatch, agree, find_mismatch, nearby
 from downslope.words import listing, number
 
 Gradient = Callable[..., Any] | str | None

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from downslope.descent.blackbox.floor import NARROW, look_closer
-from downslope.descent.blackbox.newton import Newton
-from downslope.descent.blackbox.nudger import Nudger
-from downslope.descent.blackbox.surveyor import Gait
-from downslope.descent.blackbox.surveys import Frame, by_losses, by_residuals, by_slopes
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.hessians import Frame, by_losses, by_residuals, by_slopes
+from downslope.descent.blackbox.local_model import Gait
+from downslope.descent.blackbox.nudging import Nudger
+from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.profile import NARROW, look_closer
+from downslope.descent.blackbox.trust_region import Newton
 from downslope.descent.bounds import movable
-from downslope.descent.bowl import scaled_axes
+from downslope.descent.curvature import scaled_axes
 from downslope.descent.point import Point, Vector
 from downslope.descent.run import warn
 from downslope.errors import InputError
@@ -31,7 +31,7 @@ def standard_errors(function: Function, terrain: Terrain, params: Vector, conver
     with np.errstate(all="ignore"):
         if len(params):
             here, matrix, is_level = _curvature(terrain, params)
-            moving = movable(here, terrain.limits)
+            moving = movable(here, terrain.bounds)
             variances = _variances(matrix[moving][:, moving], NARROW if is_level else 1e-13)
             errors[moving] = np.sqrt(variances * _scatter(function, here, int(moving.sum())))
     if np.isinf(errors).any():

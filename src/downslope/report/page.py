@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from downslope.descent.explanation import verdict
+from downslope.descent.run import verdict
 from downslope.report.formatting import figure, literal
 from downslope.saving import replacing
 from downslope.words import number

@@ -35,7 +35,7 @@ def _own_page(run: Run) -> str:
             projection = onto_axes(trajectory, free) if len(free) <= 2 else onto_slice(trajectory, free)
             # The objective that `minimize` leaves can give its loss without the cost of a slope.
             loss = getattr(run.objective, "loss", None)
-            probe = loss and LossProbe(loss, run.limits)
+            probe = loss and LossProbe(loss, run.bounds)
             panels = landscape(trajectory, projection, probe, NO_FUNCTION)
         subject = f"A descent over {count(len(free), 'free parameter')}"
         return report_page(run, subject, scene_of(trajectory, free, panels), [_result(trajectory, free)])

@@ -56,8 +56,8 @@ class Trajectory:
     @property
     def free(self) -> np.ndarray:
         """The positions that were descended, as far as the run itself can tell."""
-        if self.run.limits is not None:
-            return np.flatnonzero(self.run.limits.free)
+        if self.run.bounds is not None:
+            return np.flatnonzero(self.run.bounds.free)
         if self.run.objective is not None:
             return np.arange(self.params.shape[1])
         return np.flatnonzero(((self.params != self.params[0]) | (self.slopes != 0)).any(axis=0))

@@ -17,6 +17,6 @@ and floor.py follows a valley round its bends. They name the *ground*, from whic
 `stop` and its findings.
 """
 
-from downslope.descent.blackbox.outcome import descend_automatically
+from downslope.descent.blackbox.descend import descend_automatically
 
 __all__ = ["descend_automatically"]

@@ -8,18 +8,18 @@ from typing import Literal
 
 import numpy as np
 
-from downslope.descent.blackbox.floor import look_closer, runs_off
-from downslope.descent.blackbox.inspection import Ground, Inspection
-from downslope.descent.blackbox.many import ManyParameters
-from downslope.descent.blackbox.newton import CRAWL, PATIENCE, Newton
-from downslope.descent.blackbox.nudger import Nudger
-from downslope.descent.blackbox.rough import descend_rough
-from downslope.descent.blackbox.surveyor import Gait
-from downslope.descent.blackbox.surveys import Frame, Survey, by_losses, by_residuals, by_slopes
-from downslope.descent.blackbox.terrain import Terrain
-from downslope.descent.blackbox.trust import facing
+from downslope.descent.blackbox.hessians import Frame, Survey, by_losses, by_residuals, by_slopes
+from downslope.descent.blackbox.lbfgs import ManyParameters
+from downslope.descent.blackbox.local_model import Gait
+from downslope.descent.blackbox.nonsmooth import descend_rough
+from downslope.descent.blackbox.nudging import Nudger
+from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.optimality import Ground, Inspection
+from downslope.descent.blackbox.profile import look_closer, runs_off
+from downslope.descent.blackbox.quadratic import facing
+from downslope.descent.blackbox.trust_region import CRAWL, PATIENCE, Newton
 from downslope.descent.bounds import clip, is_flat, movable
-from downslope.descent.bowl import bend_at, extreme_curvatures
+from downslope.descent.curvature import bend_at, extreme_curvatures
 from downslope.descent.point import FAR_AWAY, Point, Stop, Vector, Walk, inner
 
 # Numbers of parameters. A measured bowl is the surest guide, and costs n slopes or n² losses an epoch.
@@ -69,16 +69,16 @@ class Descent:
 
     def walk(self) -> Walk:
         """The points of every stage, cut short by `tol`, or by a loss that has no bottom."""
-        start, limits = self.start, self.terrain.limits
+        start, bounds = self.start, self.terrain.bounds
         yield start
-        if is_flat(start, limits, self.tol):
+        if is_flat(start, bounds, self.tol):
             return "converged"
         far_away = max(FAR_AWAY**2, 1e20 * inner(start.params, start.params))
         for point in self._stages():
             if point.loss <= self.lowest.loss:
                 self.lowest = point
             yield point
-            if is_flat(point, limits, self.tol):
+            if is_flat(point, bounds, self.tol):
                 self.end = End(point, "bottom", self.end.newton)
                 return "converged"
             if point.loss < -FAR_AWAY * max(1.0, abs(start.loss)):
@@ -92,7 +92,7 @@ class Descent:
 
     def _fades(self, point: Point) -> bool:
         """Whether a loss that is all but zero is smaller still further out, and so only tends to zero."""
-        further = clip(2 * point.params - self.start.params, self.terrain.limits)
+        further = clip(2 * point.params - self.start.params, self.terrain.bounds)
         loss = self.terrain.loss(further)
         # A hinge is exactly zero further out; a fading loss is so only once it underflows.
         return 0 <= loss < point.loss * (1e-6 if point.loss > 1e-60 else 1) and (
@@ -139,7 +139,7 @@ class Descent:
         zero = min(end.newton.least_rise, TINY) if end.newton else 0.0
         shrunk = np.abs(here.params) < SHRUNK * np.abs(self.origin.params)
         if shrunk.any():
-            zeroed = clip(np.where(shrunk, 0.0, here.params), self.terrain.limits)
+            zeroed = clip(np.where(shrunk, 0.0, here.params), self.terrain.bounds)
             loss = self.terrain.loss(zeroed)
             if 0 <= loss <= zero and 0 <= here.loss < TINY:
                 return None
@@ -255,13 +255,13 @@ class Descent:
 
     def _polish(self) -> Stage:
         """Steps too small for the loss to show, which still shrink the slope toward `tol`."""
-        newton, limits = self.end.newton, self.terrain.limits
+        newton, bounds = self.end.newton, self.terrain.bounds
         if newton is None or newton.model is None:
             return
         here = self.objective(self.end.point.params)
         for _ in range(5):
-            step = facing(newton.model.tilted(here.slope), here.params, limits, 1.0).step(1.0)[0]
-            here = self.objective(clip(here.params + step, limits))
+            step = facing(newton.model.tilted(here.slope), here.params, bounds, 1.0).step(1.0)[0]
+            here = self.objective(clip(here.params + step, bounds))
             if not here.loss <= newton.here.loss + 100 * newton.doubt:
                 return
             yield here
@@ -278,16 +278,16 @@ class Descent:
         return "stalled" if end.ground in ("stalled", "plateau") else "converged"
 
     def max_learning_rate(self) -> float | None:
-        here, limits, newton = self.lowest, self.terrain.limits, self.end.newton
-        moving, sharpest = movable(here, limits), self.sharpest
-        if limits and not moving.any():
+        here, bounds, newton = self.lowest, self.terrain.bounds, self.end.newton
+        moving, sharpest = movable(here, bounds), self.sharpest
+        if bounds and not moving.any():
             return None
         if newton and newton.model and not newton.is_sketch:
             matrix = newton.model.matrix
-            sharpest = float(np.linalg.eigvalsh(matrix[moving][:, moving] if limits else matrix)[-1])
+            sharpest = float(np.linalg.eigvalsh(matrix[moving][:, moving] if bounds else matrix)[-1])
         elif not sharpest:
             bend = bend_at(
-                lambda params: self.objective(params).slope, here.params, here.slope, moving, limits
+                lambda params: self.objective(params).slope, here.params, here.slope, moving, bounds
             )
             sharpest = extreme_curvatures(bend, moving, probes=8)[1]
         return 2 / sharpest if sharpest > 0 else None

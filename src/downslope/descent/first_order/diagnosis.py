@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from downslope.descent.bowl import Bowl
+from downslope.descent.curvature import Bowl
 from downslope.descent.first_order.rates import UNEQUAL, Pace
 from downslope.descent.first_order.rules import MOMENTUM
 from downslope.descent.run import Finding, Run

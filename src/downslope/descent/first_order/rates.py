@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.descent.bounds import Bounds, movable, open_slope
-from downslope.descent.bowl import Bowl, bend_at, extreme_curvatures
+from downslope.descent.curvature import Bowl, bend_at, extreme_curvatures
 from downslope.descent.first_order.batches import Batches
 from downslope.descent.first_order.rules import MOMENTUM
 from downslope.descent.point import Point, Vector
@@ -25,14 +25,14 @@ class Pace:
     weights: Vector | float = 1.0
 
 
-def whole_batch_pace(rule: str, start: Point, bowl: Bowl, limits: Bounds | None) -> Pace:
+def whole_batch_pace(rule: str, start: Point, bowl: Bowl, bounds: Bounds | None) -> Pace:
     """A first rate of half the largest stable one. The walk adjusts it from there."""
     units = _units(bowl)
     # With each parameter in units of its own curvature, no direction is sharper than their number.
     curvature = (
         bowl.sharpest if isinstance(units, float) else float(np.count_nonzero(np.asarray(bowl.diagonal)))
     )
-    slope = open_slope(start, limits) * units
+    slope = open_slope(start, bounds) * units
     rate = _plain_rate(curvature, start, slope)
     if rule == "adam":
         size = float(np.abs(slope).max()) or 1.0
@@ -41,12 +41,12 @@ def whole_batch_pace(rule: str, start: Point, bowl: Bowl, limits: Bounds | None)
 
 
 def mini_batch_pace(
-    rule: str, start: Point, bowl: Bowl, limits: Bounds | None, batches: Batches, batch_size: int, steps: int
+    rule: str, start: Point, bowl: Bowl, bounds: Bounds | None, batches: Batches, batch_size: int, steps: int
 ) -> Pace:
     """A rate that is stable on the sharper batches. The walk lets it fall to zero over its `steps`."""
     units = 1.0 if batches.epoch else _units(bowl)
-    slope = open_slope(start, limits) * units
-    rate = _plain_rate(batch_sharpness(start, limits, batches, batch_size, units), start, slope)
+    slope = open_slope(start, bounds) * units
+    rate = _plain_rate(batch_sharpness(start, bounds, batches, batch_size, units), start, slope)
     if rule != "adam":
         return Pace(rate * (1 - MOMENTUM) if rule == "momentum" else rate, units, units)
     # Adam's rate is a distance. Noise makes its steps a random walk, which covers the root of their number.
@@ -60,15 +60,15 @@ def mini_batch_pace(
 
 
 def batch_sharpness(
-    here: Point, limits: Bounds | None, batches: Batches, batch_size: int, units: Vector | float = 1.0
+    here: Point, bounds: Bounds | None, batches: Batches, batch_size: int, units: Vector | float = 1.0
 ) -> float:
     """The largest curvature on a few batches. Small batches are sharper than the whole."""
-    random, moving = np.random.default_rng(0), movable(here, limits)
+    random, moving = np.random.default_rng(0), movable(here, bounds)
 
     def on_one_batch() -> float:
         rows = random.choice(batches.rows, min(batch_size, batches.rows), replace=False)
         slope = batches.slope(here.params, rows)
-        bend = bend_at(lambda params: batches.slope(params, rows), here.params, slope, moving, limits, units)
+        bend = bend_at(lambda params: batches.slope(params, rows), here.params, slope, moving, bounds, units)
         return extreme_curvatures(bend, moving, probes=5)[1]
 
     return max(on_one_batch() for _ in range(SAMPLED_BATCHES)) if moving.any() else 0.0

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from downslope.descent.bounds import Bounds, clip, is_flat, open_slope
-from downslope.descent.bowl import Bowl, measure_bowl
+from downslope.descent.curvature import Bowl, measure_bowl
 from downslope.descent.first_order.batches import Batches
 from downslope.descent.first_order.diagnosis import diagnose
 from downslope.descent.first_order.rates import Pace, batch_sharpness, mini_batch_pace, whole_batch_pace
@@ -35,7 +35,7 @@ def _given_rate(course: "_Course", rate: float) -> Walk:
             break
         rate_now = rate * course.multipliers(step - 1)[0]
         params, mean, square = rule(here.params, here.slope, mean, square, rate_now, step)
-        here = course.objective(clip(params, course.limits))
+        here = course.objective(clip(params, course.bounds))
     return "converged"
 
 
@@ -48,12 +48,12 @@ def _found_rate(course: "_Course", pace: Pace) -> Walk:
         yield here
         if course.has_arrived(here):
             break
-        slope, share = open_slope(here, course.limits) * pace.weights, course.multipliers(epoch)[0]
+        slope, share = open_slope(here, course.bounds) * pace.weights, course.multipliers(epoch)[0]
         for _ in range(RETRIES):
             params, mean, square = RULES[name](
                 here.params, slope, *memory, share * rate * pace.units, step + 1
             )
-            there = course.objective(clip(params, course.limits))
+            there = course.objective(clip(params, course.bounds))
             if there.loss <= here.loss + 1e-15 * abs(here.loss) and np.isfinite(there.slope).all():
                 break
             memory, rate, step = fresh, rate / 2, 0
@@ -64,14 +64,14 @@ def _found_rate(course: "_Course", pace: Pace) -> Walk:
         idle = idle + 1 if share and there.loss >= here.loss else 0
         if idle > IDLE_EPOCHS:
             return "stalled"
-        rate = _secant_rate(here, there, course.limits, pace, rate) if name == "gd" else rate * 1.05
+        rate = _secant_rate(here, there, course.bounds, pace, rate) if name == "gd" else rate * 1.05
         here, memory, step = there, (mean, square), step + 1
     return "converged"
 
 
-def _secant_rate(here: Point, there: Point, limits: Bounds | None, pace: Pace, rate: float) -> float:
+def _secant_rate(here: Point, there: Point, bounds: Bounds | None, pace: Pace, rate: float) -> float:
     """One over the curvature that the last step met (Barzilai and Borwein, 1988)."""
-    change = (open_slope(there, limits) - open_slope(here, limits)) * pace.units
+    change = (open_slope(there, bounds) - open_slope(here, bounds)) * pace.units
     bend = float((there.params - here.params) / pace.units @ change)
     return bend / float(change @ change) if bend > 0 and change @ change > 0 else 3 * rate
 
@@ -87,11 +87,11 @@ def _mini_batches(course: "_Course", batches: Batches, pace: Pace) -> Walk:
         for at, rows in enumerate(batches.shuffled(course.batch_size, random)):
             slope = batches.slope(params, rows) * pace.weights
             moved = RULES[settings.rule](params, slope, mean, square, rates[at] * pace.units, done + at + 1)
-            params[:], mean[:], square[:] = clip(moved[0], course.limits), moved[1], moved[2]
+            params[:], mean[:], square[:] = clip(moved[0], course.bounds), moved[1], moved[2]
 
     for epoch in count():
         yield here
-        if is_flat(here, course.limits, settings.tol):
+        if is_flat(here, course.bounds, settings.tol):
             break
         shares = course.multipliers(epoch, steps)
         if found and settings.schedule != "cosine":
@@ -116,7 +116,7 @@ class _Course:
     answer: Objective
     start: Point
     settings: Settings
-    limits: Bounds | None
+    bounds: Bounds | None
     probe: Objective | None
     epochs: int
     batch_size: int
@@ -137,13 +137,13 @@ class _Course:
 
     def bowl(self, here: Point) -> Bowl:
         if self._measured is None or self._measured[0] is not here:
-            self._measured = here, measure_bowl(self.objective, here, self.start, self.limits, self.probe)
+            self._measured = here, measure_bowl(self.objective, here, self.start, self.bounds, self.probe)
         return self._measured[1]
 
     def first_bowl(self) -> Bowl:
         """A parameter that starts against a bound may leave it, and needs a pace too."""
-        free = self.limits.free if self.limits else None
-        return measure_bowl(self.objective, self.start, self.start, self.limits, self.probe, free)
+        free = self.bounds.free if self.bounds else None
+        return measure_bowl(self.objective, self.start, self.start, self.bounds, self.probe, free)
 
     def is_bottom(self, here: Point, slack: float = 1.0) -> bool:
         """Whether the bowl says so, and the loss does not fall on beyond it, as it does on a terrace."""
@@ -152,7 +152,7 @@ class _Course:
             return False
         floor = here.loss - 4 * bowl.remaining - 1e-12 * abs(here.loss)
         moves = 8 * bowl.step, 1e-4 * (here.params - self.start.params)
-        return not any(self.objective(clip(here.params + move, self.limits)).loss < floor for move in moves)
+        return not any(self.objective(clip(here.params + move, self.bounds)).loss < floor for move in moves)
 
     def note(self, point: Point) -> Point:
         self.last = point
@@ -163,7 +163,7 @@ class _Course:
 
     def has_arrived(self, here: Point) -> bool:
         if self.settings.tol is not None:
-            return is_flat(here, self.limits, self.settings.tol)
+            return is_flat(here, self.bounds, self.settings.tol)
         if self.settings.learning_rate is not None and self.settings.epochs is not None:
             return False
         # Measuring the bowl costs many slopes, so it waits until the loss has settled, and then grows rarer.
@@ -182,7 +182,7 @@ def descend_textbook(
     layout: Layout,
     settings: Settings,
     *,
-    limits: Bounds | None = None,
+    bounds: Bounds | None = None,
     batches: Batches | None = None,
     probe: Objective | None = None,
     show: Callable[[Point], Point] | None = None,
@@ -198,16 +198,16 @@ def descend_textbook(
     budget = min(max(5, MINI_BATCH_STEPS // steps), 500) if batches else WHOLE_BATCH_EPOCHS
     epochs = budget if settings.epochs is None else int(settings.epochs)
     with np.errstate(all="ignore"):
-        first = objective(clip(np.array(start, dtype=float), limits))
-        course = _Course(objective, first, settings, limits, probe, epochs, size)
+        first = objective(clip(np.array(start, dtype=float), bounds))
+        course = _Course(objective, first, settings, bounds, probe, epochs, size)
         if rate is not None:
             pace = Pace(float(rate))
         elif batches:
             pace = mini_batch_pace(
-                settings.rule, first, course.first_bowl(), limits, batches, size, epochs * steps
+                settings.rule, first, course.first_bowl(), bounds, batches, size, epochs * steps
             )
         else:
-            pace = whole_batch_pace(settings.rule, first, course.first_bowl(), limits)
+            pace = whole_batch_pace(settings.rule, first, course.first_bowl(), bounds)
         if batches:
             walk = _mini_batches(course, batches, pace)
         else:
@@ -240,9 +240,9 @@ def _conclude(run: Run, course: _Course, pace: Pace, batches: Batches | None) ->
     if run.stop in ("budget", "stalled") and here.loss == run.loss:
         slack = LOOSE if run.stop == "stalled" else 1.0
         at_bottom = settings.tol is None and course.is_bottom(here, slack)
-        if at_bottom or is_flat(here, course.limits, settings.tol):
+        if at_bottom or is_flat(here, course.bounds, settings.tol):
             run.stop = "converged"
     sharpness = bowl.sharpest
     if batches and settings.learning_rate is not None:
-        sharpness = batch_sharpness(here, course.limits, batches, course.batch_size)
+        sharpness = batch_sharpness(here, course.bounds, batches, course.batch_size)
     return diagnose(run, settings, pace, bowl, sharpness)

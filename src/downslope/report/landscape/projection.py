@@ -39,7 +39,7 @@ def onto_axes(trajectory: Trajectory, positions: np.ndarray) -> Projection:
     """The plane of one or two parameters, with the others where they are held."""
     origin, directions = trajectory.params[0].copy(), np.zeros((len(positions), trajectory.params.shape[1]))
     origin[positions], directions[np.arange(len(positions)), positions] = 0, 1
-    limits, endless = trajectory.run.limits, np.full(len(positions), np.inf)
+    limits, endless = trajectory.run.bounds, np.full(len(positions), np.inf)
     low, high = (limits.low[positions], limits.high[positions]) if limits else (-endless, endless)
     return Projection(
         [trajectory.name(at) for at in positions],

@@ -44,7 +44,7 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
         np.zeros(objective.size),
         space.names,
         options,
-        limits=limits,
+        bounds=limits,
         batches=batches,
         probe=_probe(setup, objective) if setup.sample else None,
         show=objective.show,

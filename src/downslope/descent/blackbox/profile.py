@@ -10,11 +10,11 @@ from itertools import islice
 
 import numpy as np
 
-from downslope.descent.blackbox.inspection import Inspection, inspect
-from downslope.descent.blackbox.newton import Newton
-from downslope.descent.blackbox.surveys import Frame, Survey
+from downslope.descent.blackbox.hessians import Frame, Survey
+from downslope.descent.blackbox.optimality import Inspection, inspect
+from downslope.descent.blackbox.trust_region import Newton
 from downslope.descent.bounds import Bounds, Mask, clip, movable
-from downslope.descent.bowl import scaled_axes
+from downslope.descent.curvature import scaled_axes
 from downslope.descent.point import Point, Vector
 
 NARROW = 1e-6  # A floor is followed if its curvature is under this share of its walls'. More costs time.
@@ -35,7 +35,7 @@ def _along_idle_parameters(newton: Newton) -> Inspection | None:
     """A parameter that has ceased to matter can hide in an axis of the bowl that has a trace of others."""
     here, sizes = newton.here, newton.sizes
     idle = np.abs(newton.bowl.matrix.diagonal()) * sizes * sizes < NARROW * abs(here.loss)
-    probes = np.diag(1e-3 * sizes)[idle & movable(here, newton.terrain.limits)]
+    probes = np.diag(1e-3 * sizes)[idle & movable(here, newton.terrain.bounds)]
     if not 0 < len(probes) < len(sizes) or newton.doubt > QUIET * abs(here.loss):
         return None
     found = inspect(newton.terrain, here.params, here.loss, probes, sizes, newton.margin())
@@ -61,7 +61,7 @@ def follow_floor(newton: Newton, survey: Survey) -> Inspection | None:
 
 def _gentlest_axis(newton: Newton) -> tuple[Vector, int]:
     """The axis, and how many are flat enough to be a floor."""
-    moving = movable(newton.here, newton.terrain.limits) & (newton.bowl.matrix.diagonal() != 0)
+    moving = movable(newton.here, newton.terrain.bounds) & (newton.bowl.matrix.diagonal() != 0)
     axis = np.zeros(len(moving))
     if moving.sum() < 2:
         return axis, 0
@@ -104,9 +104,9 @@ class _Floor:
 
     def moved(self, at: int, move: float) -> Point:
         """The place on the floor where one parameter has changed by `move`. Its slope is not measured."""
-        newton, here, limits = self.newton, self.newton.here, self.newton.terrain.limits
+        newton, here, bounds = self.newton, self.newton.here, self.newton.terrain.bounds
         straight = here.params + move / self.axis[at] * self.axis
-        place = clip(straight, limits)
+        place = clip(straight, bounds)
         loss = newton.terrain.loss(place) if place[at] == straight[at] else math.nan
         if not math.isfinite(loss):
             return Point(place, math.inf, here.slope)
@@ -129,14 +129,14 @@ class _Floor:
 
 def runs_off(newton: Newton, far: Mask, survey: Survey) -> bool:
     """Whether the loss is the same with the `far` parameters doubled, once the rest adjust."""
-    here, limits = newton.here, newton.terrain.limits
-    place = clip(np.where(far, 2 * here.params, here.params), limits)
-    low, high = (-np.inf, np.inf) if limits is None else (limits.low, limits.high)
+    here, bounds = newton.here, newton.terrain.bounds
+    place = clip(np.where(far, 2 * here.params, here.params), bounds)
+    low, high = (-np.inf, np.inf) if bounds is None else (bounds.low, bounds.high)
     beyond = Bounds(np.where(far & (place > 0), place, low), np.where(far & (place < 0), place, high))
     start = Point(place, newton.terrain.loss(place), here.slope)
     if not (beyond.free.all() and math.isfinite(start.loss)):
         return False
-    terrain = replace(newton.terrain, limits=beyond, thrifty=True)
+    terrain = replace(newton.terrain, bounds=beyond, thrifty=True)
     rise = _settle(Newton(terrain, start, newton.sizes, newton.frame, newton.gait), survey).loss - here.loss
     return -1e-2 * abs(here.loss) - 10 * newton.doubt <= rise <= 1e-7 * abs(here.loss) + 10 * newton.doubt
 

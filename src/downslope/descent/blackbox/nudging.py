@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.point import Point, Vector
 
 

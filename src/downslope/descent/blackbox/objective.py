@@ -14,7 +14,7 @@ EPSILON = float(np.finfo(float).eps)
 
 @dataclass
 class Terrain:
-    """`loss` is NaN where it is not defined, and is never asked outside `limits`.
+    """`loss` is NaN where it is not defined, and is never asked outside `bounds`.
 
     `exact` adds the slope by formula or autodiff, when there is one; `thrifty` allows a walk to leave it
     unasked until near the bottom. `residuals` gives the vector whose squares add up to the loss. `noise` is
@@ -23,7 +23,7 @@ class Terrain:
     """
 
     loss: Callable[[Vector], float]
-    limits: Bounds | None = None
+    bounds: Bounds | None = None
     exact: Objective | None = None
     residuals: Callable[[Vector], Vector] | None = None
     by_formula: bool = False
@@ -36,20 +36,20 @@ class Terrain:
 
     def room(self, params: Vector, at: int) -> tuple[float, float]:
         """How far one parameter may go down and up."""
-        if self.limits is None:
+        if self.bounds is None:
             return math.inf, math.inf
-        return float(params[at] - self.limits.low[at]), float(self.limits.high[at] - params[at])
+        return float(params[at] - self.bounds.low[at]), float(self.bounds.high[at] - params[at])
 
     def loss_with(self, params: Vector, at: int, value: float) -> float:
         moved = params.copy()
-        if self.limits is not None:
-            value = min(max(value, self.limits.low[at]), self.limits.high[at])
+        if self.bounds is not None:
+            value = min(max(value, self.bounds.low[at]), self.bounds.high[at])
         moved[at] = value
         return self.loss(moved)
 
     def holding(self, at: int, value: float) -> "Terrain":
         """The terrain of the other parameters, with one held at `value`."""
-        exact, residuals, limits = self.exact, self.residuals, self.limits
+        exact, residuals, bounds = self.exact, self.residuals, self.bounds
 
         def whole(params: Vector) -> Vector:
             return np.concatenate((params[:at], [value], params[at:]))
@@ -62,7 +62,7 @@ class Terrain:
         return replace(
             self,
             loss=lambda params: self.loss(whole(params)),
-            limits=limits and Bounds(np.delete(limits.low, at), np.delete(limits.high, at)),
+            bounds=bounds and Bounds(np.delete(bounds.low, at), np.delete(bounds.high, at)),
             exact=narrow_exact if exact else None,
             residuals=(lambda params: residuals(whole(params))) if residuals else None,
             thrifty=True,
@@ -82,12 +82,12 @@ def measure_noise(terrain: Terrain, params: Vector, loss: float, direction: Vect
 
     Fourth differences cancel any smooth trend (Moré and Wild, 2011), and their median ignores a corner.
     """
-    if terrain.limits is not None:
-        inward = terrain.limits.high - params >= params - terrain.limits.low
+    if terrain.bounds is not None:
+        inward = terrain.bounds.high - params >= params - terrain.bounds.low
         direction = np.where(inward, 1, -1) * np.abs(direction)
     strides = np.arange(1.0, 17.0)
     for _ in range(8):
-        places = clip(params + strides[:, None] * direction, terrain.limits)
+        places = clip(params + strides[:, None] * direction, terrain.bounds)
         losses = np.array([terrain.loss(place) for place in places]) - loss
         if not np.isfinite(losses).all():
             break

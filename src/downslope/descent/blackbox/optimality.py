@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.bounds import clip
 from downslope.descent.point import Point, Vector
 
@@ -61,8 +61,8 @@ def inspect(
 def is_cornered(terrain: Terrain, here: Point, reach: Vector, margin: float) -> bool:
     """Whether the loss has a corner within `reach` of the point."""
     params, move = here.params, reach * np.cos(np.arange(len(reach)))
-    if terrain.limits is not None:
-        move *= (params - 2 * reach > terrain.limits.low) & (params + 2 * reach < terrain.limits.high)
+    if terrain.bounds is not None:
+        move *= (params - 2 * reach > terrain.bounds.low) & (params + 2 * reach < terrain.bounds.high)
     near, far = (
         terrain.loss(params + each) + terrain.loss(params - each) - 2 * here.loss for each in (move, 2 * move)
     )
@@ -75,8 +75,8 @@ def _first_change(
     """A length and the change of loss there: 0 if it never changes, and infinite at a bound or an edge."""
     length, level, place = 1.0, 0.0, params
     while True:
-        before, place = place, clip(params + length * direction, terrain.limits)
-        if terrain.limits is not None and np.array_equal(place, before):
+        before, place = place, clip(params + length * direction, terrain.bounds)
+        if terrain.bounds is not None and np.array_equal(place, before):
             return length, math.inf
         change = terrain.loss(place) - loss
         if not abs(change) <= margin:
@@ -90,7 +90,7 @@ def _first_change(
     if math.isnan(change) or (level and change > 1e3 * margin):
         for _ in range(30):
             middle = (level + length) / 2
-            nearer = terrain.loss(clip(params + middle * direction, terrain.limits)) - loss
+            nearer = terrain.loss(clip(params + middle * direction, terrain.bounds)) - loss
             if abs(nearer) <= margin:
                 level = middle
             else:
@@ -107,11 +107,11 @@ def _ground(
     if not rise_ahead and not rise_behind:
         return "level"
     if rise_ahead + rise_behind == math.inf:
-        return "bottom" if rise_ahead and rise_behind else "level" if terrain.limits else "plateau"
+        return "bottom" if rise_ahead and rise_behind else "level" if terrain.bounds else "plateau"
     if not rise_ahead or not rise_behind:
         return "plateau"
     further = params + 2 * ahead * probe, params - 2 * behind * probe
-    if terrain.limits is not None and any((clip(place, terrain.limits) != place).any() for place in further):
+    if terrain.bounds is not None and any((clip(place, terrain.bounds) != place).any() for place in further):
         return "bottom"
     # Twice as far, a parabola is four times as high, a corner twice, and a fourth power sixteen times.
     growth = (terrain.loss(further[0]) + terrain.loss(further[1]) - 2 * loss) / (rise_ahead + rise_behind)
@@ -120,9 +120,9 @@ def _ground(
 
 def _follow(terrain: Terrain, params: Vector, step: Vector, loss: float, sizes: Vector) -> Inspection:
     """Lengthen a step that falls for as long as it keeps falling."""
-    place, stride = clip(params + step, terrain.limits), 1.0
+    place, stride = clip(params + step, terrain.bounds), 1.0
     while stride > 1e-3 and np.abs(step / sizes).max() < HORIZON:
-        further = clip(params + (1 + stride) * step, terrain.limits)
+        further = clip(params + (1 + stride) * step, terrain.bounds)
         lower = terrain.loss(further)
         if lower < loss and np.isfinite(further).all():
             place, loss, step = further, lower, (1 + stride) * step

@@ -7,8 +7,8 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 
-from downslope.functions.operations import SHORTCUTS
-from downslope.functions.tracing import trace
+from downslope.functions.autodiff.tape import SHORTCUTS
+from downslope.functions.autodiff.tracing import trace
 
 SHAPES = [(), (1,), (3,), (3, 1), (1, 3), (3, 3), (2, 3, 3)]
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow, operator.matmul]

@@ -5,8 +5,8 @@ from collections.abc import Generator
 
 import numpy as np
 
-from downslope.descent.blackbox.surveys import Frame, slope_by_losses
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.hessians import Frame, slope_by_losses
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.bounds import clip, open_slope
 from downslope.descent.point import Objective, Point, Vector
 
@@ -42,13 +42,13 @@ def _across_corners(
     terrain: Terrain, objective: Objective, here: Point, sizes: Vector
 ) -> Generator[Point, None, Point]:
     """BFGS, which treats a corner as a very sharp bend and so follows it (Lewis and Overton, 2013)."""
-    limits, inverse, idle = terrain.limits, None, 0
+    bounds, inverse, idle = terrain.bounds, None, 0
     for _ in range(200 + 60 * len(sizes)):
-        slope = open_slope(here, limits) * sizes
+        slope = open_slope(here, bounds) * sizes
         if inverse is None:
             inverse = np.eye(len(sizes)) * 0.1 / (float(np.linalg.norm(slope)) or 1.0)
         there = _past_corner(
-            terrain, objective, here, -(inverse @ slope) * sizes * (slope != 0 if limits else 1)
+            terrain, objective, here, -(inverse @ slope) * sizes * (slope != 0 if bounds else 1)
         )
         if there is None:
             break
@@ -71,11 +71,11 @@ def _past_corner(terrain: Terrain, objective: Objective, here: Point, direction:
     tilt = float(here.slope @ direction)
     short, length, long, best = 0.0, 1.0, math.inf, None
     for _ in range(50 if tilt < 0 else 0):
-        place = clip(here.params + length * direction, terrain.limits)
+        place = clip(here.params + length * direction, terrain.bounds)
         there = objective(place) if terrain.loss(place) < here.loss + 1e-6 * length * tilt else None
         if there is None or not np.isfinite(there.slope).all():
             long = length
-        elif open_slope(there, terrain.limits) @ direction < 0.5 * tilt:
+        elif open_slope(there, terrain.bounds) @ direction < 0.5 * tilt:
             short, best = length, there
         else:
             return there
@@ -91,13 +91,13 @@ def _is_surrounded(terrain: Terrain, objective: Objective, here: Point, sizes: V
     nudges = Frame.along_parameters(0.02 * NEARBY * sizes)
 
     def slope_toward(direction: Vector) -> Vector:
-        place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), terrain.limits)
+        place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), terrain.bounds)
         there = (
             objective(place) if terrain.exact else Point(place, 0.0, slope_by_losses(terrain, place, nudges))
         )
         if not math.isfinite(there.slope.sum()) and not terrain.exact:
             there = objective(place)  # By an edge of the loss, it nudges to one side.
-        slope = open_slope(Point(here.params, here.loss, there.slope), terrain.limits)
+        slope = open_slope(Point(here.params, here.loss, there.slope), terrain.bounds)
         return slope if math.isfinite(there.loss) else slope * np.nan
 
     axes, random = np.eye(len(sizes)), np.random.default_rng(0)
@@ -127,11 +127,11 @@ def _simplex(terrain: Terrain, here: Point, sizes: Vector) -> Vector:
     from scipy.optimize import minimize
 
     def loss(move: Vector) -> float:
-        value = terrain.loss(clip(here.params + move * sizes, terrain.limits))
+        value = terrain.loss(clip(here.params + move * sizes, terrain.bounds))
         return math.inf if math.isnan(value) else value
 
     count = len(sizes)
     corners = np.vstack([np.zeros(count), np.eye(count) * np.where(here.slope > 0, -1.0, 1.0)])
     options = {"initial_simplex": corners, "xatol": 1e-10, "fatol": math.inf, "adaptive": count > 2}
     found = minimize(loss, corners[0], method="Nelder-Mead", options={**options, "maxfev": 400 * count})
-    return clip(here.params + found.x * sizes, terrain.limits)
+    return clip(here.params + found.x * sizes, terrain.bounds)

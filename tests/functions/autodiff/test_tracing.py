@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from downslope import minimize
-from downslope.functions.conversions import through_conversions
-from downslope.functions.tracing import trace
+from downslope.functions.autodiff.conversions import through_conversions
+from downslope.functions.autodiff.tracing import trace
 
 ANSWER = np.linspace(1, 2, 40)
 

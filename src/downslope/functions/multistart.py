@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from downslope.descent.blackbox.nudger import Nudger
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.nudging import Nudger
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.bounds import clip
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run, Valley
@@ -28,10 +28,10 @@ def scatter(
         sizes = np.maximum(sizes, nudger.sizes(nudger(start)))
     reach = WIDEST * np.where(sizes == 0, 1.0, sizes)
     low, high = start - reach, start + reach
-    if terrain.limits is not None:
-        boxed = np.isfinite(terrain.limits.high - terrain.limits.low)
-        low = np.where(boxed, terrain.limits.low, clip(low, terrain.limits))
-        high = np.where(boxed, terrain.limits.high, clip(high, terrain.limits))
+    if terrain.bounds is not None:
+        boxed = np.isfinite(terrain.bounds.high - terrain.bounds.low)
+        low = np.where(boxed, terrain.bounds.low, clip(low, terrain.bounds))
+        high = np.where(boxed, terrain.bounds.high, clip(high, terrain.bounds))
     strata = random.permuted(np.tile(np.arange(amount), (len(start), 1)), axis=1).T
     places = low + (high - low) * (strata + random.random(strata.shape)) / max(amount, 1)
     return [_defined(terrain.loss, start, place) for place in places]

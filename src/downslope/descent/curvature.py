@@ -55,7 +55,7 @@ def measure_bowl(
     objective: Objective,
     here: Point,
     start: Point,
-    limits: Bounds | None,
+    bounds: Bounds | None,
     probe: Objective | None = None,
     moving: Mask | None = None,
 ) -> Bowl:
@@ -63,7 +63,7 @@ def measure_bowl(
 
     `probe` is a cheaper stand-in for the objective, used for the curvature alone.
     """
-    moving = movable(here, limits) if moving is None else moving
+    moving = movable(here, bounds) if moving is None else moving
     slope = np.where(moving, here.slope, 0.0)
     if not moving.any():
         return Bowl(0.0, slope, 0.0, slope)
@@ -72,7 +72,7 @@ def measure_bowl(
     sizes[sizes == 0] = 1.0
     if moving.sum() > FEW:
         bend = bend_at(
-            lambda params: (probe or objective)(params).slope, here.params, base.slope, moving, limits
+            lambda params: (probe or objective)(params).slope, here.params, base.slope, moving, bounds
         )
         step = solve(bend, slope)
         remaining = math.inf if step is None else -float(step @ slope) / 2
@@ -82,16 +82,16 @@ def measure_bowl(
             remaining,
         )
     columns = [
-        _column(probe or objective, base, at, PROBE * sizes[at], limits)
+        _column(probe or objective, base, at, PROBE * sizes[at], bounds)
         for at in np.flatnonzero(moving).tolist()
     ]
     return _from_matrix(np.array(columns)[:, moving], slope, moving)
 
 
-def _column(objective: Objective, here: Point, at: int, nudge: float, limits: Bounds | None) -> Vector:
+def _column(objective: Objective, here: Point, at: int, nudge: float, bounds: Bounds | None) -> Vector:
     """How every slope changes with one parameter, from a nudge neither lost in round-off nor too coarse."""
     column, grown = np.zeros(len(here.params)), False
-    low, high = (-math.inf, math.inf) if limits is None else (limits.low[at], limits.high[at])
+    low, high = (-math.inf, math.inf) if bounds is None else (bounds.low[at], bounds.high[at])
     for _ in range(8):
         params = here.params.copy()
         above, below = high - params[at], params[at] - low
@@ -141,7 +141,7 @@ def bend_at(
     params: Vector,
     slope: Vector,
     moving: Mask,
-    limits: Bounds | None,
+    bounds: Bounds | None,
     units: Vector | float = 1.0,
     reach: float | None = None,
 ) -> Bend:
@@ -151,13 +151,13 @@ def bend_at(
     def bend(direction: Vector) -> Vector:
         length = reach / (float(np.abs(direction).max()) or 1.0)
         there = params + length * units * direction
-        if limits is None:
+        if bounds is None:
             return (slope_at(there) - slope) * (units / length)
         # The part of the probe that would cross a bound is taken backwards.
-        crossing = (there < limits.low) | (there > limits.high)
+        crossing = (there < bounds.low) | (there > bounds.high)
         change = slope_at(np.where(crossing, params, there)) - slope
         if crossing.any():
-            back = np.clip(np.where(crossing, 2 * params - there, params), limits.low, limits.high)
+            back = np.clip(np.where(crossing, 2 * params - there, params), bounds.low, bounds.high)
             change -= slope_at(back) - slope
         return change * moving * (units / length)
 

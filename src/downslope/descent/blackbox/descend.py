@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from downslope.descent.blackbox.nudger import Nudger
+from downslope.descent.blackbox.nudging import Nudger
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.blackbox.stages import Descent
-from downslope.descent.blackbox.terrain import Terrain
 from downslope.descent.bounds import is_flat
 from downslope.descent.first_order.diagnosis import unfinished
 from downslope.descent.loop import descend
@@ -39,7 +39,7 @@ def descend_automatically(
     run.settings["method"], run.story, end = "auto", list(dict.fromkeys(descent.story)), descent.end
     if settings.tol is not None and run.stop in ("converged", "budget"):
         last = run.history.points[run.epochs]
-        if any(is_flat(point, terrain.limits, settings.tol) for point in (end.point, descent.lowest)):
+        if any(is_flat(point, terrain.bounds, settings.tol) for point in (end.point, descent.lowest)):
             run.stop, run.point, run.kept_epoch = "converged", last, run.epochs
     if run.stop in ("converged", "budget", "stalled"):
         run.max_learning_rate = descent.max_learning_rate()

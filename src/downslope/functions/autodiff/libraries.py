@@ -56,8 +56,8 @@ def differentiate(
 ) -> tuple[float, Vector]:
     """The value and the slope of `total`, a function of the library's flat array."""
     if library is None:
-        from downslope.functions.conversions import through_conversions
-        from downslope.functions.tracing import trace
+        from downslope.functions.autodiff.conversions import through_conversions
+        from downslope.functions.autodiff.tracing import trace
 
         with through_conversions() if converts else nullcontext():
             value, slope = trace(total, flat, at_any_cost)

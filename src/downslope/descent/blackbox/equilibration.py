@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.descent.bounds import Mask
-from downslope.descent.bowl import Bend
+from downslope.descent.curvature import Bend
 from downslope.descent.point import Vector, inner
 
 PROBES = 3

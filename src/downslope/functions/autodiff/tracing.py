@@ -19,7 +19,7 @@ from autograd.core import VJPNode, primitive_vjps
 from autograd.numpy.numpy_boxes import ArrayBox
 
 from downslope.descent.point import Vector
-from downslope.functions.operations import SHORTCUTS, Operation, Piece, Tape, backward, summed_to
+from downslope.functions.autodiff.tape import SHORTCUTS, Operation, Piece, Tape, backward, summed_to
 
 # A traced operation on one number costs a hundred plain ones, so past these limits nudging is quicker.
 MOST_TAKEN_APART = 4

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.descent.blackbox.inspection import RISE, Inspection, inspect, is_cornered
-from downslope.descent.blackbox.surveyor import Gait, Surveyor
-from downslope.descent.blackbox.surveys import Frame, Survey, by_slopes, slope_by_losses
-from downslope.descent.blackbox.terrain import Terrain, measure_noise
-from downslope.descent.blackbox.trust import Model, facing
+from downslope.descent.blackbox.hessians import Frame, Survey, by_slopes, slope_by_losses
+from downslope.descent.blackbox.local_model import Gait, Surveyor
+from downslope.descent.blackbox.objective import Terrain, measure_noise
+from downslope.descent.blackbox.optimality import RISE, Inspection, inspect, is_cornered
+from downslope.descent.blackbox.quadratic import Model, facing
 from downslope.descent.bounds import clip
 from downslope.descent.point import Point, Vector
 
@@ -100,7 +100,7 @@ class Newton(Surveyor):
         return False
 
     def _open_model(self) -> Model:
-        return facing(self.bowl, self.here.params, self.terrain.limits, self.radius)
+        return facing(self.bowl, self.here.params, self.terrain.bounds, self.radius)
 
     def _is_confirmed(self, survey: Survey) -> bool:
         """Whether the exact slope agrees that the last bowl's bottom is here, which saves a survey."""
@@ -110,7 +110,7 @@ class Newton(Surveyor):
             return True  # In a round, smooth bowl the probes' own slope is good to the last digits.
         model = self.model.tilted(self.terrain.exact(self.here.params).slope)
         return self._is_settled(
-            facing(model, self.here.params, self.terrain.limits, 1.0), slack=10, sharp=True
+            facing(model, self.here.params, self.terrain.bounds, 1.0), slack=10, sharp=True
         )
 
     def _is_settled(self, model: Model, slack: float = 1.0, sharp: bool = False) -> bool:
@@ -162,11 +162,11 @@ class Newton(Surveyor):
 
     def _try(self, model: Model) -> tuple[Vector, float, float, float]:
         """Where the bowl's step leads, the loss there, the step's length, and the fall that it promised."""
-        params, limits = self.here.params, self.terrain.limits
+        params, bounds = self.here.params, self.terrain.bounds
         step, length, promised = model.step(self.radius)
-        place = clip(params + step, limits)
+        place = clip(params + step, bounds)
         loss = self.terrain.loss(place)
-        if limits is not None:
+        if bounds is not None:
             step = place - params
             within = -float(step @ (model.slope + model.matrix @ step / 2))
             promised = min(promised, max(within, 0.01 * promised))
@@ -176,7 +176,7 @@ class Newton(Surveyor):
         if bends and promised > 100 * self.doubt and damping < model.curvatures[-1]:
             for _ in range(2):
                 across = model.damped(slope_by_losses(self.terrain, place, self.frame), damping)
-                further = clip(place + across, limits)
+                further = clip(place + across, bounds)
                 lower = self.terrain.loss(further) if math.isfinite(across.sum()) else math.nan
                 if not lower < loss:
                     break

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.point import Vector
 
 MENDABLE = 3  # A curvature that proves wrong by more than this factor is measured anew.
@@ -127,9 +127,9 @@ def mended(matrix: Vector, step: Vector, change: Vector) -> Vector:
 
 def _inside(terrain: Terrain, params: Vector, frame: Frame) -> tuple[Vector, Frame]:
     """The nearest centre, and a frame, whose probes all stay within the limits."""
-    if terrain.limits is None:
+    if terrain.bounds is None:
         return params, frame
-    low, high = terrain.limits.low, terrain.limits.high
+    low, high = terrain.bounds.low, terrain.bounds.high
     reach = 2.001 * np.abs(frame.probes).max(axis=0)
     if (np.minimum(params - low, high - params) > 2 * reach).all():
         return params, frame

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.blackbox.surveys import Frame
+from downslope.descent.blackbox.hessians import Frame
 from downslope.descent.bounds import Bounds, Mask
 from downslope.descent.point import Vector
 
@@ -92,11 +92,11 @@ class Model:
         return Frame(self.moves / shortness, (self.moves / self.units * shortness / self.units).T, is_plain)
 
 
-def facing(model: Model, params: Vector, limits: Bounds | None, radius: float) -> Model:
+def facing(model: Model, params: Vector, bounds: Bounds | None, radius: float) -> Model:
     """The bowl of the parameters that are not pressed against a bound, by their slope or by the step."""
-    if limits is None:
+    if bounds is None:
         return model
-    at_low, at_high = params <= limits.low, params >= limits.high
+    at_low, at_high = params <= bounds.low, params >= bounds.high
     if not (at_low | at_high).any():
         return model
     held = (at_low & (model.slope > 0)) | (at_high & (model.slope < 0))

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from downslope.descent.blackbox.terrain import Terrain, measure_noise
-from downslope.descent.blackbox.units import measure_units
+from downslope.descent.blackbox.equilibration import measure_units
+from downslope.descent.blackbox.objective import Terrain, measure_noise
 from downslope.descent.bounds import Mask, clip, movable, open_slope
-from downslope.descent.bowl import Bend, bend_at, extreme_curvatures
+from downslope.descent.curvature import Bend, bend_at, extreme_curvatures
 from downslope.descent.line_search import search_line
 from downslope.descent.point import Objective, Point, Vector, inner
 from downslope.descent.quasi_newton import LbfgsMemory
@@ -105,8 +105,8 @@ class ManyParameters:
 
     def _step(self) -> float | None:
         """Take one step, and return the fall that it promised; None if no step works."""
-        here, limits = self.here, self.terrain.limits
-        slope = open_slope(here, limits)
+        here, bounds = self.here, self.terrain.bounds
+        slope = open_slope(here, bounds)
         if not self.factor:
             steepness = inner(slope, slope if self.spreads is None else slope * self.spreads)
             if not 0 < steepness < math.inf:
@@ -116,8 +116,8 @@ class ManyParameters:
                 abs(here.loss) / steepness or 1.0, size / float(np.abs(slope).max()) or math.inf
             )
         direction = self.memory.direction(slope, self._guess)
-        if limits is not None:
-            direction *= movable(Point(here.params, here.loss, -direction), limits) & movable(here, limits)
+        if bounds is not None:
+            direction *= movable(Point(here.params, here.loss, -direction), bounds) & movable(here, bounds)
         promised = -inner(slope, direction) / 2
         there = self._search(direction) if promised > 0 else None
         if there is None:
@@ -134,7 +134,7 @@ class ManyParameters:
         step, change = self._differences
         np.subtract(there.params, self.here.params, out=step)
         np.subtract(there.slope, self.here.slope, out=change)
-        if self.terrain.limits is not None:
+        if self.terrain.bounds is not None:
             change *= step != 0
         bend = inner(step, change)
         sharpness = inner(change, change if self.spreads is None else change * self.spreads)
@@ -150,14 +150,14 @@ class ManyParameters:
             self.factor *= 10
 
     def _search(self, direction: Vector) -> Point | None:
-        limits = self.terrain.limits
-        if limits is None:
+        bounds = self.terrain.bounds
+        if bounds is None:
             return search_line(self.objective, self.here, direction, noise=self.terrain.noise)
         whole = self.here
 
         def along_bounds(params: Vector) -> Point:
             nonlocal whole
-            whole = self.objective(clip(params, limits))
+            whole = self.objective(clip(params, bounds))
             return Point(whole.params, whole.loss, whole.slope * (whole.params == params))
 
         there = search_line(along_bounds, self.here, direction, noise=self.terrain.noise)
@@ -165,7 +165,7 @@ class ManyParameters:
 
     def _survey(self) -> tuple[bool, float]:
         """Give each parameter its own unit if they differ. Returns whether they did, and the fall left."""
-        moving = movable(self.here, self.terrain.limits)
+        moving = movable(self.here, self.terrain.bounds)
         found = measure_units(
             lambda units: self._bend(units, moving), self._units(), self.here.slope, moving, self.random
         )
@@ -191,17 +191,17 @@ class ManyParameters:
 
     def _bend(self, units: Vector | float, moving: Mask) -> Bend:
         """Probes must lift the loss clear of its round-off, whatever the size of the parameters."""
-        here, limits = self.here, self.terrain.limits
+        here, bounds = self.here, self.terrain.bounds
         rise = max(1e-10 * abs(here.loss), 100 * self.terrain.noise)
         typical = float(np.median((self._sizes() / units)[:: 1 + len(moving) // 1000]))
         reach = max(math.sqrt(rise * self.factor), 1e-7 * typical)
         return bend_at(
-            lambda params: self.objective(params).slope, here.params, here.slope, moving, limits, units, reach
+            lambda params: self.objective(params).slope, here.params, here.slope, moving, bounds, units, reach
         )
 
     def _leave_saddle(self) -> bool:
         """If some direction curves down, move a little at random, so that the descent can find it."""
-        moving, loss = movable(self.here, self.terrain.limits), self.here.loss
+        moving, loss = movable(self.here, self.terrain.bounds), self.here.loss
         if not moving.any() or self._saddle - loss <= 1e-9 * (abs(loss) + self.start.loss - loss):
             return False
         bend = self._bend(self._units(), moving)
@@ -217,7 +217,7 @@ class ManyParameters:
                 return False
         length = math.sqrt(1e-4 * (abs(loss) or 1.0) / -gentlest / len(moving))
         move = length * self._units() * moving * self.random.standard_normal(len(moving))
-        there = self.objective(clip(self.here.params + move, self.terrain.limits))
+        there = self.objective(clip(self.here.params + move, self.terrain.bounds))
         if math.isfinite(there.loss):
             self.here, self.factor = there, -1 / gentlest
         self._saddle = loss
@@ -225,11 +225,11 @@ class ManyParameters:
 
     def _look_beyond(self) -> Literal["bottom", "plateau", "slope"]:
         """Go as far again, the way the descent came. That lifts a bottom's loss; if it falls, move there."""
-        here, limits, doubt = self.here, self.terrain.limits, self.terrain.doubt(self.here.loss)
+        here, bounds, doubt = self.here, self.terrain.bounds, self.terrain.doubt(self.here.loss)
         if self.start.loss - here.loss <= 1e4 * doubt:
-            is_flat = not self.sharpest and self.spreads is None and movable(here, limits).any()
+            is_flat = not self.sharpest and self.spreads is None and movable(here, bounds).any()
             return "plateau" if is_flat else "bottom"
-        further = clip(2 * here.params - self.start.params, limits)
+        further = clip(2 * here.params - self.start.params, bounds)
         loss = math.inf if np.array_equal(further, here.params) else self.terrain.loss(further)
         if here.loss - loss > 1e-10 * (self.start.loss - here.loss):
             self.here, self.factor = self.objective(further), 0.0

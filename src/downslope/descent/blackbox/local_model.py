@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.blackbox.surveys import (
+from downslope.descent.blackbox.hessians import (
     Frame,
     Survey,
     by_residuals,
@@ -14,8 +14,8 @@ from downslope.descent.blackbox.surveys import (
     sketch_by_residuals,
     slope_by_losses,
 )
-from downslope.descent.blackbox.terrain import EPSILON, Terrain
-from downslope.descent.blackbox.trust import Model, facing
+from downslope.descent.blackbox.objective import EPSILON, Terrain
+from downslope.descent.blackbox.quadratic import Model, facing
 from downslope.descent.point import Point, Vector
 
 LONGEST_PROBE = 1e-3  # Of a parameter's size. Longer probes see gentler curvature, and less of what is local.
@@ -105,7 +105,7 @@ class Surveyor:
         """Move to `params` with the same bowl, if the step was too short to change it and reached bottom."""
         step = params - self.here.params
         there = self.bowl.tilted(self.bowl.slope + self.bowl.matrix.dot(step))
-        left = facing(there, params, self.terrain.limits, 1.0).promise()
+        left = facing(there, params, self.terrain.bounds, 1.0).promise()
         if (np.abs(step) > 1e-6 * self.sizes).any() or left > self.doubt:
             return False
         self.here, self.model = self._point(params, loss, there.slope), there

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from downslope.descent.blackbox import descend_automatically
-from downslope.descent.blackbox.terrain import Terrain, random_noise
+from downslope.descent.blackbox.objective import Terrain, random_noise
 from downslope.descent.bounds import Bounds
 from downslope.descent.first_order.batches import Batches, Rows
 from downslope.descent.first_order.diagnosis import unfinished
@@ -40,10 +40,10 @@ class Whole:
 
 @dataclass(frozen=True)
 class Job:
-    """`limits` cover the whole vector; starts hold only the free parameters."""
+    """`bounds` cover the whole vector; starts hold only the free parameters."""
 
     function: Function
-    limits: Bounds | None
+    bounds: Bounds | None
     settings: Settings
     gradient: Gradient
     nudge: float | None
@@ -51,7 +51,7 @@ class Job:
     def terrain(self) -> Terrain:
         function = self.function
         return Terrain(
-            function.loss, function.limits, residuals=function.residuals if function.squares else None
+            function.loss, function.bounds, residuals=function.residuals if function.squares else None
         )
 
     def descend(self, start: Vector) -> Run:
@@ -72,7 +72,7 @@ class Job:
             self._keep_lowest(run)
         elif run.stop != "interrupted":
             self._judge_errors(run)
-        run.limits = self.limits
+        run.bounds = self.bounds
         return run
 
     def _follow(self, terrain: Terrain, slopes: Slopes, start: Vector, loss: float) -> Run:
@@ -92,7 +92,7 @@ class Job:
         elif settings.textbook:
             batches = self._batches(slopes) if settings.batch_size else None
             run = descend_textbook(
-                objective, function.widen(start), shape, settings, limits=self.limits, batches=batches
+                objective, function.widen(start), shape, settings, bounds=self.bounds, batches=batches
             )
         else:
             first = slopes.first or slopes(start)

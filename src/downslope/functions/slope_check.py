@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.blackbox.terrain import Terrain
+from downslope.descent.blackbox.objective import Terrain
 from downslope.descent.bounds import clip
 from downslope.descent.point import Point, Vector, inner
 
@@ -30,11 +30,11 @@ def nearby(terrain: Terrain, start: Vector, like: Vector | None = None) -> Vecto
     """
     like = start if like is None else like
     move = _uneven(len(start)) * np.maximum(np.where(like == 0, 1.0, np.abs(like)), np.abs(start))
-    if terrain.limits is not None:
-        low, high = terrain.limits.low, terrain.limits.high
+    if terrain.bounds is not None:
+        low, high = terrain.bounds.low, terrain.bounds.high
         move = np.minimum(np.abs(move), high - low) * np.where(high - start >= start - low, 1, -1)
     for share in (1e-2, 1e-5, 1e-8, 1e-11):
-        place = clip(start + share * move, terrain.limits)
+        place = clip(start + share * move, terrain.bounds)
         if math.isfinite(terrain.loss(place)):
             return place
     return start
@@ -49,8 +49,8 @@ def agree(claimed: Point, nudged: Point) -> bool:
 def find_mismatch(terrain: Terrain, point: Point) -> Mismatch | None:
     size = len(point.params)
     sizes = np.where(point.params == 0, 1.0, np.abs(point.params))
-    if terrain.limits is not None:
-        sizes *= (terrain.limits.low < point.params) & (point.params < terrain.limits.high)
+    if terrain.bounds is not None:
+        sizes *= (terrain.bounds.low < point.params) & (point.params < terrain.bounds.high)
     suspects = range(size)
     if size > ONE_BY_ONE:
         # Moving every parameter uphill keeps one wrong slope from hiding in a sum that cancels.
@@ -78,8 +78,8 @@ def _measured(terrain: Terrain, point: Point, move: Vector, tolerance: float) ->
     seen: list[float] = []
     for nudge in NUDGES:
         ahead, behind = point.params + nudge * move, point.params - nudge * move
-        if terrain.limits is not None and any(
-            (clip(each, terrain.limits) != each).any() for each in (ahead, behind)
+        if terrain.bounds is not None and any(
+            (clip(each, terrain.bounds) != each).any() for each in (ahead, behind)
         ):
             continue
         measured = (terrain.loss(ahead) - terrain.loss(behind)) / (2 * nudge)
