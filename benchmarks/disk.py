@@ -28,12 +28,12 @@ print(json.dumps([time.perf_counter() - began, peak, found]))
 """
 LINEAR, NET = "from downslope import LinearClassifier", "from downslope import NetClassifier"
 JOBS = {
-    "read": ("from downslope.tables.streaming import frames", "min(map(len, frames(lazy)))"),
+    "read": ("from downslope.tables.lazy.streaming import frames", "min(map(len, frames(lazy)))"),
     "fit": (LINEAR, "LinearClassifier().fit(lazy, 'y').run_.loss"),
     "in memory": (LINEAR, "LinearClassifier().fit(lazy.collect(), 'y').run_.loss"),
     "net": (NET, "NetClassifier().fit(lazy, 'y').run_.point.validation_loss"),
     "net, command line": (
-        "from downslope.cli.commands import app",
+        "from downslope.cli.app import app",
         "app(['fit', sys.argv[1], '--target=y', '--model=net'], standalone_mode=False)",
     ),
 }

@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from downslope.cli import main, recipe, rows
+from downslope.cli import main
+from downslope.cli.data import rows
+from downslope.cli.fitting import options
 from downslope.engines import disk
-from downslope.tables import streaming
 from downslope.tables.files import reading
+from downslope.tables.lazy import streaming
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Result:
 def run(capsys, tmp_path, monkeypatch):
     """Run a command in this process, in an empty folder, and check its exit status."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recipe, "COMPILE_FROM_IF_LONG", recipe.COMPILE_FROM)
+    monkeypatch.setattr(options, "COMPILE_FROM_IF_LONG", options.COMPILE_FROM)
 
     def run(*arguments, status=0):
         with pytest.raises(SystemExit) as end:

@@ -35,7 +35,7 @@ def test_a_signal_leaves_no_temporary_file(tmp_path, ending):
     number, scratch = signal.Signals[ending], tmp_path / "scratch"
     scratch.mkdir()
     program = (
-        "import os, signal; from downslope.cli import fit, main;"
+        "import os, signal; from downslope.cli import main; from downslope.cli.commands import fit;"
         f"signal.signal({number}, signal.SIG_DFL);"
         "fit.Job.fit_all = lambda _: (print(len(os.listdir('scratch')), flush=True),"
         f" signal.raise_signal({number})); main()"

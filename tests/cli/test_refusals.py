@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from downslope.cli.wording import as_flags
+from downslope.cli.output.wording import as_flags
 
 TABLE = "Title\n\nx,w,kind,y\n1,1,a,2.5\n2,1,b,\n4,{},a,{}\n{},2,b,7\n9,1,a,9\n"
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from downslope import InputError, LinearClassifier, LinearRegressor
 from downslope.engines import disk
 from downslope.models.linear.backends.small_dense import MOST_CELLS
-from downslope.tables import streaming
+from downslope.tables.lazy import streaming
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 from downslope import InputError, LinearClassifier, LinearRegressor, NetRegressor
 from downslope.engines import disk
-from downslope.tables import streaming
-from downslope.tables.plans import can_seek
+from downslope.tables.lazy import streaming
+from downslope.tables.lazy.polars_plans import can_seek
 
 dd = pytest.importorskip("dask.dataframe")
 

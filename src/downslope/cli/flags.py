@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from downslope.cli.values import PARSERS
+from downslope.cli.flag_values import PARSERS
 
 
 def flag(text: str, *names: str, value: str | None = None, panel: str | None = None) -> Any:

@@ -23,7 +23,7 @@ try:
     import distributed
 
     from downslope.engines.spill import Spill
-    from downslope.tables.graphs import join_chunks
+    from downslope.tables.lazy.dask_chunks import join_chunks
 except ImportError as error:
     raise InputError(
         f"A cluster needs the dask extra (pip install '.[dask]' in downslope's folder): {error}"
@@ -46,7 +46,7 @@ class ScatteredFrame:
 @contextmanager
 def scatter_frame(address: str, table: Any) -> Iterator[ScatteredFrame]:
     """Connect to a scheduler, and spread a Polars frame, eager or lazy, over its workers."""
-    from downslope.tables.streaming import frames
+    from downslope.tables.lazy.streaming import frames
 
     try:
         client = distributed.Client(address, timeout=10)

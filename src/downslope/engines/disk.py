@@ -13,9 +13,9 @@ from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.tables.block import Block
 from downslope.tables.cells import is_query
+from downslope.tables.lazy.polars_plans import can_seek
+from downslope.tables.lazy.streaming import Spool, frames
 from downslope.tables.parts import PER_ROW, Part, columns_of
-from downslope.tables.plans import can_seek
-from downslope.tables.streaming import Spool, frames
 
 HELD_CELLS = 30_000_000  # A table up to this size is simply read into memory.
 PART_CELLS = 3_000_000  # What one thread takes at a time.

@@ -26,7 +26,7 @@ class MemoryEngine:
     threads: Threads
     rows: int
     cells: int
-    has_idle_rows: bool = False
+    has_zero_weights: bool = False
 
     @classmethod
     def split(cls, table: Block, threads: Threads, outputs: int = 1) -> Self:
@@ -47,7 +47,7 @@ class MemoryEngine:
         return cls(blocks, threads, sum(map(len, blocks)), sum(block.cells for block in blocks))
 
     def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
-        if self.has_idle_rows:
+        if self.has_zero_weights:
             return chain.from_iterable(self.threads.map(partial(on_block, work), self.blocks))
         if len(self.blocks) == 1:
             return [work(self.blocks[0])]

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
-from downslope.estimators.scoring import share_right
+from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
+from downslope.estimators.scoring import accuracy
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.online.partial_fit import RowBuffer
@@ -29,9 +29,9 @@ class _Linear(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction."""
         options = LinearOptions(**self._options())
-        return self._adopt(fit_linear(options.pose(X, flat_target(y), sample_weight, offset), options))
+        return self._set_model(fit_linear(options.pose(X, flat_target(y), sample_weight, offset), options))
 
-    def _take_in(self, part: Part, classes: Any = None) -> Self:
+    def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, state = LinearOptions(**self._options()), getattr(self, "_state", None)
         buffer = state if isinstance(state, RowBuffer) else RowBuffer(options, state)
         buffer.options = options
@@ -121,11 +121,11 @@ class LinearRegressor(_Linear, Regressor):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
+        self._store_params(locals())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Add rows to those that the model has seen."""
-        return self._take_in(Part(X, flat_target(y), sample_weight, offset))
+        return self._partial_fit(Part(X, flat_target(y), sample_weight, offset))
 
     @property
     def coef_(self) -> np.ndarray:
@@ -165,13 +165,13 @@ class LinearClassifier(_Linear, Classifier):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
+        self._store_params(locals())
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> Self:
         """Add rows to those that the model has seen. The first call needs all the `classes`."""
-        return self._take_in(Part(X, flat_target(y), sample_weight, offset), classes)
+        return self._partial_fit(Part(X, flat_target(y), sample_weight, offset), classes)
 
     @property
     def coef_(self) -> np.ndarray:
@@ -200,7 +200,7 @@ class LinearClassifier(_Linear, Classifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is right."""
-        return self._score(share_right, Part(X, y, sample_weight, offset))
+        return self._score(accuracy, Part(X, y, sample_weight, offset))
 
 
 def _by_row(raw: np.ndarray) -> np.ndarray:

@@ -16,12 +16,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The fitted estimator in a file that `save` or `downslope fit --out` wrote. No code in it is run."""
     model = load_model(path)
     if "spellings" in model.origin and model.encoding.named:
-        from downslope.tables.files.respelling import Respelling
+        from downslope.tables.files.values.respelling import Respelling
 
         respelling = Respelling.of(model.encoding, model.origin["spellings"])
         model.encoder = _FileEncoder(model.encoding, model.loss, model.classes, respell=respelling)
-    face = getattr(downslope, model.kind.title() + ("Regressor" if model.classes is None else "Classifier"))
-    estimator = face()
+    estimator_class = getattr(
+        downslope, model.kind.title() + ("Regressor" if model.classes is None else "Classifier")
+    )
+    estimator = estimator_class()
     estimator.set_params(
         **{name: model.options[name] for name in estimator.get_params().keys() & model.options}
     )

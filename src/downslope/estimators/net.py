@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from downslope.estimators.face import Classifier, Estimator, Regressor, flat_target
+from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
 from downslope.models.net.fitting import encode_validation, fit_net
 from downslope.models.net.options import NetOptions
 from downslope.models.net.partial_fit import Stream
@@ -21,9 +21,9 @@ class _Net(Estimator):
         problem = options.pose(X, flat_target(y), sample_weight)
         model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
         self.__dict__.pop("_stream", None)
-        return self._adopt(model)
+        return self._set_model(model)
 
-    def _take_in(self, part: Part, classes: Any = None) -> Self:
+    def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, stream = self._options_for(part.X), getattr(self, "_stream", None)
         if stream is None:
             stream = Stream(options, getattr(self, "model_", None))
@@ -31,7 +31,7 @@ class _Net(Estimator):
             stream = replace(stream, options=options, learner=None)
         model = stream.add(part, classes)
         self._stream = stream
-        return self._adopt(model)
+        return self._set_model(model)
 
     def _fitted(self) -> Any:
         model = super()._fitted()
@@ -72,11 +72,11 @@ class NetRegressor(_Net, Regressor):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
+        self._store_params(locals())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one pass over further rows."""
-        return self._take_in(Part(X, flat_target(y), sample_weight))
+        return self._partial_fit(Part(X, flat_target(y), sample_weight))
 
 
 class NetClassifier(_Net, Classifier):
@@ -108,8 +108,8 @@ class NetClassifier(_Net, Classifier):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
+        self._store_params(locals())
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one pass over further rows. The first call needs all the `classes`."""
-        return self._take_in(Part(X, flat_target(y), sample_weight), classes)
+        return self._partial_fit(Part(X, flat_target(y), sample_weight), classes)

@@ -16,7 +16,7 @@ def r_squared(predict: Predict, whole: Part) -> float:
     return float(r2_score(target, predicted, sample_weight=weight))
 
 
-def share_right(predict: Predict, whole: Part) -> float:
+def accuracy(predict: Predict, whole: Part) -> float:
     """A class that the fit never saw counts as a miss."""
     right, weight = compared(predict, _are_right, whole)
     return float(np.average(right, weights=weight))

@@ -30,7 +30,7 @@ class Encoder:
             return found
         rows, target = len(found), None
         with counting_from(part.first_row):
-            weight = read_weights(part.weight, rows, may_be_idle=True)
+            weight = read_weights(part.weight, rows, may_be_all_zero=True)
             offset = read_offset(part.offset, rows, self.loss)
             if part.y is not None and self.classes is not None:
                 target = np.maximum(class_positions(part.y, rows, self.classes, allow_new=self.for_fit), 0.0)

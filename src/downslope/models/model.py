@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.descent.point import Layout
 from downslope.descent.run import Run
-from downslope.engines.places import for_each_row
+from downslope.engines.dispatch import for_each_row
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
 from downslope.models.losses import Loss

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engines.places import for_each_part
+from downslope.engines.dispatch import for_each_part
 from downslope.errors import InputError
 from downslope.tables.parts import Part
 from downslope.tables.targets import counting_from, read_weights
@@ -29,4 +29,4 @@ def compared(predict: Predict, compare: Compare, whole: Part) -> list[Any]:
 def _compare_part(predict: Predict, compare: Compare, part: Part) -> tuple[Any, ...]:
     with counting_from(part.first_row):
         predicted = predict(part.X) if part.offset is None else predict(part.X, part.offset)
-        return *compare(predicted, part.y), read_weights(part.weight, len(predicted), may_be_idle=True)
+        return *compare(predicted, part.y), read_weights(part.weight, len(predicted), may_be_all_zero=True)

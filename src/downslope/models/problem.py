@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.run import Finding
+from downslope.engines.dispatch import locate
 from downslope.engines.engine import Engine, Source
 from downslope.engines.memory import MemoryEngine
-from downslope.engines.places import locate
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder, read_offset
 from downslope.models.losses import Loss, log_loss
 from downslope.tables.block import Block
 from downslope.tables.cells import are_alike, column_cells
-from downslope.tables.census import Census
 from downslope.tables.devices import is_on_gpu
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import Inputs, read_inputs
 from downslope.tables.parts import Part
+from downslope.tables.schema_inference import TableProfile
 from downslope.tables.sentinels import describe, sentinel_columns
 from downslope.tables.sparse import SparseRows
 from downslope.tables.targets import (
@@ -40,7 +40,7 @@ NAMED_SENTINELS = 3  # Columns. Each costs a look at all its rows.
 
 
 @dataclass(frozen=True)
-class Elsewhere:
+class OutOfCoreTable:
     """Rows on disk or on a cluster, of which `rows` have weight."""
 
     source: Source
@@ -58,7 +58,7 @@ class Problem:
     for, since a model can do that in its own first pass (see `refuse_infinite`).
     """
 
-    table: Block | Elsewhere
+    table: Block | OutOfCoreTable
     encoding: Encoding
     loss: Loss
     classes: np.ndarray | None
@@ -69,7 +69,7 @@ class Problem:
     @property
     def block(self) -> Block:
         """All the rows at once, for the methods that cannot work a block at a time."""
-        if isinstance(self.table, Elsewhere):
+        if isinstance(self.table, OutOfCoreTable):
             raise InputError(
                 "These options need the whole table in memory, but it is on disk or on a cluster. "
                 "Leave batch_size out: the default method needs only a few passes. Or collect the table."
@@ -78,11 +78,13 @@ class Problem:
 
     @property
     def has_offset(self) -> bool:
-        return self.table.has_offset if isinstance(self.table, Elsewhere) else self.table.offset is not None
+        return (
+            self.table.has_offset if isinstance(self.table, OutOfCoreTable) else self.table.offset is not None
+        )
 
     def engine(self, threads: Threads, device: str = "cpu") -> Engine:
         table = self.table
-        if isinstance(table, Elsewhere):
+        if isinstance(table, OutOfCoreTable):
             if device != "cpu":
                 raise InputError("A table on disk or on a cluster is fitted on the CPU. Leave device out.")
             return table.source.engine(table.encoder, threads, table.rows, table.cells)
@@ -93,7 +95,7 @@ class Problem:
         return MemoryEngine.split(table, threads, self.loss.outputs)
 
     def refuse_infinite(self, threads: Threads) -> None:
-        if isinstance(self.table, Elsewhere):
+        if isinstance(self.table, OutOfCoreTable):
             list(self.table.source.map_parts(self.table.encoder.refuse_infinite, threads))
         else:
             self.encoding.refuse_infinite(self.table)
@@ -128,7 +130,7 @@ def pose(
     if inputs.columns:
         with Threads(n_jobs) as threads:
             inputs.read_ahead(threads.map)
-    encoding, findings = Census.take(inputs, categories, weight).encoding()
+    encoding, findings = TableProfile.take(inputs, categories, weight).encoding()
     order = "C" if inputs.rows * len(inputs.names) >= ROW_MAJOR_CELLS else "F"
     offset = read_offset(part.offset, inputs.rows, loss)
     rows = encoding.encode(inputs, quiet=True, order=order)
@@ -189,34 +191,34 @@ def _sentinels(block: Block, encoding: Encoding, is_amount: bool) -> list[Findin
     return [Finding("sentinel", message, fault=True) for message in messages]
 
 
-def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[Census, int, Any]:
+def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[TableProfile, int, Any]:
     """A part's census and cells; and its `Loss.totals`, or for classes the weight of each."""
     inputs = read_rows(part.X)
     with counting_from(part.first_row):
-        weight = read_weights(part.weight, inputs.rows, may_be_idle=True)
+        weight = read_weights(part.weight, inputs.rows, may_be_all_zero=True)
         if loss is None:
             totals: Any = class_weights(part.y, inputs.rows, weight)
         else:
             target = read_numbers("The target", part.y, inputs.rows)
             loss.check_target(target, weight)
             totals = loss.totals(target, weight)
-    census = Census.take(inputs, categories, weight)
+    profile = TableProfile.take(inputs, categories, weight)
     stored = len(inputs.names) if inputs.matrix is None else inputs.matrix.size / inputs.rows
-    return census, int(census.rows * (1 + stored)), totals
+    return profile, int(profile.rows * (1 + stored)), totals
 
 
 def _pose_parts(
     source: Source,
-    tallies: Iterable[tuple[Census, int, Any]],
+    tallies: Iterable[tuple[TableProfile, int, Any]],
     loss: Loss | None,
     class_weight: Any,
     has_offset: bool,
 ) -> Problem:
-    census, cells, each_totals = None, 0, []
+    profile, cells, each_totals = None, 0, []
     for one, more, part_totals in tallies:
-        census, cells = census.merge(one) if census else one, cells + more
+        profile, cells = profile.merge(one) if profile else one, cells + more
         each_totals.append(part_totals)
-    if census is None or not census.rows:
+    if profile is None or not profile.rows:
         raise InputError("X has no rows with a weight above zero, so there is nothing to fit.")
     classes = factors = None
     if loss is None:
@@ -233,7 +235,7 @@ def _pose_parts(
     else:
         totals = np.sum(each_totals, axis=0)
         loss.check_totals(totals)
-    encoding, findings = census.encoding()
+    encoding, findings = profile.encoding()
     encoder = Encoder(encoding, loss, classes, factors, for_fit=True)
-    table = Elsewhere(source, encoder, census.rows, cells, has_offset)
+    table = OutOfCoreTable(source, encoder, profile.rows, cells, has_offset)
     return Problem(table, encoding, loss, classes, totals, findings + class_weight_findings(factors), factors)

@@ -58,7 +58,7 @@ class Part:
             return self
         import dask
 
-        from downslope.tables.graphs import join_chunks
+        from downslope.tables.lazy.dask_chunks import join_chunks
 
         (computed,) = dask.compute(self.lazy_chunks())
         return replace(self, **{field: join_chunks(chunks) for field, chunks in computed.items()})
@@ -69,7 +69,7 @@ class Part:
             return self
         import polars as pl
 
-        from downslope.tables.plans import has_fixed_order, share_their_shuffles
+        from downslope.tables.lazy.polars_plans import has_fixed_order, share_their_shuffles
 
         columns, beside = self.columns(), {}
         for field, option in PER_ROW.items():
@@ -88,7 +88,7 @@ class Part:
 
     def lazy_chunks(self) -> dict[str, list[Any]]:
         """The chunks of each Dask collection. Computed in one call, their rows are in step."""
-        from downslope.tables.graphs import chunks_together, shuffles
+        from downslope.tables.lazy.dask_chunks import chunks_together, shuffles
 
         columns = self.columns()
         lazy = {field: each for field, each in columns.items() if is_dask(each)}

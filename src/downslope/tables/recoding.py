@@ -9,10 +9,10 @@ import numpy as np
 
 from downslope.tables.block import Block
 from downslope.tables.cells import Labels, Numbers, label_text
-from downslope.tables.census import Census, category_positions, ordered_levels
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
 from downslope.tables.iso_dates import read_dates
+from downslope.tables.schema_inference import TableProfile, category_positions, ordered_levels
 
 
 def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] | None) -> Encoding:
@@ -21,9 +21,9 @@ def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] |
     No column is newly ignored: in a few rows, one with many levels looks just like an identifier.
     """
     if encoding is None:
-        census = Census.take(inputs, categories)
-        declared, census.codes = frozenset(census.codes), set(census.tallies)
-        return replace(census.encoding()[0], declared=declared)
+        profile = TableProfile.take(inputs, categories)
+        declared, profile.codes = frozenset(profile.codes), set(profile.tallies)
+        return replace(profile.encoding()[0], declared=declared)
     where, levels = encoding.locate(inputs), dict(encoding.levels)
     for position, known in encoding.levels.items():
         labels = encoding.labels(position, inputs.cells(where[position]))
@@ -80,7 +80,7 @@ def recode(block: Block, old: Encoding, new: Encoding) -> Block:
     return replace(block, codes=codes, slots=new.slot_starts[-1])
 
 
-def census_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None) -> Census:
+def profile_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None) -> TableProfile:
     """The census of rows that are already encoded."""
     rows = np.bincount(block.codes.ravel(), minlength=block.slots).tolist()
     tallies: dict[int, Counter[Level]] = {
@@ -90,4 +90,4 @@ def census_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None
         for position, slots in zip(encoding.levels, encoding.level_slots, strict=True)
     }
     codes = category_positions(encoding.names, categories) | encoding.declared
-    return Census(encoding.names, encoding.named, codes, len(block), tallies, set(encoding.dates))
+    return TableProfile(encoding.names, encoding.named, codes, len(block), tallies, set(encoding.dates))

@@ -44,12 +44,12 @@ def read_numbers(name: str, values: Any, rows: int, may_stay_on_gpu: bool = Fals
     return numbers
 
 
-def read_weights(values: Any, rows: int, may_be_idle: bool = False) -> np.ndarray | None:
+def read_weights(values: Any, rows: int, may_be_all_zero: bool = False) -> np.ndarray | None:
     if values is None:
         return None
     weight = read_numbers("sample_weight", np.full(rows, values) if np.isscalar(values) else values, rows)
     refuse_rows(weight < 0, "sample_weight is negative")
-    if not (may_be_idle or weight.any()):
+    if not (may_be_all_zero or weight.any()):
         raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
     return weight
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from downslope.descent.point import Layout, Vector
+from downslope.engines.dispatch import locate
 from downslope.engines.memory import MemoryEngine
-from downslope.engines.places import locate
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.linear.design.constraints import column_bounds

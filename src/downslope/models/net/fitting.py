@@ -20,7 +20,7 @@ from downslope.models.net.training.epochs import EpochLoop
 from downslope.models.net.training.folds import Fold, Folds, hold_out
 from downslope.models.net.training.learner import Learner, with_class_weights
 from downslope.models.net.training.shards import Shards
-from downslope.models.problem import Elsewhere, Problem
+from downslope.models.problem import OutOfCoreTable, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
 
@@ -33,7 +33,7 @@ def fit_net(problem: Problem, options: NetOptions, validation: Block | None = No
     """`validation` comes from `encode_validation`. The caller issues the run's warnings."""
     random = options.random()
     with Threads(options.n_jobs) as threads:
-        if isinstance(problem.table, Elsewhere):
+        if isinstance(problem.table, OutOfCoreTable):
             return _fit_in_shards(problem, problem.table, options, validation, threads, random)
         problem.encoding.refuse_infinite(problem.table)
         block = weighted_rows(problem.table)
@@ -65,7 +65,7 @@ def encode_validation(problem: Problem, options: NetOptions, X: Any, y: Any) -> 
 
 def _fit_in_shards(
     problem: Problem,
-    table: Elsewhere,
+    table: OutOfCoreTable,
     options: NetOptions,
     validation: Block | None,
     threads: Threads,

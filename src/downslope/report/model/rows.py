@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.point import Vector
-from downslope.engines.places import locate
+from downslope.engines.dispatch import locate
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder

@@ -28,7 +28,7 @@ class Options:
     keep_codes: bool = False  # --keep-codes: a far-out -999 is a value, and no missing cell
     target: str | None = None  # One of `needed`, in which such a code is refused.
     dropped: tuple[str, ...] = ()  # --drop COLUMN
-    kept: tuple[str, ...] = ()  # --keep COLUMN: its cells go to `Sheet.kept` untouched
+    kept: tuple[str, ...] = ()  # --keep COLUMN: its cells go to `ParsedFile.kept` untouched
     needed: tuple[str, ...] = ()  # Must be there. With spellings, no other column is read.
     large_bytes: int | None = None  # Larger input stays on disk. None chooses from the free memory.
 

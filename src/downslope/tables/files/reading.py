@@ -1,4 +1,4 @@
-"""`read`: from a file, a folder or a pattern to a `Sheet`."""
+"""`read`: from a file, a folder or a pattern to a `ParsedFile`."""
 
 import math
 import os
@@ -9,16 +9,19 @@ from typing import Any
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.files import parquet, stacking
-from downslope.tables.files.columns import read_columns
-from downslope.tables.files.delimited import read_delimited
+from downslope.tables.files import stacking
+from downslope.tables.files.formats import parquet
+from downslope.tables.files.formats.delimited import read_delimited
+from downslope.tables.files.grid import FILE, ROW, Grid
 from downslope.tables.files.options import Options
-from downslope.tables.files.requests import requests_for, verbatim_columns, with_fitted_positions
-from downslope.tables.files.sentinels import without_sentinels
-from downslope.tables.files.sheet import FILE, ORIGIN, ROW, Earlier, Grid, Sheet, Spelling, origins
+from downslope.tables.files.parsed import ORIGIN, ParsedFile, origins
 from downslope.tables.files.sources import Source, find_files, unpack
 from downslope.tables.files.storage import Storage, most_bytes_in_memory
-from downslope.tables.streaming import can_seek
+from downslope.tables.files.values.columns import read_columns
+from downslope.tables.files.values.requests import requests_for, verbatim_columns, with_fitted_positions
+from downslope.tables.files.values.sentinels import without_sentinels
+from downslope.tables.files.values.spelling import Earlier, Spelling
+from downslope.tables.lazy.streaming import can_seek
 
 # The parser's chunks are joined up to this size, since a small table is encoded again for each fold. A larger
 # one is encoded once, and a copy of it would cost more than the joins.
@@ -27,7 +30,7 @@ MOST_JOINED_CELLS = 3_000_000
 
 def read(
     source: str | os.PathLike[str], options: Options | None = None, spellings: dict[str, Any] | None = None
-) -> Sheet:
+) -> ParsedFile:
     """Read a file, a folder or a pattern of files with the same columns, or "-" for standard input.
 
     With the `spellings` of an earlier sheet, columns get the names, kinds and labels that they had there,
@@ -44,10 +47,10 @@ def read(
         raise InputError(f"Could not read {name!r}: {reason.rstrip('.')}.") from error
 
 
-def _read(name: str, options: Options, spellings: dict[str, Any] | None, storage: Storage) -> Sheet:
+def _read(name: str, options: Options, spellings: dict[str, Any] | None, storage: Storage) -> ParsedFile:
     sources = [unpack(file, storage) for file in find_files(name)]
     if all(each.format == "svmlight" for each in sources):
-        from downslope.tables.files.svmlight import read_svmlight
+        from downslope.tables.files.formats.svmlight import read_svmlight
 
         return read_svmlight(sources, options, spellings, storage)
     earlier = None
@@ -62,8 +65,8 @@ def _read(name: str, options: Options, spellings: dict[str, Any] | None, storage
     )
     storage.large = size > (most_bytes_in_memory() if options.large_bytes is None else options.large_bytes)
     grid = with_fitted_positions(_read_all(name, sources, options, earlier, storage), options, earlier)
-    sheet = _interpret(grid, [each.name for each in sources], options, earlier, storage)
-    return without_sentinels(sheet, options, earlier)
+    parsed = _interpret(grid, [each.name for each in sources], options, earlier, storage)
+    return without_sentinels(parsed, options, earlier)
 
 
 def _read_all(name: str, sources: list[Source], options: Options, earlier: Earlier, storage: Storage) -> Grid:
@@ -84,7 +87,7 @@ def _read_one(source: Source, options: Options, earlier: Earlier, storage: Stora
     if source.format == "parquet":
         return parquet.read_parquet(source.path)
     if source.format == "workbook":
-        from downslope.tables.files.workbook import read_workbook
+        from downslope.tables.files.formats.workbook import read_workbook
 
         return read_workbook(source.path, options)
     if source.format == "svmlight":
@@ -92,7 +95,9 @@ def _read_one(source: Source, options: Options, earlier: Earlier, storage: Stora
     return read_delimited(source.path, options, partial(verbatim_columns, options, earlier), storage)
 
 
-def _interpret(grid: Grid, files: list[str], options: Options, earlier: Earlier, storage: Storage) -> Sheet:
+def _interpret(
+    grid: Grid, files: list[str], options: Options, earlier: Earlier, storage: Storage
+) -> ParsedFile:
     requests, findings = requests_for(grid, options, earlier)
     if not requests:
         raise InputError(f"{files[0]!r} has no columns left to read.")
@@ -116,7 +121,7 @@ def _interpret(grid: Grid, files: list[str], options: Options, earlier: Earlier,
 
     frame, numbered = _finish(typed.select(pl.col(list(names)), origins()), names, storage)
     untouched = cells.select(*kept).rename(kept) if kept else None
-    return Sheet(
+    return ParsedFile(
         frame,
         rows,
         [*grid.findings, *findings, *(finding for key in names for finding in columns[key].findings)],
@@ -130,14 +135,14 @@ def _interpret(grid: Grid, files: list[str], options: Options, earlier: Earlier,
 
 
 def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tuple[Any, Any]:
-    """`Sheet.frame` and `Sheet.numbered`. Turning NaN into null copies a column, so most are spared it."""
+    """`ParsedFile.frame` and `.numbered`. Only columns with a NaN pay for the copy that makes it null."""
     if storage.large:
         floats = pl.col(pl.Float32, pl.Float64)
         typed = typed if can_seek(typed) else storage.hold(typed)
         return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
     held = typed.collect()
     held = held.rechunk() if held.height * held.width <= MOST_JOINED_CELLS else held
-    gappy = [each.name for each in held.get_columns() if each.dtype.is_float() and math.isnan(each.sum())]
-    held = held.with_columns(pl.col(gappy).fill_nan(None)) if gappy else held
+    with_nan = [each.name for each in held.get_columns() if each.dtype.is_float() and math.isnan(each.sum())]
+    held = held.with_columns(pl.col(with_nan).fill_nan(None)) if with_nan else held
     held.columns = [*names.values(), ORIGIN]
     return held[:, :-1], held

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.tables.files.grid import FILE, ROW, Grid
 from downslope.tables.files.names import fold
-from downslope.tables.files.sheet import FILE, ROW, Grid
 from downslope.words import listing
 
 

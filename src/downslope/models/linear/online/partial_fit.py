@@ -25,7 +25,7 @@ from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
-from downslope.tables.recoding import census_of, recode, settle_blanks
+from downslope.tables.recoding import profile_of, recode, settle_blanks
 from downslope.tables.targets import class_factors, weigh_classes
 from downslope.words import count
 
@@ -136,7 +136,7 @@ class RowBuffer:
         findings: list[Finding] = []
         encoding = self.encoding
         if encoding.levels and self.earlier is None:
-            census = census_of(block, encoding, self.options.categories)
+            census = profile_of(block, encoding, self.options.categories)
             encoding, findings = census.encoding()
             block = recode(block, self.encoding, encoding)
         if self.classes is not None and self.earlier is None:

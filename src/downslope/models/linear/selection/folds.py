@@ -60,7 +60,7 @@ def some_rows(engine: Engine, choice: Choice) -> Engine:
         return chosen
     if engine.cells <= COPIED_CELLS:
         return MemoryEngine.of(list(chosen.map(lambda block: block)), engine.threads)
-    if engine.has_idle_rows:
+    if engine.has_zero_weights:
         return chosen
     muted = [replace(block, weight=block.weights * choice(block)) for block in engine.blocks]
     muted = [block for block in muted if block.weight.any()]

@@ -17,7 +17,7 @@ import numpy as np
 from downslope.engines.threads import Threads
 from downslope.models.encoder import Encoder
 from downslope.models.net.training.folds import Fold
-from downslope.models.problem import Elsewhere
+from downslope.models.problem import OutOfCoreTable
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.parts import Part
 
@@ -35,7 +35,7 @@ class Shards:
     fold: Callable[[Block], Fold] | None = None
 
     @classmethod
-    def deal(cls, table: Elsewhere, folder: Path, seed: int, threads: Threads) -> Self:
+    def deal(cls, table: OutOfCoreTable, folder: Path, seed: int, threads: Threads) -> Self:
         count = max(2, math.ceil(table.cells / SHARD_CELLS))
         paths, sizes = [folder / str(at) for at in range(count)], [0] * count
         pieces, turns = min(count, MOST_PIECES), cycle(range(count))

@@ -1,0 +1,1 @@
+"""A module for each command. `cli.app` imports one only when it runs."""

@@ -1,0 +1,74 @@
+"""`downslope evaluate`: a saved model's scores on a file, beside those of guessing the mean of its fit."""
+
+from downslope.cli.data.for_model import exposure_role, open_model, read_for
+from downslope.cli.data.rows import OFFSET, TARGET, WEIGHT, Rows
+from downslope.cli.data.unseen_levels import UnseenLevels
+from downslope.cli.data.usable_rows import usable_rows
+from downslope.cli.fitting.scoring import Guess, Scorer
+from downslope.cli.flags import FileFlags
+from downslope.cli.output.results import findings_json, show_scores, task_of
+from downslope.cli.output.terminal import Status, show_findings, show_json
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.models.losses import log_loss
+from downslope.models.model import Model
+from downslope.tables.cells import label_text
+from downslope.tables.targets import MOST_CLASSES
+from downslope.words import count, listing
+
+
+def evaluate(
+    path: str,
+    data: str,
+    flags: FileFlags,
+    target: str | None,
+    weight: str | None,
+    exposure: str | None,
+    as_json: bool,
+) -> None:
+    """A column that is None is the one of the fit. An empty `weight` means none."""
+    model = open_model(path)
+    if not (target := target or model.origin.get("target")):
+        raise InputError("The model was saved from Python, so name the column of true values with --target.")
+    weight = model.origin.get("weight") if weight is None else weight
+    roles = {TARGET: target} | ({WEIGHT: weight} if weight else {}) | exposure_role(model, exposure)
+    with Status() as status:
+        status.show(f"Reading {data}")
+        with read_for(model, data, flags, roles) as rows:
+            rows, findings = usable_rows(rows)
+            rows = rows.with_rates_for(model.loss.name)
+            scorer, found = _score(model, rows, status)
+    findings += found
+    show_findings(findings)
+    scores, baseline = scorer.result()
+    if as_json:
+        result = {"task": task_of(model), "target": target, "rows": scorer.rows, "scores": scores}
+        show_json(result | {"baseline": baseline, "findings": findings_json(rows.parsed.findings + findings)})
+    else:
+        show_scores(scores, baseline, f"{count(scorer.rows, 'row')} of {data!r}{rows.per_unit}")
+
+
+def _score(model: Model, rows: Rows, status: Status) -> tuple[Scorer, list[Finding]]:
+    findings = []
+    if model.classes is None:
+        rows = rows.with_numbers(TARGET, "")
+    here, unseen = Guess.of(rows, model.classes is not None), UnseenLevels(model)
+    guess = Guess(**model.origin["guess"]) if "guess" in model.origin else here
+    scorer = Scorer(model.loss, [])
+    if model.classes is not None:
+        known = list(map(label_text, model.classes))
+        new = sorted(here.shares.keys() - set(known))
+        scorer = Scorer(log_loss(len(known + new)), known + new)
+        if new:
+            findings.append(_new_classes(rows, known, new, all_new=len(new) == len(here.shares)))
+    for chunk in rows.chunks(scorer.loss.outputs):
+        scorer.add(chunk, guess, model, unseen.encode(chunk, chunk.column(OFFSET)))
+        status.show(f"Scored {count(scorer.rows, 'row')}", scorer.rows / here.rows)
+    return scorer, findings + unseen.findings()
+
+
+def _new_classes(rows: Rows, known: list[str], new: list[str], all_new: bool) -> Finding:
+    message = f"{rows.title(TARGET)} has {listing(new)}, which the fit never saw."
+    if all_new or len(new) > MOST_CLASSES:
+        raise InputError(f"{message} Its classes are {listing(known)}.")
+    return Finding("unseen_classes", f"{message} Those rows count as missed.", fault=True)

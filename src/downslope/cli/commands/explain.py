@@ -1,0 +1,27 @@
+"""`downslope explain`: what a model file says of its own fit."""
+
+from typing import Any
+
+from downslope.cli.output.paths import check_outputs, refuse_table_names
+from downslope.cli.output.results import as_json, show_model
+from downslope.cli.output.terminal import note, say, show_json
+from downslope.cli.output.wording import as_flags
+from downslope.models.storage import load_model
+
+
+def explain(path: str, report: str | None, json: bool) -> None:
+    check_outputs({"--report": report}, model=path)
+    refuse_table_names({"--report": report})
+    model: Any = load_model(path)
+    if report is not None:
+        model.report(report)
+        note(f"Wrote the report to {report!r}.")
+    if json:
+        show_json(as_json(model))
+        return
+    show_model(model)
+    say()
+    for sentence in model.run.story:
+        say(as_flags(sentence))
+    for finding in model.run.findings:
+        say(f"- {as_flags(finding.message)}", indent="  ")

@@ -1,0 +1,142 @@
+"""`downslope fit`: read, fit to all rows, score on held-out ones, write the files, and show the result."""
+
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from downslope.cli.data import roles
+from downslope.cli.data.rows import ORDER, Rows
+from downslope.cli.data.task import choose_loss, stated_loss
+from downslope.cli.data.usable_rows import usable_rows
+from downslope.cli.fitting import holdout
+from downslope.cli.fitting.compiler import announcing_compiler, loading_compiler
+from downslope.cli.fitting.job import FAILED, Job
+from downslope.cli.fitting.options import check_flags, options_for
+from downslope.cli.fitting.scoring import Guess
+from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
+from downslope.cli.output import results
+from downslope.cli.output.paths import check_outputs, escape_formulas, refuse_table_names, separator_for
+from downslope.cli.output.terminal import Status, json_safe, note, show_findings, show_json
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.models.model import Model
+from downslope.saving import replacing
+from downslope.tables import files
+
+REPORT_CELLS = 5_000_000  # Of a table on disk, a report draws this much, taken at random.
+
+
+def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFlags) -> str:
+    """Returns how the work stopped, in the words of `Run.stop`."""
+    stated, given = stated_loss(flags.task, model_flags.loss, flags.exposure is not None), model_flags.given()
+    check_flags(flags, given, stated)
+    check_outputs({"--out": flags.out, "--report": flags.report, "--summary": flags.summary}, data)
+    refuse_table_names({"--out": flags.out, "--report": flags.report})
+    separator_for("--summary", flags.summary)
+    with Status() as status, announcing_compiler(), ExitStack() as stack:
+        status.show(f"Reading {data}")
+        with loading_compiler(data):
+            parsed = stack.enter_context(files.read(data, roles.file_options(flags, file_flags)))
+        show_findings(parsed.findings)
+        rows, left_out = usable_rows(roles.assign_roles(parsed, flags))
+        rows, loss, task_findings = choose_loss(rows, stated)
+        found = [*left_out, *task_findings, *roles.order_findings(rows, flags)]
+        show_findings(found)
+        rows = rows.with_rates_for(loss)
+        plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
+        given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
+        job = Job(rows, flags, options_for(rows, flags.model, given), status)
+        model, stop = _fit_and_score(job, plan)
+        if file_flags.keep_codes:
+            model.run.findings[:] = [each for each in model.run.findings if each.kind != "sentinel"]
+        later = list(model.run.findings)
+        model.run.findings[:0] = [*parsed.findings, *found]
+        written = _save(model, flags.out)
+        summary = _summarise(job, model) if stop != "interrupted" else None
+        job.encoded = None
+        written += _write_extras(job, model, summary)
+    try:
+        if flags.json:
+            show_json(results.as_json(model))
+        else:
+            results.show_model(model, summary)
+    finally:
+        show_findings(later)
+        for message in written:
+            note(message)
+    return stop
+
+
+def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
+    """The model comes first, so that Ctrl-C during the scoring costs only the scores."""
+    rows, total = job.rows, job.rows.count()
+    model = job.fit_all()
+    stop, held_out = str(model.run.stop), None
+    model.origin = _origin(rows, total, model)
+    if job.flags.holdout != 0 and stop not in (*FAILED, "interrupted"):
+        seed: Any = job.options.random_state or 0
+        try:
+            plan = plan or holdout.plan_at_random(rows, total, model, job.flags.holdout, seed)
+            held_out = holdout.score(job, plan, model)
+        except InputError as error:
+            model.run.findings.append(Finding("not_scored", f"No held-out score could be had. {error}"))
+        except KeyboardInterrupt:
+            model.run.findings.append(
+                Finding("not_scored", "The scoring was interrupted. The model is whole.")
+            )
+            stop = "interrupted"
+    model.origin["held_out"] = held_out and json_safe(asdict(held_out))
+    return model, stop
+
+
+def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
+    """What later commands need to know. The labels of unused columns, such as names, stay out of the file."""
+    named, parsed = {role.strip(): name for role, name in rows.roles.items() if role != ORDER}, rows.parsed
+    ignored = (model.encoding.names[at] for at in model.encoding.ignored)
+    unused = {*parsed.dropped, *ignored} - set(named.values())
+    return named | {
+        "rows": total,
+        "dropped": parsed.dropped,
+        "spellings": {name: each for name, each in parsed.spellings.items() if name not in unused},
+        "guess": asdict(Guess.of(rows, model.classes is not None)),
+    }
+
+
+def _save(model: Model, path: str | None) -> list[str]:
+    if path is None:
+        return []
+    if model.run.stop in FAILED:
+        return [f"The model was not written to {path!r}, since the descent failed."]
+    if model.run.stop == "interrupted" and Path(path).is_file():
+        return [f"{path!r} was left as it is: an unfinished model replaces no file."]
+    model.save(path)
+    return [f"Wrote the model to {path!r}."]
+
+
+def _summarise(job: Job, model: Any) -> pl.DataFrame | None:
+    """Standard errors hold at the bottom. Other fits get them only on request."""
+    flags, hold = job.flags, model.run.converged
+    shown = hold and not flags.json and results.is_readable(model)
+    if model.kind != "linear" or model.run.stop in FAILED or not (shown or flags.summary):
+        return None
+    if not hold:
+        note("The standard errors assume a finished descent.", "Warning")
+    return job.summarise(model)
+
+
+def _write_extras(job: Job, model: Any, summary: pl.DataFrame | None) -> list[str]:
+    flags, written = job.flags, []
+    if flags.summary and summary is not None:
+        with replacing(flags.summary) as draft, draft.open("wb") as file:
+            escape_formulas(summary).write_csv(file, separator=separator_for("--summary", flags.summary))
+        written.append(f"Wrote the summary to {flags.summary!r}.")
+    if flags.report:
+        job.status.show("Drawing the report")
+        rows = job.rows.sample(REPORT_CELLS // len(model.encoding.names)) if job.rows.is_lazy else job.rows
+        with rows.arguments() as arguments:
+            model.report(flags.report, *arguments)
+        written.append(f"Wrote the report to {flags.report!r}.")
+    return written

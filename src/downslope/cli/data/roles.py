@@ -1,0 +1,65 @@
+"""What `fit` makes of each column: the target, a weight, a feature or nothing."""
+
+from downslope.cli.data.rows import EXPOSURE, ORDER, TARGET, WEIGHT, Rows
+from downslope.cli.flags import FileFlags, FitFlags
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.tables import files
+from downslope.words import listing
+
+ORDER_ROWS = 1_000_000  # These show whether a table is in order. More cost time.
+
+
+def _named(flags: FitFlags) -> dict[str, str]:
+    named = {TARGET: flags.target, WEIGHT: flags.weight, EXPOSURE: flags.exposure, ORDER: flags.holdout_by}
+    return {role: name for role, name in named.items() if name is not None}
+
+
+def file_options(flags: FitFlags, file_flags: FileFlags) -> files.Options:
+    return files.Options(
+        **file_flags.given(),
+        categories=tuple(flags.category or ()),
+        dropped=tuple(flags.drop or ()),
+        target=flags.target,
+        needed=tuple(_named(flags).values()),
+    )
+
+
+def assign_roles(parsed: files.ParsedFile, flags: FitFlags) -> Rows:
+    names = parsed.names
+    if parsed.matrix is not None:
+        if _named(flags).keys() - {TARGET} or flags.scheduler:
+            raise InputError(
+                "A svmlight file cannot go with --weight, --exposure, --holdout-by or --scheduler."
+            )
+        return Rows.of(parsed, [], {TARGET: names[0]})
+    if flags.target is None:
+        raise InputError(f"Name the column to predict with --target. The columns are {listing(names, 20)}.")
+    roles = {role: files.find_column(name, names) for role, name in _named(flags).items()}
+    for role in (WEIGHT, EXPOSURE):
+        if roles.get(role) == roles[TARGET]:
+            raise InputError(f"--target and --{role.strip()} both name {roles[TARGET]!r}.")
+    if roles[TARGET] in parsed.dropped:
+        raise InputError(f"--target and --drop both name {roles[TARGET]!r}.")
+    others = {*parsed.dropped, *(name for role, name in roles.items() if role != ORDER)}
+    features = [name for name in names if name not in others]
+    if not features:
+        raise InputError(f"There is no column left to predict {roles[TARGET]!r} from.")
+    return Rows.of(parsed, features, roles)
+
+
+def named_categories(rows: Rows, flags: FitFlags) -> list[str] | None:
+    """The features that --category names. They are used even if no two rows share a label."""
+    if rows.parsed.matrix is not None:
+        return None
+    names, features = list({*rows.parsed.names, *rows.parsed.dropped}), rows.frame.collect_schema()
+    named = [files.find_column(name, names) for name in flags.category or ()]
+    return [name for name in named if name in features] or None
+
+
+def order_findings(rows: Rows, flags: FitFlags) -> list[Finding]:
+    top = rows.parsed.frame.head(ORDER_ROWS)
+    found = files.row_number_findings(top, [*rows.roles.values(), *rows.parsed.dropped])
+    if flags.holdout != 0 and not flags.holdout_by:
+        found |= dict(list(files.date_order_findings(top).items())[:1])
+    return list(found.values())

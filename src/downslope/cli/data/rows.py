@@ -1,0 +1,209 @@
+"""A file's rows with a role for each column. In memory, on disk or sparse, they answer the same questions."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.tables.files import ParsedFile
+from downslope.tables.files.parsed import ORIGIN
+from downslope.tables.lazy.streaming import frames
+from downslope.words import count
+
+# A file's own names are trimmed, so none can clash with these.
+TARGET, ORDER = " target", " order"
+WEIGHT, EXPOSURE, OFFSET = " weight", " exposure", " offset"
+# Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
+CHUNK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`frame` has the features under their own names, and then `ORIGIN` and a column for each role.
+
+    `roles` gives the user's name for each role's column.
+    A frame on disk is never filtered, since it could then not be read a stretch at a time in little memory;
+    `wanted` says which of its rows count. `are_rates` is set by `with_rates_for`.
+    """
+
+    parsed: ParsedFile
+    frame: pl.DataFrame | pl.LazyFrame
+    roles: dict[str, str]
+    wanted: pl.Expr | None = None
+    are_rates: bool = False
+
+    @classmethod
+    def of(cls, parsed: ParsedFile, features: Sequence[str], roles: dict[str, str]) -> Self:
+        names, dtypes = parsed.names, parsed.frame.collect_schema().dtypes()
+        at = {name: position for position, name in enumerate(names)}  # Polars reads some names as patterns.
+        columns = [pl.nth([at[name] for name in features])]
+        for role, name in roles.items():
+            column = pl.nth(at[name]).alias(role)
+            columns.append(column.fill_nan(None) if dtypes[at[name]].is_float() else column)
+        rows = cls(parsed, parsed.numbered.select(*columns, ORIGIN), roles)
+        for role in {WEIGHT, EXPOSURE} & set(roles):
+            rows = rows.with_numbers(role, "")
+        return rows
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.frame, pl.LazyFrame)
+
+    @property
+    def query(self) -> pl.LazyFrame:
+        """The rows that count, for questions about a few columns."""
+        return self.frame.lazy() if self.wanted is None else self.frame.lazy().filter(self.wanted)
+
+    @property
+    def _role_columns(self) -> list[str]:
+        """Rates have weights, though the user may have named none."""
+        return [*self.roles, WEIGHT] if self.are_rates and WEIGHT not in self.roles else list(self.roles)
+
+    @property
+    def per_unit(self) -> str:
+        """Ends a phrase about the target or its scores."""
+        return f", for each unit of {self.roles[EXPOSURE]!r}" if self.are_rates else ""
+
+    @property
+    def weight(self) -> pl.Expr:
+        return (
+            pl.col(WEIGHT) if WEIGHT in self._role_columns else pl.col(ORIGIN).is_not_null().cast(pl.Float64)
+        )
+
+    def dtype(self, role: str) -> pl.DataType:
+        return self.frame.collect_schema()[role]
+
+    def title(self, role: str) -> str:
+        return f"The{role} {self.roles[role]!r}"
+
+    def aggregate(self, *expressions: pl.Expr) -> tuple[Any, ...]:
+        """The values of some aggregates."""
+        named = [expression.alias(str(at)) for at, expression in enumerate(expressions)]
+        return self.query.select(named).collect().row(0)
+
+    def count(self) -> int:
+        return len(self.frame) if isinstance(self.frame, pl.DataFrame) else self.aggregate(pl.len())[0]
+
+    def where(self, wanted: pl.Expr) -> Self:
+        if not self.is_lazy:
+            return replace(self, frame=self.frame.filter(wanted))
+        return replace(self, wanted=wanted if self.wanted is None else self.wanted & wanted)
+
+    def without_features(self) -> Self:
+        return replace(self, frame=self.frame.select(*self._role_columns, ORIGIN))
+
+    def sample(self, most: int) -> Self:
+        """About `most` rows at random, or all of them, in memory."""
+        some = self if self.parsed.rows <= most else self.where(row_uniform(0) < most / self.parsed.rows)
+        parts: Any = [chunk.frame for chunk in some.chunks()]
+        return replace(self, frame=pl.concat(parts), wanted=None)
+
+    def with_numbers(self, role: str, advice: str) -> Self:
+        if not (self.dtype(role).is_numeric() or self.dtype(role) == pl.Boolean):
+            example = str(self.aggregate(pl.col(role).drop_nulls().first())[0])
+            raise InputError(
+                f"{self.title(role)} must hold numbers, but has cells such as {example!r}.{advice}"
+            )
+        return replace(self, frame=self.frame.with_columns(pl.col(role).cast(pl.Float64)))
+
+    def with_rates_for(self, loss: str) -> Self:
+        """An amount becomes the amount for one unit of exposure, and the exposure goes into its weight.
+
+        An amount adds up over its exposure, and so does its variance. An offset alone allows for that only
+        under the Poisson loss; under the others it makes short exposures count for too much.
+        """
+        if EXPOSURE not in self.roles or loss == "poisson":
+            return self
+        exposure = pl.col(EXPOSURE)
+        columns = {
+            TARGET: pl.col(TARGET) / pl.when(exposure > 0).then(exposure).otherwise(1.0),
+            WEIGHT: self.weight * exposure,
+            EXPOSURE: exposure.sign(),  # One unit, so that the model still takes an offset; 0 stays unwanted.
+        }
+        return replace(self, frame=self.frame.with_columns(**columns), are_rates=True)
+
+    def chunks(self, outputs: int = 1, beside: int = 0) -> Iterator[Self]:
+        """All rows in order, some at a time, in memory.
+
+        They leave room for a model's `outputs`, and for as many more columns as are held `beside` them.
+        """
+        for frame in frames(self.frame) if isinstance(self.frame, pl.LazyFrame) else [self.frame]:
+            frame = frame if self.wanted is None else frame.filter(self.wanted)
+            for part in frame.iter_slices(1 + CHUNK_CELLS // (frame.width + beside + 4 * outputs)):
+                yield replace(self, frame=part, wanted=None)
+
+    def features(self) -> Any:
+        """`X`, for rows in memory."""
+        matrix = self.parsed.matrix
+        if matrix is None:
+            return self.frame.drop(ORIGIN, *self._role_columns)
+        wanted, every = self.column(ORIGIN), self.parsed.numbered.lazy().select(ORIGIN).collect().to_series()
+        return matrix if len(wanted) == len(every) else matrix[every.search_sorted(wanted).to_numpy()]
+
+    def column(self, role: str) -> Any:
+        """For rows in memory. None if no column has the role."""
+        assert isinstance(self.frame, pl.DataFrame)
+        if role == OFFSET:
+            return self.frame[EXPOSURE].log() if EXPOSURE in self.roles else None
+        return self.frame.get_column(role, default=None)
+
+    @contextmanager
+    def arguments(self, scheduler: str | None = None) -> Iterator[tuple[Any, ...]]:
+        """`X, y, sample_weight, offset` for the library, whose errors then name the file's own row."""
+        with self.naming_rows():
+            if not (self.is_lazy or scheduler):
+                yield self.features(), *map(self.column, (TARGET, WEIGHT, OFFSET))
+                return
+            frame, *names = self._by_names()
+            if scheduler is None:
+                yield frame, *names
+                return
+            from downslope.engines.cluster import scatter_frame
+
+            with scatter_frame(scheduler, frame) as scattered:
+                yield scattered, *names
+
+    def _by_names(self) -> tuple[Any, ...]:
+        """One frame, and the names of its target, weight and offset. Unwanted rows get a weight of 0."""
+        columns = {WEIGHT: self.weight} if WEIGHT in self._role_columns or self.wanted is not None else {}
+        columns |= {OFFSET: pl.col(EXPOSURE).log()} if EXPOSURE in self.roles else {}
+        if self.wanted is not None:
+            columns = {name: pl.when(self.wanted).then(each).otherwise(0.0) for name, each in columns.items()}
+            (filler,) = self.aggregate(pl.col(TARGET).first())
+            columns[TARGET] = pl.col(TARGET).fill_null(pl.lit(filler, self.dtype(TARGET)))
+        frame = self.frame.with_columns(**columns).drop(ORIGIN, EXPOSURE, ORDER, strict=False)
+        return frame, TARGET, *(name if name in columns else None for name in (WEIGHT, OFFSET))
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        def place(match: re.Match[str]) -> str:
+            row = self.frame.lazy().select(ORIGIN).slice(int(match[1].replace(",", "")), 1)
+            return self.parsed.place_of(row.collect().item())
+
+        try:
+            yield
+        except InputError as error:
+            raise InputError(re.sub(r"row ([\d,]+) \(counting from 0\)", place, str(error))) from None
+
+    def refuse(self, problems: dict[str, pl.Expr]) -> None:
+        """Raise the first of these that some row has. Each is a message with {} for where."""
+        expressions = [
+            aggregate
+            for bad in problems.values()
+            for aggregate in (bad.sum(), pl.col(ORIGIN).filter(bad).min())
+        ]
+        answers = self.aggregate(*expressions) if problems else ()
+        for message, rows, first in zip(problems, answers[::2], answers[1::2], strict=True):
+            if rows:
+                place = self.parsed.place_of(first)
+                where = f"{count(rows, 'row')}, first in {place}" if rows > 1 else place
+                raise InputError(where.join(message.rsplit("{}", 1)))
+
+
+def row_uniform(seed: int) -> pl.Expr:
+    """A random number from 0 to 1 for each row, the same on every pass."""
+    return pl.col(ORIGIN).hash(seed % 2**64) / 2.0**64

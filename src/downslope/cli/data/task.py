@@ -1,0 +1,82 @@
+"""Whether a target holds classes or quantities, and so which loss is fitted."""
+
+import polars as pl
+
+from downslope.cli.data.rows import EXPOSURE, TARGET, Rows
+from downslope.descent.run import Finding
+from downslope.errors import InputError
+from downslope.tables.files.names import fold
+from downslope.tables.targets import MOST_CLASSES
+from downslope.words import count
+
+# Whole numbers with at most this many values may well be the codes of classes.
+FEW_VALUES = 20
+
+
+def stated_loss(task: str | None, loss: str | None, has_exposure: bool) -> str | None:
+    """The loss that the flags settle, whatever the target holds. "log" means classes."""
+    if loss in ("logistic", "logit", "softmax", "binomial"):
+        raise InputError(f"There is no --loss {loss}. Leave it out: classes get the log loss by themselves.")
+    if has_exposure and (task == "classes" or loss in ("log", "squared", "huber")):
+        raise InputError("--exposure is for counts and amounts, with --loss poisson, gamma or tweedie.")
+    if task and loss and (task == "classes") != (loss == "log"):
+        raise InputError(f"--loss {loss} cannot go with --task {task}. Leave one of them out.")
+    return loss or (
+        "poisson" if has_exposure else {"classes": "log", "regression": "squared"}.get(task or "")
+    )
+
+
+def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding]]:
+    dtype, target, title = rows.dtype(TARGET), pl.col(TARGET), rows.title(TARGET)
+    if stated not in (None, "log"):
+        advice = "" if EXPOSURE in rows.roles else " To read such cells as missing, name it with --number."
+        return rows.with_numbers(TARGET, advice), stated, []
+    if dtype.is_temporal():
+        raise InputError(f"{title} holds dates. Predict a number, such as the days from another date.")
+    # The estimate spares a table of all the values of a quantity.
+    values, total = rows.aggregate(target.approx_n_unique(), pl.len())
+    if values < 2 * MOST_CLASSES or (not rows.is_lazy and (stated or not dtype.is_numeric())):
+        values = rows.aggregate(target.n_unique())[0]
+    if values == 1:
+        only = str(rows.aggregate(target.first())[0])
+        raise InputError(f"{title} has only one value or class, {only!r}, so there is nothing to predict.")
+    if stated or values == 2 or not dtype.is_numeric():
+        _check_classes(rows, values, total)
+        return rows, "log", []
+    findings = []
+    if values <= min(FEW_VALUES, total / 2) and rows.aggregate((target % 1 == 0).all())[0]:
+        message = (
+            f"{title} has only {values} different whole numbers, which were fitted as quantities. "
+            "If they are classes, give --task classes."
+        )
+        findings.append(Finding("few_values", message))
+    return rows, "squared", findings
+
+
+def class_weights_as_read(rows: Rows, given: dict[str, float]) -> dict[str, float]:
+    """Classes may be typed in any letter case, as they may be written in the file."""
+    labels = rows.parsed.spellings[rows.roles[TARGET]].get("labels", [])
+    known = (
+        {"true": "1", "false": "0"}
+        if rows.dtype(TARGET) == pl.Boolean
+        else {fold(each): each for each in labels}
+    )
+    return {name if name in labels else known.get(fold(name), name): factor for name, factor in given.items()}
+
+
+def _check_classes(rows: Rows, classes: int, total: int) -> None:
+    title, dtype = rows.title(TARGET), rows.dtype(TARGET)
+    remedy = (
+        "give --task regression instead" if dtype.is_numeric() else f"give --number {rows.roles[TARGET]!r}"
+    )
+    advice = f"If it is a quantity, such as a price, {remedy}."
+    if classes > MOST_CLASSES:
+        raise InputError(f"{title} would have {classes:,} classes; the limit is {MOST_CLASSES:,}. {advice}")
+    if classes > max(FEW_VALUES, total / 2):
+        raise InputError(
+            f"{title} would have {classes:,} classes in {count(total, 'row')}, too few to learn. {advice}"
+        )
+    if dtype.is_float() and classes > 2:
+        rows.refuse(
+            {f"{title} has a fraction in {{}}, so it holds no classes. {advice}": pl.col(TARGET) % 1 != 0}
+        )

@@ -1,0 +1,35 @@
+"""The wait for the compiler: hidden behind the reading where it can be, and otherwise announced."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from downslope.cli.output.terminal import note
+from downslope.models.jit import compiling
+
+# A file of this size will need the compiler. Loading it for a smaller one would often be a waste.
+LARGE_FILE_BYTES = 15_000_000
+# Reading svmlight imports SciPy, as the compiler does, and two threads must not do so at once.
+_PLAIN_FORMATS = (".csv", ".tsv", ".parquet")
+
+
+@contextmanager
+def loading_compiler(data: str) -> Iterator[None]:
+    """Keep the encoding outside: it asks which libraries are loaded, and would find some half imported."""
+    path = Path(data)
+    with ThreadPoolExecutor(1) as pool:
+        if path.suffix in _PLAIN_FORMATS and path.is_file() and path.stat().st_size > LARGE_FILE_BYTES:
+            pool.submit(compiling.load_compiler)
+        yield
+
+
+@contextmanager
+def announcing_compiler() -> Iterator[None]:
+    announce = cache(lambda: note("Compiling the inner loops for this machine. It takes some seconds, once."))
+    compiling.before_compiling.append(announce)
+    try:
+        yield
+    finally:
+        compiling.before_compiling.remove(announce)

@@ -1,0 +1,110 @@
+"""Fitting the same options to all rows, and again without some of them."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from downslope.cli.data.rows import OFFSET, Rows
+from downslope.cli.flags import FitFlags
+from downslope.cli.output.terminal import Status
+from downslope.descent.run import DescentWarning
+from downslope.engines.threads import Threads
+from downslope.models.model import Model
+from downslope.models.options import ModelOptions
+from downslope.models.problem import Problem
+from downslope.tables.block import Block
+from downslope.words import count, number
+
+FAILED = ("diverged", "unbounded")
+# From either size, copying and encoding the rows again would take about as long as the fit itself.
+REUSED_CELLS, REUSED_COLUMNS = 1_000_000, 1000
+
+
+@dataclass
+class Job:
+    """`encoded` holds all the rows after `fit_all`, if later work may use them as they are."""
+
+    rows: Rows
+    flags: FitFlags
+    options: ModelOptions
+    status: Status
+    encoded: Problem | None = None
+
+    def fit_all(self) -> Model:
+        stage = f"Fitting {count(self.rows.count(), 'row')}"
+        self.status.show(stage)
+        with self.rows.arguments(self.flags.scheduler) as arguments:
+            problem = self.options.pose(*arguments)
+            self.encoded = problem if self._is_reusable(problem) else None
+            return self._fit(problem, stage)
+
+    def fit_without(self, held: pl.Expr, stage: str, done: float | None) -> Model:
+        self.status.show(stage, done)
+        if problem := self._reweighted(held):
+            return self._fit(problem, stage, done)
+        with self.rows.where(~held).arguments(self.flags.scheduler) as arguments:
+            return self._fit(self.options.pose(*arguments), stage, done)
+
+    def encode(self, held: pl.Expr, model: Model, outputs: int) -> Iterator[tuple[Rows, Block]]:
+        """The held-out rows, some at a time, each time beside their encoding for `model`."""
+        if self.encoded is not None and model.encoding is self.encoded.encoding:
+            positions, whole = np.flatnonzero(self._among(held)), self.encoded.block
+            for chunk in self.rows.without_features().where(held).chunks(outputs, whole.cells // len(whole)):
+                now, positions = np.split(positions, [chunk.count()])
+                yield chunk, whole[now]
+            return
+        for chunk in self.rows.where(held).chunks(outputs):
+            with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.
+                block = model.encode(chunk.features(), offset=chunk.column(OFFSET))
+            yield chunk, block
+
+    def summarise(self, model: Any) -> pl.DataFrame:
+        from downslope.models.linear.inference.summary import summarise
+
+        self.status.show("Working out the standard errors")
+        flags = self.flags
+        choices: Any = {"errors": flags.errors or "auto", "robust": flags.robust, "repeats": flags.repeats}
+        if self.encoded is None:
+            with self.rows.arguments(self.flags.scheduler) as arguments:
+                return model.summary(*arguments, **choices)
+        with Threads(self.options.n_jobs) as threads:
+            return summarise(model, self.encoded.engine(threads), **choices)
+
+    def _is_reusable(self, problem: Problem) -> bool:
+        """Class weights are learnt from the target, and the textbook rules would count the idle rows."""
+        table, options = problem.table, self.options
+        if not isinstance(table, Block) or self.rows.is_lazy or self.flags.model != "linear":
+            return False
+        is_large = table.cells >= REUSED_CELLS or len(problem.encoding.names) >= REUSED_COLUMNS
+        return is_large and options.class_weight is None and not options.textbook
+
+    def _among(self, held: pl.Expr) -> np.ndarray:
+        return self.rows.without_features().query.select(held).collect().to_series().to_numpy()
+
+    def _reweighted(self, held: pl.Expr) -> Problem | None:
+        """The encoded rows, with no weight on the held-out ones. A level with no weight counts as unseen."""
+        if (problem := self.encoded) is None:
+            return None
+        weight = problem.block.weights * ~self._among(held)
+        totals = problem.loss.totals(problem.block.target, weight)
+        if not totals.all():  # A class has no rows left, so the model has another shape.
+            return None
+        return replace(problem, table=replace(problem.block, weight=weight), totals=totals)
+
+    def _fit(self, problem: Problem, stage: str, done: float | None = None) -> Model:
+        """`done` is the share to show on the bar, where that is not the share of the epochs."""
+
+        def watch(run: Any) -> None:
+            share = run.epochs / self.options.epochs if self.options.epochs and done is None else done
+            self.status.show(f"{stage}: epoch {run.epochs:,}, loss {number(run.loss, 6)}", share)
+
+        kind = self.flags.model
+        fit = getattr(import_module(f"downslope.models.{kind}.fitting"), f"fit_{kind}")
+        model = fit(problem, replace(self.options, callback=watch, progress=False))
+        model.options.update(callback=None, progress=None)
+        return model

@@ -1,0 +1,149 @@
+"""What all four estimators share. Each holds a plain fitted model, and passes questions on to it."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from downslope.descent.run import Run
+from downslope.errors import check_choice
+from downslope.estimators.scoring import accuracy, r_squared
+from downslope.models.losses import REGRESSION_LOSSES
+from downslope.models.model import Model
+from downslope.models.pairing import Predict
+from downslope.tables.cells import is_arrow_column, is_query
+from downslope.tables.parts import Part
+
+
+class Estimator(BaseEstimator):
+    """A subclass lists its options in `__init__`, and its `fit` hands a fitted model to `_set_model`."""
+
+    model_: Any
+
+    @property
+    def run_(self) -> Run:
+        """The record of the descent."""
+        return self._fitted().run
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted().encoding.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        encoding = self._fitted().encoding
+        if not encoding.named:
+            raise AttributeError("feature_names_in_ needs a fit on a table whose columns have names.")
+        return np.array(encoding.names, dtype=object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as one data-only file, which `downslope.load` opens."""
+        self._fitted().save(path)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> None:
+        """Write the fit as one HTML file that works offline. Given rows, it draws them and their loss too."""
+        self._fitted().report(path, X, y, sample_weight, offset)
+
+    def _store_params(self, arguments: dict[str, Any]) -> None:
+        """Store the arguments of `__init__` untouched, as scikit-learn asks."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if value is not self)
+
+    def _options(self) -> dict[str, Any]:
+        """Not `get_params`: a user's subclass may fix some of our options, and add others of its own."""
+        return {name: getattr(self, name) for name in _option_names(type(self)) if hasattr(self, name)}
+
+    def _score(self: Any, measure: Callable[[Predict, Part], float], whole: Part) -> float:
+        self._fitted()  # After `partial_fit` this makes the model, which the parts must not each do at once.
+        return measure(self.predict, whole)
+
+    def _set_model(self, model: Model) -> Self:
+        self.model_ = model
+        model.run.warn_of_faults()
+        return self
+
+    def _fitted(self) -> Any:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    loss: str
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The expected target of each row. A model that was fitted with an offset needs one here too."""
+        return self._fitted().predict(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R²."""
+        return self._score(r_squared, Part(X, y, sample_weight, offset))
+
+    def _options(self) -> dict[str, Any]:
+        check_choice("loss", self.loss, tuple(REGRESSION_LOSSES))
+        return super()._options()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = any(
+            self.loss == name and kind.link.multiplies for name, kind in REGRESSION_LOSSES.items()
+        )
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted().classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        return self._fitted().predict(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class (rows, classes), in the order of `classes_`."""
+        return self._fitted().expect(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is right."""
+        return self._score(accuracy, Part(X, y, sample_weight))
+
+    def _options(self) -> dict[str, Any]:
+        return {"loss": "log", **super()._options()}
+
+
+def _option_names(kind: type) -> tuple[str, ...]:
+    """The arguments of the one of our estimators that `kind` is, or derives from."""
+    ours = next(each for each in kind.__mro__ if each.__module__.startswith(f"{__package__}."))
+    code = vars(ours)["__init__"].__code__
+    return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+
+
+def flat_target(y: Any) -> Any:
+    """scikit-learn's estimators warn of a target that is given as a one-column matrix."""
+    if y is None or isinstance(y, list | tuple | str):
+        return y
+    if not (hasattr(y, "shape") or is_arrow_column(y) or is_query(y)):
+        y = np.asarray(y)
+    if getattr(y, "ndim", 2) == 2 and getattr(y, "shape", ())[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected. It was flattened."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+    return y

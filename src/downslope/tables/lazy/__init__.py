@@ -1,0 +1,1 @@
+"""Tables that are computed on demand: Polars queries and Dask collections."""

@@ -1,0 +1,178 @@
+"""Deciding each column's kind and levels, from a table or from all its parts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.descent.run import Finding
+from downslope.errors import InputError, nearest
+from downslope.tables.cells import Numbers, category_labels, label_text
+from downslope.tables.encoding import Encoding, Level
+from downslope.tables.inputs import Inputs
+from downslope.tables.iso_dates import days, first_stray
+from downslope.words import count
+
+MOST_LEVELS = 1_000_000
+MOST_COLUMNS = 20_000_000
+# A text column with more than this many labels for each filled cell only identifies rows.
+ID_SHARE = 0.9
+# With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
+ID_CELLS = 20
+DECIMAL = re.compile(r"\s*[-+]?\d+[.,]\d+\s*")
+LOOKED_AT = 30  # Labels of a column that are tried for decimals and dates.
+
+
+@dataclass
+class TableProfile:
+    """`tallies` counts the rows of each level, for the columns of text and the `codes`, by position.
+
+    The `codes` are categories by the user's word, or by their type. `text_dates` have only ISO dates so far.
+    """
+
+    names: Sequence[str]
+    named: bool
+    codes: set[int]
+    rows: int
+    tallies: dict[int, Counter[Level]] = field(default_factory=dict)
+    dates: set[int] = field(default_factory=set)
+    text_dates: set[int] = field(default_factory=set)
+    ignored: dict[int, Finding] = field(default_factory=dict)
+
+    @classmethod
+    def take(
+        cls, inputs: Inputs, categories: Iterable[Any] | None = None, weight: np.ndarray | None = None
+    ) -> Self:
+        """Rows of weight 0 have no say."""
+        if len(inputs.names) > MOST_COLUMNS:
+            raise InputError(f"X has {len(inputs.names):,} columns; the limit is {MOST_COLUMNS:,}.")
+        counted = slice(None) if weight is None or weight.all() else weight > 0
+        rows = inputs.rows if weight is None else int(np.count_nonzero(weight))
+        profile = cls(inputs.names, inputs.named, category_positions(inputs.names, categories), rows)
+        for position in sorted(profile.codes.union(inputs.unknown)):
+            cells = inputs.cells(position)
+            if not isinstance(cells, Numbers) or position in profile.codes:
+                labels = category_labels(inputs.names[position], cells)
+                tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp))[1:].tolist()
+                found = profile.tallies.setdefault(position, Counter())
+                for label, times in zip(labels.distinct, tally, strict=False):
+                    if times:
+                        found[label_text(label)] += times
+                if labels.declared:
+                    profile.codes.add(position)
+                elif position not in profile.codes and _are_dates(found):
+                    profile.text_dates.add(position)
+            elif cells.are_dates:
+                profile.dates.add(position)
+        return profile
+
+    def merge(self, other: "TableProfile") -> "TableProfile":
+        """Count the rows of another part too."""
+        if other.names != self.names:
+            raise InputError("The parts of the table do not all have the same columns.")
+        self.rows += other.rows
+        self.dates |= other.dates
+        self.codes |= other.codes
+        self.text_dates = (self.text_dates | other.text_dates) - self._not_dates() - other._not_dates()
+        for position in other.tallies.keys() - self.ignored.keys():
+            tally = self.tallies.setdefault(position, Counter())
+            if len(tally) <= MOST_LEVELS:  # Dates are counted only in case other text comes.
+                tally.update(other.tallies[position])
+            if len(tally) > MOST_LEVELS and position not in self.text_dates:
+                self._settle(position)  # Now, before it fills the memory.
+        return self
+
+    def encoding(self) -> tuple[Encoding, list[Finding]]:
+        levels, findings = {}, []
+        for position in sorted(self.tallies.keys() - self.text_dates):
+            findings += self._values_as_text(position)
+            self._settle(position)
+            if position in self.tallies:
+                tally = self.tallies[position]
+                levels[position] = ordered_levels([*tally, None] if tally.total() < self.rows else tally)
+        dates, ignored = frozenset((self.dates | self.text_dates) - levels.keys()), frozenset(self.ignored)
+        findings += [self.ignored[at] for at in sorted(ignored)]
+        return Encoding(self.names, self.named, levels, dates, ignored, frozenset(self.codes)), findings
+
+    def _not_dates(self) -> set[int]:
+        texts = self.tallies.keys() - self.text_dates
+        return {at for at in texts if any(map(_is_filled, self.tallies[at]))} | self.ignored.keys()
+
+    def _values_as_text(self, position: int) -> list[Finding]:
+        """Whole numbers may well be codes, but many different decimals or dates are a measurement."""
+        labels = self.tallies[position]
+        if position in self.codes or len(labels) < LOOKED_AT:
+            return []
+        name, some = self.names[position], list(filter(None, islice(labels, LOOKED_AT)))
+        is_dated = sum(days(label) is not None for label in some) >= 0.8 * LOOKED_AT
+        if is_dated and (stray := first_stray(filter(None, labels))):
+            message = (
+                f"Column {name!r} holds dates, but also text such as {stray!r}, so it was not read as dates. "
+                "Empty those cells; or, if the dates are levels, name it in categories."
+            )
+            return [Finding("dates_as_text", message, fault=True)]
+        first = list(filter(DECIMAL.fullmatch, some))
+        if len(first) < 0.8 * LOOKED_AT:
+            return []
+        message = (
+            f"Column {name!r} holds numbers as text, such as {first[0]!r}, so their sizes "
+            "were not used. Convert it to numbers; or, if they are codes, name it in categories."
+        )
+        return [Finding("numbers_as_text", message, fault=True)]
+
+    def _settle(self, position: int) -> None:
+        """Ignore the column if it only identifies rows, and refuse it if it has too many levels."""
+        name, tally = self.names[position], self.tallies[position]
+        labels, filled = len(tally), tally.total()
+        most = max(2, ID_SHARE * (filled if filled >= ID_CELLS else self.rows))
+        if position not in self.codes and labels > most:
+            message = (
+                f"Column {name!r} has {labels:,} different labels in {count(filled, 'row')}, "
+                "so it only identifies them. It was ignored."
+            )
+            self.ignored[position] = Finding("id_column", message)
+            del self.tallies[position]
+        elif labels > MOST_LEVELS:
+            raise InputError(
+                f"Column {name!r} has {labels:,} levels; the limit is {MOST_LEVELS:,}. Drop or group them."
+            )
+
+
+def _is_filled(level: Level) -> bool:
+    return bool(level and level.strip())
+
+
+def _are_dates(levels: Counter[Level]) -> bool:
+    return any(map(_is_filled, levels)) and first_stray(filter(None, levels)) is None
+
+
+def ordered_levels(levels: Iterable[Level]) -> list[Level]:
+    """An order that the order of the rows cannot change."""
+    every = set(levels)
+    texts = sorted(level for level in every if level is not None)
+    if all(text.isdecimal() for text in texts):
+        texts.sort(key=len)
+    return [*texts, None] if None in every else [*texts]
+
+
+def category_positions(names: Sequence[str], categories: Iterable[Any] | None) -> set[int]:
+    if categories is None:
+        return set()
+    positions = set()
+    for column in [categories] if isinstance(categories, str | Integral) else categories:
+        if (
+            isinstance(column, Integral)
+            and not isinstance(column, bool)
+            and -len(names) <= int(column) < len(names)
+        ):
+            positions.add(int(column) % len(names))
+        elif isinstance(column, str) and column in names:
+            positions.add(names.index(column))
+        else:
+            raise InputError(f"categories names {column!r}, which is no column of X.{nearest(column, names)}")
+    return positions
