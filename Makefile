@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test test-all bench
 
 demo: .venv/has-core
 	$(BIN)/downslope fit examples/deliveries.csv --target hours
@@ -10,7 +10,11 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q $(PYTEST_FLAGS)
+
+# Also the tests that need PyTorch, JAX and glum, which are large to install.
+test-all: .venv/has-test .venv/has-peers
+	$(MAKE) test PYTEST_FLAGS=--require-imports
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(ONLY)
