@@ -15,6 +15,7 @@ from downslope.estimators.scoring import accuracy, r_squared
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
 from downslope.models.pairing import Predict
+from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
 from downslope.tables.parts import Part
 
@@ -42,7 +43,7 @@ class Estimator(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one data-only file, which `downslope.load` opens."""
-        self._fitted().save(path)
+        save_model(self._fitted(), path)
 
     def report(
         self,

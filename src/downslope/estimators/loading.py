@@ -4,12 +4,15 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-import downslope
+from downslope.estimators.linear import LinearClassifier, LinearRegressor
+from downslope.estimators.net import NetClassifier, NetRegressor
 from downslope.models.encoder import Encoder
 from downslope.models.storage import load_model
 from downslope.tables.block import Block
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
+
+_ESTIMATORS = {"linear": (LinearRegressor, LinearClassifier), "net": (NetRegressor, NetClassifier)}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -20,10 +23,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
         respelling = Respelling.of(model.encoding, model.origin["spellings"])
         model.encoder = _FileEncoder(model.encoding, model.loss, model.classes, respell=respelling)
-    estimator_class = getattr(
-        downslope, model.kind.title() + ("Regressor" if model.classes is None else "Classifier")
-    )
-    estimator = estimator_class()
+    regressor, classifier = _ESTIMATORS[model.kind]
+    estimator = regressor() if model.classes is None else classifier()
     estimator.set_params(
         **{name: model.options[name] for name in estimator.get_params().keys() & model.options}
     )

@@ -92,11 +92,6 @@ class Model(ABC):
             raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
         return Part(X, y, sample_weight, offset)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        from downslope.models.storage import save_model
-
-        save_model(self, path)
-
     def report(
         self,
         path: str | os.PathLike[str],

@@ -23,6 +23,7 @@ from downslope.models.net.options import NetOptions
 from downslope.models.net.scaling import column_stats
 from downslope.models.net.training import shards
 from downslope.models.net.training.epochs import should_stop_early
+from downslope.models.storage import save_model
 
 XOR = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
 
@@ -270,7 +271,7 @@ def test_a_file_whose_positions_lie_outside_its_weights_is_refused(name, factor,
     X, y = wavy(r, 100)
     model = NetRegressor(epochs=1).fit(pd.DataFrame(X).assign(kind=[*"ab"] * 50), y).model_
     scaler = replace(model.scaler, **{name: factor * getattr(model.scaler, name)})
-    replace(model, scaler=scaler).save(tmp_path / "net")
+    save_model(replace(model, scaler=scaler), tmp_path / "net")
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / "net")
 

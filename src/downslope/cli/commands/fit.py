@@ -23,6 +23,7 @@ from downslope.cli.output.terminal import Status, json_safe, note, show_findings
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.models.model import Model
+from downslope.models.storage import save_model
 from downslope.saving import replacing
 from downslope.tables import files
 
@@ -112,7 +113,7 @@ def _save(model: Model, path: str | None) -> list[str]:
         return [f"The model was not written to {path!r}, since the descent failed."]
     if model.run.stop == "interrupted" and Path(path).is_file():
         return [f"{path!r} was left as it is: an unfinished model replaces no file."]
-    model.save(path)
+    save_model(model, path)
     return [f"Wrote the model to {path!r}."]
 
 
