@@ -41,6 +41,19 @@ def compiled(function: Any, *callees: Any) -> Any:
     return _kernels[key]
 
 
+@cache
+def address_of(function: Any, signature: Any) -> int:
+    """Compile `function` by itself, and give the address of its machine code.
+
+    A large kernel that takes this address as an argument is compiled once, whichever function it calls.
+    The address holds only in this process, so it must not be stored or pickled.
+    """
+    kernel = compiled(function)
+    kernel.compile(signature)
+    result = kernel.get_compile_result(signature)
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
 def load_compiler() -> None:
     """Do now the slow part of loading the first kernel, for a caller that has a core to spare."""
     _numba().core.registry.cpu_target.target_context.refresh()

@@ -70,7 +70,7 @@ def _probe(model: Model, rows: Rows) -> LossProbe:
     if isinstance(model, LinearModel) and model.at_bounds().any():
         notes.append("A bound stops the ball short of the bottom.")
     if model.loss.has_scale:
-        notes.append("Huber's scale is held at its final value.")
+        notes.append(f"{model.loss.name.capitalize()}'s scale is held at its final value.")
     if math.isfinite(here) and not math.isclose(
         here, run.loss, rel_tol=1e-3, abs_tol=1e-9 * run.history.loss[0]
     ):

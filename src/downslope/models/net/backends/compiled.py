@@ -9,7 +9,7 @@ from downslope.engines.threads import Threads
 from downslope.models.jit.buffers import aligned
 from downslope.models.net.backends.trainer import PARAMS, SLOPE, Trainer
 from downslope.models.net.kernel import launch
-from downslope.models.net.kernel.output_gradient import ROW_LOSSES
+from downslope.models.net.kernel.output_gradient import row_loss_address
 from downslope.models.net.kernel.state import Net, Table
 from downslope.models.net.scaling.inputs import Rows
 
@@ -47,7 +47,8 @@ class CompiledTrainer(Trainer):
         return launch.net_of(self.architecture, self.scaler)._replace(
             masks=self.masks.copy(),
             lasso_shares=self.lasso_shares.copy(),
-            loss_kind=0 if self.loss.outputs > 1 else ROW_LOSSES.index(self.loss.row),
+            row_loss=row_loss_address(self.loss),
+            loss_factor=float(self.loss.shown),
             rule_kind=list(RULES).index(self.recipe.rule),
             shape=float(self.loss.shape),
             square_memory=self.recipe.square_memory,

@@ -9,8 +9,12 @@ TINY_SLOPE = np.float32(1e-16)
 
 
 class Net(NamedTuple):
-    """`widths` and `starts` are those of the `Architecture`, and the ramps those of the `Scaler`. The kinds
-    count in `ACTIVATIONS`, `ROW_LOSSES` and `RULES`. The rest is the `Trainer`'s, and idle to predict."""
+    """What all members share. Only the fields up to `activation_kind` are needed to predict.
+
+    `widths` and `starts` come from the `Architecture`, and the bins from the `Scaler`. The kinds are
+    positions in `ACTIVATIONS` and `RULES`. `row_loss` is the address of the loss's compiled row function,
+    which takes `shape`, and `loss_factor` is `Loss.shown`.
+    """
 
     widths: np.ndarray
     starts: np.ndarray
@@ -19,7 +23,8 @@ class Net(NamedTuple):
     activation_kind: int
     masks: np.ndarray = np.empty(0, np.float32)
     lasso_shares: np.ndarray = np.empty(0, np.float32)
-    loss_kind: int = 0
+    row_loss: int = 0
+    loss_factor: float = 1.0
     rule_kind: int = 0
     shape: float = 1.0
     square_memory: float = 0.0

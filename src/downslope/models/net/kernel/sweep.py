@@ -62,4 +62,4 @@ def compiled_sweep() -> Any:
         plan.mask_start,
         plan.group_lasso_factor,
     )
-    return compiled(sweep, *own, *shared, *activations.ACTIVATIONS.values(), *output_gradient.ROW_LOSSES)
+    return compiled(sweep, *own, *shared, *activations.ACTIVATIONS.values())

@@ -52,6 +52,8 @@ def learn_target_scale(sample: Block, loss: Loss, totals: np.ndarray, is_whole: 
     span = float(np.abs(target - median).max())
     if span > LARGEST_SPAN:
         raise InputError(f"The target spans {span:.3g}, so its squared errors overflow. Use larger units.")
+    if loss.degree is None:  # In other units this would be another loss.
+        return TargetScale(median)
     if span == 0:
         return TargetScale(median, (1e-12 if is_whole else 1.0) * (abs(median) or 1.0))
     if loss.has_scale and (usual := float(np.median(np.abs(target - median)))):
