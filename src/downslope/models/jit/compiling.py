@@ -71,7 +71,7 @@ def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
 
     numba = _numba()
     digest = hashlib.sha256()
-    for shared in ("elementary.py", "simd.py"):
+    for shared in ("elementary.py", "simd.py", "vector_ir.py"):
         digest.update(Path(__file__).with_name(shared).read_bytes())
     for callee in callees:
         _allow_calls(callee, callee)

@@ -1,7 +1,7 @@
-"""Eight float64 numbers as one value, for compiled code. Importing this module imports Numba.
+"""Explicit SIMD for the linear models' kernels: a Numba type that holds eight float64 lanes.
 
-The compiler's own vectorising spends more on entering and leaving a loop over 50 columns than inside it.
-With lanes the kernels say exactly what stays in registers. LLVM splits them to fit narrower processors.
+LLVM's auto-vectoriser spends more on entering and leaving a loop over 50 columns than inside it. With this
+type a kernel says exactly what stays in registers. Importing this module imports Numba.
 """
 
 import operator
@@ -9,14 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from downslope.models.jit.vector_ir import INDEX, Value, broadcast, intrinsic, shuffle, transpose
+
 LANES = 8
-intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first argument.
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INDEX = ir.IntType(32)
 
 
 class _Lanes(types.Type):
@@ -34,11 +34,6 @@ def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     indices = [context.cast(builder, values[at], kinds[at], types.intp) for at in (1, 2)]
     item = cgutils.get_item_pointer(context, builder, kinds[0], array, indices)
     return builder.bitcast(item, ir.VectorType(context.get_data_type(kinds[0].dtype), LANES).as_pointer())
-
-
-def _shuffle(builder: Any, vector: Any, order: list[int], other: Any = None) -> Any:
-    indices = ir.Constant(ir.VectorType(_INDEX, len(order)), order)
-    return builder.shuffle_vector(vector, vector if other is None else other, indices)
 
 
 def _load(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
@@ -60,6 +55,8 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """array[row, column : column + 8] = lanes, for a float64 array."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[3], _pointer(context, builder, signature.args, values), align=1)
 
@@ -68,7 +65,7 @@ def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @intrinsic
 def turn(_: Any, array: Any, row: Any, column: Any, tile: Any, at: Any) -> Any:
-    """tile[at : at + 8, column : column + 8] = the same square of a column-major array, from `row` on."""
+    """Transpose: copy the 8 × 8 square at (row, column) of a column-major array to `tile[at, column]`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kinds, (source, top, left, target, place) = signature.args, values
@@ -77,15 +74,7 @@ def turn(_: Any, array: Any, row: Any, column: Any, tile: Any, at: Any) -> Any:
             return builder.add(value, value.type(more))
 
         vectors = [_load(context, builder, kinds, (source, top, plus(left, k))) for k in range(LANES)]
-        for bit in (1, 2, 4):  # Each round swaps one bit between the number of the vector and of the lane.
-            orders = [
-                [k % (2 * bit) // bit * LANES + (k & ~bit | side) for k in range(LANES)] for side in (0, bit)
-            ]
-            vectors = [
-                _shuffle(builder, vectors[k & ~bit], orders[bool(k & bit)], vectors[k | bit])
-                for k in range(LANES)
-            ]
-        for k, vector in enumerate(vectors):
+        for k, vector in enumerate(transpose(builder, vectors)):
             address = _pointer(context, builder, (*kinds[3:], kinds[2]), (target, plus(place, k), left))
             builder.store(vector, address, align=1)
 
@@ -98,32 +87,33 @@ def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.bitcast(_pointer(context, builder, signature.args, values), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+        builder.call(fetch, [address, INDEX(0), INDEX(3), INDEX(1)])
 
     return types.void(array, row, column), build
 
 
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
-    """The same number in every lane."""
+    """Broadcast a number to every lane."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), values[0], _INDEX(0))
-        return _shuffle(builder, first, [0] * LANES)
+        return broadcast(builder, values[0], LANES)
 
     return _lanes(types.float64), build
 
 
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
+    """The sum over the lanes."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = values[0]
         for half in (4, 2, 1):
-            halves = (_shuffle(builder, vector, list(range(first, first + half))) for first in (0, half))
+            halves = (shuffle(builder, vector, range(first, first + half)) for first in (0, half))
             vector = builder.fadd(*halves)
-        return builder.extract_element(vector, _INDEX(0))
+        return builder.extract_element(vector, INDEX(0))
 
     return types.float64(lanes), build
 
@@ -145,8 +135,8 @@ def _lane_by_lane(operation: Callable[[Any, Any, Any], Any]) -> Any:
     return intrinsic(typed)
 
 
-def _define(symbol: Any, instruction: str) -> None:
-    work = _lane_by_lane(lambda builder, *both: getattr(builder, instruction)(*both, flags=["contract"]))
+def _define(symbol: Any) -> None:
+    work = _lane_by_lane(lambda builder, one, other: symbol(Value(builder, one), Value(builder, other)).ir)
 
     @overload(symbol)
     def typed(one, other):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's.
@@ -156,5 +146,5 @@ def _define(symbol: Any, instruction: str) -> None:
 # Where the first is NaN, these two give the second.
 lesser = _lane_by_lane(lambda builder, *both: builder.select(builder.fcmp_ordered("<", *both), *both))
 greater = _lane_by_lane(lambda builder, *both: builder.select(builder.fcmp_ordered(">", *both), *both))
-for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(_symbol, _instruction)
+for _symbol in (operator.add, operator.sub, operator.mul):
+    _define(_symbol)

@@ -9,7 +9,7 @@ from typing import Any
 from numba import types
 
 from downslope.models.jit.compiling import address_of
-from downslope.models.jit.simd import intrinsic
+from downslope.models.jit.vector_ir import intrinsic
 from downslope.models.losses import Loss
 from downslope.models.losses.classes import softmax
 from downslope.models.net.kernel.state import TINY_SLOPE, Member, Net, Table

@@ -1,121 +1,77 @@
-"""Adding one short row of float32 to another, sixteen numbers at a time.
+"""axpy and its kin on short rows of float32, in explicit SIMD: a vector loop, and then a scalar tail.
 
-The compiler's own vectorising spends more on entering and leaving a loop over 32 units than inside it.
-Each operation is called as `operation(target, at, source, start, amount, width)`. In its formula,
-`target[0]` is the `width` cells from `at` on in the flattened array, and `target[1]` the next `width`.
+LLVM's auto-vectoriser spends more on entering and leaving a loop over 32 units than inside it. Each operation
+is called as `operation(target, at, source, start, amount, width)`. In its formula, `target[0]` is the `width`
+cells from `at` on in the flattened array, and `target[1]` the next `width`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-LANES = 16  # LLVM splits them to fit narrower processors.
+from downslope.models.jit.vector_ir import Strided, Value, broadcast, flat_address, intrinsic
+
+LANES = 16  # The float32 numbers in a 512-bit register.
 
 
-def address(context: Any, builder: Any, signature: Any, values: Any, at: int) -> Any:
-    """Of a cell, where argument `at` is an array and the next is a position in its flattened cells."""
-    array = context.make_array(signature.args[at])(context, builder, values[at])
-    return builder.gep(array.data, [values[at + 1]])
-
-
-def spread(builder: Any, number: Any) -> Any:
-    """The same number in every lane."""
-    vector = ir.VectorType(number.type, LANES)(ir.Undefined)
-    first = builder.insert_element(vector, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-
-@dataclass(frozen=True)
-class Lanes:
-    """A number or a vector in the code that is being built. Arithmetic on it adds instructions."""
-
-    builder: Any
-    value: Any
-
-    def __add__(self, other: "Lanes") -> "Lanes":
-        return Lanes(self.builder, self.builder.fadd(self.value, other.value, flags=["contract"]))
-
-    def __sub__(self, other: "Lanes") -> "Lanes":
-        return Lanes(self.builder, self.builder.fsub(self.value, other.value, flags=["contract"]))
-
-    def __mul__(self, other: "Lanes") -> "Lanes":
-        return Lanes(self.builder, self.builder.fmul(self.value, other.value, flags=["contract"]))
-
-
-@dataclass(frozen=True)
-class Strip:
-    """Values of one `kind`, one under another in rows of `width` cells. Indexing adds a load or a store."""
-
-    builder: Any
-    first: Any
-    width: Any
-    kind: Any
-
-    def __getitem__(self, row: int) -> Lanes:
-        return Lanes(self.builder, self.builder.load(self._pointer(row), align=4))
-
-    def __setitem__(self, row: int, lanes: Lanes) -> None:
-        self.builder.store(lanes.value, self._pointer(row), align=4)
-
-    def _pointer(self, row: int) -> Any:
-        cell = self.builder.gep(self.first, [self.builder.mul(self.width.type(row), self.width)])
-        return self.builder.bitcast(cell, self.kind.as_pointer())
-
-
-def _row_operation(formula: Callable[[Strip, Strip, Lanes], None]) -> Any:
+def _row_operation(formula: Callable[[Strided, Strided, Value], None]) -> Any:
     def typed(_: Any, target: Any, at: Any, source: Any, start: Any, amount: Any, width: Any) -> Any:
         if not all(each.dtype == types.float32 and each.layout == "C" for each in (target, source)):
             return None
         return types.void(target, types.intp, source, types.intp, types.float32, types.intp), build
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        arrays = [address(context, builder, signature, values, at) for at in (0, 2)]
+        arrays = [flat_address(context, builder, signature, values, at) for at in (0, 2)]
         amount, width = values[4:]
-        whole = builder.and_(width, width.type(-LANES))
-        loops = (width.type(0), whole, LANES, spread(builder, amount)), (whole, width, 1, amount)
+        vectorised = builder.and_(width, width.type(-LANES))
+        loops = (
+            (width.type(0), vectorised, LANES, broadcast(builder, amount, LANES)),
+            (vectorised, width, 1, amount),
+        )
         for first, end, stride, factor in loops:
             with cgutils.for_range_slice(builder, first, end, width.type(stride)) as (index, _):
                 target, source = (
-                    Strip(builder, builder.gep(each, [index]), width, factor.type) for each in arrays
+                    Strided(builder, builder.gep(each, [index]), width, factor.type) for each in arrays
                 )
-                formula(target, source, Lanes(builder, factor))
+                formula(target, source, Value(builder, factor))
                 _keep_as_written(builder)
 
-    return extending.intrinsic(typed)
+    return intrinsic(typed)
 
 
 def _keep_as_written(builder: Any) -> None:
-    """An empty instruction that stops LLVM from vectorising or unrolling a loop, which only costs time."""
+    """Empty inline assembly, which stops LLVM from unrolling the loop and so shortens the compilation."""
     builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
 
 @_row_operation
-def set_row(target: Strip, source: Strip, amount: Lanes) -> None:
+def set_row(target: Strided, source: Strided, amount: Value) -> None:
     target[0] = amount * source[0]
 
 
 @_row_operation
-def add_row(target: Strip, source: Strip, amount: Lanes) -> None:
+def add_row(target: Strided, source: Strided, amount: Value) -> None:
     target[0] += amount * source[0]
 
 
 @_row_operation
-def set_next_row(target: Strip, source: Strip, amount: Lanes) -> None:
+def set_next_row(target: Strided, source: Strided, amount: Value) -> None:
     target[1] = target[0] + amount * source[0]
 
 
 @_row_operation
-def add_between_rows(target: Strip, source: Strip, amount: Lanes) -> None:
+def add_between_rows(target: Strided, source: Strided, amount: Value) -> None:
+    """Add the linear interpolation between two neighbouring rows."""
     low = source[0]
     target[0] += low + amount * (source[1] - low)
 
 
 @_row_operation
-def share_between_rows(target: Strip, source: Strip, amount: Lanes) -> None:
+def share_between_rows(target: Strided, source: Strided, amount: Value) -> None:
+    """The adjoint of `add_between_rows`."""
     whole = source[0]
     target[0] += whole - amount * whole
     target[1] += amount * whole
