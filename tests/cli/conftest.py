@@ -8,8 +8,8 @@ import pytest
 
 from downslope.cli import main
 from downslope.cli.data import rows
-from downslope.cli.fitting import options
 from downslope.engines import disk
+from downslope.models.jit import thresholds
 from downslope.tables.files import reading
 from downslope.tables.lazy import streaming
 
@@ -37,7 +37,9 @@ class Result:
 def run(capsys, tmp_path, monkeypatch):
     """Run a command in this process, in an empty folder, and check its exit status."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(options, "COMPILE_FROM_IF_LONG", options.COMPILE_FROM)
+    monkeypatch.setattr(
+        thresholds, "LONG_FIT", thresholds.LONG_FIT._replace(command=thresholds.DENSE_FIT.command)
+    )
 
     def run(*arguments, status=0):
         with pytest.raises(SystemExit) as end:

@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
+from downslope.models.jit import thresholds
 from downslope.models.net.fitting import encode_validation, fit_net
 from downslope.models.net.options import NetOptions
 from downslope.models.net.partial_fit import Stream
 from downslope.tables.devices import is_on_gpu
 from downslope.tables.parts import Part
-
-# A program predicts again and again, so the compiled kernel pays here for less work than in a single command.
-COMPILE_FROM = 2_000_000_000
 
 
 class _Net(Estimator):
@@ -35,7 +33,7 @@ class _Net(Estimator):
 
     def _fitted(self) -> Any:
         model = super()._fitted()
-        model.compile_from = COMPILE_FROM
+        model.compile_from = thresholds.NET_PREDICTION.library
         return model
 
     def _options_for(self, X: Any) -> NetOptions:

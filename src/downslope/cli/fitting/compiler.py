@@ -8,9 +8,8 @@ from pathlib import Path
 
 from downslope.cli.output.terminal import note
 from downslope.models.jit import compiling
+from downslope.models.jit.thresholds import PRELOAD_FILE_BYTES
 
-# A file of this size will need the compiler. Loading it for a smaller one would often be a waste.
-LARGE_FILE_BYTES = 15_000_000
 # Reading svmlight imports SciPy, as the compiler does, and two threads must not do so at once.
 _PLAIN_FORMATS = (".csv", ".tsv", ".parquet")
 
@@ -20,7 +19,7 @@ def loading_compiler(data: str) -> Iterator[None]:
     """Keep the encoding outside: it asks which libraries are loaded, and would find some half imported."""
     path = Path(data)
     with ThreadPoolExecutor(1) as pool:
-        if path.suffix in _PLAIN_FORMATS and path.is_file() and path.stat().st_size > LARGE_FILE_BYTES:
+        if path.suffix in _PLAIN_FORMATS and path.is_file() and path.stat().st_size > PRELOAD_FILE_BYTES:
             pool.submit(compiling.load_compiler)
         yield
 

@@ -8,11 +8,8 @@ from downslope.cli.data.task import class_weights_as_read
 from downslope.cli.flag_values import flag_for
 from downslope.cli.flags import FitFlags
 from downslope.errors import InputError
+from downslope.models.jit import thresholds
 from downslope.models.options import ModelOptions
-
-# The cells from which the compiled kernels win back the time that a fresh process takes to load them; and
-# for fits that take many times the usual passes.
-COMPILE_FROM, COMPILE_FROM_IF_LONG = 3_000_000, 200_000
 
 
 def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> None:
@@ -45,7 +42,7 @@ def options_for(rows: Rows, kind: str, given: dict[str, Any]) -> ModelOptions:
 def _options(kind: str, given: dict[str, Any]) -> ModelOptions:
     if kind == "linear":
         is_long = given.get("alpha") == "cv" or given.keys() & {"method", "learning_rate", "batch_size"}
-        given = given | {"compile_from": COMPILE_FROM_IF_LONG if is_long else COMPILE_FROM}
+        given = given | {"compile_from": thresholds.linear_fit(is_long=bool(is_long)).command}
     options = getattr(import_module(f"downslope.models.{kind}.options"), f"{kind.title()}Options")
     other = "net" if kind == "linear" else "linear"
     for name in sorted(given.keys() - options.__dataclass_fields__.keys()):

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.descent.point import Layout
 from downslope.errors import InputError
+from downslope.models.jit import thresholds
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.models.net.architecture import Architecture
@@ -17,8 +18,6 @@ from downslope.models.net.scaling.target import TargetScale
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 
-# Weights times rows from which one prediction wins back the time that it takes to load the compiled kernel.
-COMPILE_FROM = 50_000_000_000
 # The key of each of the scaler's arrays in the model file, which calls a bin a ramp, as the user docs do.
 _SCALER_KEYS = {field.name: f"scaler.{field.name.replace('bin', 'ramp')}" for field in fields(Scaler)}
 
@@ -32,7 +31,7 @@ class NetModel(Model):
     architecture: Architecture
     scaler: Scaler
     target_scale: TargetScale
-    compile_from: int = COMPILE_FROM
+    compile_from: int = thresholds.NET_PREDICTION.command
 
     def at(self, flat_params: np.ndarray) -> Self:
         """The same model with other weights, such as those of a point in `run.history.points`."""
