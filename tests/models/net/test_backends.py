@@ -106,4 +106,4 @@ def test_the_kernel_takes_the_steps_of_the_array_code(options, r):
 )
 def test_activations_match_their_formulas_far_out(name, formula):
     x = np.array([-1e4, -50, -3, -0.1, 0, 0.1, 3, 50, 1e4], np.float32)
-    assert_allclose(ACTIVATIONS[name](x, True)[0], formula(x), atol=1e-6)
+    assert_allclose(ACTIVATIONS[name](x)[0], formula(x), atol=1e-6)

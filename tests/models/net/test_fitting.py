@@ -169,7 +169,6 @@ def test_one_row_and_many_rows_get_the_same_predictions(r):
     X[::7, 0], X[:, 1] = np.nan, X[:, 1] > 0
     net = NetRegressor(epochs=2).fit(X, X[:, 2] * X[:, 3])
     new = np.r_[X[:8], X[:3] * 1e30, X[:3] * 5]
-    assert net.model_._predictor._shortcut is not None
     together = net.predict(np.tile(new, (700, 1)))[-len(new) :]
     assert_allclose([net.predict(row[None])[0] for row in new], together, atol=1e-3)
 

@@ -13,7 +13,6 @@ from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.architecture import Architecture, Weights
 from downslope.models.net.backends.backprop import Batch, forward, with_bins
 from downslope.models.net.scaling.inputs import Rows, Scaler
-from downslope.models.net.shortcut import Shortcut
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 
@@ -62,21 +61,11 @@ class Predictor:
 
     def _by_arrays(self, rows: Rows) -> np.ndarray:
         scaler, weights, activation = self.scaler, self._weights, ACTIVATIONS[self.architecture.activation]
-        if len(rows) == 1 and self._shortcut:
-            inputs, matrix = self._shortcut.inputs_and_matrix(rows.numbers[0])
-            weights = Weights(weights.embeddings, [matrix, *weights.matrices[1:]], weights.biases)
-        else:
-            numbers = rows.numbers.astype(weights.embeddings.dtype, copy=False)
-            inputs = with_bins(np, numbers, scaler.bin_sources, scaler.bins)
+        numbers = rows.numbers.astype(weights.embeddings.dtype, copy=False)
+        inputs = with_bins(np, numbers, scaler.bin_sources, scaler.bins)
         levels = (slice(None), rows.codes) if rows.codes.size else None
         sparse = () if rows.sparse is None else [rows.sparse.to_scipy()] * self.architecture.members
-        return forward(weights, lambda sums: activation(sums, False), Batch(inputs, levels, sparse))[0][-1]
-
-    @cached_property
-    def _shortcut(self) -> Shortcut | None:
-        scaler, matrix = self.scaler, self._weights.matrices[0]
-        is_worth_it = matrix.size > SMALL_WEIGHTS and scaler.inputs > 4 * scaler.numbers
-        return Shortcut.of(scaler, matrix) if is_worth_it else None
+        return forward(weights, activation, Batch(inputs, levels, sparse))[0][-1]
 
     @cached_property
     def _piece_rows(self) -> int:

@@ -187,7 +187,8 @@ def _used_slots(xp: Any, batch: Batch, embeddings: Any) -> Any:
 
 
 def _activate(activation: Any, sums: Any) -> tuple[Any, Any]:
-    return activation(sums, True)
+    """A fused kernel takes its function's name, and one called `tanh` would clash with CUDA's own."""
+    return activation(sums)
 
 
 def _row_gradient(

@@ -54,19 +54,19 @@ def _drop_out(masks: Any, seed: Any, layer: Any, values: Any, derivatives: Any) 
 def _activate(kind: int, values: Any, derivatives: Any, count: Any) -> None:
     if kind == 0:
         for at in range(count):
-            values[at], derivatives[at] = activations.relu(values[at], True)
+            values[at], derivatives[at] = activations.relu(values[at])
     elif kind == 1:
         for at in range(count):
-            values[at], derivatives[at] = activations.silu(values[at], True)
+            values[at], derivatives[at] = activations.silu(values[at])
     elif kind == 2:
         for at in range(count):
-            values[at], derivatives[at] = activations.tanh(values[at], True)
+            values[at], derivatives[at] = activations.tanh(values[at])
     elif kind == 3:
         for at in range(count):
-            values[at], derivatives[at] = activations.logistic(values[at], True)
+            values[at], derivatives[at] = activations.logistic(values[at])
     else:
         for at in range(count):
-            values[at], derivatives[at] = activations.identity(values[at], True)
+            values[at], derivatives[at] = activations.identity(values[at])
 
 
 def backward(net: Net, table: Table, member: Member, rows: Any) -> None:
