@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from downslope.engines.threads import Threads
 from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.backends.arrays import ArrayTrainer
-from downslope.models.net.backends.trainer import AVERAGE, PARAMS
+from downslope.models.net.backends.trainer import AVERAGE, MEAN, PARAMS, SQUARE
 from downslope.models.net.options import NetOptions
 from downslope.models.net.training.learner import Learner
 
@@ -93,6 +93,20 @@ def test_the_kernel_takes_the_steps_of_the_array_code(options, r):
     assert np.abs(twin.flat(PARAMS) - start).max() > 0.01
     for vector in (PARAMS, AVERAGE):
         assert_allclose(compiled.flat(vector), twin.flat(vector), atol=2e-4)
+
+
+@pytest.mark.parametrize("method", ["momentum", "adam"])
+def test_a_dead_unit_leaves_no_subnormal_numbers(method, r):
+    """Many processors are dozens of times as slow on those."""
+    compiled, fold, _, _ = prepared(r, method=method, learning_rate=1e-3, activation="relu", batch_size=1)
+    with Threads(1) as threads:
+        compiled.learn(fold.table, fold.indices, np.ones(ROWS), 0.0, threads)
+        size = compiled.architecture.size
+        compiled.architecture.split(compiled.vectors[PARAMS, :, :size]).biases[0][..., 0] = -1e6
+        for _ in range(15):
+            compiled.learn(fold.table, fold.indices, np.ones(ROWS), 0.0, threads)
+    sizes = np.abs([compiled.flat(MEAN), compiled.flat(SQUARE)])
+    assert sizes[sizes > 0].min() >= np.finfo(np.float32).smallest_normal
 
 
 @pytest.mark.parametrize(
