@@ -2,12 +2,55 @@
 
 import difflib
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
+
+from downslope.words import count
 
 
 class InputError(ValueError):
     """Data, a file or an option that cannot be used. The message names the column, row or option."""
+
+
+class RowError(InputError):
+    """A `problem` that first shows in `row`, counting from 0. `rows` is how many have it, if that is known.
+
+    Code that knows where the rows came from shifts `row` (`counting_from`), or names it in its own way
+    (`at`).
+    """
+
+    def __init__(self, problem: str, row: int, rows: int | None = None, advice: str = "") -> None:
+        super().__init__(problem, row, rows, advice)  # So that it pickles, as it must to leave a worker.
+        self.problem, self.row, self.rows, self.advice = problem, row, rows, advice
+        self.is_from_part = False
+
+    def __str__(self) -> str:
+        return self.at(f"row {self.row:,} (counting from 0)")
+
+    def at(self, place: str) -> str:
+        """The message, with `place` for the row."""
+        if self.rows is not None:
+            place = f"{'at least ' * self.is_from_part}{count(self.rows, 'row')}, first in {place}"
+        return f"{self.problem} in {place}.{self.advice}"
+
+
+class MissingColumnError(InputError):
+    """A file has no `column` of the name that was asked for."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """For work on a part of a table, so that an error names a row by its position in the whole."""
+    try:
+        yield
+    except RowError as error:
+        error.row, error.is_from_part = error.row + first_row, True
+        raise
 
 
 def nearest(name: object, known: Iterable[object]) -> str:

@@ -19,3 +19,14 @@ def table():
         "kind": np.array(["a", "b", "c"])[np.digitize(signal + r.logistic(size=rows), [-1, 1])],
     })  # fmt: skip
     return frame.sort("kind", "town")
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(**options, silence_logs=50) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client

@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, islice, pairwise
+from itertools import accumulate, chain, compress, islice, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from downslope.engines.engine import Result, on_block
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.tables.block import Block
-from downslope.tables.parts import PER_ROW, Part, columns_of
+from downslope.tables.parts import Part, columns_of
 
 try:
     import dask
@@ -31,9 +31,7 @@ except ImportError as error:
 
 SCATTERED_CELLS = 5_000_000
 
-ByField = dict[
-    str, Any
-]  # For X, and for each of y, weight and offset that is lazy: something for each chunk.
+ByKeyword = dict[str, Any]  # For X and each other lazy argument: a list with an entry for each chunk.
 
 
 @dataclass(frozen=True)
@@ -82,27 +80,23 @@ def open_cluster(whole: Part) -> "ClusterSource":
     else:
         held = _hold(client, every)
         lengths = _run(client, len, held)
-    parts = _parts(whole, _grouped(held, lazy), _grouped(lengths, lazy))
-    return ClusterSource(client, _hold(client, parts), spill)
+    sizes = _grouped(lengths, lazy)
+    parts = _parts(whole, _grouped(held, lazy), sizes, accumulate(sizes["X"], initial=0))
+    return ClusterSource(client, _hold(client, list(compress(parts, sizes["X"]))), spill)
 
 
 def map_rows(work: Callable[[Part], np.ndarray], whole: Part, like: np.ndarray) -> Any:
     """`work` on each chunk of a Dask array or frame, as a lazy Dask array whose rows look like `like`'s."""
     X, lazy = whole.X, _lazy_chunks(whole := whole.one_query())
     if not isinstance(X, dask.array.Array):  # A missing column shows now, and not only at `compute`.
-        work(_part(X._meta.drop(columns=list(whole.column_names().values()))))
-    if len(whole.columns()) > 1:
+        work(Part(whole.updated({"X": X._meta}).resolved().X))
+    if whole.columns():
         lengths = _grouped(_run(None, len, [*chain.from_iterable(lazy.values())]), lazy)
     else:
         lengths = {"X": X.chunks[0] if isinstance(X, dask.array.Array) else [np.nan] * len(lazy["X"])}
-    offsets = _aligned(whole, "offset", lazy, lengths)
     pieces = [
-        dask.array.from_delayed(
-            dask.delayed(work)(dask.delayed(_part)(chunk, None, None, offset, 0)),
-            (length, *like.shape[1:]),
-            meta=like,
-        )
-        for chunk, offset, length in zip(lazy["X"], offsets, lengths["X"], strict=True)
+        dask.array.from_delayed(dask.delayed(work)(part), (length, *like.shape[1:]), meta=like)
+        for part, length in zip(_parts(whole, lazy, lengths, repeat(0)), lengths["X"], strict=True)
     ]
     return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)
 
@@ -147,53 +141,50 @@ class ClusterEngine:
         ]
 
 
-def _lazy_chunks(whole: Part) -> ByField:
+def _lazy_chunks(whole: Part) -> ByKeyword:
     return {"X": whole.X.chunks} if isinstance(whole.X, ScatteredFrame) else whole.lazy_chunks()
 
 
-def _grouped(values: Iterable[Any], like: ByField) -> ByField:
+def _grouped(values: Iterable[Any], like: ByKeyword) -> ByKeyword:
     remaining = iter(values)
-    return {field: list(islice(remaining, len(chunks))) for field, chunks in like.items()}
+    return {keyword: list(islice(remaining, len(chunks))) for keyword, chunks in like.items()}
 
 
-def _parts(whole: Part, chunks: ByField, lengths: ByField) -> list[Any]:
-    per_row = [_aligned(whole, field, chunks, lengths) for field in PER_ROW]
-    starts = accumulate(lengths["X"], initial=0)
-    return [
-        dask.delayed(_part)(*arguments)
-        for length, *arguments in zip(lengths["X"], chunks["X"], *per_row, starts, strict=False)
-        if length
-    ]
+def _parts(whole: Part, chunks: ByKeyword, lengths: ByKeyword, first_rows: Iterable[int]) -> list[Any]:
+    """A lazy, resolved `Part` for each chunk of X."""
+    aligned = {"X": chunks["X"]} | {key: _aligned(whole, key, chunks, lengths) for key in whole.per_row()}
+    make = dask.delayed(partial(_part, list(aligned)))
+    return [make(*arguments) for arguments in zip(first_rows, *aligned.values(), strict=False)]
 
 
-def _aligned(whole: Part, field: str, chunks: ByField, lengths: ByField) -> list[Any]:
+def _aligned(whole: Part, keyword: str, chunks: ByKeyword, lengths: ByKeyword) -> list[Any]:
     """What goes with each chunk of X."""
-    values, wanted = getattr(whole, field), lengths["X"]
-    if field not in whole.columns():
+    values, wanted = whole.per_row()[keyword], lengths["X"]
+    if keyword not in whole.columns():
         return [values] * len(wanted)
-    own = lengths.get(field) or [len(values)]
+    own = lengths.get(keyword) or [len(values)]
     if sum(own) != sum(wanted):
         raise InputError(
-            f"{PER_ROW[field]} must have one value for each of the {sum(wanted):,} rows, not {sum(own):,}."
+            f"{keyword} must have one value for each of the {sum(wanted):,} rows, not {sum(own):,}."
         )
     spans, starts = list(pairwise(accumulate(wanted, initial=0))), list(accumulate(own, initial=0))
-    if field not in chunks:
-        return [dask.delayed(_stretch([values], *span), traverse=False) for span in spans]
+    if keyword not in chunks:
+        return [dask.delayed(_slice([values], *span), traverse=False) for span in spans]
     aligned = []
     for start, stop in spans:
         first = min(bisect_right(starts, start), len(own)) - 1
-        around = chunks[field][first : max(bisect_left(starts, stop), first + 1)]
-        aligned.append(dask.delayed(_stretch)(around, start - starts[first], stop - starts[first]))
+        around = chunks[keyword][first : max(bisect_left(starts, stop), first + 1)]
+        aligned.append(dask.delayed(_slice)(around, start - starts[first], stop - starts[first]))
     return aligned
 
 
-def _stretch(chunks: list[Any], start: int, stop: int) -> Any:
+def _slice(chunks: list[Any], start: int, stop: int) -> Any:
     values = join_chunks(chunks)
     return getattr(values, "iloc", values)[start:stop]
 
 
-def _part(*arguments: Any) -> Part:
-    return Part(*arguments).resolved()
+def _part(keywords: list[str], first_row: int, *values: Any) -> Part:
+    return Part(None).updated(dict(zip(keywords, values, strict=True)), first_row).resolved()
 
 
 def _hold(client: Any, values: list[Any]) -> list[Any]:

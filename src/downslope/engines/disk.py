@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from downslope.engines.engine import Result, on_block
@@ -15,7 +13,7 @@ from downslope.tables.block import Block
 from downslope.tables.cells import is_query
 from downslope.tables.lazy.polars_plans import can_seek
 from downslope.tables.lazy.streaming import Spool, frames
-from downslope.tables.parts import PER_ROW, Part, columns_of
+from downslope.tables.parts import Part, columns_of
 
 HELD_CELLS = 30_000_000  # A table up to this size is simply read into memory.
 PART_CELLS = 3_000_000  # What one thread takes at a time.
@@ -23,7 +21,7 @@ PART_CELLS = 3_000_000  # What one thread takes at a time.
 
 def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
     """For a part whose X is a LazyFrame. `codes` says that some columns of numbers are categories."""
-    apart = [option for field, option in PER_ROW.items() if is_query(getattr(whole, field))]
+    apart = [keyword for keyword, given in whole.columns().items() if is_query(given)]
     whole = whole.computed().one_query()
     lazy, names = whole.X, columns_of(whole.X)
     whole.check_names(names)
@@ -38,11 +36,10 @@ def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
     rows = lazy.select(pl.len()).collect().item()
     if rows <= most:
         return replace(whole, X=lazy.collect()).resolved()
-    for field, option in PER_ROW.items():
-        given = getattr(whole, field)
-        if not (given is None or np.isscalar(given) or len(given) == rows):
+    for keyword, given in whole.columns().items():
+        if len(given) != rows:
             raise InputError(
-                f"{option} must be a column's name, or have a value for each of the {rows:,} rows."
+                f"{keyword} must be a column's name, or have a value for each of the {rows:,} rows."
             )
     return DiskSource(replace(whole, X=lazy), codes, spool)
 
@@ -75,11 +72,8 @@ class DiskSource:
         return DiskEngine(self, encode, threads, rows, cells)
 
     def _part(self, frame: pl.DataFrame, first: int) -> Part:
-        def stretch(given: Any) -> Any:
-            return given if given is None or np.isscalar(given) else given[first : first + len(frame)]
-
-        per_row = {field: stretch(getattr(self.whole, field)) for field in PER_ROW}
-        return Part(frame, first_row=first, **per_row).resolved()
+        slices = {keyword: each[first : first + len(frame)] for keyword, each in self.whole.columns().items()}
+        return self.whole.updated({"X": frame, **slices}, first).resolved()
 
 
 @dataclass(frozen=True)

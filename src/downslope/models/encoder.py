@@ -1,17 +1,17 @@
-"""Turning further rows, with their target, weight and offset, into a block."""
+"""Turning further rows, with their target, weight, offset and extras, into a block."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from downslope.errors import InputError
+from downslope.errors import InputError, counting_from
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
-from downslope.tables.targets import class_positions, counting_from, read_numbers, read_weights, weigh_classes
+from downslope.tables.targets import class_positions, read_extras, read_numbers, read_weights, weigh_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +26,13 @@ class Encoder:
 
     def __call__(self, part: Part) -> Block:
         found = self.encoding.encode(read_inputs(part.X), quiet=self.for_fit)
-        if part.y is None and part.offset is None and not part.first_row:
+        if part.y is None and part.offset is None and not part.first_row and not part.extras:
             return found
         rows, target = len(found), None
         with counting_from(part.first_row):
             weight = read_weights(part.weight, rows, may_be_all_zero=True)
             offset = read_offset(part.offset, rows, self.loss)
+            extras = read_extras(part.extras, rows)
             if part.y is not None and self.classes is not None:
                 target = np.maximum(class_positions(part.y, rows, self.classes, allow_new=self.for_fit), 0.0)
                 if self.factors is not None:
@@ -39,7 +40,7 @@ class Encoder:
             elif part.y is not None:
                 target = read_numbers("The target", part.y, rows)
                 self.loss.check_target(target, weight)
-        return Block(found.numbers, found.codes, found.slots, target, weight, offset, part.first_row)
+        return Block(found.numbers, found.codes, found.slots, target, weight, offset, part.first_row, extras)
 
     def refuse_infinite(self, part: Part) -> None:
         self.encoding.refuse_infinite(self(part))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from downslope.engines.dispatch import for_each_part
-from downslope.errors import InputError
+from downslope.errors import InputError, counting_from
 from downslope.tables.parts import Part
-from downslope.tables.targets import counting_from, read_weights
+from downslope.tables.targets import read_weights
 
 Predict = Callable[..., np.ndarray]
 Compare = Callable[[np.ndarray, Any], tuple[np.ndarray, ...]]

@@ -13,7 +13,7 @@ from downslope.engines.dispatch import locate
 from downslope.engines.engine import Engine, Source
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
-from downslope.errors import InputError
+from downslope.errors import InputError, counting_from
 from downslope.models.encoder import Encoder, read_offset
 from downslope.models.losses import Loss, log_loss
 from downslope.tables.block import Block
@@ -28,8 +28,8 @@ from downslope.tables.sparse import SparseRows
 from downslope.tables.targets import (
     class_factors,
     class_weights,
-    counting_from,
     read_classes,
+    read_extras,
     read_numbers,
     read_weights,
     weigh_classes,
@@ -137,7 +137,8 @@ def pose(
     findings += _target_among_columns(part, inputs)
     totals = loss.totals(target, weight)
     loss.check_totals(totals)
-    block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset)
+    extras = read_extras(part.extras, inputs.rows)
+    block = Block(rows.numbers, rows.codes, rows.slots, target, weight, offset, extras=extras)
     findings += _sentinels(block, encoding, is_amount=classes is None)
     return Problem(block, encoding, loss, classes, totals, findings + class_weight_findings(factors), factors)
 

@@ -1,7 +1,7 @@
 """Encoded rows: the unit that engines hand out and models add up."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ class Block:
     for a missing cell; it is never written to. `codes` (rows, categories) holds int32 slots, numbered across
     all categories (see `Encoding.slot_starts`). `target` is float64, and holds a class as its position.
     `weight` and `offset` are float64; None means ones and zeros. `first_row` is the position in the table.
+    `extras` are further labels of each row, such as its group, as int64 keys (see `targets.read_extras`).
     """
 
     numbers: np.ndarray | SparseRows
@@ -28,21 +29,28 @@ class Block:
     weight: Any = None
     offset: Any = None
     first_row: int = 0
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Block":
         """A view of consecutive rows, or a copy of the rows at some positions."""
-        numbers, codes, target, weight, offset = (
-            None if part is None else _rows(part, rows)
-            for part in (self.numbers, self.codes, self.target, self.weight, self.offset)
-        )
         first_row = self.first_row + ((rows.start or 0) if isinstance(rows, slice) else 0)
-        return Block(numbers, codes, self.slots, target, weight, offset, first_row)  # type: ignore[arg-type]
+        return self._with([None if each is None else _rows(each, rows) for each in self._arrays], first_row)
+
+    @property
+    def _arrays(self) -> tuple[Any, ...]:
+        """All that has an entry for each row. Slicing, joining and moving treat these alike."""
+        return self.numbers, self.codes, self.target, self.weight, self.offset, *self.extras.values()
+
+    def _with(self, arrays: Iterable[Any], first_row: int) -> "Block":
+        numbers, codes, target, weight, offset, *rest = arrays
+        extras = dict(zip(self.extras, rest, strict=True)) if rest else {}
+        return Block(numbers, codes, self.slots, target, weight, offset, first_row, extras)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # Without the caches.
 
     @property
     def cells(self) -> int:
@@ -82,8 +90,7 @@ class Block:
 
     def moved(self, move: Callable[[Any], Any]) -> "Block":
         """The same dense rows on another device, to which `move` takes an array."""
-        parts = {name: getattr(self, name) for name in ("numbers", "codes", "target", "weight", "offset")}
-        return replace(self, **{name: move(part) for name, part in parts.items() if part is not None})
+        return self._with([None if each is None else move(each) for each in self._arrays], self.first_row)
 
     def pieces(self, rows: int) -> Iterator["Block"]:
         """Views of at most `rows` rows each."""
@@ -101,19 +108,12 @@ def _rows(part: Any, rows: slice | np.ndarray) -> Any:
 
 def join_blocks(blocks: Sequence[Block]) -> Block:
     """All the rows of `blocks`, in order."""
-    first = blocks[0]
     if len(blocks) == 1:
-        return first
+        return blocks[0]
+    return blocks[0]._with(map(_joined, zip(*(block._arrays for block in blocks), strict=True)), 0)
 
-    def joined(name: str) -> Any:
-        parts = [getattr(block, name) for block in blocks]
-        if isinstance(parts[0], SparseRows):
-            lengths = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
-            columns, values = (
-                np.concatenate([getattr(p, of) for p in parts]) for of in ("columns", "values")
-            )
-            return SparseRows(np.cumsum(lengths), columns, values, parts[0].width)
-        return None if parts[0] is None else np.concatenate(parts)
 
-    per_row = map(joined, ("target", "weight", "offset"))
-    return Block(joined("numbers"), joined("codes"), first.slots, *per_row)
+def _joined(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], SparseRows):
+        return SparseRows.joined(parts)
+    return None if parts[0] is None else np.concatenate(parts)

@@ -8,13 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.descent.run import warn
-from downslope.errors import InputError, nearest
+from downslope.errors import InputError, RowError, nearest
 from downslope.tables.block import Block
 from downslope.tables.cells import EXACT_BELOW, Cells, Labels, Numbers, as_labels, category_labels, label_text
 from downslope.tables.inputs import Inputs, PositionNames
 from downslope.tables.iso_dates import read_dates
 from downslope.tables.sparse import SparseRows
-from downslope.tables.targets import place_in_table
 from downslope.words import count, listing
 
 STACKED_FROM = 12  # Columns from which converting them together is quicker than one by one.
@@ -91,10 +90,9 @@ class Encoding:
                 infinite = np.isinf(numbers)
                 cells = zip(*infinite.nonzero() if infinite.any() else (), strict=True)
             for row, column in cells:
-                raise InputError(
-                    f"Column {self.number_name(int(column))!r} has an infinite value in row "
-                    f"{place_in_table(piece.first_row + int(row)):,} (counting from 0). "
-                    "Drop the row, or empty the cell."
+                problem = f"Column {self.number_name(int(column))!r} has an infinite value"
+                raise RowError(
+                    problem, piece.first_row + int(row), advice=" Drop the row, or empty the cell."
                 )
 
     def to_json(self) -> dict[str, Any]:

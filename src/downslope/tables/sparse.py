@@ -1,5 +1,6 @@
 """Compressed sparse rows as three plain arrays: slices are views, and SciPy need not be imported."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -30,6 +31,14 @@ class SparseRows:
         """A one in each column that `codes` (rows, categories) names."""
         starts = np.arange(len(codes) + 1, dtype=np.int64) * codes.shape[1]
         return cls(starts, codes.reshape(-1), np.ones(codes.size), width)
+
+    @classmethod
+    def joined(cls, parts: Sequence["SparseRows"]) -> Self:
+        """All the rows of `parts`, in order."""
+        lengths = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
+        columns = np.concatenate([part.columns for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        return cls(np.cumsum(lengths), columns, values, parts[0].width)
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array

@@ -1,13 +1,13 @@
-"""The values that come with each row: the target, the weight and the offset."""
+"""The values that come with each row: the target, the weight, the offset and any extras."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+import hashlib
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from downslope.errors import InputError, nearest
+from downslope.errors import InputError, RowError, nearest
 from downslope.tables.cells import (
     Cells,
     Labels,
@@ -15,15 +15,16 @@ from downslope.tables.cells import (
     as_array,
     as_labels,
     as_series,
+    category_labels,
     column_cells,
     label_text,
     table_columns,
 )
 from downslope.tables.devices import as_cupy, is_on_gpu, to_host
-from downslope.words import count, listing
+from downslope.words import listing
 
 MOST_CLASSES = 1000
-_first_row: ContextVar[int | None] = ContextVar("first_row", default=None)
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,18}")
 
 
 def read_numbers(name: str, values: Any, rows: int, may_stay_on_gpu: bool = False) -> np.ndarray:
@@ -52,6 +53,32 @@ def read_weights(values: Any, rows: int, may_be_all_zero: bool = False) -> np.nd
     if not (may_be_all_zero or weight.any()):
         raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
     return weight
+
+
+def read_extras(extras: Mapping[str, Any], rows: int) -> dict[str, np.ndarray]:
+    """Each row's label as an int64 key, for the extras that were given.
+
+    A whole number is its own key, and any other label gets a 64-bit hash. So a label has the same key in
+    every part of a table, on any worker, and no pass is needed to list the labels first.
+    """
+    keys = {}
+    for name, values in extras.items():
+        if values is not None:
+            cells = _cells(name, np.full(rows, values) if np.isscalar(values) else values, rows)
+            labels = category_labels(name, cells)
+            refuse_rows(labels.codes < 0, f"{name} is missing")
+            distinct: Any = labels.distinct
+            if not (isinstance(distinct, np.ndarray) and distinct.dtype.kind == "i"):
+                distinct = [_key(label_text(label)) for label in distinct]
+            keys[name] = np.asarray(distinct, np.int64)[labels.codes]
+    return keys
+
+
+def _key(label: str) -> int:
+    if _WHOLE.fullmatch(label) and -(2**63) <= int(label) < 2**63:
+        return int(label)
+    digest = hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
 def read_classes(
@@ -135,23 +162,7 @@ def weigh_classes(factors: np.ndarray, target: np.ndarray, weight: np.ndarray | 
 
 def refuse_rows(wrong: np.ndarray, what: str, advice: str = "") -> None:
     if wrong.any():
-        rows, first = count(int(wrong.sum()), "row"), place_in_table(int(wrong.argmax()))
-        rows = rows if _first_row.get() is None else f"at least {rows}"
-        raise InputError(f"{what} in {rows}, first in row {first:,} (counting from 0).{advice}")
-
-
-def place_in_table(row: int) -> int:
-    return (_first_row.get() or 0) + row
-
-
-@contextmanager
-def counting_from(first_row: int) -> Iterator[None]:
-    """Within this block, errors name a row by its place in the table of which it is a part."""
-    token = _first_row.set(place_in_table(first_row))
-    try:
-        yield
-    finally:
-        _first_row.reset(token)
+        raise RowError(what, int(wrong.argmax()), int(wrong.sum()), advice)
 
 
 def _cells(name: str, values: Any, rows: int, may_stay_on_gpu: bool = False) -> Cells:

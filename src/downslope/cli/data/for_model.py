@@ -8,7 +8,7 @@ from typing import Any
 from downslope.cli.data.rows import EXPOSURE, TARGET, WEIGHT, Rows
 from downslope.cli.flags import FileFlags
 from downslope.cli.output.terminal import show_findings
-from downslope.errors import InputError
+from downslope.errors import InputError, MissingColumnError
 from downslope.models.model import Model
 from downslope.models.storage import load_model
 from downslope.tables import files
@@ -65,8 +65,8 @@ def read_for(
     )
     try:
         parsed = files.read(data, options, spellings)
-    except InputError as error:
-        lacking = [role for role, name in roles.items() if f"no column {name!r}" in str(error)]
+    except MissingColumnError as error:
+        lacking = [role for role, name in roles.items() if name == error.column]
         raise InputError(" ".join([str(error), *(_REMEDIES[role] for role in lacking)])) from None
     with parsed:
         show_findings(parsed.findings)

@@ -1,6 +1,5 @@
 """A file's rows with a role for each column. In memory, on disk or sparse, they answer the same questions."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from downslope.errors import InputError
+from downslope.errors import InputError, RowError
 from downslope.tables.files import ParsedFile
 from downslope.tables.files.parsed import ORIGIN
 from downslope.tables.lazy.streaming import frames
@@ -19,6 +18,15 @@ TARGET, ORDER = " target", " order"
 WEIGHT, EXPOSURE, OFFSET = " weight", " exposure", " offset"
 # Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
 CHUNK_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Check:
+    """Rows that are refused. The message is `problem`, then where they are, and then `ending`."""
+
+    is_bad: pl.Expr
+    problem: str
+    ending: str = "."
 
 
 @dataclass(frozen=True)
@@ -180,28 +188,22 @@ class Rows:
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
-        def place(match: re.Match[str]) -> str:
-            row = self.frame.lazy().select(ORIGIN).slice(int(match[1].replace(",", "")), 1)
-            return self.parsed.place_of(row.collect().item())
-
+        """Errors from the library count the rows that it was given. Name the row of the file instead."""
         try:
             yield
-        except InputError as error:
-            raise InputError(re.sub(r"row ([\d,]+) \(counting from 0\)", place, str(error))) from None
+        except RowError as error:
+            origin = self.frame.lazy().select(ORIGIN).slice(error.row, 1).collect().item()
+            raise InputError(error.at(self.parsed.place_of(origin))) from None
 
-    def refuse(self, problems: dict[str, pl.Expr]) -> None:
-        """Raise the first of these that some row has. Each is a message with {} for where."""
-        expressions = [
-            aggregate
-            for bad in problems.values()
-            for aggregate in (bad.sum(), pl.col(ORIGIN).filter(bad).min())
-        ]
-        answers = self.aggregate(*expressions) if problems else ()
-        for message, rows, first in zip(problems, answers[::2], answers[1::2], strict=True):
+    def refuse(self, checks: Sequence[Check]) -> None:
+        """Raise an error for the first of these checks that some row fails."""
+        queries = [each for c in checks for each in (c.is_bad.sum(), pl.col(ORIGIN).filter(c.is_bad).min())]
+        answers = self.aggregate(*queries) if checks else ()
+        for check, rows, first in zip(checks, answers[::2], answers[1::2], strict=True):
             if rows:
                 place = self.parsed.place_of(first)
                 where = f"{count(rows, 'row')}, first in {place}" if rows > 1 else place
-                raise InputError(where.join(message.rsplit("{}", 1)))
+                raise InputError(f"{check.problem} in {where}{check.ending}")
 
 
 def row_uniform(seed: int) -> pl.Expr:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from downslope.cli.data.rows import EXPOSURE, TARGET, Rows
+from downslope.cli.data.rows import EXPOSURE, TARGET, Check, Rows
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables.files.names import fold
@@ -77,6 +77,5 @@ def _check_classes(rows: Rows, classes: int, total: int) -> None:
             f"{title} would have {classes:,} classes in {count(total, 'row')}, too few to learn. {advice}"
         )
     if dtype.is_float() and classes > 2:
-        rows.refuse(
-            {f"{title} has a fraction in {{}}, so it holds no classes. {advice}": pl.col(TARGET) % 1 != 0}
-        )
+        ending = f", so it holds no classes. {advice}"
+        rows.refuse([Check(pl.col(TARGET) % 1 != 0, f"{title} has a fraction", ending)])

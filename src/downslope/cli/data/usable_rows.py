@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from downslope.cli.data.rows import EXPOSURE, TARGET, WEIGHT, Rows
+from downslope.cli.data.rows import EXPOSURE, TARGET, WEIGHT, Check, Rows
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.words import count
@@ -11,34 +11,30 @@ from downslope.words import count
 def usable_rows(rows: Rows) -> tuple[Rows, list[Finding]]:
     """The rows that have a target and count for something, once their weights and exposures are checked."""
     rows, findings = _leave_out(rows, pl.col(TARGET).is_null(), TARGET, "no_target", "is missing")
-    problems = {}
+    checks = []
     for role in filter(rows.roles.__contains__, (WEIGHT, EXPOSURE)):
-        problems[f"{rows.title(role)} is missing in {{}}."] = pl.col(role).is_null()
-        problems |= impossible(rows, role)
-    rows.refuse(problems)
+        checks += [Check(pl.col(role).is_null(), f"{rows.title(role)} is missing"), *impossible(rows, role)]
+    rows.refuse(checks)
     if WEIGHT in rows.roles:
         rows, found = _leave_out(rows, pl.col(WEIGHT) == 0, WEIGHT, "no_weight", "is zero")
         findings += found
     if rows.dtype(TARGET).is_float():
-        rows.refuse({f"{rows.title(TARGET)} is infinite in {{}}.": pl.col(TARGET).is_infinite()})
+        rows.refuse([Check(pl.col(TARGET).is_infinite(), f"{rows.title(TARGET)} is infinite")])
     if EXPOSURE in rows.roles:
-        rows, unexposed = (
-            rows.with_numbers(TARGET, " --exposure is for counts and amounts."),
-            pl.col(EXPOSURE) == 0,
-        )
-        message = f"{rows.title(EXPOSURE)} is zero in {{}}, where the target is not. Correct or remove it."
-        rows.refuse({message: unexposed & (pl.col(TARGET) != 0)})
+        rows = rows.with_numbers(TARGET, " --exposure is for counts and amounts.")
+        unexposed, ending = pl.col(EXPOSURE) == 0, ", where the target is not. Correct or remove it."
+        rows.refuse([Check(unexposed & (pl.col(TARGET) != 0), f"{rows.title(EXPOSURE)} is zero", ending)])
         rows, found = _leave_out(rows, unexposed, EXPOSURE, "no_exposure", "is zero")
         findings += found
     return rows, findings
 
 
-def impossible(rows: Rows, role: str) -> dict[str, pl.Expr]:
+def impossible(rows: Rows, role: str) -> list[Check]:
     """What no weight or exposure can be, for `Rows.refuse`."""
-    return {
-        f"{rows.title(role)} is negative in {{}}.": pl.col(role) < 0,
-        f"{rows.title(role)} is infinite in {{}}.": pl.col(role).is_infinite(),
-    }
+    return [
+        Check(pl.col(role) < 0, f"{rows.title(role)} is negative"),
+        Check(pl.col(role).is_infinite(), f"{rows.title(role)} is infinite"),
+    ]
 
 
 def _leave_out(rows: Rows, unwanted: pl.Expr, role: str, kind: str, why: str) -> tuple[Rows, list[Finding]]:

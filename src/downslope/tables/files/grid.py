@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from downslope.descent.run import Finding
-from downslope.errors import InputError
+from downslope.errors import MissingColumnError
 from downslope.tables.files.names import NO_HEADER, find_columns
 
 # The columns that say where a row stands: its number as a spreadsheet shows it, and its file's position.
@@ -34,9 +34,9 @@ class Grid:
         keys = {name: str(at) for at, name in enumerate(self.names)}
         try:
             return [keys[name] for name in find_columns(wanted, self.names)]
-        except InputError as error:
+        except MissingColumnError as error:
             guessed = any(finding.kind == "no_header" for finding in self.findings)
-            raise (InputError(f"{error} {NO_HEADER}") if guessed else error) from None
+            raise (MissingColumnError(f"{error} {NO_HEADER}", error.column) if guessed else error) from None
 
 
 def place(files: list[str], file: int, row: int) -> str:

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from downslope.descent.run import Finding
-from downslope.errors import InputError, nearest
+from downslope.errors import InputError, MissingColumnError, nearest
 from downslope.words import listing
 
 MOST_COLUMNS = 100_000
@@ -44,7 +44,7 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
             raise InputError(f"{name!r} could be the columns {listing(matches)}. Give its exact name.")
         if not matches:
             hint = nearest(tidy(name), names) or f" The columns are {listing(names, 12)}."
-            raise InputError(f"There is no column {name!r}.{hint}")
+            raise MissingColumnError(f"There is no column {name!r}.{hint}", name)
         found.append(matches[0] if len(matches) == 1 else tidy(name))
     return found
 
