@@ -122,7 +122,7 @@ def test_a_wide_table_with_gaps_and_a_category(classes, r, monkeypatch):
     X.loc[::7, "c3"], y = np.nan, np.arange(40) % classes
     wide = LinearClassifier(alpha=0.1).fit(X, y)
     assert wide.run_.epochs < 20
-    monkeypatch.setattr("downslope.models.linear.preconditioners.woodbury.MOST_ROWS", 0)
+    monkeypatch.setattr("downslope.models.linear.backends.costs.WOODBURY_ROWS", 0)
     assert_allclose(fitted(wide), fitted(LinearClassifier(alpha=0.1).fit(X, y)), atol=1e-6)
 
 

@@ -157,7 +157,7 @@ def test_a_table_large_enough_for_a_sample(loss, make, draw, table):
 @pytest.mark.parametrize("loss", ["squared", "huber", "log", "softmax"])
 @pytest.mark.parametrize("l1_ratio", [0, 0.9])
 def test_too_many_columns_in_use_for_a_dense_curvature(loss, l1_ratio, monkeypatch, r, make, draw):
-    for limit in ("SPARSE_CORE", "JOINT_WIDTH"):
+    for limit in ("MOST_FULL_SPARSE", "JOINT_WIDTH"):
         monkeypatch.setattr(proximal_newton, limit, 150)
     X = scipy.sparse.random_array((1500, 400), density=0.03, rng=r, format="csr")
     raw = X @ r.normal(size=400)

@@ -22,6 +22,7 @@ from downslope.models.linear.separation.remedy import (
     runaway_finding,
 )
 from downslope.models.linear.setup import Setup
+from downslope.models.linear.solver.choose import choose_backend
 from downslope.models.linear.solver.descend import EXACT_ROWS, Descent, descend_automatically
 from downslope.models.linear.sparse_data import sparse_data_findings
 from downslope.models.problem import Problem
@@ -70,7 +71,8 @@ def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
 
 
 def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tuple[Setup, Penalty]:
-    setup = Setup.prepare(problem, options, problem.engine(threads, options.device), threads)
+    engine = problem.engine(threads, options.device)
+    setup = Setup.prepare(problem, options, engine, threads, choose_backend(problem, options, engine))
     return setup, choose_penalty(setup.first_loss, problem.totals, setup.rows_worth, setup.stats, options)
 
 
@@ -80,7 +82,7 @@ def _descend(setup: Setup, penalty: Penalty) -> Fit:
         penalty = penalty.everywhere(too_few_rows_finding(len(setup.space.chosen), rows))
         setup = replace(setup, space=setup.space.loosen_bases(penalty.penalised))
     if not loss.can_separate or penalty.covers(setup.space):
-        return Fit(setup, penalty, _descend_as_asked(setup, penalty, can_run_off=False))
+        return Fit(setup, penalty, _descend_as_asked(setup, penalty, may_be_unbounded=False))
     pure = find_pure_columns(setup)
     if options.alpha is None:
         if pure:
@@ -97,18 +99,18 @@ def _descend(setup: Setup, penalty: Penalty) -> Fit:
     if way is not None and options.alpha is None and options.learning_rate is None:
         penalty = penalty.everywhere(separable_finding(setup.space, way, loss, True))
         setup, way = replace(setup, space=setup.space.loosen_bases(penalty.penalised)), None
-    descent = _descend_as_asked(setup, penalty, can_run_off=True)
-    if (way := descent.way_off if descent.runaway is not None else way) is not None:
+    descent = _descend_as_asked(setup, penalty, may_be_unbounded=True)
+    if (way := descent.runaway_table if descent.runaway is not None else way) is not None:
         _tell_of_no_bottom(descent.run, separable_finding(setup.space, way, loss, False), options)
     return Fit(setup, penalty, descent)
 
 
-def _descend_as_asked(setup: Setup, penalty: Penalty, can_run_off: bool) -> Descent:
+def _descend_as_asked(setup: Setup, penalty: Penalty, may_be_unbounded: bool) -> Descent:
     objective = setup.objective(penalty)
     if not setup.options.textbook:
         return (
             descend_unless_separated(setup, objective)
-            if can_run_off
+            if may_be_unbounded
             else descend_automatically(setup, objective, False)
         )
     from downslope.models.linear.solver.first_order import descend_by_rule
@@ -131,7 +133,7 @@ def _try_default_descent(setup: Setup, penalty: Penalty) -> np.ndarray | None:
     own = choose_space(setup.stats, space.names, space.bases, dense, trial.options, compiled)
     trial = replace(trial, space=own.with_free(space.free))
     descent = descend_unless_separated(trial, trial.objective(penalty))
-    return None if descent.runaway is None else descent.way_off
+    return None if descent.runaway is None else descent.runaway_table
 
 
 def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:

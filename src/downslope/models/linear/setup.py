@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from downslope.engines.memory import SPLIT_CELLS, MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.linear.backends.objective import LinearObjective
-from downslope.models.linear.backends.small_dense import SmallDenseObjective, fits_small_dense
+from downslope.models.linear.backends.small_dense import SmallDenseObjective
 from downslope.models.linear.design.column_stats import ColumnStats
 from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.design.parametrisation import ParameterSpace, choose_space
@@ -29,10 +29,14 @@ from downslope.tables.devices import is_on_gpu
 
 MOST_COEFFICIENTS = 20_000_000
 BLAS_WAKES = 320  # Past this many coefficients, BLAS wakes its threads for products too short to repay it.
-LEAST_SAMPLE = 20_000
-# Rows of the sample for each coefficient. Each pass then leaves about one over this of the way to go.
-LEAST_ROWS_EACH, MOST_ROWS_EACH = 100, 1500
-ONE_MEASURE_WIDTH = 70  # Up to here, measuring the squared loss on all rows beats a sample and three passes.
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The code that reads the rows; "arrays" also runs on a GPU. `sample_rows` is 0 for no sample."""
+
+    kind: Literal["small_dense", "arrays", "numba"]
+    sample_rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +51,16 @@ class Setup:
     is_small_dense: bool = False
 
     @classmethod
-    def prepare(cls, problem: Problem, options: LinearOptions, engine: Engine, threads: Threads) -> Self:
+    def prepare(
+        cls, problem: Problem, options: LinearOptions, engine: Engine, threads: Threads, backend: Backend
+    ) -> Self:
         loss, encoding = problem.loss, problem.encoding
-        coefficients = _count_coefficients(problem)
-        if coefficients > BLAS_WAKES:
+        compiled, is_small_dense = backend.kind == "numba", backend.kind == "small_dense"
+        if count_coefficients(problem) > BLAS_WAKES:
             threads.start()
-        is_sparse = bool(encoding.levels) or engine.cells < engine.rows * len(encoding.number_positions)
-        is_large = options.compiles(engine.cells * loss.outputs, is_sparse)
-        compiled = is_large and not isinstance(engine, CudaEngine)
-        is_small_dense = isinstance(engine, MemoryEngine) and not (compiled or options.textbook)
-        if is_small_dense := is_small_dense and fits_small_dense(engine.rows, coefficients):
+        if is_small_dense:
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
-        is_one_measure = compiled and loss.is_quadratic and not (options.textbook or is_sparse)
-        needs_sample = not (is_small_dense or (is_one_measure and coefficients <= ONE_MEASURE_WIDTH))
-        density = needs_sample * _sample_rows(engine.rows, coefficients) / loss.total_weight(problem.totals)
+        density = backend.sample_rows / loss.total_weight(problem.totals)
         sampler = Sampler(loss, problem.totals, density, may_round=compiled) if density else None
         survey = StatsPass(loss, problem.totals, compiled, sampler, is_small_dense).survey(engine)
         facts = survey.facts
@@ -146,7 +146,7 @@ class Setup:
         return space.clipped(start)
 
 
-def _count_coefficients(problem: Problem) -> int:
+def count_coefficients(problem: Problem) -> int:
     """Bar the flags of missing cells, which only the survey can tell."""
     encoding = problem.encoding
     coefficients = problem.loss.outputs * (1 + len(encoding.number_positions) + encoding.slot_starts[-1])
@@ -169,9 +169,3 @@ def _sample_engine(blocks: list[Block], threads: Threads) -> Engine | None:
         half = len(blocks) // 2 if cells >= 1.5 * SPLIT_CELLS else 0
         blocks = [join_blocks(some) for some in (blocks[:half], blocks[half:]) if some]
     return MemoryEngine.of(blocks, threads)
-
-
-def _sample_rows(rows: int, coefficients: int) -> int:
-    """0 when the table is small enough to be its own sample."""
-    wanted = max(LEAST_SAMPLE, LEAST_ROWS_EACH * coefficients, min(rows // 16, MOST_ROWS_EACH * coefficients))
-    return wanted if 3 * wanted < rows else 0

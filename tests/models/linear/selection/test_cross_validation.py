@@ -18,7 +18,7 @@ from downslope.engines.threads import Threads
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.selection import folds
 from downslope.models.linear.setup import Setup
-from downslope.models.linear.solver import descend
+from downslope.models.linear.solver import choose
 
 
 @pytest.fixture(params=["copied", "muted", "streamed"])
@@ -117,7 +117,7 @@ def test_a_wide_ridge_path_is_the_same_without_a_dense_curvature(monkeypatch, r)
     frame = pd.DataFrame({"x": r.normal(size=600), "k": r.integers(0, 150, 600).astype(str)})
     y, options = frame["x"] + np.sin(frame["k"].astype(int)), {"alpha": "cv", "alphas": [1, 0.01, 1e-4]}
     expected = LinearRegressor(**options).fit(frame, y).cv_loss_
-    monkeypatch.setattr(descend, "RIDGE_BOWL", 0)
+    monkeypatch.setattr(choose, "RIDGE_PATH_WIDTH", 0)
     assert_allclose(LinearRegressor(**options).fit(frame, y).cv_loss_, expected, rtol=1e-5)
 
 

@@ -95,8 +95,8 @@ def test_they_reach_the_bottom(kind, beside, seed):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_beside_more_levels_than_the_curvature_covers(kind, either_path, monkeypatch, r):
-    monkeypatch.setattr(gram, "SPARSE_CORE", 20)
-    monkeypatch.setattr(gram, "FREQUENT_CORE", 10)
+    monkeypatch.setattr(gram, "MOST_FULL_SPARSE", 20)
+    monkeypatch.setattr(gram, "MOST_FULL_FREQUENT", 10)
     powers, legendre, y = powers_and_target(r, kind, 5000)
     codes = np.arange(5000) % 110, r.integers(0, 90, 5000)
     thin, plain = (
@@ -107,7 +107,7 @@ def test_beside_more_levels_than_the_curvature_covers(kind, either_path, monkeyp
 
 
 def test_alike_columns_beside_too_many_levels_for_a_dense_curvature(monkeypatch, r):
-    monkeypatch.setattr(proximal_newton, "SPARSE_CORE", 50)
+    monkeypatch.setattr(proximal_newton, "MOST_FULL_SPARSE", 50)
     X, _, y = powers_and_target(r, "squared", 2000)
     table, bounds = frame(X[:, :4], np.arange(2000) % 110), dict.fromkeys(range(4), (-900, 900))
     model = estimator("squared", bounds=bounds).fit(table, y)

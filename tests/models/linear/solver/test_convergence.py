@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from downslope.models.linear import setup
+from downslope.models.linear.solver import choose
 
 
 def errors_left(model, X, design, y, weight, offset):
@@ -22,7 +22,7 @@ def errors_left(model, X, design, y, weight, offset):
 @pytest.mark.parametrize("seed", range(2))
 def test_rare_levels_in_a_table_that_starts_from_a_sample(seed, loss, form, make, draw, monkeypatch):
     monkeypatch.setattr("downslope.models.linear.solver.descend.EXACT_ROWS", 0)
-    monkeypatch.setattr(setup, "LEAST_SAMPLE", 0)
+    monkeypatch.setattr(choose, "LEAST_SAMPLE", 0)
     r, rows = np.random.default_rng(seed), 40_000
     level, x = r.integers(0, 4, rows), r.normal(size=(rows, 1))
     level[:96] = np.arange(96) % 16 + 4

@@ -26,10 +26,10 @@ def row_sums(dense: Any, centre: np.ndarray, factors: np.ndarray, squared: bool 
     return parts.sum(axis=0)
 
 
-def column_sums(dense: Any, centre: np.ndarray, pull: Any) -> np.ndarray:
+def column_sums(dense: Any, centre: np.ndarray, weighted_slope: Any) -> np.ndarray:
     """pull · (dense - centre)."""
     parts = cupy.empty((-(-len(dense) // STRIP), len(centre)))
-    _launch(_column_sums, parts.size, dense, cupy.asarray(centre), pull, parts)
+    _launch(_column_sums, parts.size, dense, cupy.asarray(centre), weighted_slope, parts)
     return (cupy.ones(len(parts)) @ parts).get()
 
 
@@ -64,12 +64,14 @@ def _row_sums(jobs: int, rows: int, columns: int, dense: Any, given: Any, square
         parts[job % ROW_THREADS, row] = total
 
 
-def _column_sums(jobs: int, rows: int, columns: int, dense: Any, centre: Any, pull: Any, parts: Any) -> None:
+def _column_sums(
+    jobs: int, rows: int, columns: int, dense: Any, centre: Any, weighted_slope: Any, parts: Any
+) -> None:
     for job in range(jit.grid(1), jobs, jit.gridsize(1)):
         strip, column = job // columns, job % columns
         middle, total = centre[column], 0.0
         for row in range(strip * STRIP, min(rows, (strip + 1) * STRIP)):
-            total += pull[row] * (dense[row, column] - middle)
+            total += weighted_slope[row] * (dense[row, column] - middle)
         parts[strip, column] = total
 
 

@@ -19,7 +19,7 @@ from downslope.models.linear.backends.numba_tiles import (
     load_tile,
     new_tile,
     survey_rows,
-    tile_pull,
+    tile_gradient,
     tile_square,
     tile_times,
 )
@@ -42,40 +42,44 @@ def sparse_times(sparse: Any, first: int, rows: int, coef: Any, raw: Any) -> Non
                     raw[k, i] += values[at] * coef[np.uint32(columns[at]), k]
 
 
-def sparse_pull(sparse: Any, first: int, rows: int, pull: Any, slope: Any) -> None:
+def sparse_gradient(sparse: Any, first: int, rows: int, weighted_slope: Any, slope: Any) -> None:
     """slope (columns, outputs) += pull (outputs, rows) · the sparse rows from `first` on."""
     starts, columns, values = sparse
     for i in range(rows):
         row = np.uintp(first + i)
         entries = range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)]))
-        if len(pull) == 1:
-            strength = pull[0, i]
+        if len(weighted_slope) == 1:
+            strength = weighted_slope[0, i]
             for at in entries:
                 slope.flat[np.uint32(columns[at])] += strength * values[at]
         else:
             for at in entries:
-                for k in range(len(pull)):
-                    slope[np.uint32(columns[at]), k] += pull[k, i] * values[at]
+                for k in range(len(weighted_slope)):
+                    slope[np.uint32(columns[at]), k] += weighted_slope[k, i] * values[at]
 
 
-def one_output(row: Any, rows: int, shape: float, raw: Any, each: Any, pull: Any) -> tuple[float, float]:
-    """The tile's loss and squared slopes; `pull` gets each row's weighted slope. `each` is target, weight."""
+def one_output(
+    row: Any, rows: int, shape: float, raw: Any, each: Any, weighted_slope: Any
+) -> tuple[float, float]:
+    """The tile's loss and squared slopes; `weighted_slope` gets each row's weighted slope. `each` is target, weight."""
     total = squares = 0.0
     for i in range(rows):
         loss, row_slope = row(raw[0, i], each[0, i], shape)
-        pull[0, i] = each[1, i] * row_slope
+        weighted_slope[0, i] = each[1, i] * row_slope
         total, squares = total + each[1, i] * loss, squares + each[1, i] * row_slope * row_slope
     return total, squares
 
 
-def many_outputs(row: Any, rows: int, shape: float, raw: Any, each: Any, pull: Any) -> tuple[float, float]:
-    total, one_raw, one_pull = 0.0, np.empty(len(raw)), np.empty(len(raw))
+def many_outputs(
+    row: Any, rows: int, shape: float, raw: Any, each: Any, weighted_slope: Any
+) -> tuple[float, float]:
+    total, one_raw, one_slope = 0.0, np.empty(len(raw)), np.empty(len(raw))
     for i in range(rows):
         for k in range(len(raw)):
             one_raw[k] = raw[k, i]
-        total += each[1, i] * row(one_raw, each[0, i], one_pull)
+        total += each[1, i] * row(one_raw, each[0, i], one_slope)
         for k in range(len(raw)):
-            pull[k, i] = each[1, i] * one_pull[k]
+            weighted_slope[k, i] = each[1, i] * one_slope[k]
     return total, 0.0
 
 
@@ -97,7 +101,7 @@ def add_rows(
 ) -> tuple[float, float]:
     """Predict, take the loss and add the slope, a tile at a time, for the rows in `span`."""
     dense, sparse, target, weight, offset = table  # An empty weight or offset means none.
-    (begin, end), (shift, gappy), (tile, raw, each, pull) = span, design, scratch
+    (begin, end), (shift, gappy), (tile, raw, each, weighted_slope) = span, design, scratch
     total = squares = 0.0
     for first in range(begin, end, len(tile)):
         rows = min(len(tile), end - first)
@@ -105,7 +109,7 @@ def add_rows(
         load_flags(dense, first, rows, gappy, tile)
         for k in range(len(raw)):
             for i in range(len(tile)):
-                raw[k, i], pull[k, i] = coef[0][k], 0.0
+                raw[k, i], weighted_slope[k, i] = coef[0][k], 0.0
         for i in range(rows):
             each[0, i] = target[np.uintp(first + i)]
         for i in range(rows if len(weight) else 0):
@@ -114,25 +118,25 @@ def add_rows(
             raw[0, i] += offset[np.uintp(first + i)]
         tile_times(tile, rows if dense.shape[1] else 0, coef[1], raw, (dense, first + len(tile)))
         sparse_times(sparse, first, rows if len(coef[2]) else 0, coef[2], raw)
-        loss, square = score(row, rows, shape, raw, each, pull)
+        loss, square = score(row, rows, shape, raw, each, weighted_slope)
         total, squares = total + loss, squares + square
         for k in range(len(raw)):
             part = 0.0
             for i in range(rows):
-                part += pull[k, i]
+                part += weighted_slope[k, i]
             slope[0][k] += part
-        tile_pull(
+        tile_gradient(
             tile,
             rows if dense.shape[1] else 0,
-            pull,
+            weighted_slope,
             slope[1],
             (dense, first + len(tile) + len(tile) // 2),
         )
-        sparse_pull(sparse, first, rows if len(coef[2]) else 0, pull, slope[2])
+        sparse_gradient(sparse, first, rows if len(coef[2]) else 0, weighted_slope, slope[2])
     return total, squares
 
 
-ROW_PARTS = (add_rows, new_scratch, sparse_times, sparse_pull, *TILE_PARTS)
+ROW_PARTS = (add_rows, new_scratch, sparse_times, sparse_gradient, *TILE_PARTS)
 
 
 @cache
@@ -170,8 +174,8 @@ def products_kernel(curvature: Callable[..., Any]) -> Any:
     def products(table: Any, design: Any, coef: Any, shape: float, whole: Any) -> None:
         (dense, _, target, weight, offset), (shift, gappy) = table, design
         ones, width = dense.shape[1] + len(gappy), coef.shape[1]
-        tile, bent = aligned(64 if width <= 32 else 32, width), aligned(64, width)
-        gram, raw, bends = aligned(width, width), np.zeros((1, len(tile))), np.zeros(len(tile))
+        tile, weighted = aligned(64 if width <= 32 else 32, width), aligned(64, width)
+        gram, raw, curvatures = aligned(width, width), np.zeros((1, len(tile))), np.zeros(len(tile))
         for i in range(len(tile)):
             tile[i, ones] = 1.0
         for first in range(0, len(dense), len(tile)):
@@ -182,12 +186,12 @@ def products_kernel(curvature: Callable[..., Any]) -> Any:
                 raw[0, i] = offset[np.uintp(first + i)] if len(offset) else 0.0
             tile_times(tile, rows, coef, raw, (dense, first + len(tile)))
             for i in range(rows):
-                bends[i] = curvature(raw[0, i], target[np.uintp(first + i)], shape)
+                curvatures[i] = curvature(raw[0, i], target[np.uintp(first + i)], shape)
             for i in range(rows if len(weight) else 0):
-                bends[i] *= weight[np.uintp(first + i)]
+                curvatures[i] *= weight[np.uintp(first + i)]
             for i in range(rows):
                 tile[i, ones + 1] = raw[0, i] - target[np.uintp(first + i)]
-            tile_square(tile, rows, bends, bent, gram, (dense, first + len(tile) + len(tile) // 2))
+            tile_square(tile, rows, curvatures, weighted, gram, (dense, first + len(tile) + len(tile) // 2))
         for a in range(width):
             for b in range(a + 1):
                 whole[a, b] = whole[b, a] = gram[a, b]
@@ -238,10 +242,17 @@ def _survey_sparse(starts: Any, columns: Any, values: Any, weight: Any, facts: A
 
 
 def _sparse_gram(
-    starts: Any, columns: Any, values: Any, dense: Any, bend: Any, place: Any, gram: Any, moments: Any
+    starts: Any,
+    columns: Any,
+    values: Any,
+    dense: Any,
+    row_curvature: Any,
+    place: Any,
+    gram: Any,
+    moments: Any,
 ) -> None:
     width = dense.shape[1]
-    core, seen = gram.shape[1] - width, np.empty(gram.shape[1] + 1, np.uintp)
+    full, seen = gram.shape[1] - width, np.empty(gram.shape[1] + 1, np.uintp)
     amounts = np.empty(len(seen))
     for i in range(len(starts) - 1):
         found = 0
@@ -255,13 +266,13 @@ def _sparse_gram(
                 seen[b], amounts[b] = place[j], value
                 found += 1
             elif len(moments):
-                moments[j, 0] += bend[i] * value
-                moments[j, 1] += bend[i] * value * value
+                moments[j, 0] += row_curvature[i] * value
+                moments[j, 1] += row_curvature[i] * value * value
         for a in range(found):
-            one, strength = seen[a], bend[i] * amounts[a]
+            one, strength = seen[a], row_curvature[i] * amounts[a]
             for column in range(width):
                 gram[one, column] += strength * dense[i, column]
-            for b in range(a + (one < core)):  # A row has at most one of the tail, and it comes last.
+            for b in range(a + (one < full)):  # A row has at most one of the tail, and it comes last.
                 gram[one, np.uintp(width) + seen[b]] += strength * amounts[b]
 
 

@@ -33,7 +33,7 @@ class CompiledEpoch:
 
     objective: LinearObjective
     table: Block
-    limits: Bounds | None
+    bounds: Bounds | None
     options: LinearOptions
 
     def __call__(
@@ -50,8 +50,8 @@ class CompiledEpoch:
         steps = 1 + STRETCH_CELLS * len(table) // (table.cells * size)
         kernel = _epoch_kernel(loss.row, loss.outputs > 1, RULES[self.options.rule])
         scoring = loss.shape, loss.shown * len(table) / self.objective.total_weight, loss.has_scale
-        limits = self.limits or Bounds(np.full(len(params), -np.inf), np.full(len(params), np.inf))
-        fixed = scoring, *self._translation(), (params, mean, square, limits.low, limits.high)
+        bounds = self.bounds or Bounds(np.full(len(params), -np.inf), np.full(len(params), np.inf))
+        fixed = scoring, *self._translation(), (params, mean, square, bounds.low, bounds.high)
 
         def shuffled(step: int) -> Any:
             return step, design.kernel_table(table[order[step * size : (step + steps) * size]])

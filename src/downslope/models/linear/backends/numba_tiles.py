@@ -92,15 +92,15 @@ def tile_times(tile: Any, rows: int, coef: Any, raw: Any, ahead: Any) -> None:
             raw[k, i + 3] += total(d)
 
 
-def tile_pull(tile: Any, rows: int, pull: Any, slope: Any, ahead: Any) -> None:
+def tile_gradient(tile: Any, rows: int, weighted_slope: Any, slope: Any, ahead: Any) -> None:
     """slope (outputs, columns) += pull (outputs, rows) · tile."""
     dense, first = ahead
     for four in range((rows + 3) // 4):
         i = 4 * four
         one, two = np.uintp(first + 2 * four), np.uintp(first + 2 * four + 1)
         for k in range(len(slope)):
-            a, b = spread(pull[k, i]), spread(pull[k, i + 1])
-            c, d = spread(pull[k, i + 2]), spread(pull[k, i + 3])
+            a, b = spread(weighted_slope[k, i]), spread(weighted_slope[k, i + 1])
+            c, d = spread(weighted_slope[k, i + 2]), spread(weighted_slope[k, i + 3])
             for j in range(0, tile.shape[1], LANES):
                 prefetch(dense, one, j)
                 prefetch(dense, two, j)
@@ -108,19 +108,19 @@ def tile_pull(tile: Any, rows: int, pull: Any, slope: Any, ahead: Any) -> None:
                 store(slope, k, j, both + (c * load(tile, i + 2, j) + d * load(tile, i + 3, j)))
 
 
-def tile_square(tile: Any, rows: int, bends: Any, bent: Any, gram: Any, ahead: Any) -> None:
+def tile_square(tile: Any, rows: int, curvatures: Any, weighted: Any, gram: Any, ahead: Any) -> None:
     """The lower triangle of gram += tile.T · (bends × tile), in squares of eight that stay in registers."""
     dense, first = ahead
     for i in range(rows):
         for j in range(0, tile.shape[1], LANES):
             prefetch(dense, first + i // 2, j)
-            store(bent, i, j, spread(bends[i]) * load(tile, i, j))
+            store(weighted, i, j, spread(curvatures[i]) * load(tile, i, j))
     for lane in range(tile.shape[1] // LANES):
         k = lane * LANES
         for j in range(0, k + 1, LANES):
             a = b = c = d = e = f = g = h = spread(0.0)
             for i in range(rows):
-                lanes = load(bent, i, j)
+                lanes = load(weighted, i, j)
                 a, b = a + spread(tile[i, k]) * lanes, b + spread(tile[i, k + 1]) * lanes
                 c, d = c + spread(tile[i, k + 2]) * lanes, d + spread(tile[i, k + 3]) * lanes
                 e, f = e + spread(tile[i, k + 4]) * lanes, f + spread(tile[i, k + 5]) * lanes
@@ -169,4 +169,4 @@ def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> 
             found[fact, j] = facts[fact, j]
 
 
-TILE_PARTS = (aligned, new_tile, load_tile, load_flags, tile_times, tile_pull, tile_square)
+TILE_PARTS = (aligned, new_tile, load_tile, load_flags, tile_times, tile_gradient, tile_square)

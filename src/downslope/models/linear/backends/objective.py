@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from downslope.descent.bounds import Mask
+from downslope.descent.bounds import Bounds, Mask
+from downslope.descent.l1_box import L1Box
 from downslope.descent.point import Point, Vector
 from downslope.engines.engine import Engine, add_up
 from downslope.models.linear.backends.gram import Gram, Partition
@@ -41,6 +42,7 @@ class LinearObjective:
     lasso: np.ndarray | None = None
     evaluations: int = 0
     quadratic: Quadratic | None = field(default=None, init=False)
+    _last: Point | None = field(default=None, init=False)
     _scales: dict[float, float] = field(default_factory=dict)
 
     @property
@@ -62,11 +64,18 @@ class LinearObjective:
         self.space.by_output(each)[:] = self.loss.shown * strengths
         return each
 
+    @cached_property
+    def l1_box(self) -> L1Box:
+        size = self.size
+        bounds = self.space.bounds_on(size) or Bounds(np.full(size, -np.inf), np.full(size, np.inf))
+        return L1Box(np.zeros(size) if self.lasso is None else self.by_entry(self.lasso), bounds)
+
     def with_penalty(self, ridge: np.ndarray, lasso: np.ndarray | None) -> Self:
         """Unlike `replace`, it keeps all that is known of the rows."""
         other = copy(self)
         other.ridge, other.lasso = ridge, lasso
-        vars(other).pop("vector_ridge", None)
+        for derived in ("vector_ridge", "l1_box"):
+            vars(other).pop(derived, None)
         return other
 
     def scale_at(self, params: Vector) -> float:
@@ -77,42 +86,49 @@ class LinearObjective:
     def loss_at(self, params: Vector) -> Loss:
         return self.loss.with_shape(self.scale_at(params)) if self.loss.has_scale else self.loss
 
-    def scale_bend(self, params: Vector) -> float:
+    def scale_curvature(self, params: Vector) -> float:
         """By the log of its scale, Huber's loss bends by about a third of that scale."""
         return self.scale_at(params) / 3
 
     def __call__(self, params: Vector) -> Point:
-        return self.add_ridge(self.bare(params))
+        return self.add_ridge(self.unpenalised(params))
 
-    def add_ridge(self, bare: Point) -> Point:
+    def add_ridge(self, unpenalised: Point) -> Point:
         if self.vector_ridge is None:
-            return bare
-        pull = self.vector_ridge * bare.params
-        return Point(bare.params, bare.loss + 0.5 * float(pull.dot(bare.params)), bare.slope + pull)
+            return unpenalised
+        weighted_slope = self.vector_ridge * unpenalised.params
+        return Point(
+            unpenalised.params,
+            unpenalised.loss + 0.5 * float(weighted_slope.dot(unpenalised.params)),
+            unpenalised.slope + weighted_slope,
+        )
 
-    def bare(self, params: Vector) -> Point:
+    def unpenalised(self, params: Vector) -> Point:
         """The loss without any penalty. It takes one pass, unless the `quadratic` can tell."""
+        if self._last is not None and params is self._last.params:
+            return self._last
         point = self.quadratic.predict(params) if self.quadratic else None
         if point is None:
             self.evaluations += 1
             point = self._pass(params)
             self.quadratic = self.quadratic and Quadratic(point, self.quadratic.curvature)
+        self._last = point
         return point
 
-    def curvature(
-        self, params: Vector, working: Mask | None = None, rough: bool = False, engine: Engine | None = None
+    def hessian(
+        self, params: Vector, working: Mask | None = None, single: bool = False, engine: Engine | None = None
     ) -> np.ndarray:
         """The curvature without any penalty, by the entries of the `working` free columns and Huber's scale.
 
-        It may be `rough`, to float32's digits, and may be estimated from the sample that `engine` holds.
+        It may be `single`, to float32's digits, and may be estimated from the sample that `engine` holds.
         """
         if self.quadratic and working is None:
             return self.quadratic.curvature
-        products = self._products(params, working, rough, engine or self.engine)
+        products = self._hessian(params, working, single, engine or self.engine)
         if not self.loss.has_scale:
             return products
         matrix = np.zeros((len(products) + 1,) * 2)
-        matrix[:-1, :-1], matrix[-1, -1] = products, self.scale_bend(params)
+        matrix[:-1, :-1], matrix[-1, -1] = products, self.scale_curvature(params)
         return matrix
 
     def learn_quadratic(self, params: Vector) -> None:
@@ -127,15 +143,11 @@ class LinearObjective:
             self.quadratic = Quadratic(known, products[:-1, :-1].copy())
             self.evaluations += 1
         else:
-            self.quadratic = Quadratic(self.bare(params), self.curvature(params))
+            self.quadratic = Quadratic(self.unpenalised(params), self.hessian(params))
 
-    def measures_roughly(self) -> bool:
-        """Whether a `rough` curvature would save time."""
+    def gains_by_single(self) -> bool:
+        """Whether a `single` curvature would save time."""
         return False
-
-    def curvature_price(self) -> float:
-        """What `curvature` costs, in passes. Endless stands for too many to be worth telling."""
-        return 1 + self.size / 30 if self.space.design.is_narrow and self.loss.outputs == 1 else math.inf
 
     def moves_by(
         self, step: Vector, distance: float, columns: ColumnStats, engine: Engine | None = None
@@ -163,6 +175,10 @@ class LinearObjective:
     def fitted_loss(self, shown: Point) -> Loss:
         return self.loss.with_shape(self._scales[shown.loss]) if shown.loss in self._scales else self.loss
 
+    def loss_scale(self, here: Point) -> float:
+        """The size of the loss that gains are held against. Wild targets swell Huber's, but not its scale."""
+        return min(abs(here.loss), 3 * self.scale_at(here.params)) if self.loss.has_scale else abs(here.loss)
+
     def noise(self, here: Point) -> float:
         """The round-off in the loss, which grows with the terms that cancel in a prediction."""
         params = here.params[: self.space.size]
@@ -189,10 +205,10 @@ class LinearObjective:
         """`mean_square` is that of the rows' slopes."""
         return np.concatenate([slope, [0.5 * (1 - mean_square) * self.loss.shape * np.exp(params[-1])]])
 
-    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
+    def _hessian(self, params: Vector, working: Mask | None, single: bool, engine: Engine) -> np.ndarray:
         space, loss = self.space, self.loss_at(params)
-        core = space.chosen if working is None else space.chosen[working]
-        parts, scale = Partition(core, core[:0], core[:0]), np.tile(space.scale[core], space.outputs)
+        full = space.chosen if working is None else space.chosen[working]
+        parts, scale = Partition.only(full), np.tile(space.scale[full], space.outputs)
         gram = Gram(space.design, parts, loss, space.design_coef(params), joint=space.outputs > 1)
         matrix = gram.add_up(engine)[0][0] * (loss.shown / self.total_weight / scale)
         matrix /= scale[:, None]

@@ -13,7 +13,7 @@ import numpy as np
 from downslope.descent.bounds import Mask
 from downslope.descent.point import Point, Vector
 from downslope.engines.engine import Engine
-from downslope.models.linear.backends.gram import bent_products, between_classes
+from downslope.models.linear.backends.gram import between_classes, weighted_gram
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.column_stats import ColumnStats
 
@@ -48,14 +48,8 @@ class SmallDenseObjective(LinearObjective):
 
     _predicted: Any = None, None
 
-    def measures_roughly(self) -> bool:
+    def gains_by_single(self) -> bool:
         return not self.loss.is_quadratic and self.engine.rows * self.size**2 > SINGLE_WORK
-
-    def curvature_price(self) -> float:
-        """The factors are rough nanoseconds."""
-        rows, size = self.engine.rows, self.size
-        one_pass = 25_000 + rows * (0.2 * size + 4 * self.loss.outputs)
-        return (rows * (0.012 * size**2 + 0.2 * size + 1.5) + 14 * size**2 + 15_000) / one_pass
 
     def moves_by(
         self, step: Vector, distance: float, columns: ColumnStats, engine: Engine | None = None
@@ -89,9 +83,9 @@ class SmallDenseObjective(LinearObjective):
             slope = ((row_slope * rows.share) @ rows.matrix.T).ravel()
         else:
             losses, row_slope = loss.row(raw, rows.target, self.scale_at(params))
-            slope = rows.matrix.dot(pull := row_slope * rows.share)
+            slope = rows.matrix.dot(weighted_slope := row_slope * rows.share)
             if loss.has_scale:
-                slope = self._with_scale_slope(slope, params, pull.dot(row_slope))
+                slope = self._with_scale_slope(slope, params, weighted_slope.dot(row_slope))
         return Point(params, float(losses.dot(rows.share)) + self.constant, slope)
 
     def _raw(self, params: Vector) -> np.ndarray:
@@ -101,9 +95,9 @@ class SmallDenseObjective(LinearObjective):
             self._predicted = params, raw if rows.base is None else raw + rows.base
         return self._predicted[1]
 
-    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
+    def _hessian(self, params: Vector, working: Mask | None, single: bool, engine: Engine) -> np.ndarray:
         rows, loss, raw = self._rows, self.loss, self._raw(params)
-        matrix = rows.single if rough else rows.matrix
+        matrix = rows.single if single else rows.matrix
         matrix = matrix if working is None else matrix[working]
         if loss.is_quadratic and rows.is_even:
             return matrix @ matrix.T * rows.share[0]
@@ -114,15 +108,15 @@ class SmallDenseObjective(LinearObjective):
         return between_classes(spread @ spread.T, loss.outputs)
 
 
-def _square(matrix: np.ndarray, bends: np.ndarray) -> np.ndarray:
+def _square(matrix: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
     """(matrix * bends) @ matrix.T, as float64."""
     width, rows = matrix.shape
     if width > BANDED_WIDTH:
-        return bent_products(matrix.T, bends)
-    band, bends = BAND_WORK // max(1, width**2), bends.astype(matrix.dtype, copy=False)
+        return weighted_gram(matrix.T, curvatures)
+    band, curvatures = BAND_WORK // max(1, width**2), curvatures.astype(matrix.dtype, copy=False)
     if rows <= band:
-        total = (matrix * bends).dot(matrix.T)
+        total = (matrix * curvatures).dot(matrix.T)
     else:
         bands = (slice(first, first + band) for first in range(0, rows, band))
-        total = sum((matrix[:, band] * bends[band]) @ matrix[:, band].T for band in bands)
+        total = sum((matrix[:, band] * curvatures[band]) @ matrix[:, band].T for band in bands)
     return total.astype(np.float64, copy=False)

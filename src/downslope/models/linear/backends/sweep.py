@@ -30,11 +30,11 @@ class Sweep:
         for piece in pieces(block, len(coef)):
             columns = design.dense_columns(piece)
             losses, row_slope = loss.on_rows(design.raw(piece, columns, coef), piece.target)
-            pull = row_slope if piece.weight is None else row_slope * piece.weight
+            weighted_slope = row_slope if piece.weight is None else row_slope * piece.weight
             total += piece.weights @ losses
-            slope += design.column_sums(piece, columns, pull)
+            slope += design.column_sums(piece, columns, weighted_slope)
             if loss.has_scale:
-                squares += pull[0] @ row_slope[0]
+                squares += weighted_slope[0] @ row_slope[0]
         return total, slope, squares
 
     def _on_gpu(self, block: Block) -> tuple[float, np.ndarray, float]:
@@ -42,12 +42,14 @@ class Sweep:
         raw = cuda_kernels().row_sums(block.dense, centre, coef[1:])
         raw += float(coef[0]) if block.offset is None else float(coef[0]) + block.offset
         losses, row_slope = self.loss.row(raw, block.target, self.loss.shape)
-        pull = row_slope if block.weight is None else row_slope * block.weight
-        slope = np.append(float(pull.sum()), cuda_kernels().column_sums(block.dense, centre, pull))
+        weighted_slope = row_slope if block.weight is None else row_slope * block.weight
+        slope = np.append(
+            float(weighted_slope.sum()), cuda_kernels().column_sums(block.dense, centre, weighted_slope)
+        )
         return (
             float(block.weights @ losses),
             slope[None],
-            float(pull @ row_slope) if self.loss.has_scale else 0.0,
+            float(weighted_slope @ row_slope) if self.loss.has_scale else 0.0,
         )
 
     @cached_property

@@ -185,9 +185,9 @@ class ParameterSpace:
         return replace(self, design=design, centre=centre)
 
     def clipped(self, params: Vector) -> Vector:
-        return clip(params, self.limits(len(params)))
+        return clip(params, self.bounds_on(len(params)))
 
-    def limits(self, size: int) -> Bounds | None:
+    def bounds_on(self, size: int) -> Bounds | None:
         """The bounds on a vector of `size` entries."""
         if self.bounds is None:
             return None

@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 
 from downslope.engines.engine import Engine
+from downslope.models.linear.backends.costs import Estimate
 from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.model import LinearModel
-from downslope.models.linear.preconditioners.block_hessian import BlockHessian, Effort
+from downslope.models.linear.preconditioners.block_hessian import BlockHessian
 from downslope.models.linear.preconditioners.factors import WEAK
 from downslope.tables.block import Block
 
@@ -37,32 +38,44 @@ class InverseHessian:
     @classmethod
     def measure(cls, objective: LinearObjective, partition: Partition) -> Self:
         """At the zero vector."""
-        space, engine, core, tail = objective.space, objective.engine, partition.core, partition.tail
-        measure = BlockHessian(objective, partition, Effort(engine), np.zeros(objective.size))
+        space, engine, full, eliminated = (
+            objective.space,
+            objective.engine,
+            partition.full,
+            partition.eliminated,
+        )
+        measure = BlockHessian(objective, partition, Estimate(engine), np.zeros(objective.size))
         measure.factorise(None)
-        basis = None if measure.least_share() > WEAK else measure.find_basis(np.full(len(core), 1e-12))
-        if basis is not None or space.outputs > 1:
+        subspaces = (
+            None if measure.least_tolerance() > WEAK else measure.find_subspaces(np.full(len(full), 1e-12))
+        )
+        if subspaces is not None or space.outputs > 1:
             measure = replace(
-                measure, effort=Effort(engine, space.outputs > 1), weak=basis.weak if basis else None
+                measure,
+                estimate=Estimate(engine, space.outputs > 1),
+                weak=subspaces.weak if subspaces else None,
             )
-            measure.factorise(basis)
+            measure.factorise(subspaces)
         unit = objective.loss.shown / objective.total_weight
-        root = measure.roots[0].reshape(space.outputs, len(core), -1) * unit**0.5
+        root = measure.roots[0].reshape(space.outputs, len(full), -1) * unit**0.5
         factor, own = np.zeros((*space.table_shape, root.shape[2])), np.zeros(len(space.free))
-        factor[:, core] = (root - root.mean(axis=0) * (space.outputs > 1)) / space.scale[core, None]
-        if len(tail):
-            factor[0, tail], own[tail] = -measure.lean @ root[0], unit / measure.margins[0].tail_bend
+        factor[:, full] = (root - root.mean(axis=0) * (space.outputs > 1)) / space.scale[full, None]
+        if len(eliminated):
+            factor[0, eliminated], own[eliminated] = (
+                -measure.coupling @ root[0],
+                unit / measure.blocks[0].eliminated_curvature,
+            )
         contrasts = factor.copy()
         contrasts[:, 0] -= space.centre @ factor
-        is_repeated, nulls = np.zeros(len(own), bool), basis.null.shape[1] if basis else 0
-        if basis and nulls:
+        is_repeated, nulls = np.zeros(len(own), bool), subspaces.null.shape[1] if subspaces else 0
+        if subspaces and nulls:
             is_repeated, intercept = (
-                measure.dependent_groups(basis) > 0,
-                (core == 0) - (space.centre / space.scale)[core],
+                measure.dependent_groups(subspaces) > 0,
+                (full == 0) - (space.centre / space.scale)[full],
             )
-            is_repeated[0] = np.linalg.norm(intercept @ np.linalg.qr(basis.null)[0]) > PART * np.linalg.norm(
-                intercept
-            )
+            is_repeated[0] = np.linalg.norm(
+                intercept @ np.linalg.qr(subspaces.null)[0]
+            ) > PART * np.linalg.norm(intercept)
         return cls(factor, contrasts, own, len(space.chosen) - nulls, is_repeated)
 
     def diagonal(self) -> np.ndarray:

@@ -51,13 +51,13 @@ class Sandwich:
     is_balanced: bool
 
     def spread(self, engine: Engine) -> Spread:
-        meat, by_core, by_level, sums, weighted, totals = add_up(engine.map(self))
+        meat, by_full, by_level, sums, weighted, totals = add_up(engine.map(self))
         if self.is_balanced:  # Each class's share is fixed, so only the spread within the classes counts.
             means = sums / totals[0, :, None]
             meat = meat - means.T @ weighted - weighted.T @ means + (means.T * totals[1]) @ means
         contrasts, own = self.inverse.contrasts, self.inverse.own
         plain, found = self.inverse.diagonal(), np.zeros((3, *contrasts.shape[:2]))
-        found[:, :, self._core] = by_core.reshape(3, len(contrasts), -1)
+        found[:, :, self._full] = by_full.reshape(3, len(contrasts), -1)
         found[:, 0] += by_level[1:]
         expected, fourth, exact = found
         # Only the part from a level's own rows is followed. The base has at least as many.
@@ -85,20 +85,20 @@ class Sandwich:
             mean = np.einsum("ki,kri->ri", chance, rows)
             reach = np.einsum("ki,kri,kri->i", chance, rows, rows) - np.einsum("ri,ri->i", mean, mean)
             reach /= loss.outputs - 1
-            influence, bend = np.einsum("ki,kri->ri", slope, rows), np.ones(len(block))
+            influence, curvature = np.einsum("ki,kri->ri", slope, rows), np.ones(len(block))
             unit = influence
         else:
-            unit, bend = rows[0], loss.curvature(raw[0], block.target, loss.shape)
-            influence, reach = unit * slope[0], bend * (np.einsum("ri,ri->i", unit, unit) + own)
+            unit, curvature = rows[0], loss.curvature(raw[0], block.target, loss.shape)
+            influence, reach = unit * slope[0], curvature * (np.einsum("ri,ri->i", unit, unit) + own)
         each = self._weight_of_one(block)
         leverage, squared = each * reach, each * block.weights
         is_exact = leverage > FULL_LEVERAGE
         meat = np.where(is_exact, 0.0, squared / (1 - leverage)) if self.adjusts else squared
-        expected = squared * bend
-        fourth = expected * bend / (1 - np.minimum(leverage, 0.5))
-        exact = is_exact * block.weights * bend
-        squares = np.square(self._core_contrasts @ unit)
-        by_core = np.array([squares @ expected, np.square(squares) @ fourth, squares @ exact])
+        expected = squared * curvature
+        fourth = expected * curvature / (1 - np.minimum(leverage, 0.5))
+        exact = is_exact * block.weights * curvature
+        squares = np.square(self._full_contrasts @ unit)
+        by_full = np.array([squares @ expected, np.square(squares) @ fourth, squares @ exact])
         by_level = np.zeros((4, width))
         if own.any():
             shared = np.einsum("ir,ri->i", self.inverse.factor[0, level], unit)
@@ -111,7 +111,7 @@ class Sandwich:
             )
             by_level[:] = [np.bincount(level, amount * (own > 0), width) for amount in amounts]
         rooted = influence * np.sqrt(meat)
-        return rooted @ rooted.T, by_core, by_level, *self._by_class(block, influence, squared)
+        return rooted @ rooted.T, by_full, by_level, *self._by_class(block, influence, squared)
 
     def _weight_of_one(self, block: Block) -> np.ndarray:
         if not self.repeats:
@@ -135,12 +135,12 @@ class Sandwich:
         return block.codes[:, names.category_of[levels[0]]] + (names.width - block.slots)
 
     @cached_property
-    def _core(self) -> np.ndarray:
+    def _full(self) -> np.ndarray:
         return np.flatnonzero(self.space.free & (self.inverse.own == 0))
 
     @cached_property
-    def _core_contrasts(self) -> np.ndarray:
-        return np.concatenate(self.inverse.contrasts[:, self._core])
+    def _full_contrasts(self) -> np.ndarray:
+        return np.concatenate(self.inverse.contrasts[:, self._full])
 
     @cached_property
     def _projection(self) -> np.ndarray:

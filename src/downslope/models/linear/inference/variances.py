@@ -84,7 +84,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         return Variances.refused(model, note if is_total else f"{note}; fit again with the default method")
     loss, shown, space = model.loss, model.names.columns, space_at_fit(model, engine, moving)
     partition = Partition.whole(space)
-    if len(partition.core) * loss.outputs > MOST_COEFFICIENTS:
+    if len(partition.full) * loss.outputs > MOST_COEFFICIENTS:
         return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
     floor = -1.0 if model.limit is None else certainty_floor(model.run.loss, engine.rows)
     sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request))))
@@ -94,8 +94,8 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     if not request.textbook and inflates_slopes(levels, sums.cases):
         return Variances.refused(model, FEW_ROWS_A_LEVEL)
     reason = _sandwich_reason(loss, request, sums, sums.cases - is_fitted.sum())
-    bent, ridge = loss.for_errors(reason is not None), FAINT * model.alpha * is_runaway
-    objective = LinearObjective(engine, bent, space, ridge[space.free], sums.weight, 0.0, 0.0)
+    curved, ridge = loss.for_errors(reason is not None), FAINT * model.alpha * is_runaway
+    objective = LinearObjective(engine, curved, space, ridge[space.free], sums.weight, 0.0, 0.0)
     inverse = InverseHessian.measure(objective, partition)
     left = sums.cases - inverse.rank + (space.free & ~is_fitted).sum()
     if left <= 0 and (reason or loss.has_dispersion):
@@ -112,7 +112,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     else:
         is_balanced = model.options.get("class_weight") == "balanced" and not request.textbook
         sandwich = Sandwich(
-            space, bent, inverse, not request.textbook, request.repeats, request.factors, is_balanced
+            space, curved, inverse, not request.textbook, request.repeats, request.factors, is_balanced
         )
         spread = sandwich.spread(engine)
         refusals[ONE_ROW] = spread.rests_on_one_row.any(axis=0)

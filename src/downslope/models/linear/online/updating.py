@@ -4,7 +4,6 @@ Their loss is replaced by its `Expansion`, as in recursive least squares or an o
 With the squared loss and a whole Hessian, the result is that of one fit to all the rows.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,13 +22,16 @@ from downslope.models.linear.model import LinearModel
 from downslope.models.linear.online.expansion import MOST_COEFFICIENTS, Expansion
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import FAINT, Penalty
-from downslope.models.linear.preconditioners.dense import WholeTerrain
-from downslope.models.linear.preconditioners.schur import PartedTerrain
+from downslope.models.linear.preconditioners.dense import DensePreconditioner
+from downslope.models.linear.preconditioners.schur import SchurPreconditioner
 from downslope.models.linear.separation.remedy import Fit
-from downslope.models.linear.setup import Setup
-from downslope.models.linear.solver.descend import descend_on
-from downslope.models.linear.solver.newton import LinearTerrain
-from downslope.models.linear.solver.proximal_newton import CorneredTerrain
+from downslope.models.linear.setup import Backend, Setup
+from downslope.models.linear.solver.base import Solver
+from downslope.models.linear.solver.choose import choose_backend
+from downslope.models.linear.solver.descend import descend_with
+from downslope.models.linear.solver.loop import Optimiser
+from downslope.models.linear.solver.proximal_newton import ProximalNewton
+from downslope.models.linear.solver.quasi_newton import QuasiNewton
 from downslope.models.problem import Problem
 from downslope.tables.recoding import slot_map
 from downslope.words import count
@@ -39,7 +41,7 @@ from downslope.words import count
 class Prior:
     """A quadratic in the move from `at`, which is a vector by output, as `slope` is.
 
-    Its Hessian is `hessian` on the combinations of columns in `mix`, plus `bend` between the outputs times
+    Its Hessian is `hessian` on the combinations of columns in `mix`, plus `curvature` between the outputs times
     `diagonal` for each column alone.
     """
 
@@ -48,18 +50,20 @@ class Prior:
     slope: np.ndarray
     mix: np.ndarray
     hessian: np.ndarray
-    bend: np.ndarray
+    curvature: np.ndarray
     diagonal: np.ndarray
 
     def __call__(self, params: np.ndarray) -> tuple[float, Vector]:
         move = params - self.at
-        pull = (self.hessian @ (move @ self.mix.T).ravel()).reshape(len(move), -1) @ self.mix
-        pull += self.bend @ move * self.diagonal
-        return self.loss + float(np.vdot(self.slope + pull / 2, move)), (self.slope + pull).ravel()
+        weighted_slope = (self.hessian @ (move @ self.mix.T).ravel()).reshape(len(move), -1) @ self.mix
+        weighted_slope += self.curvature @ move * self.diagonal
+        return self.loss + float(np.vdot(self.slope + weighted_slope / 2, move)), (
+            self.slope + weighted_slope
+        ).ravel()
 
-    def curvature(self, working: Mask | slice) -> np.ndarray:
-        mix = np.kron(np.eye(len(self.bend)), self.mix[:, working])
-        return mix.T @ self.hessian @ mix + np.kron(self.bend, np.diag(self.diagonal[working]))
+    def hessian_of(self, working: Mask | slice) -> np.ndarray:
+        mix = np.kron(np.eye(len(self.curvature)), self.mix[:, working])
+        return mix.T @ self.hessian @ mix + np.kron(self.curvature, np.diag(self.diagonal[working]))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -75,34 +79,33 @@ class UpdateObjective(LinearObjective):
         block = prior.hessian.reshape(outputs, len(prior.mix), outputs, len(prior.mix)).trace(
             axis1=0, axis2=2
         )
-        diagonal = (block @ prior.mix * prior.mix).sum(axis=0) + prior.bend.trace() * prior.diagonal
+        diagonal = (block @ prior.mix * prior.mix).sum(axis=0) + prior.curvature.trace() * prior.diagonal
         return self.ridge + diagonal / (outputs * self.loss.shown)
 
     def learn_quadratic(self, params: Vector) -> None:
         """Passes over a few rows are cheap enough."""
 
-    def curvature_price(self) -> float:
-        return 1.0 if self.size <= MOST_COEFFICIENTS else math.inf
-
     def _pass(self, params: Vector) -> Point:
         point, (loss, slope) = super()._pass(params), self.prior(self.space.by_output(params))
         if self.loss.has_scale:
-            pull = self.earlier_share * self.loss.shape / 3 * params[-1]
-            loss, slope = loss + pull * params[-1] / 2, np.append(slope, pull)
+            weighted_slope = self.earlier_share * self.loss.shape / 3 * params[-1]
+            loss, slope = loss + weighted_slope * params[-1] / 2, np.append(slope, weighted_slope)
         return Point(params, point.loss + loss, point.slope + slope)
 
     def _with_scale_slope(self, slope: Vector, params: Vector, mean_square: float) -> Vector:
         return super()._with_scale_slope(slope, params, mean_square + self.earlier_share)
 
-    def _products(self, params: Vector, working: Mask | None, rough: bool, engine: Engine) -> np.ndarray:
-        earlier = self.prior.curvature(slice(None) if working is None else working)
-        return super()._products(params, working, rough, engine) + earlier
+    def _hessian(self, params: Vector, working: Mask | None, single: bool, engine: Engine) -> np.ndarray:
+        earlier = self.prior.hessian_of(slice(None) if working is None else working)
+        return super()._hessian(params, working, single, engine) + earlier
 
 
 def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions) -> LinearModel:
     """`problem` holds the new rows, in an encoding that may have more levels than that of `earlier`."""
     with Threads(options.n_jobs) as threads, np.errstate(all="ignore"):
-        setup = Setup.prepare(problem, options, problem.engine(threads), threads)
+        engine = problem.engine(threads)
+        compiled = choose_backend(problem, options, engine).kind == "numba"
+        setup = Setup.prepare(problem, options, engine, threads, Backend("numba" if compiled else "arrays"))
         new_weight, old_weight = setup.total_weight, earlier.run.settings["weight"]
         weight = old_weight + new_weight
         setup, source = _merged(earlier, setup, old_weight / weight)
@@ -116,7 +119,7 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
             earlier_share=old_weight / weight,
         )
         start = space.clipped(np.append(objective.prior.at, np.zeros(int(earlier.loss.has_scale))))
-        descent = descend_on(_terrain(setup, objective, start), start)
+        descent = descend_with(Optimiser(_solver(setup, objective, start)), start)
         model = LinearModel.from_fit(Fit(setup, penalty, descent))
         params = np.append(space.vector_of(descent.table), start[space.size :])
         model.expansion = _expansion(replace(objective, loss=model.loss), params, columns)
@@ -130,16 +133,13 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
     return replace(model, origin=earlier.origin | {"held_out": None} if earlier.origin else {})
 
 
-def _terrain(setup: Setup, objective: UpdateObjective, start: Vector) -> LinearTerrain:
-    terrain: LinearTerrain
+def _solver(setup: Setup, objective: UpdateObjective, start: Vector) -> Solver:
+    """The cost model and the other preconditioners know only of rows, so the usual chooser will not do."""
     if objective.lasso is not None or objective.space.bounds is not None:
-        terrain = CorneredTerrain(setup, objective, False, is_path=True)
-    else:
-        terrain = (WholeTerrain if objective.size <= MOST_COEFFICIENTS else PartedTerrain)(
-            setup, objective, False
-        )
-    terrain.begin(start)
-    return terrain
+        return ProximalNewton.at(setup, objective, start, is_path=True)
+    if objective.size <= MOST_COEFFICIENTS:
+        return QuasiNewton(setup, DensePreconditioner(objective, start, cost=1.0))
+    return QuasiNewton(setup, SchurPreconditioner.at(setup, objective, start))
 
 
 def _sources(old: ColumnLayout, new: ColumnLayout) -> np.ndarray:
@@ -187,9 +187,7 @@ def _merged(earlier: LinearModel, setup: Setup, old_share: float) -> tuple[Setup
     bases = _places(source, earlier.bases)
     options, survey = setup.unwatched().options, setup.table_stats
     space = choose_space(columns, names, bases, survey.dense_numbers, options, setup.space.design.compiled)
-    return replace(
-        setup, options=options, sample=None, stats=columns, space=space, is_small_dense=False
-    ), source
+    return replace(setup, options=options, stats=columns, space=space), source
 
 
 def _variance(earlier: LinearModel, source: np.ndarray) -> np.ndarray:
@@ -220,13 +218,13 @@ def _prior(earlier: LinearModel, setup: Setup, source: np.ndarray, penalty: Pena
     block = np.zeros(0, int) if known is None else _places(source, known.columns)
     hessian, centre = (np.zeros((0, 0)), np.zeros(0)) if known is None else (known.hessian, known.centre)
     if len(block) and block[0] == 0:
-        bend = hessian[:: len(block), :: len(block)]
+        curvature = hessian[:: len(block), :: len(block)]
     else:  # The new rows tell how much a row bends.
-        ones = Partition(np.zeros(1, int), block[:0], block[:0])
+        ones = Partition.only(np.zeros(1, int))
         gram = Gram(space.design, ones, loss, space.centred(table), joint=loss.outputs > 1)
-        bend = gram.add_up(setup.engine)[0][0] * loss.shown / setup.total_weight
+        curvature = gram.add_up(setup.engine)[0][0] * loss.shown / setup.total_weight
         if not len(block):
-            block, hessian, centre = np.zeros(1, int), bend, np.zeros(1)
+            block, hessian, centre = np.zeros(1, int), curvature, np.zeros(1)
     # The block's intercept is the prediction at its centre, and at the mean of every other column.
     anchor, is_other = mean.copy(), np.ones(len(source), bool)
     anchor[block], is_other[block] = centre, False
@@ -238,7 +236,7 @@ def _prior(earlier: LinearModel, setup: Setup, source: np.ndarray, penalty: Pena
         diagonal += (mean / space.scale) ** 2 * is_other
     if loss.outputs > 1:  # Moving all classes alike changes nothing, whatever bend a solver gave that.
         apart = np.eye(loss.outputs) - 1 / loss.outputs
-        bend, wide = apart @ bend @ apart, np.kron(apart, np.eye(len(block)))
+        curvature, wide = apart @ curvature @ apart, np.kron(apart, np.eye(len(block)))
         hessian = wide @ hessian @ wide
     # A new column, and one that had the default ridge, is held to its value by as much as one row would.
     is_loose = (mean == 0) & (_variance(earlier, source) == 0)
@@ -258,7 +256,13 @@ def _prior(earlier: LinearModel, setup: Setup, source: np.ndarray, penalty: Pena
     diagonal += one_row * is_loose * (1.0 if loss.can_separate or earlier.penalised.any() else FAINT)
     earlier_loss = earlier.run.loss - earlier.penalty(earlier.table)
     return Prior(
-        at, share * earlier_loss, share * slope, mix, share * hessian, share * bend, diagonal[space.chosen]
+        at,
+        share * earlier_loss,
+        share * slope,
+        mix,
+        share * hessian,
+        share * curvature,
+        diagonal[space.chosen],
     )
 
 
@@ -266,6 +270,6 @@ def _expansion(objective: UpdateObjective, params: Vector, columns: ColumnStats)
     space: ParameterSpace = objective.space
     is_kept = np.arange(len(space.chosen)) < MOST_COEFFICIENTS // space.outputs
     kept, slope = space.chosen[is_kept], np.zeros(space.table_shape)
-    hessian = objective.curvature(params, is_kept)[: space.outputs * len(kept), : space.outputs * len(kept)]
-    slope[:, space.chosen] = space.by_output(objective.bare(params).slope)
+    hessian = objective.hessian(params, is_kept)[: space.outputs * len(kept), : space.outputs * len(kept)]
+    slope[:, space.chosen] = space.by_output(objective.unpenalised(params).slope)
     return Expansion(kept, space.centre[kept], hessian, columns.variance / columns.scale**2, slope)

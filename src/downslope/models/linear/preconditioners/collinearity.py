@@ -11,26 +11,26 @@ FEW_LEVELS, MOST_GROUPS = 3, 3  # Those that a message names one by one.
 
 
 def dependent_groups(
-    names: ColumnLayout, null: np.ndarray, core: np.ndarray, tail: np.ndarray, lean: np.ndarray
+    names: ColumnLayout, null: np.ndarray, full: np.ndarray, eliminated: np.ndarray, coupling: np.ndarray
 ) -> np.ndarray:
     """For each of the design's columns, a number that it shares with those it depends on; 0 for none.
 
-    The columns of `null` are directions over the `core`. Each moves the `tail` by `-lean @ direction`.
+    The columns of `null` are directions over the `full`. Each moves the `eliminated` by `-coupling @ direction`.
     """
     axes, groups = np.linalg.qr(null)[0], np.zeros(names.width, int)
-    is_used = (np.linalg.norm(axes, axis=1) > PART) & (core > 0)
-    used, moves = core[is_used], lean @ axes
+    is_used = (np.linalg.norm(axes, axis=1) > PART) & (full > 0)
+    used, moves = full[is_used], coupling @ axes
     axes, category = axes[is_used], names.category_of[used]
-    meets_tail = np.einsum("ij,jk,ik->i", axes, moves.T @ moves, axes) > PART**2
-    is_linked = (np.abs(axes @ axes.T) > PART**2 * 1e3) | np.outer(meets_tail, meets_tail)
+    meets_eliminated = np.einsum("ij,jk,ik->i", axes, moves.T @ moves, axes) > PART**2
+    is_linked = (np.abs(axes @ axes.T) > PART**2 * 1e3) | np.outer(meets_eliminated, meets_eliminated)
     is_linked |= (category[:, None] == category) & (category >= 0) | np.eye(len(used), dtype=bool)
     while (is_left := groups[used] == 0).any():
         found = is_linked[is_left.argmax()]
         while (more := is_linked[found].any(axis=0)).sum() > found.sum():
             found = more
         groups[used[found]] = used[found][0]
-    if meets_tail.any():
-        groups[tail[np.linalg.norm(moves, axis=1) > PART]] = groups[used[meets_tail][0]]
+    if meets_eliminated.any():
+        groups[eliminated[np.linalg.norm(moves, axis=1) > PART]] = groups[used[meets_eliminated][0]]
     return groups
 
 

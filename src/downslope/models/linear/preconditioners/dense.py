@@ -1,88 +1,80 @@
-"""The terrain of a fit whose whole curvature, on all rows, is cheap to measure and to invert."""
+"""The dense preconditioner: the whole Hessian on all rows, inverted outright."""
 
 import numpy as np
 
 from downslope.descent.point import Point, Vector
-from downslope.descent.preconditioned import REMEMBERED_STEPS, Guide
+from downslope.models.linear.backends.costs import NEWTON_PASSES
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.online.expansion import leading_block
+from downslope.models.linear.preconditioners.base import LinearPreconditioner
 from downslope.models.linear.preconditioners.factors import (
     SINGLE_WEAK,
     WEAK,
     has_vanished,
     inverse_root,
-    with_classes_alike,
+    with_gauge_fixed,
 )
-from downslope.models.linear.solver.newton import NEWTON_PRICE, LinearTerrain
 
 
-class WholeTerrain(LinearTerrain):
-    """It takes only tables whose columns are far from repeating each other."""
+class DensePreconditioner(LinearPreconditioner):
+    """`cost` is that of one Hessian, in passes."""
 
-    _point: Point | None = None  # The last one without its penalty, since a path starts from there again.
-
-    def __call__(self, params: Vector) -> Point:
-        if self._point is None or params is not self._point.params:
-            self._point = self.objective.bare(params)
-        return self.objective.add_ridge(self._point)
+    def __init__(self, objective: LinearObjective, start: Vector, cost: float) -> None:
+        super().__init__(objective)
+        self._cost, self._is_single = cost, objective.gains_by_single()
+        self.is_cheap = self.is_exact and (cost <= NEWTON_PASSES or objective.loss.is_quadratic)
+        if objective.loss.is_quadratic:
+            objective.learn_quadratic(start)
+        self.measure(start)
 
     @property
     def is_exact(self) -> bool:
         return not self.objective.loss.has_scale
 
-    def begin(self, start: Vector) -> bool:
-        objective, is_squared = self.objective, self.objective.loss.is_quadratic
-        self._price, self._is_rough = objective.curvature_price(), objective.measures_roughly()
-        if is_squared:
-            objective.learn_quadratic(start)
-        self._take(start)
-        if has_vanished(self._matrix.diagonal()).any():
-            return False
-        return self._inflation() < (0.1 / WEAK if is_squared else 1 / SINGLE_WEAK)
+    @property
+    def is_well_conditioned(self) -> bool:
+        """If not, columns nearly repeat each other, and the inverse has lost too many digits."""
+        most = 0.1 / WEAK if self.objective.loss.is_quadratic else 1 / SINGLE_WEAK
+        return not has_vanished(self._matrix.diagonal()).any() and self._largest_inflation() < most
 
     def change_penalty(self, objective: LinearObjective, params: Vector) -> None:
         self.objective = objective
         self._invert(params)
 
-    def measure(self, here: Point, age: int, steps_left: float) -> bool:
-        is_early = self._price > max(NEWTON_PRICE, 2 * age)
-        if self.objective.loss.is_quadratic or is_early or steps_left < max(1.0, self._price):
+    def measure_if_it_pays(self, here: Point, age: int, steps_left: float) -> bool:
+        is_early = self._cost > max(NEWTON_PASSES, 2 * age)
+        if self.objective.loss.is_quadratic or is_early or steps_left < max(1.0, self._cost):
             return False
-        self._take(here.params)
+        self.measure(here.params)
         return True
 
-    def divide(self, slope: Vector) -> Vector:
+    def solve(self, slope: Vector) -> Vector:
         return self._inverse.dot(slope)
 
     def hessian(self) -> tuple[np.ndarray, np.ndarray]:
-        return leading_block(self.objective.space.chosen, self._curvature, self.objective.loss.outputs)
+        return leading_block(self.objective.space.chosen, self._hessian, self.objective.loss.outputs)
 
-    def _guide(self, is_flat: bool, remembered: int = REMEMBERED_STEPS) -> Guide:
-        is_newton = self.is_exact and (self._price <= NEWTON_PRICE or self.objective.loss.is_quadratic)
-        return super()._guide(is_flat, 0 if is_newton else remembered)
-
-    def _take(self, params: Vector) -> None:
-        self._curvature = self.objective.curvature(params, rough=self._is_rough)
-        self._count_measure(params)
+    def _measure(self, params: Vector) -> None:
+        self._hessian = self.objective.hessian(params, single=self._is_single)
         self._invert(params)
 
     def _invert(self, params: Vector) -> None:
-        """Where some direction is nearly flat, short cuts end: float32, and points without a pass."""
+        """Where some direction is nearly flat, two short cuts end: float32, and points without a pass."""
         ridge, outputs = self.objective.vector_ridge, self.objective.loss.outputs
-        matrix = self._curvature if ridge is None else self._curvature + np.diag(ridge)
-        self._matrix = matrix = with_classes_alike(matrix, outputs) if outputs > 1 else matrix
+        matrix = self._hessian if ridge is None else self._hessian + np.diag(ridge)
+        self._matrix = matrix = with_gauge_fixed(matrix, outputs) if outputs > 1 else matrix
         try:
             self._inverse = np.linalg.inv(matrix)
         except np.linalg.LinAlgError:  # Repeated columns or separable rows leave some direction flat.
             root = inverse_root(matrix)
             self._inverse = root @ root.T
-        if (self._is_rough or self.objective.quadratic) and not self._inflation() < 1 / SINGLE_WEAK:
+        if (self._is_single or self.objective.quadratic) and not self._largest_inflation() < 1 / SINGLE_WEAK:
             self.objective.quadratic = None
-            if self._is_rough:
-                self._is_rough = False
-                self._take(params)
+            if self._is_single:
+                self._is_single = False
+                self.measure(params)
 
-    def _inflation(self) -> float:
-        """The most by which any coefficient's variance is inflated by the other columns."""
+    def _largest_inflation(self) -> float:
+        """The largest variance inflation factor."""
         each = self._matrix.diagonal() * self._inverse.diagonal()
         return float(each.max()) if each.min() > 0.5 else np.inf

@@ -15,7 +15,7 @@ SCIPY_WIDTH = 200  # From this width on, SciPy's triangular inverse is worth its
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Subspaces:
     """Directions in the core, as columns, for a table whose columns nearly or exactly depend on each other.
 
     Forming a curvature squares the columns, which loses any direction thinner than 1e-8. So the `weak`
@@ -28,31 +28,31 @@ class Basis:
     null: np.ndarray
 
     @classmethod
-    def suspect(cls, matrix: np.ndarray, own_bend: np.ndarray) -> Self:
+    def suspect(cls, matrix: np.ndarray, own_diagonal: np.ndarray) -> Self:
         """Split a curvature's directions by whether it can resolve them.
 
-        `own_bend` is its diagonal before a tail was eliminated.
+        `own_diagonal` is its diagonal before a tail was eliminated.
         """
-        size = _sizes(own_bend)
-        bends, directions = np.linalg.eigh(matrix / size / size[:, None])
-        directions, is_strong = directions / size[:, None], bends > 10 * WEAK
-        strong = directions[:, is_strong] / np.sqrt(bends[is_strong])
+        size = _sizes(own_diagonal)
+        curvatures, directions = np.linalg.eigh(matrix / size / size[:, None])
+        directions, is_strong = directions / size[:, None], curvatures > 10 * WEAK
+        strong = directions[:, is_strong] / np.sqrt(curvatures[is_strong])
         return cls(strong, directions[:, ~is_strong], directions[:, :0])
 
-    def settle(self, matrix: np.ndarray, own_bend: np.ndarray, round_off: np.ndarray) -> "Basis":
+    def settle(self, matrix: np.ndarray, own_diagonal: np.ndarray, round_off: np.ndarray) -> "Subspaces":
         """Tell null from weak, given the curvature with the weak columns added.
 
         `round_off` is the noise in each column of the core, as a share of its size.
         """
-        core = len(self.strong)
-        overlap = self.strong.T @ matrix[:core, core:]
-        bends, turn = np.linalg.eigh(matrix[core:, core:] - overlap.T @ overlap)
+        full = len(self.strong)
+        overlap = self.strong.T @ matrix[:full, full:]
+        curvatures, turn = np.linalg.eigh(matrix[full:, full:] - overlap.T @ overlap)
         directions = (self.weak - self.strong @ overlap) @ turn
-        noise = (round_off * _sizes(own_bend[:core])) @ np.abs(directions)
-        floor = noise**2 + 1e-12 * own_bend[core:] @ turn**2 + 1e-14 * bends.max(initial=0.0)
-        is_real = bends > floor
-        weak = directions[:, is_real] / np.sqrt(bends[is_real])
-        return Basis(self.strong, weak, directions[:, ~is_real])
+        noise = (round_off * _sizes(own_diagonal[:full])) @ np.abs(directions)
+        floor = noise**2 + 1e-12 * own_diagonal[full:] @ turn**2 + 1e-14 * curvatures.max(initial=0.0)
+        is_real = curvatures > floor
+        weak = directions[:, is_real] / np.sqrt(curvatures[is_real])
+        return Subspaces(self.strong, weak, directions[:, ~is_real])
 
     def root(self, matrix: np.ndarray, outputs: int, first: int) -> np.ndarray:
         """Like `inverse_root`, for a curvature over the core and the weak columns of `outputs` classes.
@@ -60,9 +60,9 @@ class Basis:
         Of all the steps that change the predictions alike, it gives the shortest in the entries from `first`
         on (those but the intercept), so a column given twice shares its effect evenly.
         """
-        (core, strong), weak = self.strong.shape, self.weak.shape[1]
-        turn = np.zeros((core + weak, strong + weak))
-        turn[:core, :strong], turn[core:, strong:] = self.strong, np.eye(weak)
+        (full, strong), weak = self.strong.shape, self.weak.shape[1]
+        turn = np.zeros((full + weak, strong + weak))
+        turn[:full, :strong], turn[full:, strong:] = self.strong, np.eye(weak)
         back = np.hstack([self.strong, self.weak])
         if self.null.size:
             back -= self.null @ np.linalg.lstsq(self.null[first:], back[first:])[0]
@@ -75,25 +75,30 @@ class Basis:
 class SchurBlocks:
     """The curvature of one output's tail and rest, which wraps around that of its core.
 
-    `core`, `tail` and `rest` are positions in the output's vector. `lean` is how each of the tail's levels
+    `full`, `eliminated` and `diagonal` are positions in the output's vector. `coupling` is how each of the tail's levels
     leans on the core's columns, and `mean` how each of the rest leans on the intercept.
     """
 
-    core: np.ndarray
-    tail: np.ndarray
-    rest: np.ndarray
-    tail_bend: np.ndarray
-    lean: np.ndarray
-    rest_bend: np.ndarray
+    full: np.ndarray
+    eliminated: np.ndarray
+    diagonal: np.ndarray
+    eliminated_curvature: np.ndarray
+    coupling: np.ndarray
+    diagonal_curvature: np.ndarray
     mean: np.ndarray
 
-    def divide(self, root: np.ndarray, slope: Vector) -> Vector:
+    def solve(self, root: np.ndarray, slope: Vector) -> Vector:
         """The tail is eliminated exactly (a Schur complement); the rest is only centred and scaled."""
-        step, tail = np.empty(len(slope)), slope[self.tail]
-        core = root @ ((slope[self.core] - tail @ self.lean) @ root)
-        step[self.core], step[self.tail] = core, tail / self.tail_bend - self.lean @ core
-        step[self.rest] = rest = (slope[self.rest] - self.mean * slope[0]) / self.rest_bend
-        step[0] -= self.mean @ rest
+        step, eliminated = np.empty(len(slope)), slope[self.eliminated]
+        full = root @ ((slope[self.full] - eliminated @ self.coupling) @ root)
+        step[self.full], step[self.eliminated] = (
+            full,
+            eliminated / self.eliminated_curvature - self.coupling @ full,
+        )
+        step[self.diagonal] = diagonal = (
+            slope[self.diagonal] - self.mean * slope[0]
+        ) / self.diagonal_curvature
+        step[0] -= self.mean @ diagonal
         return step
 
 
@@ -121,16 +126,18 @@ def _root_by_scipy(matrix: np.ndarray) -> np.ndarray:
     return dtrtri(lower, lower=True, overwrite_c=True)[0].T
 
 
-def with_classes_alike(matrix: np.ndarray, classes: int) -> np.ndarray:
+def with_gauge_fixed(matrix: np.ndarray, classes: int) -> np.ndarray:
     """The direction in which all classes move alike has no curvature; it is given an average one."""
     blocks = matrix.reshape(classes, -1, classes, len(matrix) // classes)
     return (blocks + blocks.trace(axis1=0, axis2=2)[:, None] / classes**2).reshape(matrix.shape)
 
 
-def least_share(own_bend: np.ndarray, root: np.ndarray) -> float:
+def least_tolerance(own_diagonal: np.ndarray, root: np.ndarray) -> float:
     """The least share of any column's variance that the others leave unexplained."""
     return (
-        0.0 if has_vanished(own_bend).any() else 1 / (np.square(root).sum(axis=1) * own_bend).max(initial=1.0)
+        0.0
+        if has_vanished(own_diagonal).any()
+        else 1 / (np.square(root).sum(axis=1) * own_diagonal).max(initial=1.0)
     )
 
 

@@ -1,7 +1,7 @@
-"""A table with more columns than rows, under a ridge.
+"""The Woodbury preconditioner, for a table with more columns than rows, under a ridge.
 
-Its curvature is the ridge plus a matrix of no more rank than there are rows, so dividing by it takes only a
-system of rows × rows (the Woodbury identity).
+Its Hessian is the ridge plus a matrix of no more rank than there are rows. By the Woodbury identity, solving
+with it takes only a system of rows × rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,64 +15,52 @@ from downslope.descent.point import Point, Vector
 from downslope.engines.engine import Sums, add_up
 from downslope.engines.memory import COPIED_CELLS
 from downslope.engines.threads import Threads
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.preconditioners.base import LinearPreconditioner
 from downslope.models.linear.preconditioners.factors import inverse_root
-from downslope.models.linear.solver.newton import LinearTerrain
+from downslope.models.linear.setup import Setup
 from downslope.tables.block import Block
 
-# Rows up to which the system costs less than the passes that it saves; the squared loss solves it only once.
-MOST_ROWS, MOST_ROWS_SQUARED = 1000, 3000
-COLUMN_CELLS = 30  # The stored cells that cost a step as much as one more coefficient does.
 DENSE_FILL = 0.05  # The share of its rows from which a sparse column is multiplied faster as a dense one.
 BAND_CELLS = 1_000_000
 STEPS_A_MEASURE = 2
 
 
-class WideTerrain(LinearTerrain):
+class WoodburyPreconditioner(LinearPreconditioner):
     """Its dense `_columns` are centred by correcting each product. The `_sparse` ones follow them."""
 
     is_exact = True
 
-    def begin(self, start: Vector) -> bool:
-        """False unless the table is in memory, not too sparse, and penalised throughout."""
-        objective, space, table = self.objective, self.objective.space, self.setup.problem.table
-        most = MOST_ROWS_SQUARED if objective.loss.is_quadratic else MOST_ROWS
-        is_ridged = objective.ridge[int(space.free[0]) :].all() and not objective.loss.has_scale
-        if not (
-            is_ridged
-            and isinstance(table, Block)
-            and len(table) == objective.engine.rows <= most // space.outputs
-        ):
-            return False
-        if (len(table) * space.outputs) ** 3 > 2 * most * (table.cells + COLUMN_CELLS * space.size):
-            return False  # So sparse a table makes the passes cheaper than the system.
-        self.table = table
-        if not self._find_columns():
-            return False
-        self._multiply_rows()
-        self._take(start)
-        return True
-
-    def _find_columns(self) -> bool:
-        """The user's own array, if its products lose no digits uncentred; or else a copy that is small."""
-        table, space, design = self.table, self.objective.space, self.objective.space.design
-        X, rows = table.dense, len(table)
-        is_plain = X.dtype == np.float64 and X.flags.forc and design.dense_width == 1 + X.shape[1]
-        if is_plain and np.abs(space.centre / space.scale).max() < 1e4:
-            self._columns, self._centre = X, space.centre[1 : design.dense_width]
-        elif rows * design.dense_width <= COPIED_CELLS:
-            self._columns = design.dense_columns(table, keep=False)[:, 1:]
-            self._centre = np.zeros(design.dense_width - 1)
+    def __init__(self, setup: Setup, objective: LinearObjective, start: Vector) -> None:
+        super().__init__(objective)
+        self.table, design = setup.problem.block, objective.space.design
+        if _needs_no_copy(self.table, objective):
+            self._columns, self._centre = self.table.dense, design.centre
         else:
-            return False
-        self._sparse: Any = table.sparse.to_scipy() if design.sparse_width else np.empty((rows, 0))
-        return True
+            self._columns = design.dense_columns(self.table, keep=False)[:, 1:]
+            self._centre = np.zeros(design.dense_width - 1)
+        self._sparse: Any = (
+            self.table.sparse.to_scipy() if design.sparse_width else np.empty((len(self.table), 0))
+        )
+        self._multiply_rows(setup.options.n_jobs)
+        self.measure(start)
 
-    def _multiply_rows(self) -> None:
+    @staticmethod
+    def suits(setup: Setup, objective: LinearObjective) -> bool:
+        """The table must be in memory, and penalised throughout."""
+        space, table = objective.space, setup.problem.table
+        if objective.loss.has_scale or not objective.ridge[int(space.free[0]) :].all():
+            return False
+        if not (isinstance(table, Block) and len(table) == objective.engine.rows):
+            return False
+        return len(table) * space.design.dense_width <= COPIED_CELLS or _needs_no_copy(table, objective)
+
+    def _multiply_rows(self, n_jobs: int | None) -> None:
         """Work out the product of every two rows, with each column over the root of its ridge."""
         objective, space, rows = self.objective, self.objective.space, len(self.table)
-        give = np.zeros(space.design.width)
-        give[space.chosen] = 1 / (objective.loss.shown * objective.ridge)
-        reach, sparse_reach = np.split(np.sqrt(give[1:]) / space.scale[1:], [len(self._centre)])
+        inverse_ridge = np.zeros(space.design.width)
+        inverse_ridge[space.chosen] = 1 / (objective.loss.shown * objective.ridge)
+        reach, sparse_reach = np.split(np.sqrt(inverse_ridge[1:]) / space.scale[1:], [len(self._centre)])
         band = max(256, BAND_CELLS // rows)
         jobs: list[Callable[[], Sums]] = [
             partial(_dense_products, self._columns[:, some], self._centre[some], reach[some])
@@ -80,27 +68,29 @@ class WideTerrain(LinearTerrain):
         ]
         if sparse_reach.any():
             jobs += _sparse_jobs(self._sparse.tocsc(), sparse_reach, band)
-        with Threads(self.setup.options.n_jobs) as threads:
+        with Threads(n_jobs) as threads:
             (self._products,) = add_up(threads.map(call, jobs))
         if space.free[0]:  # The intercept has no ridge; one far weaker than any other stands in.
-            give[0] = 100 * self._products.diagonal().max()
-            self._products += give[0]
-        self._give = give[space.chosen]
+            inverse_ridge[0] = 100 * self._products.diagonal().max()
+            self._products += inverse_ridge[0]
+        self._inverse_ridge = inverse_ridge[space.chosen]
 
-    def measure(self, here: Point, age: int, steps_left: float) -> bool:
+    def measure_if_it_pays(self, here: Point, age: int, steps_left: float) -> bool:
         if self.objective.loss.is_quadratic or age < STEPS_A_MEASURE or steps_left < 2 * STEPS_A_MEASURE:
             return False
-        self._take(here.params)
+        self.measure(here.params)
         return True
 
-    def divide(self, slope: Vector) -> Vector:
-        space, step = self.objective.space, self._give * self.objective.space.by_output(slope)
+    def solve(self, slope: Vector) -> Vector:
+        space, step = self.objective.space, self._inverse_ridge * self.objective.space.by_output(slope)
         moves = np.einsum("cia,ci->ia", self._sizes, self._times(space.design_step(step.ravel()))).ravel()
         solved = (self._root @ (moves @ self._root)).reshape(-1, space.outputs)
         rows = np.einsum("cia,ia->ci", self._sizes, solved)
         totals = rows.sum(axis=1, keepdims=True)
-        pull = np.hstack([totals, rows @ self._columns - totals * self._centre, rows @ self._sparse])
-        step -= self._give * space.by_output(space.vector_slope(pull))
+        weighted_slope = np.hstack(
+            [totals, rows @ self._columns - totals * self._centre, rows @ self._sparse]
+        )
+        step -= self._inverse_ridge * space.by_output(space.vector_slope(weighted_slope))
         return (step - step.mean(axis=0) if space.outputs > 1 else step).ravel()
 
     def _times(self, coef: np.ndarray) -> np.ndarray:
@@ -111,8 +101,8 @@ class WideTerrain(LinearTerrain):
             + (intercept - dense @ self._centre[:, None])
         )
 
-    def _take(self, params: Vector) -> None:
-        """Row i bends by S @ S.T between the outputs, where S is `_sizes[:, i]`."""
+    def _measure(self, params: Vector) -> None:
+        """Row i's Hessian between the outputs is S @ S.T, where S is `_sizes[:, i]`."""
         objective, table, loss = self.objective, self.table, self.objective.loss
         outputs, share = loss.outputs, table.weights * (loss.shown / objective.total_weight)
         raw = self._times(objective.space.design_coef(params)) + (0 if table.offset is None else table.offset)
@@ -127,7 +117,13 @@ class WideTerrain(LinearTerrain):
         system = system.reshape(flat.shape[1], -1)
         system.flat[:: len(system) + 1] += 1
         self._root = inverse_root(system)
-        self.measures += 1
+
+
+def _needs_no_copy(table: Block, objective: LinearObjective) -> bool:
+    """Whether the user's own array will do: it has no gaps, and its products lose no digits uncentred."""
+    X, space = table.dense, objective.space
+    is_plain = X.dtype == np.float64 and X.flags.forc and space.design.dense_width == 1 + X.shape[1]
+    return is_plain and np.abs(space.centre / space.scale).max() < 1e4
 
 
 def _dense_products(columns: np.ndarray, centre: np.ndarray | float, reach: np.ndarray) -> Sums:

@@ -11,8 +11,10 @@ from downslope.models.linear.backends.gram import Gram, Partition
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.penalty import Penalty
 from downslope.models.linear.setup import Setup
-from downslope.models.linear.solver.descend import CLOSE, EPOCHS, begin_terrain
-from downslope.models.linear.solver.newton import LinearTerrain
+from downslope.models.linear.solver.choose import choose_solver
+from downslope.models.linear.solver.descend import CLOSE, EPOCHS
+from downslope.models.linear.solver.loop import Optimiser
+from downslope.models.linear.solver.stopping import StoppingRule
 from downslope.words import number
 
 ALPHAS = 50
@@ -36,18 +38,18 @@ class Path:
         self, setup: Setup, objective: LinearObjective, precision: float
     ) -> Iterator[tuple[Point, bool]]:
         """Each bottom, and whether it was reached. `objective` gives the rows, and `setup` their sample."""
-        terrain, params = None, self.start
+        optimiser, params = None, self.start
         for alpha in self.alphas.tolist():
             ridge, lasso = replace(self.penalty, alpha=alpha).strengths(setup.space)
             objective = objective.with_penalty(ridge, lasso)
-            if terrain is None:
-                terrain = begin_terrain(setup, objective, params, is_path=True)
+            if optimiser is None:
+                optimiser = choose_solver(setup, objective, params, is_path=True)
             else:
-                terrain.change_penalty(objective, params)
-            point, stop = _settle(terrain, params, precision)
+                optimiser.solver.preconditioner.change_penalty(objective, params)
+            point, stop = _settle(optimiser, params, precision)
             params = point.params
             if objective.loss.has_scale and params[-1] < np.log(VANISHED_SCALE):
-                terrain, params = None, np.append(params[:-1], 0.0)
+                optimiser, params = None, np.append(params[:-1], 0.0)
             yield point, stop == "converged"
 
 
@@ -96,9 +98,9 @@ def choose_path(setup: Setup, penalty: Penalty) -> Path:
     wideness = len(unit) / setup.engine.rows
     ends = []
     if ratio < 1:
-        bends = _mean_bend(setup, objective, start) / unit**2 / (1 - ratio)
+        curvatures = _mean_curvature(setup, objective, start) / unit**2 / (1 - ratio)
         end = WIDE_RIDGE_END if wideness >= 1 else min(RIDGE_END, 0.1 / setup.engine.rows)
-        ends.append((RIDGE_START * max(1.0, wideness) * bends.max(), end * bends.min()))
+        ends.append((RIDGE_START * max(1.0, wideness) * curvatures.max(), end * curvatures.min()))
     slopes = np.abs(space.by_output(slope))[:, is_penalised] / objective.loss.shown
     if ratio and slopes.any():
         end = (WIDE_LASSO_END if wideness >= 1 else LASSO_END) * slopes.max() / unit.max()
@@ -117,25 +119,26 @@ def _without_effects(setup: Setup, objective: LinearObjective) -> tuple[Vector, 
         alone = replace(
             objective, space=replace(space, free=free, held=held), ridge=np.zeros(free.sum()), lasso=None
         )
-        terrain = begin_terrain(setup, alone, params[is_kept])
-        params[is_kept] = _settle(terrain, params[is_kept], 1e-16)[0].params
-    return params, objective.bare(params).slope
+        optimiser = choose_solver(setup, alone, params[is_kept])
+        params[is_kept] = _settle(optimiser, params[is_kept], 1e-16)[0].params
+    return params, objective.unpenalised(params).slope
 
 
-def _mean_bend(setup: Setup, objective: LinearObjective, params: Vector) -> float:
+def _mean_curvature(setup: Setup, objective: LinearObjective, params: Vector) -> float:
     """The curvature by a column of unit spread."""
     space, ones = setup.space, np.zeros(1, int)
     gram = Gram(
         space.design,
-        Partition(ones, ones[:0], ones[:0]),
+        Partition.only(ones),
         objective.loss_at(params),
         space.design_coef(params),
     )
     return float(gram.add_up(setup.sample or setup.engine)[0].mean()) / objective.total_weight
 
 
-def _settle(terrain: LinearTerrain, start: Vector, precision: float) -> tuple[Point, Stop]:
-    walk = terrain.walk(start, precision)
+def _settle(optimiser: Optimiser, start: Vector, precision: float) -> tuple[Point, Stop]:
+    solver = optimiser.solver
+    walk = optimiser.walk(start, StoppingRule(solver.setup, solver.objective, precision))
     try:
         for _ in range(EPOCHS):
             point = next(walk)

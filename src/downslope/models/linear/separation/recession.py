@@ -53,22 +53,22 @@ def find_recession(setup: Setup, table: np.ndarray, mean_loss: float, free: np.n
     """At the user's coefficients `table`, among the `free` columns. None if there are too many to tell."""
     space, loss = setup.space.with_free(free), setup.problem.loss
     parts, coef = Partition.whole(space), space.centred(table)
-    if len(parts.core) * loss.outputs > MOST_COEFFICIENTS:
+    if len(parts.full) * loss.outputs > MOST_COEFFICIENTS:
         return None
     floor = certainty_floor(mean_loss, setup.engine.rows)
     gram = _OpenGram(space.design, parts, loss, coef, joint=loss.outputs > 1, floor=floor)
     every, size, _, _ = _eliminated(*replace(gram, floor=-1.0).add_up(setup.engine)[:2])
-    kept, _, lean, is_dead = _eliminated(*gram.add_up(setup.engine)[:2])
+    kept, _, coupling, is_dead = _eliminated(*gram.add_up(setup.engine)[:2])
     # Directions that move no row at all, as when columns repeat each other, are left out.
-    bends, axes = np.linalg.eigh(every / size / size[:, None])
-    axes = axes[:, bends > RESOLVED] / np.sqrt(bends[bends > RESOLVED])
+    curvatures, axes = np.linalg.eigh(every / size / size[:, None])
+    axes = axes[:, curvatures > RESOLVED] / np.sqrt(curvatures[curvatures > RESOLVED])
     shares, turn = np.linalg.eigh(axes.T @ (kept / size / size[:, None]) @ axes)
     axes = axes @ turn
     null = axes[:, shares < NULL * (np.square(axes).sum(axis=0) + len(size))] / size[:, None]
-    core = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
+    full = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
     direction = np.zeros(coef.shape)
-    direction[:, parts.core] = core.reshape(loss.outputs, -1)
-    direction[0, parts.tail] = np.where(is_dead, 1.0, -lean @ core if len(lean) else 0.0)
+    direction[:, parts.full] = full.reshape(loss.outputs, -1)
+    direction[0, parts.eliminated] = np.where(is_dead, 1.0, -coupling @ full if len(coupling) else 0.0)
     (sums,) = add_up(setup.engine.map(partial(_whole_sums, space.design, loss, coef, floor)))
     return Recession(direction, null.shape[1] + int(is_dead.sum()), sums / sums[0] + space.centre)
 
@@ -82,22 +82,22 @@ class _OpenGram(Gram):
     def __call__(self, block: Block) -> Any:
         return self._by_pieces(replace(block, weight=None))
 
-    def _bends(self, raw: Any, block: Block) -> Any:
+    def _curvatures(self, raw: Any, block: Block) -> Any:
         return open_outcomes(self.loss, self.floor, raw, block.target).astype(np.float64)
 
     def _chances(self, raw: Any, block: Block) -> Any:
-        is_open = self._bends(raw, block)
+        is_open = self._curvatures(raw, block)
         return (is_open / is_open.sum(axis=0)).T
 
 
-def _eliminated(core: np.ndarray, tail: np.ndarray) -> tuple[np.ndarray, ...]:
+def _eliminated(full: np.ndarray, eliminated: np.ndarray) -> tuple[np.ndarray, ...]:
     """The core's Schur complement, its columns' sizes, the tail's lean on it, and the tail's empty levels."""
-    size = np.sqrt(core[0].diagonal())
-    if not tail.size:
-        return core[0], size + (size == 0), np.zeros((0, len(size))), np.zeros(0, bool)
-    rows, products = tail[0, :, 0], tail[0, :, 1:]
-    lean = products / np.maximum(rows, 1)[:, None]
-    return core[0] - products.T @ lean, size + (size == 0), lean, rows == 0
+    size = np.sqrt(full[0].diagonal())
+    if not eliminated.size:
+        return full[0], size + (size == 0), np.zeros((0, len(size))), np.zeros(0, bool)
+    rows, products = eliminated[0, :, 0], eliminated[0, :, 1:]
+    coupling = products / np.maximum(rows, 1)[:, None]
+    return full[0] - products.T @ coupling, size + (size == 0), coupling, rows == 0
 
 
 def _whole_sums(design: Design, loss: Loss, coef: np.ndarray, floor: float, block: Block) -> tuple[Any]:

@@ -67,7 +67,7 @@ def fit_with_remedy(setup: Setup, penalty: Penalty, pure: PureColumns | None) ->
         if found is None or found.dimensions <= (runaways.dimensions if runaways else 0):
             if first.runaway is None:
                 break
-            return _fit_all_penalised(setup, penalty, limit if first.separates_all else first.way_off)
+            return _fit_all_penalised(setup, penalty, limit if first.separates_all else first.runaway_table)
         setup, runaways = _runaways_of(setup, found, limit)
         if runaways.moves_intercept and runaways.columns[1:][setup.space.free[1:]].all():
             return _fit_all_penalised(setup, penalty, found.direction)
@@ -95,7 +95,7 @@ def descend_unless_separated(
 def _fit_all_penalised(setup: Setup, penalty: Penalty, way: np.ndarray) -> Fit:
     penalty = penalty.everywhere(separable_finding(setup.space, way, setup.problem.loss, True))
     setup = replace(setup, space=setup.space.loosen_bases(penalty.penalised))
-    return Fit(setup, penalty, descend_automatically(setup, setup.objective(penalty), can_run_off=False))
+    return Fit(setup, penalty, descend_automatically(setup, setup.objective(penalty), may_be_unbounded=False))
 
 
 def runaway_finding(space: ParameterSpace, columns: np.ndarray, loss: Loss, then: str = "") -> Finding:
@@ -183,7 +183,7 @@ def _fit_runaways(setup: Setup, penalty: Penalty, runaways: _Runaways, first: De
         second = _on_moved_rows(second, np.flatnonzero(columns), runaways.anchors[columns])
     objective = second.objective(penalty)
     if not free[0]:  # The rows that were left out add what they did in the first stage.
-        objective.constant += first.run.loss - objective.bare(space.vector_of(limit)).loss
+        objective.constant += first.run.loss - objective.unpenalised(space.vector_of(limit)).loss
     start = space.clipped(np.zeros(space.size))
     descent = descend_automatically(second, objective, False, start)
     return Fit(setup, penalty, replace(descent, expansion=first.expansion), limit)

@@ -26,7 +26,7 @@ COMPILE_FROM_STEPS = 20_000  # Fewer steps than this take less time in Python th
 def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
     """The run from zeros, as in a textbook."""
     options, space = setup.options, setup.space
-    limits, batches = space.limits(objective.size), None
+    bounds, batches = space.bounds_on(objective.size), None
     if options.batch_size:
         if isinstance(setup.engine, CudaEngine):
             raise InputError("Mini-batches of a linear model are too small for a GPU. Leave batch_size out.")
@@ -38,13 +38,13 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
         ):
             from downslope.models.linear.backends.numba_sgd import CompiledEpoch
 
-            batches = replace(batches, epoch=CompiledEpoch(objective, table, limits, options))
+            batches = replace(batches, epoch=CompiledEpoch(objective, table, bounds, options))
     return descend_textbook(
         objective,
         np.zeros(objective.size),
         space.names,
         options,
-        bounds=limits,
+        bounds=bounds,
         batches=batches,
         probe=_probe(setup, objective) if setup.sample else None,
         show=objective.show,
