@@ -13,7 +13,7 @@ from downslope.descent.bounds import Bounds, Mask, clip
 from downslope.descent.line_search import ENOUGH_FALL, ROUND_OFF, TRIES
 from downslope.descent.point import Objective, Point, Vector
 
-# A slope must beat the L1 weight by this share to leave zero. The twin of a column in use ties, up to round-off.
+# A slope must beat the L1 weight by this share to leave zero. A used column's twin ties, up to round-off.
 TIE = 1e-10
 STILL_STEEP = 0.7  # The share of the slope, left at the end of a step, that makes a longer one worth a try.
 

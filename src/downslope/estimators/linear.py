@@ -63,12 +63,14 @@ class _Linear(Estimator):
         the target. `repeats` says that each weight counts rows.
         """
         choices = {"errors": errors, "robust": robust, "level": level, "repeats": repeats}
-        return self._fitted().summary(X, y, sample_weight, offset, **choices)
+        from downslope.models.linear.inference.summary import summarise_rows  # It needs Polars.
+
+        return summarise_rows(self._fitted(), X, y, sample_weight, offset, **choices)
 
     @property
     def coefficient_names_(self) -> np.ndarray:
         """The labels of the last axis of `coef_`."""
-        return np.array(list(self._fitted().names.names), dtype=object)
+        return np.array(list(self._fitted().layout.names), dtype=object)
 
     @property
     def alpha_(self) -> float:

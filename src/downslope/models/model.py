@@ -66,7 +66,7 @@ class Model(ABC):
 
     def encode(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Block:
         """New rows, checked and encoded as the fitted ones were."""
-        return self.encoder(self._given(X, y, sample_weight, offset).gathered())
+        return self.encoder(self.given(X, y, sample_weight, offset).gathered())
 
     def expect(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target (rows,); for classes, their probabilities (rows, classes)."""
@@ -78,7 +78,7 @@ class Model(ABC):
 
     def answer(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any = None) -> np.ndarray:
         """`finish` of the raw predictions, a part at a time where X is on disk or on a cluster."""
-        work, whole = partial(self._answer_part, finish), self._given(X, None, None, offset)
+        work, whole = partial(self._answer_part, finish), self.given(X, None, None, offset)
         return for_each_row(work, whole, lambda: finish(np.empty((self.loss.outputs, 0))))
 
     def _answer_part(self, finish: Callable[[np.ndarray], np.ndarray], part: Part) -> np.ndarray:
@@ -87,7 +87,7 @@ class Model(ABC):
     def _likeliest_class(self, raw: np.ndarray) -> np.ndarray:
         return np.asarray(self.classes)[likeliest(raw)]
 
-    def _given(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Part:
+    def given(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Part:
         if self.needs_offset and offset is None:
             raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
         return Part(X, y, sample_weight, offset)

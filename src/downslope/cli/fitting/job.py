@@ -64,14 +64,14 @@ class Job:
             yield chunk, block
 
     def summarise(self, model: Any) -> pl.DataFrame:
-        from downslope.models.linear.inference.summary import summarise
+        from downslope.models.linear.inference.summary import summarise, summarise_rows
 
         self.status.show("Working out the standard errors")
         flags = self.flags
         choices: Any = {"errors": flags.errors or "auto", "robust": flags.robust, "repeats": flags.repeats}
         if self.encoded is None:
             with self.rows.arguments(self.flags.scheduler) as arguments:
-                return model.summary(*arguments, **choices)
+                return summarise_rows(model, *arguments, **choices)
         with Threads(self.options.n_jobs) as threads:
             return summarise(model, self.encoded.engine(threads), **choices)
 

@@ -53,10 +53,12 @@ def as_json(model: Any) -> dict[str, Any]:
         "findings": findings_json(run.findings),
     }
     if model.kind == "linear":
-        by_class, outputs = model.table.T.tolist(), model.names.outputs
+        by_class, outputs = model.table.T.tolist(), model.layout.outputs
         values = [each[0] if len(each) == 1 else dict(zip(outputs, each, strict=True)) for each in by_class]
         result["alpha"] = model.alpha if model.penalised.any() else 0.0
-        result.update(intercept=values[0], coefficients=dict(zip(model.names.names, values[1:], strict=True)))
+        result.update(
+            intercept=values[0], coefficients=dict(zip(model.layout.names, values[1:], strict=True))
+        )
     return result
 
 
@@ -117,9 +119,9 @@ def _opening(model: Model) -> str:
 
 
 def _show_coefficients(model: Any) -> None:
-    terms = ["intercept", *model.names.names]
+    terms = ["intercept", *model.layout.names]
     rows = [[term, *map(number, values)] for term, values in zip(terms, model.table.T, strict=True)]
-    header = ["coefficient"] if len(model.table) == 1 else model.names.outputs
+    header = ["coefficient"] if len(model.table) == 1 else model.layout.outputs
     show_table(["term", *header], rows[not model.options.get("fit_intercept", True) :])
 
 
@@ -159,7 +161,7 @@ def _figure(key: str, value: float | None) -> str:
 def _show_largest_effects(model: Any) -> None:
     """By how much each term moves the predictions: its coefficient times its column's spread."""
     coef, mean, spread = model.table[:, 1:], model.mean[1:], model.scale[1:].copy()
-    is_flag = model.names.columns[1:] > len(model.encoding.number_positions)
+    is_flag = model.layout.is_indicator[model.layout.shown[1:]]
     spread[is_flag] = np.sqrt(np.abs(mean * (1 - mean)))[is_flag]
     outputs, sizes = np.abs(coef).argmax(axis=0), np.abs(coef).max(axis=0) * spread
     largest = [at for at in np.argsort(-sizes, kind="stable")[:LARGEST_EFFECTS].tolist() if sizes[at]]
@@ -167,7 +169,11 @@ def _show_largest_effects(model: Any) -> None:
     say(f"The largest effects among {count(coef.size, 'coefficient')} (--summary and --json give them all):")
     several = len(coef) > 1
     rows = [
-        [model.names.names[at], *[model.names.outputs[outputs[at]]] * several, number(coef[outputs[at], at])]
+        [
+            model.layout.names[at],
+            *[model.layout.outputs[outputs[at]]] * several,
+            number(coef[outputs[at], at]),
+        ]
         for at in largest
     ]
     show_table(["term", *["class"] * several, "coefficient"], rows, texts=range(1 + several))

@@ -1,5 +1,5 @@
-"""The linear model: raw prediction = intercept + coefficients · columns + offset.
+"""The linear model: raw prediction = intercept + coefficients · columns + offset. Start at `fitting.py`.
 
-A fit surveys the columns in one pass (`survey`), decides which coefficients are free and in what units
-(`space`, `penalty`), and descends the `objective`, whose `curvature` comes from a sample when rows are many.
+`setup.py` reads the columns' statistics and picks the parametrisation (`design/`). A back end works out the
+objective (`backends/`), a preconditioner its Hessian (`preconditioners/`), and a solver descends (`solver/`).
 """

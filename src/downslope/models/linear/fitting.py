@@ -12,11 +12,11 @@ from downslope.models.linear.design.parametrisation import choose_space
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding, too_few_rows_finding
+from downslope.models.linear.result import Fit
 from downslope.models.linear.selection.cross_validation import cross_validate
 from downslope.models.linear.selection.path import CoefficientPath, trace_path
 from downslope.models.linear.separation.pure_columns import find_pure_columns
 from downslope.models.linear.separation.remedy import (
-    Fit,
     descend_unless_separated,
     fit_with_remedy,
     runaway_finding,
@@ -46,7 +46,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
     setup, penalty, run, space = fit.setup, fit.penalty, fit.descent.run, fit.setup.space
     run.findings[:0] = [
         *problem.findings,
-        *setup.stats.constant_findings(space.names, space.free, space.held != 0),
+        *setup.stats.constant_findings(space.layout, space.free, space.held != 0),
         *penalty.findings,
         *sparse_data_findings(fit),
     ]
@@ -61,7 +61,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
         run.settings["class_factors"] = problem.class_factors.tolist()
     if choice:
         choice.tell(run)
-    return LinearModel.from_fit(fit)
+    return fit.model()
 
 
 def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
@@ -129,8 +129,8 @@ def _tell_of_no_bottom(run: Run, finding: Finding, options: LinearOptions) -> No
 def _try_default_descent(setup: Setup, penalty: Penalty) -> np.ndarray | None:
     """The way in which the coefficients run off, if they do. No textbook rule can tell that by itself."""
     trial, space = setup.unwatched(), setup.space
-    dense, compiled = setup.table_stats.dense_numbers, space.design.compiled
-    own = choose_space(setup.stats, space.names, space.bases, dense, trial.options, compiled)
+    is_sparse, compiled = setup.table_stats.is_sparse, space.design.compiled
+    own = choose_space(setup.stats, space.layout, space.bases, is_sparse, trial.options, compiled)
     trial = replace(trial, space=own.with_free(space.free))
     descent = descend_unless_separated(trial, trial.objective(penalty))
     return None if descent.runaway is None else descent.runaway_table
@@ -146,6 +146,6 @@ def _opening(setup: Setup, penalty: Penalty, run: Run) -> str:
     sentence += f" with a penalty of alpha = {number(penalty.alpha)}"
     if not penalty.l1_ratio:
         return sentence + "."
-    is_charged = (penalty.penalised & setup.space.free)[setup.space.names.columns]
-    zeros = int((run.point.params.reshape(loss.outputs, -1)[:, is_charged] == 0).sum())
+    is_penalised = (penalty.penalised & setup.space.free)[setup.space.layout.shown]
+    zeros = int((run.point.params.reshape(loss.outputs, -1)[:, is_penalised] == 0).sum())
     return f"{sentence} and l1_ratio = {number(penalty.l1_ratio)}, which left {zeros:,} of them at exactly 0."

@@ -2,31 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from downslope.descent.point import Layout, Vector
-from downslope.engines.dispatch import locate
-from downslope.engines.memory import MemoryEngine
-from downslope.engines.threads import Threads
-from downslope.errors import InputError
 from downslope.models.linear.design.constraints import column_bounds
-from downslope.models.linear.design.layout import ColumnLayout, mean_levels
+from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.online.expansion import Expansion
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
-from downslope.tables.parts import Part
 from downslope.tables.sparse import SparseRows
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from downslope.models.linear.separation.remedy import Fit
-
-LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
 
 
@@ -42,7 +31,7 @@ class LinearModel(Model):
 
     kind = "linear"
 
-    names: ColumnLayout
+    layout: ColumnLayout
     table: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
@@ -52,31 +41,6 @@ class LinearModel(Model):
     bases: np.ndarray
     limit: np.ndarray | None = None
     expansion: Expansion | None = None
-
-    @classmethod
-    def from_fit(cls, fit: "Fit") -> Self:
-        setup, penalty, run = fit.setup, fit.penalty, fit.descent.run
-        problem, names, objective = setup.problem, setup.space.names, fit.descent.objective
-        shown, free = names.columns, setup.space.free | objective.space.free
-        loss = objective.fitted_loss(run.point)
-        return cls(
-            encoding=problem.encoding,
-            loss=loss,
-            classes=problem.classes,
-            run=run,
-            needs_offset=problem.has_offset,
-            options=dict(vars(setup.options)),
-            names=names,
-            table=run.point.params.reshape(loss.outputs, -1).copy(),
-            mean=setup.stats.mean[shown],
-            scale=setup.stats.scale[shown],
-            free=free[shown],
-            penalised=(penalty.penalised & free)[shown],
-            alpha=float(penalty.alpha),
-            bases=setup.space.bases,
-            limit=None if fit.limit is None else fit.limit[:, shown],
-            expansion=fit.descent.expansion,
-        )
 
     def at(self, params: Vector) -> Self:
         """The same model at another point of `run.history.points`."""
@@ -99,30 +63,12 @@ class LinearModel(Model):
             raw += slots.take(codes, axis=1)
         return raw if block.offset is None else raw + block.offset
 
-    def summary(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **choices: Any
-    ) -> "pl.DataFrame":
-        """Standard errors, intervals and p-values. `choices` are those of `summarise`."""
-        from downslope.models.linear.inference.summary import summarise
-
-        if y is None:
-            raise InputError("summary needs the target too, but y is None.")
-        rows = locate(self._given(X, y, sample_weight, offset))
-        with Threads(self.options.get("n_jobs")) as threads:
-            if not isinstance(rows, Part):
-                return summarise(self, rows.engine(self.encoder, threads, LARGE, LARGE), **choices)
-            block = self.encoder(rows)
-            self.encoding.refuse_infinite(block)
-            if not block.weights.any():
-                raise InputError("X has no rows with a weight above zero, so there is nothing to summarise.")
-            return summarise(self, MemoryEngine.split(block, threads, self.loss.outputs), **choices)
-
     def design_table(self) -> np.ndarray:
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""
-        coef, mean = self.names.spread_out(self.table), self.names.spread_out(self.mean)
-        for span in self.names.categories.values():
-            unseen = span.start + np.flatnonzero(mean[span.start : span.stop + 1] == 0)
-            coef[:, unseen] = coef[:, span] @ mean[span, None]
+        coef, mean = self.layout.spread_out(self.table), self.layout.spread_out(self.mean)
+        for each in self.layout.categories:
+            unseen = each.span.start + np.flatnonzero(mean[each.span.start : each.end] == 0)
+            coef[:, unseen] = coef[:, each.span] @ mean[each.span, None]
         return coef
 
     def penalty(self, params: Vector) -> float:
@@ -130,51 +76,60 @@ class LinearModel(Model):
         if not (self.alpha and self.penalised.any()):
             return 0.0
         unit = self.penalised * (self.scale if self.options.get("standardize", True) else 1.0)
-        names, ratio = self.names, self.options.get("l1_ratio") or 0.0
-        coef, penalised = names.spread_out(params.reshape(self.table.shape)), names.spread_out(self.penalised)
+        layout, ratio = self.layout, self.options.get("l1_ratio") or 0.0
+        coef, penalised = (
+            layout.spread_out(params.reshape(self.table.shape)),
+            layout.spread_out(self.penalised),
+        )
         # A category that was penalised throughout was shrunk towards its mean, and its base then moved to 0.
-        is_loose = np.isin(names.category_of, names.category_of[self.bases[penalised[self.bases]]])
-        coef -= mean_levels(names, coef, penalised, is_loose)
+        is_loose = np.isin(layout.category_of, layout.category_of[self.bases[penalised[self.bases]]])
+        coef -= layout.mean_levels(coef, penalised, is_loose)
         if self.limit is not None:
-            coef -= mean_levels(names, coef, names.spread_out(self.mean), ~penalised)
-        sizes = coef[:, names.columns] * unit
-        charge = (1 - ratio) / 2 * np.vdot(sizes, sizes) + (ratio and ratio * np.abs(sizes).sum())
-        return self.loss.shown * self.alpha * float(charge)
+            coef -= layout.mean_levels(coef, layout.spread_out(self.mean), ~penalised)
+        sizes = coef[:, layout.shown] * unit
+        size = (1 - ratio) / 2 * np.vdot(sizes, sizes) + (ratio and ratio * np.abs(sizes).sum())
+        return self.loss.shown * self.alpha * float(size)
 
     def at_bounds(self) -> np.ndarray:
         """Which of the table's columns were stopped by a bound."""
-        bounds = column_bounds(self.options.get("bounds"), self.names)
+        bounds = column_bounds(self.options.get("bounds"), self.layout)
         if bounds is None:
             return np.zeros(len(self.free), bool)
-        low, high = (side[self.names.columns] for side in bounds)
+        low, high = (side[self.layout.shown] for side in bounds)
         return (np.isclose(self.table, low, 1e-12, 0) | np.isclose(self.table, high, 1e-12, 0)).any(axis=0)
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
         arrays |= self.expansion.arrays() if self.expansion else {}
-        return {"alpha": self.alpha}, arrays | {"gappy": self.names.gappy.astype(np.int64)}
+        return {"alpha": self.alpha}, arrays | {"gappy": self.layout.flags.flagged.astype(np.int64)}
 
     @classmethod
     def restore(
         cls, saved: dict[str, Any], arrays: Arrays, encoding: Encoding, loss: Loss, classes: np.ndarray | None
     ) -> tuple[dict[str, Any], Layout]:
-        names = ColumnLayout.of(encoding, arrays["gappy"], classes)
+        layout = ColumnLayout.of(encoding, arrays["gappy"], classes)
         if "bases" not in arrays:  # In format version 1, a base is always the level with the most weight.
-            arrays = arrays | {"bases": names.largest_levels(names.spread_out(arrays["mean"]))}
+            arrays = arrays | {"bases": layout.largest_levels(layout.spread_out(arrays["mean"]))}
         own = {name: arrays[name] for name in _ARRAYS if name in arrays}
-        return own | {"names": names, "alpha": saved["alpha"], "expansion": Expansion.restore(arrays)}, names
+        return own | {
+            "layout": layout,
+            "alpha": saved["alpha"],
+            "expansion": Expansion.restore(arrays),
+        }, layout
 
     @cached_property
     def _parts(self) -> tuple[np.ndarray, ...]:
         """The intercept, the coefficients of numbers, flags and slots, and what fills a missing number."""
-        numbers, flags = len(self.encoding.number_positions), len(self.names.gappy)
-        coef, mean = self.design_table(), self.names.spread_out(self.mean)
-        parts = np.split(coef, [1, 1 + numbers, 1 + numbers + flags], axis=1)
-        return *map(np.ascontiguousarray, parts), mean[1 : 1 + numbers]
+        layout, coef = self.layout, self.design_table()
+        parts = (
+            np.ascontiguousarray(coef[:, span])
+            for span in (slice(1), layout.numbers.span, layout.flags.span, layout.slots)
+        )
+        return *parts, layout.spread_out(self.mean)[layout.numbers.span]
 
     def _filled_in(self, numbers: np.ndarray) -> np.ndarray:
         (_, coef, flags, _, fill), missing = self._parts, np.isnan(numbers)
-        return coef @ np.where(missing, fill, numbers).T + flags @ missing[:, self.names.gappy].T
+        return coef @ np.where(missing, fill, numbers).T + flags @ missing[:, self.layout.flags.flagged].T
 
 
 _ARRAYS = ("table", "mean", "scale", "free", "penalised", "bases", "limit")

@@ -32,7 +32,7 @@ class Penalty:
     l1_ratio: float = 0.0
 
     def strengths(self, space: ParameterSpace) -> tuple[np.ndarray, np.ndarray | None]:
-        """The ridge's curvature and the lasso's charge, by each free column's entry in the vector."""
+        """The ridge's curvature and the L1 weight, by each free column's entry in the vector."""
         unit, ratio = (self.penalised * self.unit / space.scale)[space.chosen], self.l1_ratio
         return self.alpha * (1 - ratio) * unit**2, self.alpha * ratio * unit if ratio and self.alpha else None
 
@@ -72,7 +72,7 @@ def separable_finding(space: ParameterSpace, direction: np.ndarray, loss: Loss, 
     what = "The classes" if loss.has_classes else "The rows with no events"
     message = (
         f"{what} can be told apart without error, in all or some rows, mainly by "
-        f"{listing(space.names.column_names(main[:6]), total=len(main))}, so the coefficients "
+        f"{listing(space.layout.column_names(main[:6]), total=len(main))}, so the coefficients "
     )
     if remedied:
         message += f"would grow for ever. All got {ONE_ROW}; {SUGGESTION} "

@@ -1,4 +1,4 @@
-"""From a problem to the surface that is descended: the survey, the units and the penalty."""
+"""From a problem to the objective: one pass for the columns' statistics, and then the parametrisation."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -62,21 +62,21 @@ class Setup:
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
         density = backend.sample_rows / loss.total_weight(problem.totals)
         sampler = Sampler(loss, problem.totals, density, may_round=compiled) if density else None
-        survey = StatsPass(loss, problem.totals, compiled, sampler, is_small_dense).survey(engine)
-        facts = survey.facts
-        if not np.isfinite(facts.scatter + facts.mean).all():
+        table_stats = StatsPass(loss, problem.totals, compiled, sampler, is_small_dense).run(engine)
+        moments = table_stats.moments
+        if not np.isfinite(moments.scatter + moments.mean).all():
             problem.refuse_infinite(threads)
-        names = ColumnLayout.of(encoding, facts.missing.nonzero()[0], problem.classes)
-        columns = ColumnStats.from_moments(facts, names, survey.slot_exposure)
-        bases = names.largest_levels(columns.exposure)
-        space = choose_space(columns, names, bases, survey.dense_numbers, options, compiled)
+        layout = ColumnLayout.of(encoding, moments.missing.nonzero()[0], problem.classes)
+        stats = ColumnStats.from_moments(moments, layout, table_stats.slot_exposure)
+        bases = layout.largest_levels(stats.exposure)
+        space = choose_space(stats, layout, bases, table_stats.is_sparse, options, compiled)
         return cls(
             problem,
             options,
             engine,
-            _sample_engine(survey.sample, threads),
-            survey,
-            columns,
+            _sample_engine(table_stats.sample, threads),
+            table_stats,
+            stats,
             space,
             is_small_dense,
         )
@@ -104,14 +104,16 @@ class Setup:
 
     def rebased(self, is_eligible: np.ndarray) -> Self:
         """With each movable base that is not eligible replaced by the largest level that is."""
-        space, columns = self.space, self.stats
+        space, stats = self.space, self.stats
         is_moved = (space.is_movable_base & ~is_eligible)[space.bases]
         if not is_moved.any():
             return self
-        others = space.names.largest_levels(columns.exposure * is_eligible)
-        bases = np.where(is_moved & (is_eligible & columns.varies)[others], others, space.bases)
-        dense, compiled = self.table_stats.dense_numbers, space.design.compiled
-        return replace(self, space=choose_space(columns, space.names, bases, dense, self.options, compiled))
+        others = space.layout.largest_levels(stats.exposure * is_eligible)
+        bases = np.where(is_moved & (is_eligible & stats.varies)[others], others, space.bases)
+        is_sparse, compiled = self.table_stats.is_sparse, space.design.compiled
+        return replace(
+            self, space=choose_space(stats, space.layout, bases, is_sparse, self.options, compiled)
+        )
 
     def unwatched(self) -> Self:
         """With the default descent, and none of the user's budget, callback or progress bar."""
@@ -147,7 +149,7 @@ class Setup:
 
 
 def count_coefficients(problem: Problem) -> int:
-    """Bar the flags of missing cells, which only the survey can tell."""
+    """Bar the flags of missing cells, which only the first pass can tell."""
     encoding = problem.encoding
     coefficients = problem.loss.outputs * (1 + len(encoding.number_positions) + encoding.slot_starts[-1])
     if coefficients > MOST_COEFFICIENTS:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.descent.run import Finding
-from downslope.models.linear.separation.remedy import Fit
+from downslope.models.linear.result import Fit
 from downslope.words import count, listing
 
 MANY_COEFFICIENTS, FEW_ROWS = 20, 10
@@ -26,7 +26,7 @@ def sparse_data_findings(fit: Fit) -> list[Finding]:
         or (penalty.covers(space) and fit.limit is None)
     ):
         return []
-    category, share = space.names.category_of, setup.stats.mean
+    category, share = space.layout.category_of, setup.stats.mean
     is_level = space.free & (category >= 0)
     is_rare = is_level & (share * rows < FEW_ROWS - 1e-9)
     findings, cause = [], None
@@ -55,8 +55,8 @@ def sparse_data_findings(fit: Fit) -> list[Finding]:
 
 def _categories(fit: Fit, levels: np.ndarray) -> str:
     """The names of the categories that have many of these levels, from the most."""
-    names = fit.setup.space.names
-    counts, every = np.bincount(names.category_of[levels]), list(names.categories)
+    layout = fit.setup.space.layout
+    counts, every = np.bincount(layout.category_of[levels]), [each.name for each in layout.categories]
     return listing(
         [every[at] for at in np.argsort(-counts, kind="stable") if 4 * counts[at] >= counts.max()], 3
     )

@@ -22,7 +22,7 @@ def free_positions(model: LinearModel) -> np.ndarray:
 
 def coefficient_name(model: LinearModel, position: int) -> str:
     """Not just the column's name, which the picture of the data has on an axis too."""
-    name = model.names.name(position)
+    name = model.layout.name(position)
     return f"coefficient of {name}" if position % len(model.free) else name
 
 
@@ -34,7 +34,7 @@ def projection_of(model: LinearModel, trajectory: Trajectory, free: np.ndarray) 
     if len(free) < 2 or not (np.abs(centre) > OFF_CENTRE * model.scale).any():
         return projection
     shear = np.array([[1, centre[free[0]]], [0, 1]])
-    names = [projection.names[0], f"intercept at the mean {model.names.name(free[0])}"]
+    names = [projection.names[0], f"intercept at the mean {model.layout.name(free[0])}"]
     return replace(
         projection,
         names=names,
@@ -52,7 +52,7 @@ def effects(model: LinearModel, trajectory: Trajectory, target: str) -> list[Pan
     if model.classes is not None and len(model.classes) == 2:
         caption += f" The odds are those of {target} = {model.classes[1]}."
     axis = f"change in {model.loss.link.raw_name}"
-    return [effects_panel([model.names.name(at) for at in largest], sizes, trajectory.result, axis, caption)]
+    return [effects_panel([model.layout.name(at) for at in largest], sizes, trajectory.result, axis, caption)]
 
 
 def coefficients(model: LinearModel) -> Table:
@@ -61,7 +61,7 @@ def coefficients(model: LinearModel) -> Table:
     if len(flat) > MOST_LISTED:
         listed = np.append(listed[: int(len(model.table) == 1)], _largest(model, MOST_LISTED))
         note = f"Those with the largest effects, of {len(flat):,}. {note}"
-    return Table("Coefficients", [(model.names.name(int(at)), f"{flat[at]:,.7g}") for at in listed], note)
+    return Table("Coefficients", [(model.layout.name(int(at)), f"{flat[at]:,.7g}") for at in listed], note)
 
 
 def _largest(model: LinearModel, most: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.backends.small_dense import SmallDenseObjective
 
 NEWTON_PASSES = 2.5  # Up to this cost, a new Hessian at every step beats learning from the steps.
-# Rows up to which Woodbury's system costs less than the passes that it saves. The squared loss solves it once.
+# Rows up to which Woodbury's system costs less than the passes that it saves. A quadratic solves it once.
 WOODBURY_ROWS, WOODBURY_ROWS_QUADRATIC = 1000, 3000
 COLUMN_CELLS = 30  # The stored cells that cost a step as much as one more coefficient does.
 

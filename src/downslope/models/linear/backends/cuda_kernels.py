@@ -27,16 +27,16 @@ def row_sums(dense: Any, centre: np.ndarray, factors: np.ndarray, squared: bool 
 
 
 def column_sums(dense: Any, centre: np.ndarray, weighted_slope: Any) -> np.ndarray:
-    """pull · (dense - centre)."""
+    """weighted_slope · (dense - centre)."""
     parts = cupy.empty((-(-len(dense) // STRIP), len(centre)))
     _launch(_column_sums, parts.size, dense, cupy.asarray(centre), weighted_slope, parts)
     return (cupy.ones(len(parts)) @ parts).get()
 
 
 def column_moments(dense: Any, shift: np.ndarray, weights: Any) -> np.ndarray:
-    """What `tiles.survey_rows` finds."""
+    """What `moment_rows` finds."""
     parts = cupy.empty((5, len(shift), -(-len(dense) // STRIP)))
-    _launch(_column_facts, parts.size // 5, dense, cupy.asarray(shift), weights, parts)
+    _launch(_column_moments, parts.size // 5, dense, cupy.asarray(shift), weights, parts)
     return cupy.vstack([parts[:3].sum(axis=2), parts[3].min(axis=1), parts[4].max(axis=1)]).get()
 
 
@@ -75,7 +75,7 @@ def _column_sums(
         parts[strip, column] = total
 
 
-def _column_facts(
+def _column_moments(
     jobs: int, rows: int, columns: int, dense: Any, shift: Any, weight: Any, parts: Any
 ) -> None:
     for job in range(jit.grid(1), jobs, jit.gridsize(1)):

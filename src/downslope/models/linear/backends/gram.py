@@ -1,8 +1,8 @@
-"""The curvature of a block's loss: the sum over its rows of bend × column × column.
+"""The Hessian of a block's loss, a Gram matrix: the sum over its rows of curvature × column × column.
 
-The whole matrix is affordable only for some columns, the *core*. One large category, the *tail*, needs only
-its diagonal and its products with the core, since a row has just one level. Of the *rest*, only each
-column's first two moments are kept.
+The whole matrix is affordable only for some columns, the *full* block. A row has one level of a category,
+so the largest category has a diagonal block, and can be *eliminated* exactly by a Schur complement. The other
+columns get only a *diagonal*, from their first two moments.
 """
 
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.devices import beside
 
-# The limits on the core trade steps of the descent against the core's square in memory and cube in time.
+# A larger full block saves steps, and costs its square in memory and its cube in time.
 MOST_FULL_DENSE = 4096
 MOST_FULL_SPARSE = 1500
 MOST_FULL_FREQUENT = (
     200  # When not all sparse columns fit, only this many of the most used are worth their cost.
 )
-MOST_NUMBERS = 30_000_000  # In the cores and tails of all classes together.
+MOST_NUMBERS = 30_000_000  # In the full and eliminated blocks of all classes together.
 ELIMINATED_LEVELS = 100
 _NO_BLOCKS = np.empty((1, 0, 0)), np.empty((1, 0, 2))
 
@@ -66,13 +66,13 @@ class Partition:
 
     @classmethod
     def whole(cls, space: ParameterSpace) -> Self:
-        """No column is left to the rest, whatever that costs."""
+        """No column gets only a diagonal, whatever that costs."""
         is_eliminated = _are_eliminated(space, space.chosen) & (space.outputs == 1)
         return cls(space.chosen[~is_eliminated], space.chosen[is_eliminated], space.chosen[:0])
 
 
 def _are_eliminated(space: ParameterSpace, columns: np.ndarray) -> np.ndarray:
-    spans = space.names.categories.values()
+    spans = [category.span for category in space.layout.categories]
     largest = max(spans, key=lambda span: span.stop - span.start, default=slice(0, 0))
     inside = (columns >= largest.start) & (columns < largest.stop)
     return inside & (inside.sum() > ELIMINATED_LEVELS)
@@ -82,9 +82,9 @@ def _are_eliminated(space: ParameterSpace, columns: np.ndarray) -> np.ndarray:
 class Gram:
     """`add_up` gives three sums, each with a first axis over the outputs.
 
-    They are: core × core; tail × (a 1, then the core); and the rest's two moments. `extra` (count, width)
-    adds combinations of columns to the end of the core. `joint` keeps the products between classes too, in
-    one matrix. `single` works in float32, at twice the speed.
+    They are: full × full; eliminated × (a 1, then full); and the diagonal block's two moments. `extra`
+    (count, width) adds combinations of columns to the full block. `joint` keeps the products between classes
+    too, in one matrix. `single` works in float32, at twice the speed.
     """
 
     design: Design
@@ -228,7 +228,7 @@ class Gram:
 
     @cached_property
     def _places(self) -> np.ndarray:
-        """Where each sparse column stands among the sparse core and then the tail; -1 for the others."""
+        """Where each sparse column stands among the full and then the eliminated ones; -1 for the others."""
         placed = np.concatenate([self.partition.full[len(self._full_dense) :], self.partition.eliminated])
         places = np.full(self.design.sparse_width, -1, np.int32)
         places[placed - self.design.dense_width] = np.arange(len(placed))
@@ -238,7 +238,7 @@ class Gram:
 def between_classes(products: np.ndarray, classes: int) -> np.ndarray:
     """The curvature of softmax, from the products of each class's chance times each column.
 
-    Between classes k and l a row bends by chance[k] * ((k is l) - chance[l]). So each row of blocks sums to
+    Between classes k and l a row has chance[k] * ((k is l) - chance[l]). So each row of blocks sums to
     zero, and using that loses no digits when a chance is 1.
     """
     blocks = np.negative(products, dtype=np.float64).reshape(classes, -1, classes, len(products) // classes)
@@ -249,7 +249,7 @@ def between_classes(products: np.ndarray, classes: int) -> np.ndarray:
 
 
 def weighted_gram(columns: np.ndarray, curvature: np.ndarray, overwrite: bool = False) -> np.ndarray:
-    """columns.T @ (bend × columns), as float64."""
+    """columns.T @ (curvature × columns), as float64."""
     roots = np.sqrt(curvature).astype(columns.dtype, copy=False)[:, None]
     rooted = np.multiply(columns, roots, out=columns if overwrite else None)
     return (rooted.T @ rooted).astype(np.float64, copy=False)

@@ -17,8 +17,8 @@ from downslope.models.linear.backends.numba_tiles import (
     TILE_PARTS,
     load_flags,
     load_tile,
+    moment_rows,
     new_tile,
-    survey_rows,
     tile_gradient,
     tile_square,
     tile_times,
@@ -43,7 +43,7 @@ def sparse_times(sparse: Any, first: int, rows: int, coef: Any, raw: Any) -> Non
 
 
 def sparse_gradient(sparse: Any, first: int, rows: int, weighted_slope: Any, slope: Any) -> None:
-    """slope (columns, outputs) += pull (outputs, rows) · the sparse rows from `first` on."""
+    """slope (columns, outputs) += weighted_slope (outputs, rows) · the sparse rows from `first`."""
     starts, columns, values = sparse
     for i in range(rows):
         row = np.uintp(first + i)
@@ -61,7 +61,7 @@ def sparse_gradient(sparse: Any, first: int, rows: int, weighted_slope: Any, slo
 def one_output(
     row: Any, rows: int, shape: float, raw: Any, each: Any, weighted_slope: Any
 ) -> tuple[float, float]:
-    """The tile's loss and squared slopes; `weighted_slope` gets each row's weighted slope. `each` is target, weight."""
+    """The tile's loss and squared slopes. It fills `weighted_slope`. `each` is the target and the weight."""
     total = squares = 0.0
     for i in range(rows):
         loss, row_slope = row(raw[0, i], each[0, i], shape)
@@ -101,12 +101,12 @@ def add_rows(
 ) -> tuple[float, float]:
     """Predict, take the loss and add the slope, a tile at a time, for the rows in `span`."""
     dense, sparse, target, weight, offset = table  # An empty weight or offset means none.
-    (begin, end), (shift, gappy), (tile, raw, each, weighted_slope) = span, design, scratch
+    (begin, end), (shift, flagged), (tile, raw, each, weighted_slope) = span, design, scratch
     total = squares = 0.0
     for first in range(begin, end, len(tile)):
         rows = min(len(tile), end - first)
         load_tile(dense, first, rows, shift, tile)
-        load_flags(dense, first, rows, gappy, tile)
+        load_flags(dense, first, rows, flagged, tile)
         for k in range(len(raw)):
             for i in range(len(tile)):
                 raw[k, i], weighted_slope[k, i] = coef[0][k], 0.0
@@ -172,8 +172,8 @@ def products_kernel(curvature: Callable[..., Any]) -> Any:
     """`Design.products`, with the numbers and flags first, then the intercept, and then the error."""
 
     def products(table: Any, design: Any, coef: Any, shape: float, whole: Any) -> None:
-        (dense, _, target, weight, offset), (shift, gappy) = table, design
-        ones, width = dense.shape[1] + len(gappy), coef.shape[1]
+        (dense, _, target, weight, offset), (shift, flagged) = table, design
+        ones, width = dense.shape[1] + len(flagged), coef.shape[1]
         tile, weighted = aligned(64 if width <= 32 else 32, width), aligned(64, width)
         gram, raw, curvatures = aligned(width, width), np.zeros((1, len(tile))), np.zeros(len(tile))
         for i in range(len(tile)):
@@ -181,7 +181,7 @@ def products_kernel(curvature: Callable[..., Any]) -> Any:
         for first in range(0, len(dense), len(tile)):
             rows = min(len(tile), len(dense) - first)
             load_tile(dense, first, rows, shift, tile)
-            load_flags(dense, first, rows, gappy, tile)
+            load_flags(dense, first, rows, flagged, tile)
             for i in range(rows):
                 raw[0, i] = offset[np.uintp(first + i)] if len(offset) else 0.0
             tile_times(tile, rows, coef, raw, (dense, first + len(tile)))
@@ -207,7 +207,7 @@ def products_kernel(curvature: Callable[..., Any]) -> Any:
 
 
 def _dense_columns(dense: Any, design: Any, columns: Any) -> None:
-    shift, gappy = design
+    shift, flagged = design
     tile, width = new_tile(dense, dense.shape[1]), dense.shape[1]
     for first in range(0, len(dense), len(tile)):
         rows = min(len(tile), len(dense) - first)
@@ -217,8 +217,8 @@ def _dense_columns(dense: Any, design: Any, columns: Any) -> None:
             columns[row, 0] = 1.0
             for j in range(width):
                 columns[row, np.uintp(1 + j)] = tile[i, j]
-            for flag in range(len(gappy)):
-                columns[row, 1 + width + flag] = dense[row, gappy[flag]] != dense[row, gappy[flag]]
+            for flag in range(len(flagged)):
+                columns[row, 1 + width + flag] = dense[row, flagged[flag]] != dense[row, flagged[flag]]
 
 
 def _gather(dense: Any, rows: Any, chosen: Any) -> None:
@@ -229,16 +229,16 @@ def _gather(dense: Any, rows: Any, chosen: Any) -> None:
             chosen[i, j] = dense[np.uintp(rows[i]), j]
 
 
-def _survey_sparse(starts: Any, columns: Any, values: Any, weight: Any, facts: Any) -> None:
+def _sparse_moments(starts: Any, columns: Any, values: Any, weight: Any, moments: Any) -> None:
     for i in range(len(starts) - 1):
         for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
             j = np.uint32(columns[at])
-            value = values[at] - facts[j, 6]
-            facts[j, 0] += weight[i] * value
-            facts[j, 1] += weight[i] * value * value
-            facts[j, 2] += weight[i]
-            facts[j, 3], facts[j, 4] = min(facts[j, 3], value), max(facts[j, 4], value)
-            facts[j, 5] += 1.0
+            value = values[at] - moments[j, 6]
+            moments[j, 0] += weight[i] * value
+            moments[j, 1] += weight[i] * value * value
+            moments[j, 2] += weight[i]
+            moments[j, 3], moments[j, 4] = min(moments[j, 3], value), max(moments[j, 4], value)
+            moments[j, 5] += 1.0
 
 
 def _sparse_gram(
@@ -272,7 +272,7 @@ def _sparse_gram(
             one, strength = seen[a], row_curvature[i] * amounts[a]
             for column in range(width):
                 gram[one, column] += strength * dense[i, column]
-            for b in range(a + (one < full)):  # A row has at most one of the tail, and it comes last.
+            for b in range(a + (one < full)):  # A row has at most one eliminated level, which is last.
                 gram[one, np.uintp(width) + seen[b]] += strength * amounts[b]
 
 
@@ -284,12 +284,12 @@ def gather_kernel() -> Any:
     return compiled(_gather)
 
 
-def survey_dense_kernel() -> Any:
-    return compiled(survey_rows, *TILE_PARTS)
+def dense_moments_kernel() -> Any:
+    return compiled(moment_rows, *TILE_PARTS)
 
 
-def survey_sparse_kernel() -> Any:
-    return compiled(_survey_sparse)
+def sparse_moments_kernel() -> Any:
+    return compiled(_sparse_moments)
 
 
 def sparse_times_kernel() -> Any:

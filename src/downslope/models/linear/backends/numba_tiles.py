@@ -64,11 +64,11 @@ def load_tile(dense: Any, first: int, rows: int, shift: Any, tile: Any) -> None:
                 tile[i, j] = cell if cell == cell else gap
 
 
-def load_flags(dense: Any, first: int, rows: int, gappy: Any, tile: Any) -> None:
-    """After the numbers: whether each of the `gappy` columns is missing."""
-    for flag in range(len(gappy)):
+def load_flags(dense: Any, first: int, rows: int, flagged: Any, tile: Any) -> None:
+    """After the numbers: whether each of the `flagged` columns is missing."""
+    for flag in range(len(flagged)):
         for i in range(rows):
-            value = dense[np.uintp(first + i), gappy[flag]]
+            value = dense[np.uintp(first + i), flagged[flag]]
             tile[i, dense.shape[1] + flag] = value != value
 
 
@@ -93,7 +93,7 @@ def tile_times(tile: Any, rows: int, coef: Any, raw: Any, ahead: Any) -> None:
 
 
 def tile_gradient(tile: Any, rows: int, weighted_slope: Any, slope: Any, ahead: Any) -> None:
-    """slope (outputs, columns) += pull (outputs, rows) · tile."""
+    """slope (outputs, columns) += weighted_slope (outputs, rows) · tile."""
     dense, first = ahead
     for four in range((rows + 3) // 4):
         i = 4 * four
@@ -109,7 +109,7 @@ def tile_gradient(tile: Any, rows: int, weighted_slope: Any, slope: Any, ahead: 
 
 
 def tile_square(tile: Any, rows: int, curvatures: Any, weighted: Any, gram: Any, ahead: Any) -> None:
-    """The lower triangle of gram += tile.T · (bends × tile), in squares of eight that stay in registers."""
+    """The lower triangle of gram += tile.T · (curvatures × tile), in 8 × 8 squares kept in registers."""
     dense, first = ahead
     for i in range(rows):
         for j in range(0, tile.shape[1], LANES):
@@ -129,15 +129,15 @@ def tile_square(tile: Any, rows: int, curvatures: Any, weighted: Any, gram: Any,
                 store(gram, k + at, j, load(gram, k + at, j) + sums)
 
 
-def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> None:
+def moment_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> None:
     """Into `found`: each column's weighted sum, sum of squares and missing weight; its least and its most.
 
     All are taken less `shift[0]`. `norms`, unless empty, gets each row's squares times `shift[2]`, summed.
     """
     tile, zero = new_tile(dense, dense.shape[1]), spread(0.0)
-    facts, weights = aligned(5, dense.shape[1]), np.ones(len(tile))
-    for j in range(facts.shape[1]):
-        facts[3, j], facts[4, j] = np.inf, -np.inf
+    moments, weights = aligned(5, dense.shape[1]), np.ones(len(tile))
+    for j in range(moments.shape[1]):
+        moments[3, j], moments[4, j] = np.inf, -np.inf
     for first in range(0, len(dense), len(tile)):
         rows = min(len(tile), len(dense) - first)
         load_tile(dense, first, rows, shift, tile)
@@ -145,7 +145,7 @@ def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> 
             weights[i] = weight[first + i]
         for j in range(0, tile.shape[1], LANES):
             sums = squares = missing = zero
-            low, high = load(facts, 3, j), load(facts, 4, j)
+            low, high = load(moments, 3, j), load(moments, 4, j)
             for i in range(rows):
                 prefetch(dense, first + len(tile), j * rows + i * LANES)
                 value, share = load(tile, i, j), spread(weights[i])
@@ -154,19 +154,19 @@ def survey_rows(dense: Any, weight: Any, shift: Any, found: Any, norms: Any) -> 
                 square = value * value
                 sums, squares = sums + share * value, squares + share * square
                 store(tile, i, j, square)
-            store(facts, 0, j, load(facts, 0, j) + sums)
-            store(facts, 1, j, load(facts, 1, j) + squares)
-            store(facts, 2, j, load(facts, 2, j) + missing)
-            store(facts, 3, j, low)
-            store(facts, 4, j, high)
+            store(moments, 0, j, load(moments, 0, j) + sums)
+            store(moments, 1, j, load(moments, 1, j) + squares)
+            store(moments, 2, j, load(moments, 2, j) + missing)
+            store(moments, 3, j, low)
+            store(moments, 4, j, high)
         for i in range(rows if len(norms) else 0):
             norm = zero
             for j in range(0, tile.shape[1], LANES):
                 norm = norm + load(tile, i, j) * load(shift, 2, j)
             norms[first + i] = total(norm)
-    for fact in range(5):
+    for moment in range(5):
         for j in range(dense.shape[1]):
-            found[fact, j] = facts[fact, j]
+            found[moment, j] = moments[moment, j]
 
 
 TILE_PARTS = (aligned, new_tile, load_tile, load_flags, tile_times, tile_gradient, tile_square)

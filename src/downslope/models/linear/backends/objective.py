@@ -29,7 +29,7 @@ class LinearObjective:
     """loss = shown * (sum(weight * row loss) / total weight + constant + sum(ridge * vector**2) / 2).
 
     For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`. `lasso` is the
-    charge for each entry's size, which has corners and so is left to `CorneredTerrain` to add.
+    L1 weight of each free column, which is not smooth, and so is left to the solver to add (`l1_box`).
     """
 
     engine: Engine
@@ -87,7 +87,7 @@ class LinearObjective:
         return self.loss.with_shape(self.scale_at(params)) if self.loss.has_scale else self.loss
 
     def scale_curvature(self, params: Vector) -> float:
-        """By the log of its scale, Huber's loss bends by about a third of that scale."""
+        """By the log of its scale, Huber's loss has a curvature of about a third of that scale."""
         return self.scale_at(params) / 3
 
     def __call__(self, params: Vector) -> Point:
@@ -111,19 +111,19 @@ class LinearObjective:
         if point is None:
             self.evaluations += 1
             point = self._pass(params)
-            self.quadratic = self.quadratic and Quadratic(point, self.quadratic.curvature)
+            self.quadratic = self.quadratic and Quadratic(point, self.quadratic.hessian)
         self._last = point
         return point
 
     def hessian(
         self, params: Vector, working: Mask | None = None, single: bool = False, engine: Engine | None = None
     ) -> np.ndarray:
-        """The curvature without any penalty, by the entries of the `working` free columns and Huber's scale.
+        """The Hessian without any penalty, by the entries of the `working` free columns and Huber's scale.
 
-        It may be `single`, to float32's digits, and may be estimated from the sample that `engine` holds.
+        It may have only `single` precision, and may be estimated from the sample that `engine` holds.
         """
         if self.quadratic and working is None:
-            return self.quadratic.curvature
+            return self.quadratic.hessian
         products = self._hessian(params, working, single, engine or self.engine)
         if not self.loss.has_scale:
             return products
@@ -132,7 +132,7 @@ class LinearObjective:
         return matrix
 
     def learn_quadratic(self, params: Vector) -> None:
-        """For the squared loss: take the one measure after which few points need a pass."""
+        """For the squared loss: measure the one Hessian after which few points need a pass."""
         space = self.space
         if space.design.is_narrow:
             work = partial(space.design.products, self.loss, space.design_coef(params))

@@ -1,4 +1,4 @@
-"""The squared loss is exactly a bowl, so one point and the curvature give every other point with no pass."""
+"""The squared loss is a quadratic, so one point and the Hessian give every other point with no pass."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ CANCELLED = 300.0
 @dataclass(frozen=True, eq=False)
 class Quadratic:
     known: Point
-    curvature: np.ndarray
+    hessian: np.ndarray
 
     def predict(self, params: Vector) -> Point | None:
         """None where round-off would spoil the answer, as it does near an exact fit."""
@@ -21,7 +21,7 @@ class Quadratic:
         if params is known.params:
             return known
         step = params - known.params
-        slope = known.slope + self.curvature.dot(step)
+        slope = known.slope + self.hessian.dot(step)
         loss = known.loss + 0.5 * float(step.dot(known.slope + slope))
-        terms = known.loss + float(self.curvature.diagonal().dot(step * step))
+        terms = known.loss + float(self.hessian.diagonal().dot(step * step))
         return Point(params, loss, slope) if terms < CANCELLED * loss else None

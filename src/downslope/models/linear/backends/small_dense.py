@@ -1,4 +1,4 @@
-"""The surface of a small table, held as one standardised matrix.
+"""The small dense back end: the objective of a table that is held as one standardised matrix.
 
 On a few thousand rows the arithmetic takes microseconds, and blocks and engines would be most of the time.
 Here a pass is two products.
@@ -109,7 +109,7 @@ class SmallDenseObjective(LinearObjective):
 
 
 def _square(matrix: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """(matrix * bends) @ matrix.T, as float64."""
+    """(matrix * curvatures) @ matrix.T, as float64."""
     width, rows = matrix.shape
     if width > BANDED_WIDTH:
         return weighted_gram(matrix.T, curvatures)

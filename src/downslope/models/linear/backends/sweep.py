@@ -24,7 +24,7 @@ class Sweep:
         if design.compiled:
             sweep = numba_kernels().sweep_kernel(loss.row, loss.outputs > 1)
             return sweep(design.kernel_table(block), design.kernel_design, self._kernel_coef, loss.shape)
-        if is_on_gpu(block.numbers) and len(coef) == 1 and not len(design.gappy):
+        if is_on_gpu(block.numbers) and len(coef) == 1 and not len(design.flagged):
             return self._on_gpu(block)
         total, slope, squares = 0.0, module_of(block.dense).zeros(coef.shape), 0.0
         for piece in pieces(block, len(coef)):

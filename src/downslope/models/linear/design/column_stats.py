@@ -1,4 +1,4 @@
-"""What the survey says of each of the design's columns, and which of them can have a coefficient."""
+"""The centre, spread and range of each of the design's columns."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +13,7 @@ from downslope.words import listing
 
 # Squares of a column must stay inside float64.
 LARGEST, SMALLEST = 1e145, 1e-145
+_INTERCEPT = np.array([[1.0], [0.0], [1.0], [1.0]])  # Its mean, variance, low and high.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +34,16 @@ class ColumnStats:
     exposure: np.ndarray
 
     @classmethod
-    def from_moments(cls, facts: Moments, names: ColumnLayout, slot_exposure: np.ndarray) -> Self:
+    def from_moments(cls, moments: Moments, layout: ColumnLayout, slot_exposure: np.ndarray) -> Self:
         """`slot_exposure` is empty where a level's exposure is its weight."""
-        numbers = len(names.encoding.number_positions)
-        table = np.ones((4, 1 + len(facts.mean)))
-        table[:, 1:] = facts.mean, facts.scatter / facts.weight, facts.low, facts.high
-        table[1, 0] = 0.0
-        if len(names.gappy):
-            table[:, 1:][:, facts.weight == 0] = 0.0
-            missing, present = facts.missing[names.gappy], facts.weight[names.gappy]
+        of_cells = np.array([moments.mean, moments.scatter / moments.weight, moments.low, moments.high])
+        of_flags = of_cells[:, :0]
+        if layout.flags.size:
+            of_cells[:, moments.weight == 0] = 0.0
+            missing, present = moments.missing[layout.flags.flagged], moments.weight[layout.flags.flagged]
             share = missing / (missing + present)
-            flags = np.array([share, share * (1 - share), present == 0, share > 0])
-            table = np.hstack([table[:, : 1 + numbers], flags, table[:, 1 + numbers :]])
-        mean, variance, low, high = table
+            of_flags = np.array([share, share * (1 - share), present == 0, share > 0])
+        mean, variance, low, high = layout.joined(_INTERCEPT, of_cells, of_flags)
         step, varies = high - low, low < high
         # Only a column of two values reaches this bound on the variance (Bhatia and Davis, 2000).
         two_valued = varies & (variance >= (high - mean) * (mean - low) * (1 - 1e-9))
@@ -56,20 +54,19 @@ class ColumnStats:
         if not (scale.min() > SMALLEST and scale.max() < LARGEST):
             column = int(np.argmin((scale > SMALLEST) & (scale < LARGEST)))
             raise InputError(
-                f"Column {names.column_name(column)!r} runs from {low[column]:g} to {high[column]:g}, and "
+                f"Column {layout.column_name(column)!r} runs from {low[column]:g} to {high[column]:g}, and "
                 f"its spread must be between {SMALLEST:g} and {LARGEST:g}. Rescale it."
             )
-        exposure = np.append(mean[: -len(slot_exposure)], slot_exposure) if len(slot_exposure) else mean
+        exposure = np.append(mean[: layout.slots.start], slot_exposure) if len(slot_exposure) else mean
         return cls(mean, scale, variance, low, high, two_valued, varies, exposure)
 
-    def constant_findings(self, names: ColumnLayout, free: np.ndarray, held: np.ndarray) -> list[Finding]:
-        numbers = len(names.encoding.number_positions)
-        idle = (~(free | held)[1 : 1 + numbers]).nonzero()[0] + 1
-        single = [name for name, span in names.categories.items() if span.stop - span.start == 1]
+    def constant_findings(self, layout: ColumnLayout, free: np.ndarray, held: np.ndarray) -> list[Finding]:
+        idle = layout.numbers.span.start + np.flatnonzero(~(free | held)[layout.numbers.span])
+        single = [category.name for category in layout.categories if category.size == 1]
         total = len(idle) + len(single)
         if not total:
             return []
-        shown = listing([*single, *names.column_names(idle[:6])], total=total)
+        shown = listing([*single, *layout.column_names(idle[:6])], total=total)
         which = (
             f"Column {shown} never changes, so it has"
             if total == 1

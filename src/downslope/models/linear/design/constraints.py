@@ -10,25 +10,26 @@ from downslope.errors import InputError, check_number, nearest
 from downslope.models.linear.design.layout import ColumnLayout
 
 
-def _column(option: str, key: Any, names: ColumnLayout) -> int:
+def _column(option: str, key: Any, layout: ColumnLayout) -> int:
     """The design's column for a coefficient's name or position."""
-    every = names.names
+    every = layout.names
     if isinstance(key, Integral) and -len(every) <= int(key) < len(every):
-        return int(names.columns[1:][int(key)])
+        return int(layout.shown[1:][int(key)])
     if key in every:
-        return int(names.columns[1 + every.index(key)])
+        return int(layout.shown[1 + every.index(key)])
     if key == "intercept":
         return 0
-    if key in names.categories:
-        level = names.column_name(names.categories[key].start)
-        raise InputError(
-            f"{option} names {key!r}, which is a category. Name a level of it, such as {level!r}."
-        )
+    for category in layout.categories:
+        if key == category.name:
+            level = category.label(0)
+            raise InputError(
+                f"{option} names {key!r}, which is a category. Name a level of it, such as {level!r}."
+            )
     hint = nearest(key, [*every[:10_000], "intercept"])
     raise InputError(f"{option} names {key!r}, which is not one of the coefficients.{hint}")
 
 
-def fixed_columns(fixed: Any, names: ColumnLayout) -> dict[int, float]:
+def fixed_columns(fixed: Any, layout: ColumnLayout) -> dict[int, float]:
     """A name without a value keeps the start, which is 0."""
     if fixed is None:
         return {}
@@ -36,15 +37,15 @@ def fixed_columns(fixed: Any, names: ColumnLayout) -> dict[int, float]:
         fixed = dict.fromkeys([fixed] if isinstance(fixed, str | Integral) else fixed, 0.0)
     for key, value in fixed.items():
         check_number(f"fixed[{key!r}]", value)
-    return {_column("fixed", key, names): float(value or 0.0) for key, value in fixed.items()}
+    return {_column("fixed", key, layout): float(value or 0.0) for key, value in fixed.items()}
 
 
-def column_bounds(bounds: Any, names: ColumnLayout) -> tuple[np.ndarray, np.ndarray] | None:
+def column_bounds(bounds: Any, layout: ColumnLayout) -> tuple[np.ndarray, np.ndarray] | None:
     if not bounds:
         return None
-    low, high = np.full(names.width, -np.inf), np.full(names.width, np.inf)
+    low, high = np.full(layout.width, -np.inf), np.full(layout.width, np.inf)
     for key, pair in bounds.items():
-        column = _column("bounds", key, names)
+        column = _column("bounds", key, layout)
         try:
             least, most = pair
             low[column], high[column] = -np.inf if least is None else least, np.inf if most is None else most

@@ -34,10 +34,10 @@ def fit_compacted(
     is_kept = _stored_columns(problem)
     if is_kept is None:
         return fit(problem, options)
-    names = ColumnLayout.of(problem.encoding, np.empty(0, np.intp), problem.classes)
-    fixed, bounds = fixed_columns(options.fixed, names), _bounded_columns(options.bounds, names)
+    layout = ColumnLayout.of(problem.encoding, np.empty(0, np.intp), problem.classes)
+    fixed, bounds = fixed_columns(options.fixed, layout), _bounded_columns(options.bounds, layout)
     is_kept[[column - 1 for column in (*fixed, *bounds) if 0 < column <= len(is_kept)]] = True
-    compaction, callback = Compaction(names, np.flatnonzero(is_kept)), options.callback
+    compaction, callback = Compaction(layout, np.flatnonzero(is_kept)), options.callback
     narrowed = replace(
         options,
         fixed=compaction.narrow_keys(fixed),
@@ -51,13 +51,13 @@ def fit_compacted(
 
 @dataclass(frozen=True, eq=False)
 class Compaction:
-    """Of the number columns behind the whole table's `names`, only the `kept` ones are fitted."""
+    """Of the number columns behind the whole table's `layout`, only the `kept` ones are fitted."""
 
-    names: ColumnLayout
+    layout: ColumnLayout
     kept: np.ndarray
 
     def narrow(self, problem: Problem) -> Problem:
-        block, empty = problem.block, len(self.names.encoding.number_positions) - len(self.kept)
+        block, empty = problem.block, self.layout.numbers.size - len(self.kept)
         assert isinstance(block.numbers, SparseRows)
         place = np.zeros(block.numbers.width, np.int32)
         place[self.kept] = np.arange(len(self.kept))
@@ -71,23 +71,22 @@ class Compaction:
         """Values by the whole design's column, as an option of the smaller problem."""
         if not by_column:
             return None
-        columns = self.names.columns[self._places] if self.names.categories else self._places
+        columns = self.layout.shown[self._places] if self.layout.categories else self._places
         keys: dict[int, int | str] = dict(
             zip(columns.tolist(), ["intercept", *range(len(columns) - 1)], strict=True)
         )
         return {keys[column]: value for column, value in by_column.items()}
 
     def widen_model(self, model: LinearModel) -> LinearModel:
-        slots, expansion = self.names.encoding.slot_starts[-1], model.expansion
-        columns = np.r_[0, 1 + self.kept, self.names.width - slots : self.names.width]
+        columns, expansion = self._columns, model.expansion
         if expansion is not None:
-            variance = np.zeros(self.names.width)
+            variance = np.zeros(self.layout.width)
             variance[columns] = expansion.variance
             expansion = replace(expansion, columns=columns[expansion.columns], variance=variance)
         return replace(
             model,
-            encoding=self.names.encoding,
-            names=self.names,
+            encoding=self.layout.encoding,
+            layout=self.layout,
             run=self.widen_run(model.run),
             table=self.widen(model.table),
             mean=self.widen(model.mean),
@@ -102,7 +101,7 @@ class Compaction:
     def widen_run(self, run: Run) -> Run:
         result = self._widen_point(run.point)
         history = run.history.translated(
-            self.names,
+            self.layout,
             result.params.size,
             lambda point: result if point is run.point else self._widen_point(point),
         )
@@ -110,8 +109,7 @@ class Compaction:
 
     def widen(self, values: np.ndarray, empty: float = 0.0) -> np.ndarray:
         """Values by fitted coefficient (on the last axis) as values by the whole table's."""
-        encoding = self.names.encoding
-        width = 1 + len(encoding.number_positions) + sum(map(len, encoding.levels.values()))
+        width = sum(term.size for term in self.layout.terms)
         wide = np.zeros((*values.shape[:-1], width), values.dtype)
         if empty:  # Zeros take no memory until they are written to.
             wide[:] = empty
@@ -120,7 +118,7 @@ class Compaction:
 
     def _widen_point(self, point: Point) -> Point:
         params, slope = (
-            self.widen(vector.reshape(len(self.names.outputs), -1)).ravel()
+            self.widen(vector.reshape(len(self.layout.outputs), -1)).ravel()
             for vector in (point.params, point.slope)
         )
         return replace(point, params=params, slope=slope)
@@ -128,27 +126,29 @@ class Compaction:
     @cached_property
     def _positions(self) -> np.ndarray:
         """Where the kept numbers and the categories stand in the whole table."""
-        encoding = self.names.encoding
+        encoding = self.layout.encoding
         if not encoding.levels:
             return self.kept
         return np.union1d(np.array(encoding.number_positions)[self.kept], list(encoding.levels))
 
     @cached_property
     def _encoding(self) -> Encoding:
-        levels = self.names.encoding.levels
+        levels = self.layout.encoding.levels
         places = np.searchsorted(self._positions, list(levels)).tolist()
-        names = PositionNames(self._positions.tolist())
-        return Encoding(names, False, dict(zip(places, levels.values(), strict=True)))
+        layout = PositionNames(self._positions.tolist())
+        return Encoding(layout, False, dict(zip(places, levels.values(), strict=True)))
 
     @cached_property
     def _places(self) -> np.ndarray:
         """Where the intercept and each fitted coefficient stand among the whole table's."""
-        if not self.names.encoding.levels:
-            return np.append(0, 1 + self.kept)
-        is_fitted = np.ones(self.names.width, bool)
-        is_fitted[1 : 1 + len(self.names.encoding.number_positions)] = False
-        is_fitted[1 + self.kept] = True
-        return np.flatnonzero(is_fitted[self.names.columns])
+        if not self.layout.categories:
+            return self._columns
+        return np.flatnonzero(np.isin(self.layout.shown, self._columns))
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """The whole design's column behind each of the smaller one's."""
+        return np.r_[0, self.layout.numbers.span.start + self.kept, self.layout.slots]
 
 
 def _stored_columns(problem: Problem) -> np.ndarray | None:
@@ -166,8 +166,8 @@ def _stored_columns(problem: Problem) -> np.ndarray | None:
     return is_stored if empty >= max(LEAST_EMPTY, EMPTY_SHARE * numbers.width) else None
 
 
-def _bounded_columns(bounds: Any, names: ColumnLayout) -> dict[int, tuple[float, float]]:
-    if not (sides := column_bounds(bounds, names)):
+def _bounded_columns(bounds: Any, layout: ColumnLayout) -> dict[int, tuple[float, float]]:
+    if not (sides := column_bounds(bounds, layout)):
         return {}
     low, high = sides
     closed = np.flatnonzero((low > -np.inf) | (high < np.inf))

@@ -1,20 +1,20 @@
-"""The columns that coefficients multiply.
+"""The design matrix, as the back ends read it. It is never built for the whole table.
 
-The columns are, in order: a 1 for the intercept; the dense numbers, centred; a 0/1 flag for each of those
-that has missing cells; and the sparse columns (sparse numbers, then a 0/1 column for each level's slot).
-They are never built for the whole table.
+Its dense part has a 1 for the intercept, the dense numbers, centred, and their flags for missing cells. Its
+sparse part has any sparse numbers, and then a 0/1 column for each level. `layout.py` says which is which.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from downslope.models.jit.buffers import aligned
 from downslope.models.jit.compiling import frozen
+from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.devices import beside, is_on_gpu, module_of
@@ -30,17 +30,40 @@ NOTHING = frozen(np.empty(0))
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`gap` stands in for a missing cell after centring; `gappy` lists the dense columns that have one."""
+    """`gap` stands in for a missing cell after centring; `flagged` lists the dense columns that have one."""
 
     centre: np.ndarray
     gap: np.ndarray
-    gappy: np.ndarray
+    flagged: np.ndarray
     sparse_width: int
     compiled: bool
 
+    @classmethod
+    def of(
+        cls, layout: ColumnLayout, is_sparse: bool, centre: np.ndarray, mean: np.ndarray, compiled: bool
+    ) -> Self:
+        """`centre` and `mean` have the design's width. `is_sparse` says that the numbers are stored so."""
+        dense, flagged = (
+            slice(0) if is_sparse else layout.numbers.span,
+            layout.flags.flagged[: 0 if is_sparse else None],
+        )
+        sparse_width = layout.width - (1 if is_sparse else layout.slots.start)
+        return cls(centre[dense], mean[dense] - centre[dense], flagged, sparse_width, compiled)
+
+    @property
+    def numbers(self) -> slice:
+        """The columns of the dense numbers, which it centres."""
+        return slice(1, 1 + len(self.centre))
+
+    def widened(self, of_numbers: np.ndarray) -> np.ndarray:
+        """Values by dense number as values by column, with zeros for the others."""
+        values = np.zeros(self.width, of_numbers.dtype)
+        values[self.numbers] = of_numbers
+        return values
+
     @cached_property
     def dense_width(self) -> int:
-        return 1 + len(self.centre) + len(self.gappy)
+        return 1 + len(self.centre) + len(self.flagged)
 
     @property
     def width(self) -> int:
@@ -48,7 +71,7 @@ class Design:
 
     @cached_property
     def is_narrow(self) -> bool:
-        """Whether `products` can measure it."""
+        """Whether `products` can work out its Hessian."""
         return self.compiled and not self.sparse_width and self.dense_width <= NARROW_WIDTH
 
     def dense_columns(self, block: Block, dtype: Any = np.float64, keep: bool = True) -> np.ndarray:
@@ -61,14 +84,14 @@ class Design:
         if keep and owner is self:
             return columns
         numbers = len(self.centre)
-        if surveyed := block.kept.pop("shifted", None):  # The survey's copy of numbers that have no gaps.
-            shift, by_column = surveyed
+        if shifted := block.kept.pop("shifted", None):  # The first pass's copy of numbers that have no gaps.
+            shift, by_column = shifted
             by_column[1:] -= (self.centre - shift)[:, None]
             return by_column.T
         columns = shifted_columns(block.dense, self.centre, self.dense_width).T
-        if len(self.gappy) or np.isnan(columns.sum()):
+        if len(self.flagged) or np.isnan(columns.sum()):
             missing = np.isnan(columns[:, 1 : 1 + numbers])
-            columns[:, 1 + numbers :] = missing[:, self.gappy]
+            columns[:, 1 + numbers :] = missing[:, self.flagged]
             np.copyto(columns[:, 1 : 1 + numbers], beside(self.gap, columns), where=missing)
         if keep and block.cells <= PIECE_CELLS:
             block.kept["columns"] = self, columns
@@ -93,7 +116,7 @@ class Design:
         return np.hstack([sums, list(map(block.sparse.column_sums, amounts))]) if self.sparse_width else sums
 
     def products(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[np.ndarray]:
-        """Sums of weight × bend × column × column, where one more column holds raw prediction - target."""
+        """Sums of weight × curvature × column × column, where one more column is raw prediction - target."""
         ones = self.dense_width - 1  # The kernel has the intercept after the other columns.
         padded = simd_padded(np.concatenate([coef[0, 1:], coef[0, :1], [0.0]])[None])
         kernel = numba_kernels().products_kernel(loss.curvature)
@@ -103,7 +126,7 @@ class Design:
 
     def longest_move(self, move: np.ndarray, loss: Loss | None, block: Block) -> float:
         """The most by which a change of the coefficients moves a raw prediction; or its `loss.risk`."""
-        if self.sparse_width or len(self.gappy) or block.dense.dtype.kind != "f":
+        if self.sparse_width or len(self.flagged) or block.dense.dtype.kind != "f":
             each = (
                 (self.raw(p, self.dense_columns(p), move, offset=False), p) for p in pieces(block, len(move))
             )
@@ -126,7 +149,7 @@ class Design:
 
     @cached_property
     def kernel_design(self) -> tuple[np.ndarray, ...]:
-        return frozen(simd_padded([self.centre, self.gap])), frozen(self.gappy)
+        return frozen(simd_padded([self.centre, self.gap])), frozen(self.flagged)
 
     def kernel_coef(self, coef: np.ndarray) -> tuple[np.ndarray, ...]:
         """The intercepts, the dense coefficients padded like a tile, and the sparse ones by column."""

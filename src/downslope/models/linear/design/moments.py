@@ -32,7 +32,7 @@ class Moments(NamedTuple):
     missing: np.ndarray
 
     def merge(self, other: "Moments") -> "Moments":
-        """The facts of both sets of rows (Chan, Golub and LeVeque, 1979)."""
+        """The moments of both sets of rows (Chan, Golub and LeVeque, 1979)."""
         weight, apart = self.weight + other.weight, other.mean - self.mean
         share = other.weight / np.where(weight > 0, weight, 1.0)
         scatter = self.scatter + other.scatter + apart * self.weight * share * apart
@@ -43,7 +43,7 @@ class Moments(NamedTuple):
 def dense_moments(
     block: Block, compiled: bool, with_norms: bool, keep: bool
 ) -> tuple[Moments, np.ndarray | None]:
-    """The facts; and each row's rough squared standardised norm, if it is wanted and comes at no cost.
+    """The moments; and each row's rough squared standardised norm, if it is wanted and comes at no cost.
 
     Sums are taken from a `shift` inside the data, which keeps the digits of, say, Unix time. Array code may
     `keep` its shifted copy of the numbers, for `Design.dense_columns`.
@@ -53,8 +53,8 @@ def dense_moments(
     if compiled:
         found, padded = np.empty((5, len(shift))), frozen(simd_padded([shift, shift * np.nan, precision]))
         weight = NOTHING if block.weight is None else frozen(block.weight)
-        survey = numba_kernels().survey_dense_kernel()
-        survey(frozen(dense), weight, padded, found, np.zeros(0) if norms is None else norms)
+        kernel = numba_kernels().dense_moments_kernel()
+        kernel(frozen(dense), weight, padded, found, np.zeros(0) if norms is None else norms)
     elif is_on_gpu(dense):
         found = cuda_kernels().column_moments(dense, shift, block.weights)
     elif keep:
@@ -75,7 +75,7 @@ def sparse_moments(block: Block, compiled: bool) -> Moments:
     found[:, 3], found[:, 4], found[:, 6] = np.inf, -np.inf, shift
     sums, squares, stored, low, high, entries = found.T[:6]
     if compiled:
-        numba_kernels().survey_sparse_kernel()(*sparse_parts(sparse), frozen(weights), found)
+        numba_kernels().sparse_moments_kernel()(*sparse_parts(sparse), frozen(weights), found)
     else:
         away = replace(sparse, values=sparse.values - shift[sparse.columns])
         sums, squares, stored = (away.column_sums(weights, power) for power in (1, 2, 0))
@@ -108,7 +108,7 @@ def _pilot(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _dense_sums(block: Block, shift: np.ndarray, keep: bool) -> np.ndarray:
-    """What `tiles.survey_rows` finds."""
+    """What `moment_rows` finds."""
     columns, weights = shifted_columns(block.dense, shift, 1 + len(shift)), block.weights
     away, found = columns[1:], np.zeros((5, len(shift)))
     found[3], found[4] = away.min(axis=1), away.max(axis=1)

@@ -10,7 +10,7 @@ from downslope.descent.point import Point, Vector
 from downslope.errors import InputError
 from downslope.models.linear.design.column_stats import ColumnStats
 from downslope.models.linear.design.constraints import column_bounds, fixed_columns
-from downslope.models.linear.design.layout import ColumnLayout, move_bases_to_zero
+from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.options import LinearOptions
 
@@ -27,7 +27,7 @@ class ParameterSpace:
     """
 
     design: Design
-    names: ColumnLayout
+    layout: ColumnLayout
     outputs: int
     free: np.ndarray
     centre: np.ndarray
@@ -51,9 +51,7 @@ class ParameterSpace:
 
     @cached_property
     def _explicit(self) -> np.ndarray:
-        centre = np.zeros(len(self.centre))
-        centre[1 : 1 + len(self.design.centre)] = self.design.centre
-        return centre
+        return self.design.widened(self.design.centre)
 
     @cached_property
     def implicit_centre(self) -> np.ndarray | None:
@@ -75,16 +73,16 @@ class ParameterSpace:
     @cached_property
     def can_centre(self) -> np.ndarray:
         """The columns whose centre may be anywhere: the dense numbers, beside an unpinned intercept."""
-        numbers = np.zeros(len(self.free), bool)
-        numbers[1 : 1 + len(self.design.centre)] = self.free[0] and not self.is_pinned[0]
-        return numbers
+        return self.design.widened(np.full(len(self.design.centre), self.free[0] and not self.is_pinned[0]))
 
     @cached_property
     def is_movable_base(self) -> np.ndarray:
         """The bases that another level could replace with no change to the model."""
         is_base = np.zeros(len(self.free), bool)
         if len(self.bases) and self.free[0] and not self.is_pinned[0]:
-            is_base[self.bases] = ~np.isin(np.arange(len(self.bases)), self.names.category_of[self.is_pinned])
+            is_base[self.bases] = ~np.isin(
+                np.arange(len(self.bases)), self.layout.category_of[self.is_pinned]
+            )
         return is_base
 
     def by_output(self, vector: np.ndarray) -> np.ndarray:
@@ -119,7 +117,7 @@ class ParameterSpace:
         """The coefficients (outputs, width) of the columns as the user gave them."""
         coef = self.design_coef(params)
         coef[:, 0] -= coef @ self._explicit
-        move_bases_to_zero(coef, self.names, self._loose_bases)
+        self.layout.move_to_intercept(coef, self._loose_bases)
         for side in self.bounds or ():  # The way into the vector and back may cost a bound its last digit.
             coef = np.where(self.free & (coef == side * self.scale / self.scale), side, coef)
         return coef if self.bounds is None else np.clip(coef, *self.bounds)
@@ -146,8 +144,8 @@ class ParameterSpace:
             slope, chosen = np.zeros(coef.shape), slope
             slope[:, self.chosen] = chosen
         slope += slope[:, :1] * self._free_centre
-        if self.names.categories:
-            coef, slope = coef[:, self.names.columns], slope[:, self.names.columns]
+        if self.layout.categories:
+            coef, slope = coef[:, self.layout.shown], slope[:, self.layout.shown]
         return Point(coef.ravel(), point.loss, slope.ravel())
 
     @cached_property
@@ -167,7 +165,7 @@ class ParameterSpace:
 
         Held at 0, the base would be tied to the intercept, and so shrunk far more than any other level.
         """
-        category = self.names.category_of
+        category = self.layout.category_of
         is_loose = self.is_movable_base & penalised & np.isin(category, category[self.free])
         return self.with_free(self.free | is_loose & ~np.isin(category, category[self.free & ~penalised]))
 
@@ -180,7 +178,7 @@ class ParameterSpace:
 
     def centred_at(self, centre: np.ndarray, mean: np.ndarray) -> "ParameterSpace":
         """With other centres for the dense numbers, whose `mean` fills their gaps."""
-        numbers = slice(1, 1 + len(self.design.centre))
+        numbers = self.design.numbers
         design = replace(self.design, centre=centre[numbers], gap=(mean - centre)[numbers])
         return replace(self, design=design, centre=centre)
 
@@ -198,47 +196,42 @@ class ParameterSpace:
 
 
 def choose_space(
-    columns: ColumnStats,
-    names: ColumnLayout,
+    stats: ColumnStats,
+    layout: ColumnLayout,
     bases: np.ndarray,
-    dense_numbers: int,
+    is_sparse: bool,
     options: LinearOptions,
     compiled: bool,
 ) -> ParameterSpace:
     """Standardised units, unless a hand-set rate is to act on the raw columns."""
-    free, held = columns.varies.copy(), np.zeros(len(columns.varies))
+    free, held = stats.varies.copy(), np.zeros(len(stats.varies))
     free[0] = options.fit_intercept
-    fixed, bounds = fixed_columns(options.fixed, names), column_bounds(options.bounds, names)
+    fixed, bounds = fixed_columns(options.fixed, layout), column_bounds(options.bounds, layout)
     if not options.fit_intercept or 0 in fixed:
         free[0] = False
-        free[1:] = columns.varies[1:] | _stands_in_for_intercept(columns, names)[1:]
+        free[1:] = stats.varies[1:] | _stands_in_for_intercept(stats, layout)[1:]
     free[bases], is_pinned = False, np.zeros(len(free), bool)
     if bounds is not None:
         free &= bounds[0] < bounds[1]
         held, is_pinned = np.clip(held, *bounds) * ~free, np.isfinite(bounds[0]) | np.isfinite(bounds[1])
     for column, value in fixed.items():
         if bounds is not None and not bounds[0][column] <= value <= bounds[1][column]:
-            raise InputError(f"{names.column_name(column)!r} is fixed at {value:g}, outside its bounds.")
+            raise InputError(f"{layout.column_name(column)!r} is fixed at {value:g}, outside its bounds.")
         free[column], held[column], is_pinned[column] = False, value, True
     is_raw = options.textbook and not options.standardize
     centre = np.zeros(len(free))
     if free[0] and not is_raw and (bounds is None or np.isinf([bounds[0][0], bounds[1][0]]).all()):
         if options.textbook:
-            centre[1:] = np.where(columns.two_valued, columns.low, columns.mean)[1:]
-        else:
-            centre[1 : 1 + dense_numbers] = columns.mean[1 : 1 + dense_numbers]
-    numbers = slice(1, 1 + dense_numbers)
-    sparse_width = len(free) - 1 - dense_numbers - len(names.gappy)
-    gap = columns.mean[numbers] - centre[numbers]
-    design = Design(centre[numbers], gap, names.gappy, sparse_width, compiled)
-    scale = np.ones(len(free)) if is_raw else columns.scale
+            centre[1:] = np.where(stats.two_valued, stats.low, stats.mean)[1:]
+        elif not is_sparse:
+            centre[layout.numbers.span] = stats.mean[layout.numbers.span]
+    design = Design.of(layout, is_sparse, centre, stats.mean, compiled)
+    scale = np.ones(len(free)) if is_raw else stats.scale
     return ParameterSpace(
-        design, names, len(names.outputs), free, centre, scale, held, bases, is_pinned, bounds
+        design, layout, len(layout.outputs), free, centre, scale, held, bases, is_pinned, bounds
     )
 
 
-def _stands_in_for_intercept(columns: ColumnStats, names: ColumnLayout) -> np.ndarray:
+def _stands_in_for_intercept(stats: ColumnStats, layout: ColumnLayout) -> np.ndarray:
     """With no intercept of our own, a constant column, such as a column of ones, does have an effect."""
-    constant = (columns.low == columns.high) & (columns.low != 0)
-    constant[1 + len(names.encoding.number_positions) :] = False
-    return constant
+    return (stats.low == stats.high) & (stats.low != 0) & ~layout.is_indicator

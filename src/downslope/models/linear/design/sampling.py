@@ -31,15 +31,15 @@ class Sampler:
     may_round: bool
     seed: int = 0
 
-    def draw(self, block: Block, facts: Moments, rough_norms: np.ndarray | None) -> Block:
+    def draw(self, block: Block, moments: Moments, rough_norms: np.ndarray | None) -> Block:
         """Half the chance goes by a row's squared standardised norm, and half by its class or count."""
-        half, chance = 0.5 * self.density * DRAWS, _norms(block, facts, rough_norms)
+        half, chance = 0.5 * self.density * DRAWS, _norms(block, moments, rough_norms)
         chance *= half / (float(chance.mean()) or 1.0)
         chance += self._rarity(block.target, half)
         if block.weight is not None:
             chance *= block.weight
         rows = np.flatnonzero(self._lots(block) < chance)
-        if self.may_round and block.dense.shape[1] >= SINGLE_WIDTH and _fits_single(facts):
+        if self.may_round and block.dense.shape[1] >= SINGLE_WIDTH and _fits_single(moments):
             single = np.empty((len(rows), block.dense.shape[1]), np.float32)
             numba_kernels().gather_kernel()(frozen(block.dense), rows, single)
             sample = replace(replace(block, numbers=block.dense[:, :0])[rows], numbers=single)
@@ -49,7 +49,7 @@ class Sampler:
 
     def _lots(self, block: Block) -> Any:
         """A whole number under `DRAWS` for each row."""
-        if is_on_gpu(block.numbers):  # These lie as evenly as random ones, and need no generator on the card.
+        if is_on_gpu(block.numbers):  # These lie as evenly as random ones, and need no generator on the GPU.
             return np.floor(module_of(block.numbers).arange(len(block)) * GOLDEN % 1 * DRAWS)
         bits = np.random.PCG64([self.seed, block.first_row]).random_raw(len(block) // 4 + 1)
         return bits.view(np.uint16)[: len(block)]
@@ -66,17 +66,17 @@ class Sampler:
         return mean
 
 
-def _fits_single(facts: Moments) -> bool:
+def _fits_single(moments: Moments) -> bool:
     """Whether rounding to float32 leaves every column's spread as good as untouched."""
-    spread, size = np.sqrt(facts.scatter / facts.weight), np.abs(facts.mean)
+    spread, size = np.sqrt(moments.scatter / moments.weight), np.abs(moments.mean)
     return bool(((size < 30 * spread) & (spread > 1e-10) & (spread < 1e10) | (spread + size == 0)).all())
 
 
-def _norms(block: Block, facts: Moments, rough: np.ndarray | None) -> Any:
+def _norms(block: Block, moments: Moments, rough: np.ndarray | None) -> Any:
     """Each row's squared standardised norm."""
     dense, numbers = block.dense, block.dense.shape[1]
-    mean = facts.mean[:numbers]
-    precision = np.where(facts.scatter > 0, facts.weight / facts.scatter, 0.0)[:numbers]
+    mean = moments.mean[:numbers]
+    precision = np.where(moments.scatter > 0, moments.weight / moments.scatter, 0.0)[:numbers]
     if is_on_gpu(dense):
         norms = cuda_kernels().row_sums(dense, mean, precision, squared=True)
     else:  # The pilot may have missed a rare value, so the rows that look far out are measured again.
@@ -84,10 +84,10 @@ def _norms(block: Block, facts: Moments, rough: np.ndarray | None) -> Any:
         far = np.flatnonzero(norms > 8 * numbers + 20)
         for rows in np.array_split(far, 1 + len(far) * numbers // 2_000_000) if len(far) else ():
             norms[rows] = np.fmax(np.square(dense[rows] - mean), 0.0) @ precision
-    for column in np.flatnonzero(facts.missing).tolist():
-        norms += np.isnan(dense[:, column]) * float(facts.weight[column] / facts.missing[column])
-    if len(facts.mean) > numbers:
+    for column in np.flatnonzero(moments.missing).tolist():
+        norms += np.isnan(dense[:, column]) * float(moments.weight[column] / moments.missing[column])
+    if len(moments.mean) > numbers:
         squares = replace(block.sparse, values=block.sparse.values.astype(np.float64) ** 2)
-        second = facts.scatter[numbers:] / facts.weight[numbers:] + facts.mean[numbers:] ** 2
+        second = moments.scatter[numbers:] / moments.weight[numbers:] + moments.mean[numbers:] ** 2
         norms += squares.times(np.where(second > 0, 1 / second, 0.0))
     return norms

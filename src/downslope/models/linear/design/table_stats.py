@@ -14,13 +14,13 @@ from downslope.tables.block import Block
 
 @dataclass(frozen=True)
 class TableStats:
-    """`facts` covers the dense numbers and then the sparse columns. `sums` holds the weighted sums of
+    """`moments` covers the dense numbers and then the sparse columns. `sums` holds the weighted sums of
     `Loss.constant`, of the offset as the link sees it, and of the target's squared distance from its mean.
     `slot_exposure` is each slot's sum of weight × exp(offset), under a log link with an offset; else empty.
     """
 
-    facts: Moments
-    dense_numbers: int
+    moments: Moments
+    is_sparse: bool
     is_single: bool
     sums: np.ndarray
     slot_exposure: np.ndarray
@@ -28,10 +28,10 @@ class TableStats:
     sample: list[Block]
 
     def merge(self, other: "TableStats") -> "TableStats":
-        facts, least = self.facts.merge(other.facts), min(self.least_weight, other.least_weight)
+        moments, least = self.moments.merge(other.moments), min(self.least_weight, other.least_weight)
         return TableStats(
-            facts,
-            self.dense_numbers,
+            moments,
+            self.is_sparse,
             self.is_single,
             self.sums + other.sums,
             self.slot_exposure + other.slot_exposure,
@@ -50,21 +50,27 @@ class StatsPass:
     sampler: Sampler | None = None
     is_small_dense: bool = False
 
-    def survey(self, engine: Engine) -> TableStats:
+    def run(self, engine: Engine) -> TableStats:
         return reduce(TableStats.merge, engine.map(self))
 
     def __call__(self, block: Block) -> TableStats:
-        facts, norms = dense_moments(block, self.compiled, self.sampler is not None, self.is_small_dense)
+        moments, norms = dense_moments(block, self.compiled, self.sampler is not None, self.is_small_dense)
         if block.slots or block.dense is not block.numbers:
-            facts = Moments(
-                *map(np.concatenate, zip(facts, sparse_moments(block, self.compiled), strict=True))
+            moments = Moments(
+                *map(np.concatenate, zip(moments, sparse_moments(block, self.compiled), strict=True))
             )
-        drawn = self.sampler.draw(block, facts, norms) if self.sampler else None
+        drawn = self.sampler.draw(block, moments, norms) if self.sampler else None
         least = 1.0 if block.weight is None else float(block.weight.min())
         is_single = block.numbers.dtype == np.float32
         sums, slot_exposure = self._sums(block)
         return TableStats(
-            facts, block.dense.shape[1], is_single, sums, slot_exposure, least, [drawn] if drawn else []
+            moments,
+            block.dense is not block.numbers,
+            is_single,
+            sums,
+            slot_exposure,
+            least,
+            [drawn] if drawn else [],
         )
 
     def _sums(self, block: Block) -> tuple[np.ndarray, np.ndarray]:

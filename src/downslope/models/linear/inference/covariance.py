@@ -44,33 +44,33 @@ class InverseHessian:
             partition.full,
             partition.eliminated,
         )
-        measure = BlockHessian(objective, partition, Estimate(engine), np.zeros(objective.size))
-        measure.factorise(None)
+        hessian = BlockHessian(objective, partition, Estimate(engine), np.zeros(objective.size))
+        hessian.factorise(None)
         subspaces = (
-            None if measure.least_tolerance() > WEAK else measure.find_subspaces(np.full(len(full), 1e-12))
+            None if hessian.least_tolerance() > WEAK else hessian.find_subspaces(np.full(len(full), 1e-12))
         )
         if subspaces is not None or space.outputs > 1:
-            measure = replace(
-                measure,
+            hessian = replace(
+                hessian,
                 estimate=Estimate(engine, space.outputs > 1),
                 weak=subspaces.weak if subspaces else None,
             )
-            measure.factorise(subspaces)
+            hessian.factorise(subspaces)
         unit = objective.loss.shown / objective.total_weight
-        root = measure.roots[0].reshape(space.outputs, len(full), -1) * unit**0.5
+        root = hessian.roots[0].reshape(space.outputs, len(full), -1) * unit**0.5
         factor, own = np.zeros((*space.table_shape, root.shape[2])), np.zeros(len(space.free))
         factor[:, full] = (root - root.mean(axis=0) * (space.outputs > 1)) / space.scale[full, None]
         if len(eliminated):
             factor[0, eliminated], own[eliminated] = (
-                -measure.coupling @ root[0],
-                unit / measure.blocks[0].eliminated_curvature,
+                -hessian.coupling @ root[0],
+                unit / hessian.blocks[0].eliminated_curvature,
             )
         contrasts = factor.copy()
         contrasts[:, 0] -= space.centre @ factor
         is_repeated, nulls = np.zeros(len(own), bool), subspaces.null.shape[1] if subspaces else 0
         if subspaces and nulls:
             is_repeated, intercept = (
-                measure.dependent_groups(subspaces) > 0,
+                hessian.dependent_groups(subspaces) > 0,
                 (full == 0) - (space.centre / space.scale)[full],
             )
             is_repeated[0] = np.linalg.norm(
@@ -84,20 +84,23 @@ class InverseHessian:
 
 
 def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> ParameterSpace:
-    """Units whose zero vector is the fit; where rows are separated, the fit without them."""
-    names, width = model.names, model.names.width
-    free, mean, scale = names.spread_out(moving), names.spread_out(model.mean), names.spread_out(model.scale)
+    """The space whose zero vector is the fit; where rows are separated, the fit without them."""
+    layout = model.layout
+    free, mean, scale = (
+        layout.spread_out(moving),
+        layout.spread_out(model.mean),
+        layout.spread_out(model.scale),
+    )
     scale[scale == 0], free[model.bases] = 1.0, False
-    dense = next(iter(engine.map(_dense_numbers)))
-    centre = np.where((np.arange(width) > 0) & (np.arange(width) <= dense) & free[0], mean, 0.0)
-    middle = centre[1 : 1 + dense]
-    gappy = names.gappy if dense else names.gappy[:0]
+    is_sparse, centre = next(iter(engine.map(_is_sparse))), np.zeros(layout.width)
+    if free[0] and not is_sparse:
+        centre[layout.numbers.span] = mean[layout.numbers.span]
     compiled = engine.cells * model.loss.outputs * max(1, min(free.sum(), 2000) // 100) >= COMPILE_FROM
-    design = Design(middle, mean[1 : 1 + dense] - middle, gappy, width - 1 - dense - len(gappy), compiled)
+    design = Design.of(layout, is_sparse, centre, mean, compiled)
     coef = (model if model.limit is None else model.at(model.limit)).design_table()
     coef[:, 0] += coef @ centre
-    return ParameterSpace(design, names, model.loss.outputs, free, centre, scale, coef, model.bases, ~free)
+    return ParameterSpace(design, layout, model.loss.outputs, free, centre, scale, coef, model.bases, ~free)
 
 
-def _dense_numbers(block: Block) -> int:
-    return block.dense.shape[1]
+def _is_sparse(block: Block) -> bool:
+    return block.dense is not block.numbers

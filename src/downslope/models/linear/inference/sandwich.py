@@ -129,10 +129,10 @@ class Sandwich:
 
     def _levels(self, block: Block) -> np.ndarray:
         """The design's column of each row's level in the eliminated category; 0 if there is none."""
-        names, levels = self.space.names, np.flatnonzero(self.inverse.own)
+        layout, levels = self.space.layout, np.flatnonzero(self.inverse.own)
         if not len(levels):
             return np.zeros(len(block), np.intp)
-        return block.codes[:, names.category_of[levels[0]]] + (names.width - block.slots)
+        return block.codes[:, layout.category_of[levels[0]]] + layout.slots.start
 
     @cached_property
     def _full(self) -> np.ndarray:

@@ -9,16 +9,39 @@ import numpy as np
 import polars as pl
 
 from downslope.descent.run import warn
+from downslope.engines.dispatch import locate
 from downslope.engines.engine import ChangedRows, Engine, add_up
-from downslope.errors import check_choice, check_number
+from downslope.engines.memory import MemoryEngine
+from downslope.engines.threads import Threads
+from downslope.errors import InputError, check_choice, check_number
 from downslope.models.linear.design.constraints import fixed_columns
 from downslope.models.linear.inference.distributions import critical_values, p_values
 from downslope.models.linear.inference.variances import Request, Variances, variances
 from downslope.models.linear.model import LinearModel
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
+from downslope.tables.parts import Part
 from downslope.tables.targets import weigh_classes
 from downslope.words import number
+
+LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
+
+
+def summarise_rows(
+    model: LinearModel, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **choices: Any
+) -> pl.DataFrame:
+    """`summarise`, for rows as the user gives them."""
+    if y is None:
+        raise InputError("summary needs the target too, but y is None.")
+    rows = locate(model.given(X, y, sample_weight, offset))
+    with Threads(model.options.get("n_jobs")) as threads:
+        if not isinstance(rows, Part):
+            return summarise(model, rows.engine(model.encoder, threads, LARGE, LARGE), **choices)
+        block = model.encoder(rows)
+        model.encoding.refuse_infinite(block)
+        if not block.weights.any():
+            raise InputError("X has no rows with a weight above zero, so there is nothing to summarise.")
+        return summarise(model, MemoryEngine.split(block, threads, model.loss.outputs), **choices)
 
 
 def summarise(
@@ -45,8 +68,8 @@ def summarise(
     freedom = np.where(np.isnan(error), np.inf, found.freedom.ravel())
     chance = p_values(statistic, freedom)
     width = np.where(found.biased, np.nan, critical_values(level, freedom).reshape(found.of.shape)).ravel()
-    outputs, terms = model.loss.outputs, ["intercept", *model.names.names]
-    table: dict[str, Any] = {"class": np.repeat(model.names.outputs, len(terms))} if outputs > 1 else {}
+    outputs, terms = model.loss.outputs, ["intercept", *model.layout.names]
+    table: dict[str, Any] = {"class": np.repeat(model.layout.outputs, len(terms))} if outputs > 1 else {}
     table.update(term=terms * outputs, coef=coef, std_error=error, statistic=statistic, p_value=chance)
     table.update(low=coef - width * error, high=coef + width * error)
     if model.loss.link.multiplies:
@@ -90,14 +113,15 @@ def _with_class_weights(factors: np.ndarray, block: Block) -> Block:
 
 
 def _by_coefficient(model: LinearModel, totals: np.ndarray) -> np.ndarray:
-    plain = len(model.encoding.number_positions) + len(model.names.gappy)
-    return np.insert(totals.astype(float), 1, np.full(plain, np.nan))[model.names.columns]
+    by_column = np.full(model.layout.width, np.nan)
+    by_column[0], by_column[model.layout.slots] = totals[0], totals[1:]
+    return by_column[model.layout.shown]
 
 
 def _notes(model: LinearModel, found: Variances, at_bound: np.ndarray) -> list[str | None]:
     """Why a coefficient has no p-value, or no interval."""
-    is_base = np.isin(model.names.columns, model.bases)
-    is_fixed = np.isin(model.names.columns, list(fixed_columns(model.options.get("fixed"), model.names)))
+    is_base = np.isin(model.layout.shown, model.bases)
+    is_fixed = np.isin(model.layout.shown, list(fixed_columns(model.options.get("fixed"), model.layout)))
     reasons = {
         "fixed": is_fixed,
         "at its bound": at_bound,

@@ -82,15 +82,15 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         is_total = model.options.get("alpha") or model.penalised[1:][moving[1:]].all()
         note = "depends on penalised coefficients"
         return Variances.refused(model, note if is_total else f"{note}; fit again with the default method")
-    loss, shown, space = model.loss, model.names.columns, space_at_fit(model, engine, moving)
+    loss, shown, space = model.loss, model.layout.shown, space_at_fit(model, engine, moving)
     partition = Partition.whole(space)
     if len(partition.full) * loss.outputs > MOST_COEFFICIENTS:
         return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
     floor = -1.0 if model.limit is None else certainty_floor(model.run.loss, engine.rows)
     sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request))))
-    is_runaway = model.names.spread_out(model.penalised) & space.free
+    is_runaway = model.layout.spread_out(model.penalised) & space.free
     is_fitted = space.free & ~is_runaway if loss.outputs == 1 else space.free
-    levels = int((is_fitted & (model.names.category_of >= 0)).sum()) * loss.has_classes
+    levels = int((is_fitted & (model.layout.category_of >= 0)).sum()) * loss.has_classes
     if not request.textbook and inflates_slopes(levels, sums.cases):
         return Variances.refused(model, FEW_ROWS_A_LEVEL)
     reason = _sandwich_reason(loss, request, sums, sums.cases - is_fitted.sum())

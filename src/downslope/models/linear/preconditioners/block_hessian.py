@@ -1,4 +1,4 @@
-"""Measuring the curvature of a surface, in the units of the descended vector."""
+"""The Hessian in the three blocks of a `Partition`, by the descended vector, and its Cholesky factors."""
 
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -24,10 +24,10 @@ from downslope.models.linear.preconditioners.factors import (
 
 @dataclass(eq=False)
 class BlockHessian:
-    """The curvature at `params`, for each output; or one for all of them, if the effort is `joint`.
+    """The Hessian at `params`, for each output; or one for all of them, if the estimate is `joint`.
 
-    `matrices` cover the core and then the `weak` directions, with the tail eliminated, and `own_diagonals` are
-    their diagonals before that.
+    `matrices` are the Schur complements over the full block and then the `weak` directions. `own_diagonals`
+    are their diagonals before the elimination.
     """
 
     objective: LinearObjective
@@ -81,9 +81,9 @@ class BlockHessian:
         return least_tolerance(self.own_diagonals[0], self.roots[0])
 
     def find_subspaces(self, round_off: np.ndarray) -> Subspaces:
-        """Look again, row by row, along the directions that this measure could not resolve."""
+        """Look again, row by row, along the directions that this Hessian could not resolve."""
         suspect = Subspaces.suspect(self.matrices[0], self.own_diagonals[0])
-        # Taking out the tail's part row by row keeps the digits that its elimination would cancel.
+        # Taking out the eliminated levels' part row by row keeps the digits that would otherwise cancel.
         is_plain = len(self.partition.eliminated) and not self._ridge[self.partition.eliminated].any()
         again = replace(
             self, weak=suspect.weak, weak_eliminated=-self.coupling @ suspect.weak if is_plain else None
@@ -93,12 +93,12 @@ class BlockHessian:
     def dependent_groups(self, subspaces: Subspaces) -> np.ndarray:
         parts = self.partition
         return dependent_groups(
-            self.objective.space.names, subspaces.null, parts.full, parts.eliminated, self.coupling
+            self.objective.space.layout, subspaces.null, parts.full, parts.eliminated, self.coupling
         )
 
     @property
     def coupling(self) -> np.ndarray:
-        """How each of the tail's levels leans on the core's columns, in the first output."""
+        """`SchurBlocks.coupling` of the first output."""
         return self.blocks[0].coupling if self.blocks else np.zeros((0, len(self.partition.full)))
 
     def leading_block(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +125,7 @@ class BlockHessian:
         return columns[order], matrix - np.diag(np.tile(self._ridge[columns[order]], outputs))
 
     def at_least(self, curvatures: Vector) -> "BlockHessian":
-        """The same measure, with the rest's bends raised to those given for each entry of the vector."""
+        """A copy whose diagonal block is raised to the curvatures given for each entry of the vector."""
         raised = copy(self)
         raised.blocks = [
             replace(blocks, diagonal_curvature=np.maximum(blocks.diagonal_curvature, least[blocks.diagonal]))

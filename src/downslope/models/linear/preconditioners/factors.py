@@ -1,4 +1,4 @@
-"""Dividing a slope by a measured curvature, and the directions in which the columns leave none to measure."""
+"""Factors of a Hessian: its Cholesky root, its Schur blocks, and its null and nearly null spaces."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,17 +9,17 @@ from downslope.descent.point import Vector
 
 # A column whose variance the others explain to all but this share is measured again with more care.
 WEAK = 1e-9
-SINGLE_WEAK = 1e-4  # The same, for a measure in float32.
+SINGLE_WEAK = 1e-4  # The same, for a Hessian in float32.
 VANISHED = 1e-40  # Of the largest curvature. A column with less lies only in rows that are certain.
 SCIPY_WIDTH = 200  # From this width on, SciPy's triangular inverse is worth its import.
 
 
 @dataclass(frozen=True, eq=False)
 class Subspaces:
-    """Directions in the core, as columns, for a table whose columns nearly or exactly depend on each other.
+    """Directions in the full block, as columns, where the table's columns nearly or exactly repeat.
 
-    Forming a curvature squares the columns, which loses any direction thinner than 1e-8. So the `weak`
-    directions are multiplied out row by row, and join the core as columns of their own. Along the `null`
+    Forming a Hessian squares the columns, which loses any direction thinner than 1e-8. So the `weak`
+    directions are multiplied out row by row, and join the block as columns of their own. Along the `null`
     ones the predictions do not change at all, and the descent leaves them out.
     """
 
@@ -31,7 +31,7 @@ class Subspaces:
     def suspect(cls, matrix: np.ndarray, own_diagonal: np.ndarray) -> Self:
         """Split a curvature's directions by whether it can resolve them.
 
-        `own_diagonal` is its diagonal before a tail was eliminated.
+        `own_diagonal` is its diagonal before any elimination.
         """
         size = _sizes(own_diagonal)
         curvatures, directions = np.linalg.eigh(matrix / size / size[:, None])
@@ -42,7 +42,7 @@ class Subspaces:
     def settle(self, matrix: np.ndarray, own_diagonal: np.ndarray, round_off: np.ndarray) -> "Subspaces":
         """Tell null from weak, given the curvature with the weak columns added.
 
-        `round_off` is the noise in each column of the core, as a share of its size.
+        `round_off` is the noise in each column of the block, as a share of its size.
         """
         full = len(self.strong)
         overlap = self.strong.T @ matrix[:full, full:]
@@ -55,7 +55,7 @@ class Subspaces:
         return Subspaces(self.strong, weak, directions[:, ~is_real])
 
     def root(self, matrix: np.ndarray, outputs: int, first: int) -> np.ndarray:
-        """Like `inverse_root`, for a curvature over the core and the weak columns of `outputs` classes.
+        """Like `inverse_root`, for a Hessian over the full and the weak columns of `outputs` classes.
 
         Of all the steps that change the predictions alike, it gives the shortest in the entries from `first`
         on (those but the intercept), so a column given twice shares its effect evenly.
@@ -73,10 +73,10 @@ class Subspaces:
 
 @dataclass(frozen=True, eq=False)
 class SchurBlocks:
-    """The curvature of one output's tail and rest, which wraps around that of its core.
+    """The eliminated and diagonal blocks of one output's Hessian.
 
-    `full`, `eliminated` and `diagonal` are positions in the output's vector. `coupling` is how each of the tail's levels
-    leans on the core's columns, and `mean` how each of the rest leans on the intercept.
+    `full`, `eliminated` and `diagonal` are positions in the output's vector. `coupling` is each level's mean
+    of the full columns, and `mean` that of each diagonal column, both weighted by curvature.
     """
 
     full: np.ndarray
@@ -88,7 +88,7 @@ class SchurBlocks:
     mean: np.ndarray
 
     def solve(self, root: np.ndarray, slope: Vector) -> Vector:
-        """The tail is eliminated exactly (a Schur complement); the rest is only centred and scaled."""
+        """Block elimination, given the `root` of the inverse Schur complement."""
         step, eliminated = np.empty(len(slope)), slope[self.eliminated]
         full = root @ ((slope[self.full] - eliminated @ self.coupling) @ root)
         step[self.full], step[self.eliminated] = (
@@ -127,13 +127,13 @@ def _root_by_scipy(matrix: np.ndarray) -> np.ndarray:
 
 
 def with_gauge_fixed(matrix: np.ndarray, classes: int) -> np.ndarray:
-    """The direction in which all classes move alike has no curvature; it is given an average one."""
+    """Moving all classes alike (the *gauge*) has no curvature, so it is given an average one."""
     blocks = matrix.reshape(classes, -1, classes, len(matrix) // classes)
     return (blocks + blocks.trace(axis1=0, axis2=2)[:, None] / classes**2).reshape(matrix.shape)
 
 
 def least_tolerance(own_diagonal: np.ndarray, root: np.ndarray) -> float:
-    """The least share of any column's variance that the others leave unexplained."""
+    """One over the largest variance inflation factor: the least share of a column that is its own."""
     return (
         0.0
         if has_vanished(own_diagonal).any()

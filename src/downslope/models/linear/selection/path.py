@@ -23,7 +23,7 @@ SMALL_ROWS, SMALL_PRECISION = 10_000, 1e-12  # The share of the loss that may be
 # effect. Weaker penalties are slow to fit when columns outnumber rows, and only learn the noise.
 LASSO_END, WIDE_LASSO_END = 1e-4, 1e-3
 RIDGE_START, RIDGE_END, WIDE_RIDGE_END = 300.0, 1e-6, 1e-3
-VANISHED_SCALE = 1e-8  # Of Huber's first. The loss is all corners then, so the next fit gets the first again.
+VANISHED_SCALE = 1e-8  # Of Huber's first. The loss is then the absolute error, so the next fit starts anew.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Path:
 class CoefficientPath:
     """One fit for each of `alphas`, which fall. `coef[i]` and `intercept[i]` are shaped as on the estimator.
 
-    `loss` includes the penalty, and `names` labels the last axis of `coef`.
+    `loss` includes the penalty, and `layout` labels the last axis of `coef`.
     """
 
     alphas: np.ndarray
@@ -65,14 +65,14 @@ class CoefficientPath:
     intercept: np.ndarray
     loss: np.ndarray
     converged: np.ndarray
-    names: list[str]
+    layout: list[str]
 
 
 def trace_path(setup: Setup, penalty: Penalty) -> CoefficientPath:
     path, space = choose_path(setup, penalty), setup.space
     precision = SMALL_PRECISION if setup.engine.rows <= SMALL_ROWS else CLOSE
     fits = [
-        (space.user_coef(point.params)[:, space.names.columns], point.loss, is_bottom)
+        (space.user_coef(point.params)[:, space.layout.shown], point.loss, is_bottom)
         for point, is_bottom in path.follow(setup, setup.objective(penalty), precision)
     ]
     table, loss, converged = map(np.array, zip(*fits, strict=True))
@@ -80,7 +80,7 @@ def trace_path(setup: Setup, penalty: Penalty) -> CoefficientPath:
     if not converged.all():
         warn(f"The fit at alpha = {number(path.alphas[~converged][0])} reached no bottom. Give larger ones.")
     return CoefficientPath(
-        path.alphas, table[..., 1:], table[..., 0], loss, converged, list(space.names.names)
+        path.alphas, table[..., 1:], table[..., 0], loss, converged, list(space.layout.names)
     )
 
 

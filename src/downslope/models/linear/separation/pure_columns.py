@@ -49,17 +49,17 @@ class PureColumns:
 
 def find_pure_columns(setup: Setup) -> PureColumns | None:
     """Base levels are among them, so that another base can be chosen."""
-    loss, facts, design = setup.problem.loss, setup.stats, setup.space.design
+    loss, stats, design = setup.problem.loss, setup.stats, setup.space.design
     columns, anchors = _candidates(setup)
     if not len(columns):
         return None
-    parts = list(setup.engine.map(partial(_count_off_anchor, design, loss, facts.mean, columns, anchors)))
+    parts = list(setup.engine.map(partial(_count_off_anchor, design, loss, stats.mean, columns, anchors)))
     is_absent = np.sum([counts for counts, _ in parts], axis=0) == 0
     gaps = np.maximum(
-        np.min([gaps for _, gaps in parts], axis=0), LEAST_GAP * (facts.high - facts.low)[columns]
+        np.min([gaps for _, gaps in parts], axis=0), LEAST_GAP * (stats.high - stats.low)[columns]
     )
     reach = CERTAIN / (loss.degree or 1)  # A zero's loss fades with its mean to this power.
-    push = is_absent * np.where(anchors == facts.low[columns], -reach, reach) / gaps
+    push = is_absent * np.where(anchors == stats.low[columns], -reach, reach) / gaps
     if loss.outputs > 1:
         push -= push.mean(axis=0)
     else:
@@ -81,8 +81,8 @@ def off_anchor(
     """
     numbers, places = len(design.centre), np.flatnonzero(columns < design.dense_width)
     dense = columns[places]
-    values = to_host(block.dense[:, np.r_[0, :numbers, design.gappy][dense]]).astype(np.float64, copy=False)
-    if len(design.gappy):
+    values = to_host(block.dense[:, np.r_[0, :numbers, design.flagged][dense]]).astype(np.float64, copy=False)
+    if len(design.flagged):
         values = np.where(dense > numbers, np.isnan(values), np.where(np.isnan(values), mean[dense], values))
     rows, at = np.nonzero(values != anchors[places])
     found = [(rows, places[at], values[rows, at] - anchors[places[at]])]
@@ -100,19 +100,18 @@ def off_anchor(
 
 def _candidates(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
     """The columns, each with an end, at which some class's mean lies. A sample can rule one out."""
-    loss, facts, space = setup.problem.loss, setup.stats, setup.space
-    ends = np.array([facts.low, facts.high])
+    loss, stats, space = setup.problem.loss, setup.stats, setup.space
+    ends = np.array([stats.low, stats.high])
     # By Cantelli's inequality. The scale of a two-valued column is its step, so that always passes.
-    is_tried = np.abs(ends - facts.mean) <= facts.scale * (1 / LEAST_AT_END - 1) ** 0.5
+    is_tried = np.abs(ends - stats.mean) <= stats.scale * (1 / LEAST_AT_END - 1) ** 0.5
     is_tried[:, 0] = False
     if not is_tried.any():
         return np.zeros(0, int), np.zeros(0)
     is_tried &= ((space.free & ~space.is_pinned) | space.is_movable_base) & ((ends == 0) | space.can_centre)
     (sums,) = add_up((setup.sample or setup.engine).map(partial(_class_sums, space.design, loss)))
-    centre = np.zeros(len(facts.mean))
-    centre[1 : 1 + len(space.design.centre)] = space.design.centre
+    centre = space.design.widened(space.design.centre)
     apart = np.abs(sums - (ends - centre)[:, None] * sums[:, :1]).min(axis=1)
-    room = SCREEN * facts.scale * sums[:, 0].min() + 1e-10 * facts.scale * setup.total_weight
+    room = SCREEN * stats.scale * sums[:, 0].min() + 1e-10 * stats.scale * setup.total_weight
     end, columns = np.nonzero(is_tried & ~(apart > room))
     return columns, ends[end, columns]
 

@@ -91,7 +91,7 @@ class _OpenGram(Gram):
 
 
 def _eliminated(full: np.ndarray, eliminated: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The core's Schur complement, its columns' sizes, the tail's lean on it, and the tail's empty levels."""
+    """The Schur complement, its columns' sizes, the levels' coupling to it, and which levels are empty."""
     size = np.sqrt(full[0].diagonal())
     if not eliminated.size:
         return full[0], size + (size == 0), np.zeros((0, len(size))), np.zeros(0, bool)

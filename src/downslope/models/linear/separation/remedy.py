@@ -16,10 +16,10 @@ from downslope.engines.engine import ChangedRows, add_up
 from downslope.engines.memory import COPIED_CELLS, MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.models.linear.backends.objective import LinearObjective
-from downslope.models.linear.design.layout import mean_levels, move_bases_to_zero
 from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.penalty import FAINT, ONE_ROW, Penalty, separable_finding
+from downslope.models.linear.result import Fit
 from downslope.models.linear.selection.folds import SomeRows
 from downslope.models.linear.separation.pure_columns import PureColumns, off_anchor
 from downslope.models.linear.separation.recession import Recession, find_recession
@@ -31,16 +31,6 @@ from downslope.words import count, listing
 
 UNEVEN = 0.1  # With a weight under this share of the mean, a descent can take light rows for absent ones.
 MOVED = 1e-6  # The share of a direction's largest move under which a column counts as no part of it.
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """`limit` (outputs, width) holds the coefficients after the first stage, if there were two."""
-
-    setup: Setup
-    penalty: Penalty
-    descent: Descent
-    limit: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +96,7 @@ def runaway_finding(space: ParameterSpace, columns: np.ndarray, loss: Loss, then
         if loss.outputs == 1
         else "none of some class"
     )
-    marks = listing(space.names.column_names(columns[:6]), total=len(columns))
+    marks = listing(space.layout.column_names(columns[:6]), total=len(columns))
     effects = "the effect" if len(columns) == 1 else "these effects"
     message = (
         f"The rows marked by {marks} have {lack}, so {effects} would grow for ever. "
@@ -139,8 +129,8 @@ def _is_false_alarm(setup: Setup, descent: Descent) -> bool:
     even = LinearObjective(
         engine, objective.loss, objective.space, objective.ridge, rows, constant / rows, objective.target_size
     )
-    start, survey = setup.flat_start(objective.space), replace(setup.table_stats, least_weight=1.0)
-    trial = replace(setup.unwatched(), engine=engine, sample=None, table_stats=survey)
+    start, table_stats = setup.flat_start(objective.space), replace(setup.table_stats, least_weight=1.0)
+    trial = replace(setup.unwatched(), engine=engine, sample=None, table_stats=table_stats)
     return descend_automatically(trial, even, True, start).run.converged
 
 
@@ -155,10 +145,10 @@ def _constant(loss: Loss, block: Block) -> tuple[float]:
 def _runaways_of(setup: Setup, found: Recession, limit: np.ndarray) -> tuple[Setup, _Runaways]:
     """A level with only separated rows stops being the base, also in `limit`, which is changed in place."""
     setup = setup.rebased(found.whole_mean > 0)
-    space, facts, direction = setup.space, setup.stats, found.direction.copy()
+    space, stats, direction = setup.space, setup.stats, found.direction.copy()
     for table in (limit, direction):
-        move_bases_to_zero(table, space.names, space.bases[space.is_movable_base[space.bases]])
-    moves = np.abs(direction).max(axis=0) * (facts.high - facts.low)
+        space.layout.move_to_intercept(table, space.bases[space.is_movable_base[space.bases]])
+    moves = np.abs(direction).max(axis=0) * (stats.high - stats.low)
     columns = moves > MOVED * moves.max()
     is_anchored = (found.whole_mean == 0) | (space.can_centre & np.isfinite(found.whole_mean))
     anchors = np.where(columns & is_anchored, found.whole_mean, space.centre)
@@ -172,7 +162,7 @@ def _fit_runaways(setup: Setup, penalty: Penalty, runaways: _Runaways, first: De
     then = " The other coefficients are those of the fit without these rows."
     finding = runaway_finding(whole, np.flatnonzero(columns), first.objective.loss, then)
     penalty = replace(penalty, penalised=columns, findings=[finding])
-    held = np.where(columns, mean_levels(space.names, limit, mean, ~columns), space.centred(limit))
+    held = np.where(columns, space.layout.mean_levels(limit, mean, ~columns), space.centred(limit))
     free = whole.free & columns
     free[0] = whole.free[0] and runaways.moves_intercept
     space = replace(space, free=free, held=held).loosen_bases(columns)

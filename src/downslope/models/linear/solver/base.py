@@ -49,7 +49,7 @@ class Solver(ABC):
 
 
 class NonsmoothSolver(Solver):
-    """For a lasso or bounds. It proposes a target whose zeros and bounds are exact, and backtracks from it."""
+    """For a lasso or bounds. It proposes a target with exact zeros and bounds, and backtracks from it."""
 
     _last_gain = 0.0
 

@@ -49,7 +49,7 @@ class Descent:
     def table(self) -> np.ndarray:
         """The user's coefficients (outputs, width) at the end."""
         space = self.objective.space
-        return space.names.spread_out(self.run.point.params.reshape(space.outputs, -1))
+        return space.layout.spread_out(self.run.point.params.reshape(space.outputs, -1))
 
     @property
     def runaway_table(self) -> np.ndarray:
@@ -83,7 +83,7 @@ def descend_with(
     rule = StoppingRule(setup, objective, _precision(optimiser.solver), options.tol, True, may_be_unbounded)
     run = descend(
         optimiser.walk(start, rule, from_no_effects),
-        setup.space.names,
+        setup.space.layout,
         epochs=EPOCHS if options.epochs is None else options.epochs,
         keep="last",
         show=objective.show,
@@ -154,7 +154,7 @@ def _tell(run: Run, setup: Setup, measures: int, dependent_groups: np.ndarray) -
         f"{count(measures, 'measure')} of the curvature."
     )
     if len(dependent_groups):
-        run.findings.append(collinear_finding(setup.space.names, dependent_groups))
+        run.findings.append(collinear_finding(setup.space.layout, dependent_groups))
     if run.stop == "stalled" or (run.stop == "budget" and setup.options.epochs is None):
         message = (
             f"The loss, {number(run.loss)}, had not reached a bottom after {count(run.epochs, 'epoch')}, "

@@ -1,4 +1,4 @@
-"""The textbook rules on a linear model."""
+"""Gradient descent, momentum and Adam on a linear model, at a rate that is given or found."""
 
 from dataclasses import replace
 from functools import partial
@@ -42,7 +42,7 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
     return descend_textbook(
         objective,
         np.zeros(objective.size),
-        space.names,
+        space.layout,
         options,
         bounds=bounds,
         batches=batches,
@@ -52,7 +52,7 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
 
 
 def _probe(setup: Setup, objective: LinearObjective) -> LinearObjective:
-    """The surface on a thinner sample, since finding a rate takes a pass for each coefficient."""
+    """The objective on a thinner sample, since finding a rate takes a pass for each coefficient."""
     sample = join_blocks(setup.table_stats.sample).moved(to_host)
     # A light row is a rare one, and stays.
     chance = np.minimum(

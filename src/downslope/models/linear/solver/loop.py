@@ -68,7 +68,7 @@ class Optimiser:
                         yield Point(here.params + step, here.loss - gain, 0 * here.slope)
                     return "converged"
             if (there := solver.search(here, step) if gain < math.inf else None) is None:
-                # On the way to no bottom the curvature can underflow, or a loss overflow, before the gain fades.
+                # With no bottom, the curvature can underflow, or a loss overflow, before the gain fades.
                 if (runaway := rule.runaway(step)) is not None:
                     self.runaway = runaway
                     return "unbounded"
@@ -94,7 +94,7 @@ class Optimiser:
 
 
 def _goal(wanted: float, allowed: float, rate: float) -> float:
-    """The gain to stop at, after a step that left the share `rate`. If that is tiny, the next needs no check."""
+    """The gain to stop at, after a step that left the share `rate`. If tiny, the next needs no check."""
     leeway = min(UNCHECKED, 1 / (DOUBT * rate)) if 0 < rate < 1 / DOUBT else 1.0
     return min(wanted, leeway * allowed) / (1.0 if rate < FAST else DOUBT)
 

@@ -31,7 +31,7 @@ def most_working(space: ParameterSpace) -> int:
 
 
 class ProximalNewton(NonsmoothSolver):
-    """Its `_damping` rises after a step that fell short of its target, as in Levenberg and Marquardt's method."""
+    """Its `_damping` rises after a step that fell short of its target, as Levenberg–Marquardt's does."""
 
     preconditioner: WorkingSetHessian
     _model: QuadraticModel | None = None

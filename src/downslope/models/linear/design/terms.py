@@ -1,0 +1,105 @@
+"""The terms of a linear model. Each owns a span of the design's columns, and knows what they stand for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from downslope.tables.encoding import Encoding, Level
+
+ABSENT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Term(ABC):
+    span: slice
+
+    @property
+    def columns(self) -> np.ndarray:
+        return np.arange(self.span.start, self.span.stop)
+
+    @property
+    def size(self) -> int:
+        return self.span.stop - self.span.start
+
+    @property
+    def end(self) -> int:
+        """Where the next term starts."""
+        return self.span.stop
+
+    @abstractmethod
+    def label(self, at: int) -> str:
+        """The user's name for one of its coefficients."""
+
+    @abstractmethod
+    def ranks(self) -> np.ndarray:
+        """For each coefficient, a key that sorts all terms' coefficients into the order that users see."""
+
+    def sources(self, earlier: Self) -> np.ndarray:
+        """For each of its columns, the one that stood for it in an earlier fit's term, or `ABSENT`."""
+        return earlier.columns
+
+
+class Intercept(Term):
+    def label(self, at: int) -> str:
+        return "intercept"
+
+    def ranks(self) -> np.ndarray:
+        return np.array([-np.inf])
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers(Term):
+    """All the table's columns of numbers, as one term: a sparse matrix may have millions."""
+
+    encoding: Encoding
+
+    def label(self, at: int) -> str:
+        return self.encoding.number_name(at)
+
+    def ranks(self) -> np.ndarray:
+        return np.asarray(self.encoding.number_positions)
+
+
+@dataclass(frozen=True, eq=False)
+class MissingFlags(Term):
+    """A 0/1 column for each of the `flagged` numbers, which is 1 where its cell is missing."""
+
+    encoding: Encoding
+    flagged: np.ndarray
+
+    def label(self, at: int) -> str:
+        return f"{self.encoding.number_name(self.flagged[at])} (missing)"
+
+    def ranks(self) -> np.ndarray:
+        return np.full(self.size, np.inf)
+
+    def sources(self, earlier: Self) -> np.ndarray:
+        places = earlier.span.start + np.searchsorted(earlier.flagged, self.flagged)
+        return np.where(np.isin(self.flagged, earlier.flagged), places, ABSENT)
+
+
+@dataclass(frozen=True, eq=False)
+class Category(Term):
+    """A 0/1 column for each level. One more follows the span, for levels that the fit never saw."""
+
+    name: str
+    position: int
+    levels: Sequence[Level]
+
+    @property
+    def end(self) -> int:
+        return self.span.stop + 1
+
+    def label(self, at: int) -> str:
+        return f"{self.name} (missing)" if self.levels[at] is None else f"{self.name}={self.levels[at]}"
+
+    def ranks(self) -> np.ndarray:
+        return np.full(self.size, self.position)
+
+    def sources(self, earlier: Self) -> np.ndarray:
+        """A new level was an unseen one."""
+        known, unseen = dict(zip(earlier.levels, earlier.columns.tolist(), strict=True)), earlier.span.stop
+        return np.array([*(known.get(level, unseen) for level in self.levels), unseen])
