@@ -27,8 +27,8 @@ def _round_codes() -> np.ndarray:
     either += [float(f"1e{power}") for power in (20, 30, 35, 36, 37, 38)]
     negative = [9, 9.9, 9.99, 9.999, 77, 88, 97, 98, *(10**power for power in range(3, 10))]
     codes = np.array([*either, *np.negative(either + negative)], np.float64)
-    is_inexact = (codes % 1 != 0) | (np.abs(codes) >= 1e20)
-    return np.unique([*codes, *codes[is_inexact].astype(np.float32)])
+    single = codes.astype(np.float32)  # Some, such as 999999.99, round to an ordinary whole number.
+    return np.unique([*codes, *single[(single % 1 != 0) | (np.abs(single) >= 1e20)]])
 
 
 CODES = _round_codes()
