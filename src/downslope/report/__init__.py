@@ -1,5 +1,7 @@
 """A run as one HTML file that works offline.
 
-Python works out every number of every frame, as a `Scene`; the page's script only picks a frame and draws it.
-The modules here know only `descent`. `model` adds the pictures that need a model, and `lesson` the lesson.
+Python works out every number of every frame, as a `charts.scene.Scene`, and the page's script only picks a
+frame and draws it. Start at `runs`. It takes a `Trajectory` from the run, draws the `landscape` around it,
+adds the `narration` and the other `contents`, and fills a `page`. All of these know only `descent`. `model`
+adds the pictures that need a model and its rows, and `lesson` is the lesson.
 """

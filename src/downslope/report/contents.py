@@ -34,7 +34,7 @@ def first_of(total: int) -> str:
 
 
 def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> Scene:
-    """`panels`, with the loss by epoch and the words. What moves comes first."""
+    """`panels`, with the loss by epoch and the narration. Charts that move come first."""
     run = trajectory.run
     losses = loss_panel(
         run.history.loss, run.history.validation_loss, trajectory.epochs, run.kept_epoch, style_of(trajectory)

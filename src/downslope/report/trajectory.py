@@ -1,4 +1,4 @@
-"""The epochs of a run that a picture steps through."""
+"""The epochs of a run that the animation steps through. Each is a *frame*."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ MOST_FRAMES, FIRST_FRAMES = 48, 20
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """`params` and `slopes` are (frames, size). A run that kept no path has one row there: its result.
+    """`params` and `slopes` are (frames, size). If the run kept no path, they have one row: its result.
 
-    `kept` is the frame of the result.
+    `epochs` has each frame's epoch, `kept` is the frame of the result, and `name` names a parameter by
+    position.
     """
 
     run: Run
@@ -63,7 +64,7 @@ class Trajectory:
         return np.flatnonzero(((self.params != self.params[0]) | (self.slopes != 0)).any(axis=0))
 
     def scene(self, panels: list[Panel], sentences: list[str]) -> Scene:
-        """It plays up to the result."""
+        """A scene with a frame for each epoch, which plays up to the result."""
         labels = [f"Epoch {epoch:,}" if epoch else "Start" for epoch in self.epochs]
         return Scene(panels, labels, sentences, self.kept)
 

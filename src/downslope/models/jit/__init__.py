@@ -1,1 +1,1 @@
-"""What compiled kernels share: the compiler and its cache, aligned buffers, SIMD and elementary functions."""
+"""What compiled kernels share: Numba and its cache, when to compile, buffers, SIMD, `exp` and `log1p`."""

@@ -1,4 +1,4 @@
-"""Room for compiled code to work in."""
+"""Buffers that are aligned to cache lines, for compiled code to work in."""
 
 from typing import Any
 

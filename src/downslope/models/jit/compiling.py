@@ -76,18 +76,18 @@ def _compile(function: Any, callees: tuple[Any, ...]) -> Any:
     for callee in callees:
         _allow_calls(callee, callee)
         digest.update(callee.__qualname__.encode() + Path(callee.__code__.co_filename).read_bytes())
-    twin = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
-    twin.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
-    twin.waited_for = True  # type: ignore[attr-defined]
-    kernel = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)(twin)
+    renamed = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
+    renamed.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
+    renamed.is_announced = True  # type: ignore[attr-defined]
+    kernel = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)(renamed)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
-        kernel._cache = KernelCache(twin)
+        kernel._cache = KernelCache(renamed)
     kernel.compile = partial(_on_own_thread, kernel.compile)
     return kernel
 
 
 def _on_own_thread(work: Callable[[Any], Any], signature: Any) -> Any:
-    """Out of reach of signals. LLVM calls back into Python, where Ctrl-C would be lost and spoil its work."""
+    """Compile where no signal arrives: LLVM calls back into Python, where Ctrl-C would spoil its work."""
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(1, thread_name_prefix="downslope-compiler")
@@ -98,6 +98,7 @@ def _on_own_thread(work: Callable[[Any], Any], signature: Any) -> Any:
 
 @cache
 def _allow_calls(function: Any, body: Any) -> None:
+    """Let kernels call the plain `function`, by inlining `body` in its place."""
     from numba.extending import overload
 
     options: Any = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
@@ -111,7 +112,7 @@ def _numba() -> Any:
 
     class Announcer(event.Listener):
         def on_start(self, started: Any) -> None:
-            if hasattr(started.data["dispatcher"].py_func, "waited_for"):
+            if hasattr(started.data["dispatcher"].py_func, "is_announced"):
                 for announce in before_compiling:
                     announce()
 

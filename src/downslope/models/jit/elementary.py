@@ -31,7 +31,7 @@ def log1p(x: Any) -> Any:
 
 
 def exp_polynomial(x: Any) -> Any:
-    """2**k times a Taylor series in what is left."""
+    """Range reduction, as 2**k times a Taylor series in the remainder. 2**k is built from its bits."""
     held = min(max(x, -708.0), 709.0)
     twos = np.floor(held / _LN2 + 0.5)
     rest, total = held - twos * _LN2, 0.0

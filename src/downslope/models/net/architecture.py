@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.models.net.scaling.inputs import Scaler
 
-# Shares of the usual size at which weights start. Larger starts make members differ more, and add noise.
+# Factors on the usual initial size of the weights. Larger ones make members differ more, and add noise.
 BIN_START, OUTPUT_START, LEVEL_START = 0.7, 0.3, 0.3
 
 
@@ -28,8 +28,9 @@ class Weights:
 class Architecture:
     """`widths` runs from the dense inputs through the hidden layers to the outputs.
 
-    A level or a sparse column has one of the `slots`: a row of weights that is added to the first layer's
-    sums, just as a 0/1 input would add it. This is also the `Layout` of a net's run.
+    Each level or sparse column has one of the `slots`, which is its embedding: a row of weights that is added
+    to the first layer's sums, just as a one-hot input would add it. This class is also the `Layout` of a
+    net's run.
     """
 
     widths: tuple[int, ...]
@@ -77,9 +78,10 @@ class Architecture:
         return f"{name}[{', '.join(map(str, place))}]"
 
     def random_weights(self, scaler: Scaler, bias: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A start (members, size) that keeps the sums near a spread of 1, with `bias` at the outputs.
+        """He or LeCun initialisation, as (members, size), with `bias` at the outputs.
 
-        A rare level starts at zero, so that it stays near the mean effect until there is evidence against it.
+        A rare level's embedding starts at zero, and so stays near the mean effect until there is evidence
+        against it.
         """
         params = np.zeros((self.members, self.size), np.float32)
         weights, gain = self.split(params), 2.0 if self.activation in ("relu", "silu") else 1.0

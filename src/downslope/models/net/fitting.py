@@ -1,4 +1,4 @@
-"""Fitting a net to a problem, from the sample that sets its scales to the finished model."""
+"""Fitting a net: set the scales from a sample, hold out validation rows, train, and diagnose the run."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -71,15 +71,16 @@ def _fit_in_shards(
     threads: Threads,
     random: np.random.Generator,
 ) -> NetModel:
+    """Out of core: the table is shuffled into temporary files, which each epoch reads in turn."""
     with TemporaryDirectory(prefix="downslope-") as folder:
         shards = Shards.deal(table, Path(folder), int(random.integers(2**31)), threads)
         sample = _sample(shards.read(0), random)
         learner = Learner.begin(problem, options, sample, table.rows, validation is None, random)
         if held_out := learner.trainer.recipe.held_out:
             shards, validation = shards.hold_out(held_out, random)
-        judged = None if validation is None else learner.fold(validation)
+        held_rows = None if validation is None else learner.fold(validation)
         trained = replace(shards, fold=learner.fold)
-        return _train(problem, learner, trained, learner.fold(sample), judged, threads, random)
+        return _train(problem, learner, trained, learner.fold(sample), held_rows, threads, random)
 
 
 def _train(
@@ -91,6 +92,7 @@ def _train(
     threads: Threads,
     random: np.random.Generator,
 ) -> NetModel:
+    """Run the epochs. If a rate that we chose overflows, start again with a lower one."""
     trainer, options = learner.trainer, learner.options
     start = trainer.flat(PARAMS)
     for retries_left in range(RETRIES, -1, -1):

@@ -45,10 +45,9 @@ class NetModel(Model):
     def raw(self, block: Block) -> np.ndarray:
         work = len(block) * self.architecture.members * self.architecture.dense_size
         outputs = self._predictor.summed_outputs(block, work >= self.compile_from, self.options.get("n_jobs"))
-        outputs *= self.target_scale.scale / self.architecture.members
-        outputs += (
-            self.target_scale.centre if block.offset is None else self.target_scale.centre + block.offset
-        )
+        centre, scale = self.target_scale.centre, self.target_scale.scale
+        outputs *= scale / self.architecture.members
+        outputs += centre if block.offset is None else centre + block.offset
         return outputs.clip(-700.0, 700.0) if self.loss.link.multiplies else outputs
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:

@@ -1,4 +1,4 @@
-"""`partial_fit`: a net that learns from rows as they arrive, in bounded memory. Each call is one pass."""
+"""`partial_fit`: online training in bounded memory. Each call is one epoch over new and replayed rows."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -28,17 +28,18 @@ from downslope.tables.encoding import Encoding
 from downslope.tables.parts import Part
 from downslope.tables.recoding import recode, slot_map
 
-# Until this many rows have come, the scales are learnt anew at each doubling, and the passes redone.
+# Until this many rows have come, the scales are learnt anew at each doubling, and training restarts.
 SETTLED_ROWS = 1000
-LASSO_STEPS = 1000  # The lasso fades, and has lost half of its square after this many steps.
+LASSO_STEPS = 1000  # After this many steps, the group lasso has faded to 1/sqrt(2) of its strength.
 
 
 @dataclass(eq=False)
 class Stream:
-    """`model` may start as one that was fitted or loaded, whose scales are then settled.
+    """The state between calls. `model` may start as one that was fitted or loaded, whose scales then stay.
 
-    Until they are, `early` has every chunk, and the scales come from the first `scaled_from` rows.
-    `only_target` is set while a numeric target has had just one value, from which there is nothing to learn.
+    Otherwise the scales come from the first `scaled_from` rows. While those are few, `early` keeps every
+    chunk, so that training can restart with better scales. `only_target` is set while a numeric target has
+    had just one value, which gives it no scale: training restarts when a second value comes.
     """
 
     options: NetOptions
@@ -89,11 +90,13 @@ class Stream:
         return self._learn(self.learner, block)
 
     def _outgrows_scales(self, block: Block) -> bool:
+        """Whether the target varies at last, or the few rows behind the scales have doubled."""
         if self.only_target is not None and (block.target != self.only_target).any():
             return True
         return bool(self.early) and self.seen + len(block) >= 2 * self.scaled_from
 
     def _restart(self, encoder: Encoder, block: Block) -> NetModel:
+        """Learn the scales from all the rows that are kept, and train a new net on them."""
         encoding, loss = encoder.encoding, encoder.loss
         chunks = [*self._recoded(self.early or self.replay.blocks, encoding), block]
         sample, random = join_blocks(chunks), self.options.random()

@@ -27,7 +27,7 @@ SMALL_WEIGHTS = 50_000
 
 @dataclass(eq=False)
 class Predictor:
-    """`fitted` is the run's flat vector."""
+    """Built once for a model and then cached. `fitted` is the flat vector of all members' weights."""
 
     architecture: Architecture
     scaler: Scaler

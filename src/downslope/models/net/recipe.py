@@ -1,4 +1,4 @@
-"""Every choice that the user left open, made from the size of the table."""
+"""The hyperparameters: every choice that the user left open, made from the size of the table."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from downslope.descent.first_order.rules import SQUARE_MEMORY
 from downslope.descent.first_order.schedules import Schedule, multipliers
 from downslope.models.net.options import NetOptions
 
-# From this many rows on: the width and the members. Few rows gain more from many members than from width,
+# (Least rows, layer width, members). Few rows gain more from many members than from width,
 # and very many gain more from epochs.
 SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4), (100_000, 128, 2))
 DEPTH = 3
@@ -18,27 +18,31 @@ EMBEDDING_WEIGHTS = 1_000_000
 MIDDLING_ROWS = 15_000
 # The budget is this many epochs for a middling table, and fewer with more rows. More buys little.
 EPOCHS, LEAST_STEPS, LEAST_PLAIN_STEPS, MOST_ROW_VISITS = 26, 400, 2000, 20_000_000
-# A rate of our own rises over the first share of the budget, and falls to zero over the last.
-RATE, PLAIN_RATES, WARMING, COOLING = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
+# The default rate rises over the first share of the budget, and falls to zero over the last.
+RATE, PLAIN_RATES, WARMUP_SHARE, DECAY_SHARE = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
 # Past this many rows the rate falls with their root, down to the least: large steps would blur their detail.
 FULL_RATE_ROWS, LEAST_RATE = 50_000, 0.002
-QUICK_SQUARE_MEMORY = 0.95  # Adam forgets old slopes sooner than in the textbook, which suits a short budget.
+QUICK_SQUARE_MEMORY = 0.95  # Adam's β₂, lower than the usual 0.999, which suits a short budget.
 WEIGHT_DECAY = 0.01
-# More ignores more of the noise in a column, and more of its detail. Past a middling table the noise
-# averages out, so the lasso weakens.
+# The group lasso's strength. More ignores more of a column's noise, and more of its detail. Past
+# `MIDDLING_ROWS` the noise averages out, so the lasso weakens.
 LASSO = 0.22
 AVERAGED_SHARE = 0.05  # The share of the budget over which recent weights are averaged.
 # Each member is validated on a share of the rows, within these limits, and cannot learn from them.
 HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
 WHOLE_BATCH_ROWS = 1000  # With a hand-set rate, a table up to this size is one batch.
 # Rows that keep arriving are expected to number this many, and are learnt at a steady share of the rate.
-STREAM_ROWS, STREAM_RATE_SHARE, STREAM_AVERAGING, WARMING_STEPS = 5000, 0.5, 500.0, 20
+STREAM_ROWS, STREAM_RATE_SHARE, STREAM_AVERAGING, WARMUP_STEPS = 5000, 0.5, 500.0, 20
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`held_out` is the number of rows on which each member is validated. `averaging` is the number of steps
-    over which recent weights are averaged, or 0. `is_textbook` means a hand-set rate, and nothing more."""
+    """The settled hyperparameters.
+
+    `lasso` is the group lasso's strength on the first layer, and `square_memory` is Adam's β₂. `held_out` is
+    the number of rows on which each member is validated. `averaging` is the number of steps over which
+    weights are averaged, or 0. `is_textbook` says that the user set the rate.
+    """
 
     hidden: tuple[int, ...]
     activation: str
@@ -57,14 +61,14 @@ class Recipe:
     is_textbook: bool
 
     def multipliers(self, epoch: int, steps: int) -> np.ndarray:
-        """What multiplies the rate at each of an epoch's steps."""
+        """The rate's factor at each step of an epoch. The default schedule is warm-up, hold, linear decay."""
         if self.is_textbook or self.schedule != "constant":
             return multipliers(self.schedule, epoch, self.epochs, steps)
         done = (epoch + (np.arange(steps) + 0.5) / steps) / self.epochs
-        return np.minimum(np.minimum(done / WARMING, 1), (1 - done) / COOLING)
+        return np.minimum(np.minimum(done / WARMUP_SHARE, 1), (1 - done) / DECAY_SHARE)
 
     def stream_multipliers(self, epoch: int, done: int, steps: int) -> np.ndarray:
-        """The same with no budget, for the `steps` that follow the first `done`."""
+        """The same for `partial_fit`, which has no end: for the `steps` after the first `done`."""
         schedule = self.schedule
         if callable(schedule):
             shares = multipliers(lambda step: schedule(done + step), 0, 1, steps)
@@ -73,7 +77,7 @@ class Recipe:
         return (
             shares
             if self.is_textbook
-            else shares * np.minimum(1, (done + 1 + np.arange(steps)) / WARMING_STEPS)
+            else shares * np.minimum(1, (done + 1 + np.arange(steps)) / WARMUP_STEPS)
         )
 
     def lasso_at(self, done: float, unexplained: float) -> float:
@@ -85,7 +89,7 @@ class Recipe:
 
 
 def most_bins(options: NetOptions, rows: int) -> int:
-    """How many ramps a number may get. A plain net has none."""
+    """How many bins a number's piecewise-linear encoding may have. A plain net has no such encoding."""
     return 0 if options.is_plain else min(96, int(0.6 * math.sqrt(rows)))
 
 
@@ -120,9 +124,9 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
 
 
 def for_stream(recipe: Recipe, options: NetOptions, rows: int, seen: int) -> Recipe:
-    """For a pass over `rows`, when `seen` have come in all.
+    """The recipe for one `partial_fit` over `rows`, when `seen` have come in all.
 
-    The rate cannot fall to zero without an end in sight, so a long average of weights stills the noise.
+    The rate cannot decay to zero with no end in sight, so a long average of the weights removes the noise.
     """
     recipe = replace(recipe, epochs=0, batch_size=_batch_size(options, rows))
     if recipe.is_textbook:

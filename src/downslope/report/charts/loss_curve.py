@@ -1,4 +1,4 @@
-"""The loss by epoch."""
+"""The learning curve: the loss by epoch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def across(epochs: Any, last: int) -> np.ndarray:
 
 
 def by_epoch(values: Sequence[float], style: Style, name: str = "") -> Trace:
-    """A line through every epoch; or, of very many, through the highest and lowest of each stretch."""
+    """A line through every epoch. Very many are thinned to the highest and lowest of each bucket."""
     every, epochs = np.array(values, float), np.arange(len(values))
     if len(every) > MOST_POINTS:
         stretches = np.array_split(epochs[MOST_POINTS // 3 :], MOST_POINTS // 3)

@@ -46,7 +46,7 @@ def label(text: object, longest: int = LONGEST_LABEL) -> str:
 
 @dataclass(frozen=True)
 class Span:
-    """The stretch that an axis shows."""
+    """The range of an axis."""
 
     low: float
     high: float
@@ -72,6 +72,7 @@ class Span:
         return np.linspace(self.low, self.high, size)
 
     def near(self, values: np.ndarray) -> np.ndarray:
+        """`values`, clipped to where a browser can still draw a line to them."""
         return np.clip(values, self.low - OVERHANG * self.width, self.high + OVERHANG * self.width)
 
     def axis(self, title: str, **more: Any) -> dict[str, Any]:
@@ -108,7 +109,7 @@ def dots(x: Any, y: Any, style: Style, size: float = 7, name: str = "", opacity:
 
 
 def ball(x: Any, y: Any, style: Style, name: str = "") -> Trace:
-    """A ball with a place for each frame."""
+    """The marker of the current point, with a position for each frame."""
     trace = dots(moving(np.asarray(x)[:, None]), moving(np.asarray(y)[:, None]), style, 15, name)
     trace["marker"]["line"] = {"color": "white", "width": 2}
     return trace | {"meta": "ball", "cliponaxis": False}
@@ -116,7 +117,7 @@ def ball(x: Any, y: Any, style: Style, name: str = "") -> Trace:
 
 @dataclass(frozen=True)
 class Window:
-    """The part of the plane that a chart shows. A ball that leaves it waits at the edge, and says so."""
+    """The part of the plane that a chart shows. A ball outside it is drawn at the edge, with a label."""
 
     across: Span
     up: Span
@@ -154,7 +155,7 @@ class Window:
         return [self.trail(x, y, style)[-1], self.ball(x, y, style, name)]
 
     def tangent(self, x: np.ndarray, y: np.ndarray, slope: np.ndarray) -> Trace:
-        """The slope at the ball, as a stroke of the same length whatever its tilt."""
+        """The tangent at the ball, drawn at the same length whatever its slope."""
         half = 0.16 / np.hypot(1 / self.across.width, slope / self.up.width)
         half = np.where(self._distance(x, y) > 1 + 1e-9, np.nan, half)[:, None] * [-1, 1]
         return line(

@@ -1,4 +1,4 @@
-"""Rows, and what a model makes of them in each frame. Everything here takes plain arrays."""
+"""Charts of the data and a model's predictions in each frame. Everything here takes plain arrays."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ def curve_panel(
     style: Style = BLUE,
 ) -> Panel:
     """The rows and the prediction over one feature. `curves` is (frames, len(grid))."""
-    window = Window(Span(grid[0], grid[-1]), _with_the_start(y, curves[0]))
+    window = Window(Span(grid[0], grid[-1]), _span_with_near(y, curves[0]))
     fit = line(grid, moving(window.up.near(curves)), style.colour, 3, name="prediction")
     traces = [row_dots(x, y, len(x), name="rows"), fit]
     is_gone = ~((curves.min(axis=1) <= window.up.high) & (curves.max(axis=1) >= window.up.low))
@@ -100,7 +100,7 @@ def boundary_panel(
 
 def actual_panel(actual: np.ndarray, predicted: np.ndarray, kept: int, target: str, style: Style) -> Panel:
     """`predicted` is (frames, rows), and `kept` the frame of the result."""
-    span = _with_the_start(actual, predicted[kept])
+    span = _span_with_near(actual, predicted[kept])
     ends = [span.low, span.high]
     traces = [
         line(ends, ends, GREY.colour, 1.5, "dash"),
@@ -162,7 +162,7 @@ def effects_panel(names: Sequence[str], effects: np.ndarray, kept: int, axis: st
     return Panel("effects", "The largest effects", [bars | {"marker": {"color": BLUE.colour}}], axes, caption)
 
 
-def _with_the_start(values: np.ndarray, others: np.ndarray) -> Span:
-    """A span around `values` that takes in those of `others` that are not far off."""
+def _span_with_near(values: np.ndarray, others: np.ndarray) -> Span:
+    """A span around `values`, widened to those of `others` that lie within one range of them."""
     near = Span.around(values, 1.0)
     return Span.around([*values, *others[(near.low <= others) & (others <= near.high)]])

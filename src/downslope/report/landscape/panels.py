@@ -1,4 +1,4 @@
-"""The ball on the loss: a curve for one parameter, contours for two, and a slice for more."""
+"""Charts of the loss around a path: a curve for one parameter, contours for two, and a slice for more."""
 
 import math
 import warnings
@@ -32,7 +32,10 @@ def landscape(
     missing: str = "",
     curves: bool = True,
 ) -> list[Panel]:
-    """`missing` says why there is no `probe`. `curves` adds to two parameters' contours a curve for each."""
+    """Without a `probe` only the path is drawn, and `missing` says why.
+
+    `curves` adds to the contours of two parameters a curve for each.
+    """
     if probe is not None:
         with suppress(OutOfTime), warnings.catch_warnings(action="ignore"):
             calls = probe.calls_allowed(trajectory.params[np.argmin(trajectory.losses)])
@@ -44,7 +47,7 @@ def landscape(
 
 
 def height_span(curves: np.ndarray, balls: np.ndarray) -> Span:
-    """Room for the balls and for the floor of the valley, but not for a pole or a cliff."""
+    """A range of losses that holds the balls and the curves' minimum, but leaves out any pole or cliff."""
     known = np.append(curves[np.isfinite(curves)], balls[np.isfinite(balls)])
     if not known.size:
         return Span(0, 1)
@@ -55,7 +58,7 @@ def height_span(curves: np.ndarray, balls: np.ndarray) -> Span:
 
 
 def contours(x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> list[Trace]:
-    """Lines of equal loss, closer together near the bottom. `losses` is (len(y), len(x))."""
+    """Contour lines on an `asinh` scale, so closer near the minimum. `losses` is (len(y), len(x))."""
     known = losses[np.isfinite(losses)]
     if known.size < 4 or known.min() == known.max():
         return []
@@ -87,7 +90,7 @@ def _tick(loss: float, digits: int) -> str:
 
 @dataclass(frozen=True)
 class _Landscape:
-    """The real loss, measured over the `spans` of a plane."""
+    """The loss, measured over the `spans` of a projection."""
 
     trajectory: Trajectory
     projection: Projection
@@ -98,14 +101,14 @@ class _Landscape:
         if len(self.spans) == 1:
             return [self.curve(0, calls // 2)]
         if self.projection.is_slice or not curves:
-            return [self.map()]
+            return [self.from_above()]
         each = [self.curve(axis, calls // 4) for axis in (0, 1)]
-        return [self.map(), *each]
+        return [self.from_above(), *each]
 
     def loss(self, coordinates: np.ndarray) -> float:
         return self.probe.loss(self.projection.place(coordinates))
 
-    def map(self) -> Panel:
+    def from_above(self) -> Panel:
         projection, window, style = self.projection, Window(*self.spans), style_of(self.trajectory)
         losses = self._finest_grid()
         x, y = (span.grid(len(losses)) for span in self.spans)
@@ -191,7 +194,7 @@ class _Landscape:
         return grid, np.array([losses(key) for key in keys])
 
     def _heights_and_slopes(self, axis: int, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The run's own, unless the curve is of other rows: the ball must sit on the curve that is drawn."""
+        """The ball's loss and slope in each frame: as recorded, or measured if the probe is another loss."""
         heights, slopes = self.trajectory.losses, self.trajectory.slopes @ self.projection.directions[axis]
         nudge = 1e-4 * self.spans[axis].width * np.eye(len(self.spans))[axis]
         for frame in () if self.probe.is_own else np.flatnonzero(seen):
@@ -202,7 +205,7 @@ class _Landscape:
 
 
 def _bare_path(trajectory: Trajectory, projection: Projection, missing: str) -> Panel:
-    """What the run itself recorded: the places that it visited."""
+    """Only the points that the run recorded, for when the loss cannot be evaluated."""
     style, seen = style_of(trajectory), in_view(projection.path, trajectory.losses)
     x, across = projection.path[:, 0], spans(projection, trajectory.losses, None)[0]
     if len(projection.names) == 2 and not projection.is_slice:

@@ -1,4 +1,4 @@
-"""Asking for the real loss at new places, for a bounded time and whatever it answers."""
+"""Evaluating the loss at points that the run never visited, within a time limit and whatever it raises."""
 
 import math
 import time
@@ -19,13 +19,13 @@ class OutOfTime(Exception):
 
 @dataclass(eq=False)
 class LossProbe:
-    """The loss under a path.
+    """The loss function `evaluate`, with a clock.
 
-    `is_own` means that it is the very loss that was descended, and not, say, a sample's. `least_rise` widens
-    a picture until the loss changes by that much across it, and `note` ends its caption.
+    `is_own` says that it is the very loss that was descended, and not, say, a sample's. A picture is widened
+    until the loss changes by `least_rise` across it, and `note` ends its caption.
     """
 
-    ask: Callable[[Vector], float]
+    evaluate: Callable[[Vector], float]
     limits: Bounds | None = None
     is_own: bool = True
     least_rise: float = 0.0
@@ -41,7 +41,7 @@ class LossProbe:
             return math.nan
         began = time.perf_counter()
         try:
-            loss = float(self.ask(params))
+            loss = float(self.evaluate(params))
         except Exception:  # The run never went here, so the user's function may refuse with any error at all.
             loss = math.nan
         took = time.perf_counter() - began
@@ -53,7 +53,7 @@ class LossProbe:
         return self.spent + seconds < SECONDS * 2 / 3
 
     def calls_allowed(self, place: Vector) -> int:
-        """About how many answers there is time for. It times two, as a first may have to compile."""
+        """About how many calls there is time for. It times two, since the first may have to compile."""
         self.loss(place)
         self.loss(place)
         if self.quickest * FEWEST_CALLS > SECONDS:

@@ -1,4 +1,4 @@
-"""The one or two directions along which a path is drawn, and how far each must reach."""
+"""Projecting a path onto one or two directions, and choosing the range to draw along each."""
 
 import math
 from collections.abc import Callable
@@ -18,9 +18,10 @@ LEAST_RISE = 0.1  # Of the loss's whole fall. An axis along which it changes les
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Coordinates stand for the parameters `origin + coordinates @ directions`.
+    """A line or a plane in parameter space: coordinates stand for `origin + coordinates @ directions`.
 
-    `path` (frames, 1 or 2) has the ball's coordinates. Each must stay between `low` and `high`.
+    `path` (frames, 1 or 2) has the projected trajectory, and `low` and `high` bound each coordinate.
+    `is_slice` says that the directions mix all the parameters.
     """
 
     names: list[str]
@@ -36,7 +37,7 @@ class Projection:
 
 
 def onto_axes(trajectory: Trajectory, positions: np.ndarray) -> Projection:
-    """The plane of one or two parameters, with the others where they are held."""
+    """The projection onto one or two parameters, with the others fixed at their start."""
     origin, directions = trajectory.params[0].copy(), np.zeros((len(positions), trajectory.params.shape[1]))
     origin[positions], directions[np.arange(len(positions)), positions] = 0, 1
     limits, endless = trajectory.run.bounds, np.full(len(positions), np.inf)
@@ -96,7 +97,7 @@ def onto_slice(
 
 
 def in_view(path: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """The frames that a picture has room for: the way down, or the first few leaps of a divergence."""
+    """Which frames a picture must show: the way down, or the first few steps of a divergence."""
     core = path[: max(2, int(np.argmin(losses)) + 1)]
     low, high = core.min(axis=0), core.max(axis=0)
     is_near = (np.abs(path - (low + high) / 2) <= 1.5 * (high - low)) | (low == high)
@@ -106,7 +107,7 @@ def in_view(path: np.ndarray, losses: np.ndarray) -> np.ndarray:
 
 
 def spans(projection: Projection, losses: np.ndarray, probe: LossProbe | None) -> list[Span]:
-    """For each coordinate, a stretch that holds the path and shows the far side of the valley too."""
+    """For each coordinate, a range that holds the path and shows the far side of the minimum too."""
     seen, lowest = in_view(projection.path, losses), int(np.argmin(losses))
     path = projection.path[seen]
     if probe is None:

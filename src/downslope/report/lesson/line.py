@@ -43,7 +43,7 @@ class Line:
         return float(errors @ errors) / len(errors)
 
     def descend(self, w: float = 0.0, b: float = 0.0, **options: Any) -> Run:
-        """With a rate, this is the textbook's run. Without a nudge of its own it takes slopes by formula."""
+        """With a `nudge` and any options, slopes are finite differences. Otherwise they are exact."""
 
         def slopes(params: dict[str, float]) -> dict[str, float]:
             errors = params["w"] * self.x + params["b"] - self.y

@@ -27,6 +27,7 @@ def coefficient_name(model: LinearModel, position: int) -> str:
 
 
 def projection_of(model: LinearModel, trajectory: Trajectory, free: np.ndarray) -> Projection:
+    """Two coefficients are drawn as they are, unless a column far from zero must be centred."""
     centre = np.append(0, model.mean[1:] * model.free[1:] * model.free[0])
     if len(free) > 2:
         return onto_slice(trajectory, free, *_standard_units(model, centre))

@@ -41,7 +41,7 @@ def fit_panel(model: Any, trajectory: Trajectory, rows: Rows) -> Panel:
 
 
 def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
-    """For a model without coefficients: how far its predictions move when one column is shuffled."""
+    """Permutation importance, for a model without coefficients: the mean change in its predictions."""
     block, encoding = rows.at_most(200), model.encoding
     if not 2 <= block.numbers.shape[1] + block.codes.shape[1] <= MOST_SHUFFLED:
         return []

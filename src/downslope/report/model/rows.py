@@ -89,7 +89,10 @@ def mean_loss(model: Any, block: Block, params: Vector) -> float:
 
 @dataclass(frozen=True)
 class _Sample:
-    """Of some `rows`, each of which drew a random ticket, those with the lowest. `totals` are of them all."""
+    """A bottom-k sample of some `rows`: each draws a random key, and those with the lowest `keys` are kept.
+
+    So the samples of two parts merge into a sample of both. `totals` are of all the rows.
+    """
 
     block: Block
     keys: np.ndarray

@@ -1,7 +1,7 @@
-"""Training by array code, with all members stepped at once. This is what runs on a GPU.
+"""The array back end, which steps all members at once. This is what runs on a GPU.
 
-There the time goes into making calls, so a step makes few. Rows are gathered, and losses added up, for a
-*stretch* of many steps at once; each run of ufuncs is one `fused` call; and no step waits for the device.
+There the time goes into launching kernels, so a step launches few. Rows are gathered, and losses added up,
+for a *group* of many steps at once; each run of ufuncs is one `fused` call; and no step waits for the device.
 """
 
 from dataclasses import dataclass, replace
@@ -125,19 +125,19 @@ class ArrayTrainer(Trainer):
     def _step(
         self, xp: Any, table: _Table, batch: Batch, layers: list[Weights], planned: list[float]
     ) -> None:
-        """Of the embeddings, only those that the batch used take a step."""
+        """Update the weights from their slopes. Of the embeddings, only those that the batch used move."""
         recipe, weights, end = self.recipe, layers[PARAMS], self.architecture.starts[1]
         rule: Any = rules.RULES[recipe.rule]
         settings = [planned[DECAY], planned[RATE], planned[EPSILON]]
-        if recipe.rule == "adam":  # The plan has made up for its cold start. Other rules ignore the floor.
+        if recipe.rule == "adam":  # The plan has its bias correction. Other rules ignore the epsilon.
             rule, settings = rules.adam_step, [*settings, rules.MOMENTUM, recipe.square_memory]
-        move = fused(xp, _move, rule)
+        move = fused(xp, _apply_rule, rule)
         move(*(self.vectors[vector, :, end:] for vector in range(AVERAGE)), None, *settings)
-        _shrink(xp, weights.matrices[0], table.lasso_shares, planned[LASSO])
+        _group_lasso(xp, weights.matrices[0], table.lasso_shares, planned[LASSO])
         if end:
             is_touched = _used_slots(xp, batch, weights.embeddings)
             move(*(each.embeddings for each in layers[:AVERAGE]), is_touched, *settings)
-            _shrink(xp, weights.embeddings, is_touched, planned[LASSO])
+            _group_lasso(xp, weights.embeddings, is_touched, planned[LASSO])
         if planned[AVERAGING]:
             fused(xp, _update_average)(self.vectors[AVERAGE], self.vectors[PARAMS], planned[AVERAGING])
 
@@ -169,9 +169,9 @@ def _output_gradient(xp: Any, loss: Loss, raw: Any, target: Any, weight: Any, of
     return fused(xp, _row_gradient, loss.row)(raw, offset, target, weight, float(loss.shape), factor)
 
 
-def _shrink(xp: Any, matrix: Any, shares: Any, lasso: float) -> None:
+def _group_lasso(xp: Any, matrix: Any, shares: Any, lasso: float) -> None:
     if lasso:
-        fused(xp, _shorten)(matrix, (matrix * matrix).mean(axis=2, keepdims=True), shares, lasso)
+        fused(xp, _soft_threshold)(matrix, (matrix * matrix).mean(axis=2, keepdims=True), shares, lasso)
 
 
 def _used_slots(xp: Any, batch: Batch, embeddings: Any) -> Any:
@@ -201,7 +201,7 @@ def _softmax_gradient(chances: Any, classes: Any, target: Any, weight: Any, fact
     return ((chances - (classes == target)) * weight * factor).astype(chances.dtype)
 
 
-def _move(
+def _apply_rule(
     rule: Any, params: Any, slope: Any, mean: Any, square: Any, is_touched: Any, kept: Any, *settings: Any
 ) -> None:
     moved = rule(kept * params, slope, mean, square, *settings)
@@ -209,7 +209,7 @@ def _move(
         old[...] = new if is_touched is None else np.where(is_touched, new, old)
 
 
-def _shorten(matrix: Any, mean_square: Any, shares: Any, lasso: Any) -> None:
+def _soft_threshold(matrix: Any, mean_square: Any, shares: Any, lasso: Any) -> None:
     matrix *= group_lasso_factor(mean_square, shares * lasso)
 
 

@@ -25,7 +25,7 @@ class Batch:
 
 
 def with_bins(xp: Any, numbers: Any, sources: Any, bins: Any) -> Any:
-    """All the dense inputs: `numbers`, and then their ramps (see `Scaler`)."""
+    """All the dense inputs: `numbers`, and then their piecewise-linear encoding (see `Scaler`)."""
     if not len(sources):
         return numbers
     heights = numbers.take(sources, axis=-1)
@@ -40,7 +40,7 @@ def with_bins(xp: Any, numbers: Any, sources: Any, bins: Any) -> Any:
 def forward(
     weights: Weights, activate: Callable[[Any], tuple[Any, Any]], batch: Batch
 ) -> tuple[list[Any], list[Any]]:
-    """Each layer's values, from the inputs to the raw predictions, and each hidden layer's slopes."""
+    """Each layer's values, from the inputs to the raw predictions; and each hidden layer's derivatives."""
     values, derivatives = [batch.inputs], []
     for layer, (matrix, bias) in enumerate(zip(weights.matrices, weights.biases, strict=True)):
         sums = values[-1] @ matrix

@@ -1,4 +1,4 @@
-"""Training on the CPU, by the compiled kernel."""
+"""The CPU back end, which hands its work to the compiled `kernel`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Many ufuncs as one GPU kernel. A CuPy call costs more to make than a small net's arithmetic does."""
+"""Kernel fusion for CuPy. Launching a GPU kernel costs more than a small net's arithmetic does."""
 
 from collections.abc import Callable
 from functools import cache, partial

@@ -1,7 +1,12 @@
-"""What each step does besides following its slope, worked out once for the compiled and the array code.
+"""The step plan: each step's coefficients, worked out once for the compiled and the array back ends.
 
-A plan has a row for each step. Its columns are the rate, Adam's floor, the share of each weight that decay
-keeps, the lasso's pull on the first layer, how far the average moves to the weights, and the seed of dropout.
+A plan has a row for each step, and these columns:
+
+- `RATE` and `EPSILON`: the rate and Adam's epsilon, with its bias correction folded in.
+- `DECAY`: the factor on each weight from decoupled weight decay, as in AdamW.
+- `LASSO`: the threshold of the group lasso's proximal step on the first layer.
+- `AVERAGING`: how far the moving average of the weights goes towards them, or 0.
+- `SEED`: the seed of the dropout masks.
 """
 
 from typing import Any
@@ -21,7 +26,7 @@ _TINY = np.float32(1e-20)
 
 
 def plan_steps(recipe: Recipe, done: int, shares: np.ndarray, lasso: float) -> np.ndarray:
-    """For the steps after the first `done`, each at its share of the rate."""
+    """The plan for the steps after the first `done`. `shares` is the rate's factor at each."""
     steps, plan = done + 1 + np.arange(len(shares)), np.zeros((len(shares), SEED + 1))
     rates = plan[:, RATE] = recipe.rate * shares
     plan[:, DECAY], plan[:, LASSO] = 1 - rates * recipe.weight_decay, rates * lasso
@@ -42,9 +47,9 @@ def mask_start(seed: Any, layer: Any, row: Any) -> Any:
 
 
 def group_lasso_factor(mean_square: Any, lasso: Any) -> Any:
-    """The share that is left of one input's weights, which a group lasso shortens together.
+    """Group soft-thresholding: the factor on all the first-layer weights of one input.
 
-    Adam moves a weight by about the rate times its slope's ratio of signal to noise. So an input whose
-    ratio is under the lasso's strength stays at zero, and a useful one is hardly held back.
+    Adam moves a weight by about the rate times its slope's ratio of signal to noise. So an input whose ratio
+    is under the lasso's strength stays at zero, and a useful one is hardly held back.
     """
     return np.maximum(ZERO, ONE - lasso / np.sqrt(mean_square + _TINY))

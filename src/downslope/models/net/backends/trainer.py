@@ -1,4 +1,4 @@
-"""An ensemble in training: its weights and their memories, which can take any number of blocks of rows."""
+"""The state of an ensemble in training, and the interface that each back end implements."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -16,17 +16,19 @@ from downslope.tables.devices import to_host
 
 # Weights times rows that a member takes in one call, about half a second. Ctrl-C is heard between calls.
 WORK_A_CALL = 5_000_000_000
-# From this many numbers on, each feels the whole lasso. Among a few, it is rare that one is only noise.
+# With fewer numeric columns the lasso on them is weaker, since among a few it is rare that one is only noise.
 MANY_NUMBERS = 50
-# The vectors: the weights, their slopes, the rule's two memories, and the average of recent weights.
+# The vectors: the weights, their slopes, Adam's two moments, and the moving average of the weights.
 PARAMS, SLOPE, MEAN, SQUARE, AVERAGE = range(5)
 
 
 class Trainer(ABC):
-    """`vectors` is (5, members, size), or a little wider. `loss` has its shape in the net's units.
+    """The weights and the optimiser's state, which can be stepped on any number of blocks of rows.
 
-    Positions of rows come as (members, count), since each member has rows and an order of its own. `sums`
-    are two weighted sums over rows and members: of the losses, and of their squared slopes.
+    `vectors` is (5, members, size), and may be padded on the last axis. `loss` has its scale in the net's
+    units. Row indices come as (members, count), since each member has rows and an order of its own. Methods
+    that return *sums* give two weighted sums over rows and members: of the losses, and of their squared
+    slopes.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class Trainer(ABC):
 
     @property
     def result(self) -> int:
-        """The vector that predicts best."""
+        """Which of the vectors to predict with: the averaged weights, if they are kept."""
         return AVERAGE if self.recipe.averaging else PARAMS
 
     def flat(self, vector: int) -> np.ndarray:
@@ -51,7 +53,7 @@ class Trainer(ABC):
         return to_host(self.vectors[vector, :, : self.architecture.size]).flatten()
 
     def start_from(self, params: np.ndarray) -> None:
-        """Take these weights, and forget all slopes."""
+        """Take these weights, and reset the optimiser's state."""
         vectors = np.zeros((AVERAGE + 1, self.architecture.members, self.architecture.size), params.dtype)
         vectors[PARAMS] = vectors[AVERAGE] = params.reshape(vectors.shape[1:])
         self.steps, self.vectors = 0, self._place(vectors)
@@ -66,7 +68,7 @@ class Trainer(ABC):
     def learn(
         self, table: Any, orders: np.ndarray, shares: np.ndarray, lasso: float, threads: Threads
     ) -> np.ndarray:
-        """Take a step on each batch, at its share of the rate. Returns the sums, as the batches met them."""
+        """Take a step on each batch of `orders`. `shares` is the rate's factor at each. Returns the sums."""
         plan, size = plan_steps(self.recipe, self.steps, shares, lasso), self.recipe.batch_size
         self.steps += len(plan)
         stride = max(1, WORK_A_CALL // (size * self.architecture.dense_size))

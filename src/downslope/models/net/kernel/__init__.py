@@ -1,5 +1,5 @@
-"""The members' pass over many batches, as loops for Numba. It mirrors `passes`.
+"""The forward pass, backpropagation and the update, as Numba loops that mirror `backends.arrays`.
 
-Activations, losses and rules are chosen by number as it runs, so that one compilation serves every net.
-`calling` is the way in. Importing this package imports Numba.
+`launch` is the way in, and `sweep` the one compiled function. Activations and rules are chosen by number as
+it runs, and the loss by address, so one compilation serves every net. Importing its modules imports Numba.
 """

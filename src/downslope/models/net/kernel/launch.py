@@ -15,7 +15,7 @@ from downslope.models.net.kernel.sweep import FIND_SLOPE, LEARN, PREDICT, compil
 from downslope.models.net.scaling.inputs import Rows, Scaler
 from downslope.tables.sparse import SparseRows
 
-PREDICTED_BATCH = 384  # More shares the ramps' running totals among more rows, and falls out of the cache.
+PREDICTED_BATCH = 384  # A larger one shares the bins' prefix sums among more rows, but leaves the cache.
 THREADED_WORK = 4_000_000  # Weights times rows. Less is done before another thread would have woken.
 # What a task does not use still has its usual type, so that one compilation serves all tasks.
 _NO_PLAN, _NO_SUMS, _NO_VALUES = np.empty((0, 0)), np.empty((0, 0)), np.empty(0)
@@ -87,17 +87,8 @@ def _workspace(net: Net, table: Table, rows: int) -> tuple[np.ndarray, ...]:
     )
     bin_index, fractions = np.empty((columns, rows), np.int32), np.empty((columns, rows), np.float32)
     is_touched = np.zeros(net.starts[1] // widths[1], bool)
-    return (
-        inputs,
-        both[:layers],
-        both[layers:],
-        shift,
-        transposed,
-        cumulative,
-        bin_index,
-        fractions,
-        is_touched,
-    )
+    values, derivatives = both[:layers], both[layers:]
+    return inputs, values, derivatives, shift, transposed, cumulative, bin_index, fractions, is_touched
 
 
 def _side_by_side(left: SparseRows, right: SparseRows) -> SparseRows:

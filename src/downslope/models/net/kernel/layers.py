@@ -1,4 +1,4 @@
-"""A batch's way forward and back through the layers."""
+"""The forward and backward passes of one member over one batch."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from downslope.models.net.kernel.state import Member, Net, Table, as_matrix, cle
 
 
 def forward(net: Net, table: Table, member: Member, rows: Any, seed: Any) -> None:
+    """Fill `member.values` and `member.derivatives`. `seed` is dropout's, or -1 for no dropout."""
     count, layers, inputs = len(rows), len(net.widths) - 1, table.numbers.shape[1]
     below = as_matrix(member.inputs, 0, count, inputs)
     for i in range(count):
@@ -70,7 +71,10 @@ def _activate(kind: int, values: Any, derivatives: Any, count: Any) -> None:
 
 
 def backward(net: Net, table: Table, member: Member, rows: Any) -> None:
-    """Each layer's blame replaces its gates. The slopes of the embeddings are added to, so start at zero."""
+    """Backpropagate the output deltas into `member.slope`. Each layer's deltas overwrite its derivatives.
+
+    The embeddings' slopes are added to, so they must start at zero.
+    """
     count = len(rows)
     for layer in range(len(net.widths) - 2, -1, -1):
         inputs, width = net.widths[layer] if layer else table.numbers.shape[1], net.widths[layer + 1]

@@ -1,7 +1,7 @@
-"""The ramps' part of the first layer, without multiplying them out.
+"""The first layer's product with the piecewise-linear encoding, by prefix sums.
 
-A number stands on one ramp, with all those below it at 1 and all above at 0. So what it adds to the sums lies
-between two running totals of weights: two rows' work, however many ramps there are.
+A number lies in one bin: the inputs of all bins to its left are 1, and those to its right 0. So what it adds
+to the layer's sums is an interpolation between two prefix sums of weight rows, however many bins there are.
 """
 
 from typing import Any
@@ -19,9 +19,10 @@ from downslope.models.net.kernel.state import Member, Net, clear
 
 
 def forward_bins(net: Net, member: Member, numbers: Any, sums: Any) -> None:
-    """The ramps' means take the same from every row, so they go into `member.shift`.
+    """Add the bins' part to the first layer's `sums` (rows, width).
 
-    Row `k` of `cumulative` becomes what a number at the foot of a column's ramp `k` adds to the sums.
+    Row `k` of `cumulative` becomes what a number at a column's knot `k` adds. Centring the bins' inputs takes
+    the same from every row, so that part goes into `member.shift`.
     """
     width, bins, cumulative, params = sums.shape[1], net.bins, member.cumulative, member.params
     clear(cumulative, 0, width)
@@ -66,7 +67,7 @@ def backward_bins(net: Net, member: Member, delta: Any, numbers: Any) -> None:
     knots to its right, which `cumulative` builds from right to left.
     """
     width, bins, cumulative, slope = delta.shape[1], net.bins, member.cumulative, member.slope
-    bias_slope = net.starts[2]  # The slope of the biases.
+    bias_slope = net.starts[2]  # Where the biases' slopes start, which are the sums of `delta`.
     for column in range(len(net.bin_starts) - 1):
         first, count = net.bin_starts[column], net.bin_starts[column + 1] - net.bin_starts[column]
         if not count:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Added to every slope. Without it, the memories of a dead unit decay into subnormal numbers, which are slow.
+# Added to every slope. Without it, the moments of a dead unit decay into subnormal numbers, which are slow.
 TINY_SLOPE = np.float32(1e-16)
 
 
@@ -97,6 +97,6 @@ def as_matrix(flat: Any, start: Any, rows: Any, columns: Any) -> Any:
 
 
 def clear(flat: Any, start: Any, count: Any) -> None:
-    stretch = flat[start:]
+    cells = flat[start:]
     for at in range(count):
-        stretch[at] = 0
+        cells[at] = 0

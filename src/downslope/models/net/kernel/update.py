@@ -1,4 +1,4 @@
-"""One step downhill, for every weight of a member."""
+"""One optimiser step for a member: the rule, weight decay, the group lasso and weight averaging."""
 
 from typing import Any
 
@@ -11,11 +11,11 @@ from downslope.models.net.kernel.state import TINY_SLOPE, Member, Net, Table, cl
 
 
 def learn(net: Net, table: Table, member: Member, rows: Any, plan: Any) -> None:
-    """Of the embeddings, only those that the batch used take a step."""
+    """Of the embeddings, only those that the batch used take a step, as in lazy Adam."""
     width, lasso = net.widths[1], np.float32(plan[LASSO])
     _step(net, member, net.starts[1], net.starts[-1], plan)
     for at in range(net.widths[0] if lasso else 0):
-        _shrink(member.params, net.starts[1] + at * width, width, lasso * net.lasso_shares[at])
+        _group_lasso(member.params, net.starts[1] + at * width, width, lasso * net.lasso_shares[at])
     for row in rows[: len(rows) if len(table.slots) else 0]:
         for entry in range(table.starts[row], table.starts[row + 1]):
             slot = table.slots[entry]
@@ -23,14 +23,14 @@ def learn(net: Net, table: Table, member: Member, rows: Any, plan: Any) -> None:
                 member.is_touched[slot] = False
                 _step(net, member, slot * width, (slot + 1) * width, plan)
                 if lasso:
-                    _shrink(member.params, slot * width, width, lasso)
+                    _group_lasso(member.params, slot * width, width, lasso)
                 clear(member.slope, slot * width, width)
     share = np.float32(plan[AVERAGING])
     for at in range(net.starts[-1] if share else 0):
         member.average[at] += share * (member.params[at] + TINY_SLOPE - member.average[at])
 
 
-def _shrink(params: Any, start: Any, width: Any, lasso: Any) -> None:
+def _group_lasso(params: Any, start: Any, width: Any, lasso: Any) -> None:
     weights, squares = params[start:], np.float32(0)
     for j in range(width):
         squares += weights[j] * weights[j]
@@ -40,26 +40,20 @@ def _shrink(params: Any, start: Any, width: Any, lasso: Any) -> None:
 def _step(net: Net, member: Member, start: Any, end: Any, plan: Any) -> None:
     params, slope = member.params[start:end], member.slope[start:end]
     mean, square = member.mean[start:end], member.square[start:end]
-    rate, epsilon, kept = np.float32(plan[RATE]), np.float32(plan[EPSILON]), np.float32(plan[DECAY])
+    rate, epsilon, decay = np.float32(plan[RATE]), np.float32(plan[EPSILON]), np.float32(plan[DECAY])
     memory, square_memory = np.float32(rules.MOMENTUM), np.float32(net.square_memory)
     unused = np.float32(0)
     if net.rule_kind == 0:
         for at in range(len(params)):
-            params[at] = rules.gd(kept * params[at], slope[at], unused, unused, rate, unused)[0]
+            params[at] = rules.gd(decay * params[at], slope[at], unused, unused, rate, unused)[0]
     elif net.rule_kind == 1:
         for at in range(len(params)):
             params[at], mean[at], _ = rules.momentum(
-                kept * params[at], slope[at] + TINY_SLOPE, mean[at], unused, rate, unused
+                decay * params[at], slope[at] + TINY_SLOPE, mean[at], unused, rate, unused
             )
     else:
         for at in range(len(params)):
+            decayed, guarded = decay * params[at], slope[at] + TINY_SLOPE
             params[at], mean[at], square[at] = rules.adam_step(
-                kept * params[at],
-                slope[at] + TINY_SLOPE,
-                mean[at],
-                square[at],
-                rate,
-                epsilon,
-                memory,
-                square_memory,
+                decayed, guarded, mean[at], square[at], rate, epsilon, memory, square_memory
             )

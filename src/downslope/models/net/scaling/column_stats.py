@@ -1,4 +1,4 @@
-"""Learning a `Scaler` from a bounded sample of rows."""
+"""The column statistics behind a `Scaler`, from a sample: centres, spreads, quantile knots and levels."""
 
 from dataclasses import replace
 
@@ -15,14 +15,14 @@ DENSIFIED_COLUMNS = 512
 MOST_SLOTS = 30_000
 # The rows, and the cells, on which quantiles are found. More would only cost time.
 QUANTILE_ROWS, QUANTILE_CELLS = 10_000, 1_000_000
-# Every step updates the weights of every ramp. If that leaves a number very few, it gets none.
+# Every step updates the weights of every bin. If that leaves a number very few, it gets none.
 MOST_BINS_IN_ALL, LEAST_BINS = 2048, 4
 
 
 def learn_scaler(sample: Block, encoding: Encoding, *, bins: int, is_plain: bool, is_whole: bool) -> Scaler:
     """`sample` is random rows of the table, all of some weight; `is_whole` says that there are no others.
 
-    A number gets at most `bins` ramps. One that is constant in the whole table is left out.
+    A number gets at most `bins` bins. One that is constant in the whole table is left out.
     """
     level_slots, shares = _level_slots(sample, encoding)
     sparse_slots, sparse_scales = np.empty(0, np.int32), np.empty(0)
@@ -87,8 +87,11 @@ def _sorted_columns(cells: np.ndarray | SparseRows, columns: np.ndarray) -> np.n
 def _centres_and_spreads(
     ordered: np.ndarray, low: np.ndarray, high: np.ndarray, is_plain: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of each row of `ordered`: for a plain net, the mean and standard deviation. Otherwise the median, and
-    the mean distance from it of the values that differ, which also suits a column of mostly zeros."""
+    """Of each row of `ordered`. For a plain net they are the mean and the standard deviation.
+
+    Otherwise they are the median, and the winsorised mean distance from it of the values that differ from it.
+    Unlike the median absolute deviation, that also suits a column of mostly zeros.
+    """
     gaps, each = np.isnan(ordered), np.arange(len(ordered))
     filled = np.maximum(1, ordered.shape[1] - gaps.sum(axis=1))
     centre = np.nan_to_num(ordered[each, (filled - 1) // 2])
@@ -111,10 +114,10 @@ def _centres_and_spreads(
 
 
 def _bins(ordered: np.ndarray, most: int) -> np.ndarray:
-    """The ramps (4, count) of one number, from its sorted values."""
+    """One number's part of `Scaler.bins`, as (4, count), from its sorted values."""
     if not len(ordered):
         return np.empty((4, 0))
-    # A value counts by the root of its rows, so that a column of mostly zeros has knots among the rest.
+    # A value counts by the square root of its frequency, so a column of mostly zeros has knots elsewhere.
     values, counts = np.unique(ordered, return_counts=True)
     ranks = np.cumsum(np.sqrt(counts))
     knots = values[np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], most + 1))]
@@ -123,12 +126,12 @@ def _bins(ordered: np.ndarray, most: int) -> np.ndarray:
         return np.empty((4, 0))
     left_knots, widths = knots[:-1], np.diff(knots)
     means = 1 - np.searchsorted(ordered, left_knots + widths / 2) / len(ordered)
-    gain = 4 / max(len(left_knots), 4) ** 0.5  # A number has the same say, however many ramps it has.
+    gain = 4 / max(len(left_knots), 4) ** 0.5  # A number weighs the same, however many bins it has.
     return np.array([left_knots, 1 / widths, means, np.full(len(left_knots), gain)])
 
 
 def _level_slots(sample: Block, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
-    """Past `MOST_SLOTS`, the rare levels of each category share one slot."""
+    """Each level's embedding and share of the rows. Past `MOST_SLOTS`, a category's rare levels share one."""
     counts = np.bincount(sample.codes.reshape(-1), minlength=sample.slots)
     weights = np.bincount(
         sample.codes.reshape(-1), np.repeat(sample.weights, sample.codes.shape[1]), sample.slots

@@ -15,7 +15,7 @@ from downslope.tables.block import Block
 
 @dataclass(frozen=True)
 class ConstantColumns:
-    """`places` count in `Scaler.columns`. `values` has the one value of each, or NaN while it has none."""
+    """`places` are positions in `Scaler.columns`. `values` has each one's value, or NaN if it has none."""
 
     places: np.ndarray
     values: np.ndarray
@@ -27,7 +27,7 @@ class ConstantColumns:
         return cls(places, low[places])
 
     def after(self, block: Block, scaler: Scaler) -> tuple[Self, Scaler]:
-        """Those that `block` leaves unvaried, and the scaler with a scale for the others."""
+        """The columns that are still constant after `block`, and the scaler with a scale for the others."""
         low, high, _ = (each[scaler.columns[self.places]] for each in extremes(block.numbers))
         values = np.where(np.isnan(self.values), low, self.values)
         reach = np.maximum(high - values, values - low)

@@ -1,8 +1,8 @@
-"""From encoded rows to a net's inputs, free of units.
+"""A net's inputs, with the piecewise-linear encoding of Gorishniy, Rubachev and Babenko (2022).
 
-A number is centred and scaled. Unless the net is a plain one, it is then drawn in where it is extreme, and
-also given as a flight of *ramps*, each of which rises from 0 to 1 between two neighbouring quantiles. So
-the first layer can learn any broken line of each number (Gorishniy, Rubachev and Babenko, 2022).
+A number is centred and scaled. Unless the net is a plain one, it is then squashed by `asinh` and cut into
+*bins* at its quantiles, the *knots*. Each bin is one more input, which rises from 0 to 1 across the bin. So
+the first layer can learn any piecewise-linear function of each number. The user docs call these inputs ramps.
 """
 
 from dataclasses import dataclass
@@ -20,8 +20,11 @@ LARGEST_INPUT = 1e9  # Scaled numbers stop here, so that float32 sums stay finit
 
 @dataclass(frozen=True)
 class Rows:
-    """Scaled rows: float32 `numbers` (rows, columns), and each row's slots, as `codes` (rows, categories)
-    and, for a wide sparse matrix, as `sparse`. `target`, `weight` and `offset` are float64, for training."""
+    """Rows as a net takes them. `target`, `weight` and `offset` are float64, and needed only for training.
+
+    `numbers` (rows, columns) is scaled float32, without the bins. The embeddings that each row uses are in
+    `codes` (rows, categories) and, for a wide sparse matrix, in `sparse`.
+    """
 
     numbers: Any
     codes: Any
@@ -36,13 +39,14 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """Plain arrays, which go into the model file as they are.
+    """The scales of the inputs, as plain arrays that go into the model file.
 
-    The inputs are the numbers in `columns`, less `centres` and times `scales`; a flag for each of those in
-    `flagged` that says it is missing; and the ramps. Those of input `i` are `bin_starts[i]` up to
-    `bin_starts[i + 1]`. A ramp is `(clip((x - foot) * inverse_widths, 0, 1) - mean) * gain`, and `bins` has a
-    row for each of these four. `level_slots` and `sparse_slots` give the net's slot for each of a block's
-    slots and sparse columns. `shares` is each slot's part of its category's rows.
+    - The first inputs are the numbers in `columns`, less `centres` and times `scales`. Then comes a
+      missing-cell flag for each of those in `flagged`, and then the bins.
+    - Number `i` has the bins from `bin_starts[i]` up to `bin_starts[i + 1]`. A bin's input is `(clip((x -
+      left_knot) * inverse_width, 0, 1) - mean) * gain`, and `bins` has a row for each of these four.
+    - `level_slots` and `sparse_slots` give the embedding for each of a block's levels and sparse columns.
+      `shares` is each level's fraction of its category's rows.
     """
 
     columns: np.ndarray
@@ -72,7 +76,7 @@ class Scaler:
 
     @cached_property
     def bin_sources(self) -> np.ndarray:
-        """The column of `Rows.numbers` that each ramp reads."""
+        """The column of `Rows.numbers` that each bin reads."""
         return np.repeat(np.arange(len(self.bin_starts) - 1), np.diff(self.bin_starts))
 
     def scale(self, block: Block, encoding: Encoding) -> Rows:

@@ -1,4 +1,4 @@
-"""The target in units that suit a net, and the way back to the user's."""
+"""Standardising the target for a net, and the way back to the user's units."""
 
 from dataclasses import dataclass, replace
 
@@ -16,8 +16,8 @@ LARGEST_SPAN = 1e140
 class TargetScale:
     """The user's raw prediction is `centre + scale * output + offset`.
 
-    Under a log link the target is divided by `size`, its mean if the loss allows, and
-    `centre` takes up the log of that.
+    Under a log link the target is divided by `size`, which is its mean if the loss allows, and `centre`
+    includes the log of that. For classes, `scale` is the calibration factor on the logits.
     """
 
     centre: float = 0.0
@@ -39,7 +39,7 @@ class TargetScale:
 
 
 def learn_target_scale(sample: Block, loss: Loss, totals: np.ndarray, is_whole: bool) -> TargetScale:
-    """`totals` are those of the whole table, in which a rare event cannot be missed."""
+    """`totals` are of the whole table, since a sample may miss a rare event."""
     weights, offset = sample.weights, np.zeros(len(sample)) if sample.offset is None else sample.offset
     if loss.has_classes:
         return TargetScale(centre=-float(np.average(offset, weights=weights)))

@@ -1,4 +1,4 @@
-"""The factor on a classifier's logits that makes its probabilities honest (temperature scaling)."""
+"""Temperature scaling (Guo et al., 2017): one factor on the logits, fitted on the validation rows."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The walk of a net: epochs of training, each judged on rows that its members did not learn from."""
+"""The epoch loop of a net, with validation and early stopping. It yields a `Point` for each epoch."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -16,12 +16,12 @@ from downslope.models.net.training.folds import Fold, Folds
 # A textbook net's loss is measured on the whole of a small table, and on a sample of a larger one. Any other
 # net is judged by its validation rows, so a smaller sample serves.
 WHOLLY_MEASURED_ROWS, TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 1000, 256
-# The share of the budget that may pass with no better validation loss; and that if the loss has also risen
-# by `RISE`. A net that has yet to find an interaction stays level for long, while one that overfits climbs.
+# Early stopping's patience as a share of the budget, and a shorter one if the loss has risen by `RISE`.
+# A net that has yet to find an interaction stays level for long, while one that overfits climbs.
 PATIENCE, RISING_PATIENCE, RISE, LEAST_WAIT = 0.4, 0.2, 0.005, 3
 # A loss this many times the first counts as overflow, while float32 predictions are still finite.
 OVERFLOW = 1e12
-LEAST_HUBER_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
+LEAST_LOSS_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
 
 
 @dataclass
@@ -52,15 +52,15 @@ class EpochLoop:
 
     def walk(self, rows: Folds, tol: float | None) -> Walk:
         recipe, here = self.trainer.recipe, self.measured()
-        first, judged = here.loss, []
+        first, validated = here.loss, []
         steps = sum(math.ceil(size / recipe.batch_size) for size in rows.sizes)
         for epoch in count():
             yield here
             if tol is not None and np.abs(here.slope).max() < tol:
                 break
             if here.validation_loss is not None and not recipe.is_textbook:
-                judged.append(here.validation_loss)
-                if should_stop_early(judged, recipe.epochs):
+                validated.append(here.validation_loss)
+                if should_stop_early(validated, recipe.epochs):
                     break
             lasso = recipe.lasso_at(epoch / recipe.epochs, here.loss / first if first else 0.0)
             here = self.epoch(rows, recipe.multipliers(epoch, steps), lasso)
@@ -69,7 +69,11 @@ class EpochLoop:
         return "converged"
 
     def epoch(self, rows: Folds, shares: np.ndarray, lasso: float) -> Point:
-        """Adam at a rate of our own is recorded for free: by the mean loss and slope that its batches met."""
+        """Train on every row once. `shares` is the rate's factor at each step.
+
+        Adam at our own rate needs no extra pass for the record: the point has the mean loss of the epoch's
+        batches, and Adam's first moment as its slope. Any other run is measured after the epoch.
+        """
         trainer, done = self.trainer, 0
         sums, weight = np.zeros(2), 0.0
         for fold in rows.folds():
@@ -78,14 +82,15 @@ class EpochLoop:
             sums += trainer.learn(fold.table, orders, shares[done : done + steps], lasso, self.threads)
             sums[0] += fold.constant(trainer.loss)
             done, weight = done + steps, weight + fold.weight
-        if trainer.loss.has_scale:  # Huber's scale is best where the mean squared slope is 1.
+        if trainer.loss.has_scale:  # A fixed-point step: the best scale makes the mean squared slope 1.
             better = trainer.loss.shape * math.sqrt(sums[1] / weight)
-            trainer.loss = trainer.loss.with_shape(max(LEAST_HUBER_SCALE, better))
+            trainer.loss = trainer.loss.with_shape(max(LEAST_LOSS_SCALE, better))
         if trainer.recipe.is_textbook or trainer.recipe.rule != "adam":
             return self.measured()
         return self._point(sums[0] / weight, trainer.flat(MEAN))
 
     def measured(self) -> Point:
+        """The point at the present weights, with the loss and slope measured on `sample`."""
         sample = self.sample
         sums, slope = self.trainer.measure(sample.table, sample.indices, self.threads)
         return self._point((sums[0] + sample.constant(self.trainer.loss)) / sample.weight, slope)
@@ -99,7 +104,10 @@ class EpochLoop:
         )
 
     def _validate(self, fold: Fold) -> tuple[float, float]:
-        """The loss of the ensemble on shared rows, or else of each member on its own; and the sharpening."""
+        """The validation loss, and the best factor on the logits.
+
+        If all members share the rows, it is the ensemble's loss. Otherwise each member predicts its own rows.
+        """
         loss, indices = self.trainer.loss, fold.indices[0] if fold.is_shared else fold.indices.reshape(-1)
         outputs = self.trainer.predict(fold.table, fold.indices, self.threads)
         outputs = outputs.mean(axis=0) if fold.is_shared else outputs.reshape(len(indices), -1)
@@ -114,6 +122,7 @@ class EpochLoop:
 
 
 def should_stop_early(validation_losses: list[float], budget: int) -> bool:
+    """Whether the patience since the lowest validation loss has run out. `budget` is in epochs."""
     lowest = min(validation_losses)
     waited = len(validation_losses) - 1 - validation_losses.index(lowest)
     has_risen = min(validation_losses[-LEAST_WAIT:]) > (1 + RISE) * lowest

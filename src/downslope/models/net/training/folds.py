@@ -14,8 +14,11 @@ from downslope.models.net.scaling.inputs import Rows
 
 @dataclass(frozen=True)
 class Fold:
-    """Some `indices` (members, count) of `rows`; `table` is the same rows, as the training holds them.
-    `is_shared` says that every member has the same picks."""
+    """Each member's `indices` (members, count) into `rows`.
+
+    `table` is the same rows in the form that the trainer holds. `is_shared` says that all members have the
+    same indices.
+    """
 
     rows: Rows
     table: Any

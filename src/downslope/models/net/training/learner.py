@@ -1,4 +1,4 @@
-"""A net in the making: all that is settled from a sample of rows before the first step."""
+"""Setting a net up from a sample of rows, and turning the trained weights into a `NetModel`."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -34,7 +34,10 @@ MOST_WEIGHTS_WITH_PATH = NUMBERS_KEPT // 4
 
 @dataclass(eq=False)
 class Learner:
-    """Weights of rows are divided by `mean_weight`, so that their units do not change the steps."""
+    """A `Trainer` with the scales that connect it to the user's table. `fit` and `partial_fit` share it.
+
+    Sample weights are divided by `mean_weight`, so that their unit does not change the steps.
+    """
 
     options: NetOptions
     encoding: Encoding
@@ -54,7 +57,7 @@ class Learner:
         holds_out: bool,
         random: np.random.Generator,
     ) -> Self:
-        """`sample` is random rows of weight, out of `rows` in all."""
+        """A new net. `sample` is a random part of the table's `rows`, without any of weight zero."""
         encoding, loss, is_whole = problem.encoding, problem.loss, len(sample) == rows
         bins = most_bins(options, rows)
         scaler = learn_scaler(sample, encoding, bins=bins, is_plain=options.is_plain, is_whole=is_whole)
@@ -69,10 +72,8 @@ class Learner:
         bias = loss.best_constant(problem.totals) if loss.has_classes else np.zeros(1)
         start = architecture.random_weights(scaler, bias, random)
         trainer = _trainer(options, architecture, scaler, loss, recipe, start)
-        target_scale, mean_weight = (
-            learn_target_scale(sample, loss, problem.totals, is_whole),
-            float(sample.weights.mean()),
-        )
+        target_scale = learn_target_scale(sample, loss, problem.totals, is_whole)
+        mean_weight = float(sample.weights.mean())
         return cls(options, encoding, problem.classes, problem.has_offset, target_scale, mean_weight, trainer)
 
     @classmethod
@@ -110,7 +111,7 @@ class Learner:
         return Fold(rows, self.trainer.hold(rows), indices, is_shared=True)
 
     def model(self, run: Run, loss: Loss, logit_scale: float = 1.0) -> NetModel:
-        """The model at the run's point. `loss` is the training's as it was there."""
+        """The model at the run's point. `loss` and `logit_scale` are those of the same epoch."""
         trainer, options = self.trainer, self.options
         describe(run, trainer.recipe, trainer.architecture)
         run.evaluations = trainer.steps
@@ -130,7 +131,7 @@ class Learner:
 
 
 def with_class_weights(block: Block, class_weight: Any, encoder: Encoder) -> Block:
-    """For rows that were not posed as a problem. A class of weight 0 is left out."""
+    """For validation rows and chunks, which `pose` does not see. A class of weight 0 is left out."""
     if class_weight is None or encoder.classes is None:
         return block
     totals = np.maximum(1, encoder.loss.totals(block.target, None))

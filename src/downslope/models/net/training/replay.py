@@ -1,7 +1,8 @@
-"""A random sample of the rows that have arrived, mixed into later passes so that a net does not forget.
+"""Experience replay for `partial_fit`: earlier rows are mixed into each pass, against forgetting.
 
-While recent rows resemble the sample there is little to forget, and a net that went on meeting the same kept
-rows would memorise them. So in a steady stream the replay fades, and it comes back when the stream drifts.
+While recent rows resemble the kept ones there is little to forget, and a net that went on meeting the same
+kept rows would memorise them. So in a steady stream the replay fades, and it comes back when the stream
+drifts.
 """
 
 import math
@@ -63,7 +64,7 @@ class Replay:
         self.blocks, self.draws, self.centres = [block], [draws], None
 
     def _drifts(self, block: Block) -> bool:
-        """Take `block` into the shifts. Sparse rows are not compared, and always count as drifting."""
+        """Update `shifts` with `block`, and z-test them. Sparse rows always count as drifting."""
         sample = self.blocks[0]
         if sample.dense is not sample.numbers:
             return True

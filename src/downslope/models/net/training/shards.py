@@ -1,4 +1,4 @@
-"""A table that is too large to hold, dealt at random into temporary files that each fit in memory.
+"""Out-of-core training: a table too large to hold is shuffled into temporary files that each fit in memory.
 
 Every shard is then a fair sample, also when the table is sorted, and an epoch reads each of them once.
 """
