@@ -16,13 +16,14 @@ from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.tables.block import Block
 from downslope.tables.parts import Part, columns_of
+from downslope.temporary import TemporaryFolder
 
 try:
     import dask
     import dask.array
     import distributed
 
-    from downslope.engines.spill import Spill
+    from downslope.engines.spill import compute_once
     from downslope.tables.lazy.dask_chunks import join_chunks
 except ImportError as error:
     raise InputError(
@@ -74,9 +75,9 @@ def open_cluster(whole: Part) -> "ClusterSource":
     if not isinstance(whole.X, ScatteredFrame):
         whole.check_names(columns_of(whole.X))
     lazy = _lazy_chunks(whole := whole.one_query())
-    every, spill = [*chain.from_iterable(lazy.values())], None if client else Spill()
-    if spill:
-        held, lengths = spill.keep(every)
+    every, spill = [*chain.from_iterable(lazy.values())], TemporaryFolder()
+    if client is None:
+        held, lengths = compute_once(every, spill)
     else:
         held = _hold(client, every)
         lengths = _run(client, len, held)
@@ -110,7 +111,7 @@ class ClusterSource:
 
     client: Any
     parts: list[Any]
-    spill: Spill | None
+    spill: TemporaryFolder
 
     def map_parts(
         self, work: Callable[[Part], Result], threads: Threads, text_only: bool = False
@@ -131,7 +132,7 @@ class ClusterEngine:
     blocks: list[Any]
     rows: int
     cells: int
-    spill: Spill | None  # Its files last only as long as it does.
+    spill: TemporaryFolder  # Its files last only as long as it does.
 
     def map(self, work: Callable[[Block], Result]) -> Iterable[Result]:
         return [

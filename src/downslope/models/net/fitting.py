@@ -1,8 +1,6 @@
 """Fitting a net: set the scales from a sample, hold out validation rows, train, and diagnose the run."""
 
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -23,6 +21,7 @@ from downslope.models.net.training.shards import Shards
 from downslope.models.problem import OutOfCoreTable, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
+from downslope.temporary import TemporaryFolder
 
 # The scales are learnt from at most this many rows and cells.
 SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 20_000_000
@@ -72,8 +71,8 @@ def _fit_in_shards(
     random: np.random.Generator,
 ) -> NetModel:
     """Out of core: the table is shuffled into temporary files, which each epoch reads in turn."""
-    with TemporaryDirectory(prefix="downslope-") as folder:
-        shards = Shards.deal(table, Path(folder), int(random.integers(2**31)), threads)
+    with TemporaryFolder() as folder:
+        shards = Shards.deal(table, folder, int(random.integers(2**31)), threads)
         sample = _sample(shards.read(0), random)
         learner = Learner.begin(problem, options, sample, table.rows, validation is None, random)
         if held_out := learner.trainer.recipe.held_out:

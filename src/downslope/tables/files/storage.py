@@ -2,13 +2,13 @@
 
 import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
+
+from downslope.temporary import TemporaryFolder
 
 # A table in memory is copied once or twice on its way to a fit. Past the cap, memory gains little time.
 MEMORY_SHARE = 1 / 6
@@ -23,15 +23,11 @@ class Storage:
 
     def __init__(self) -> None:
         self.large = False
-        self._folder: str | None = None
+        self._folder = TemporaryFolder()
 
     def new_file(self) -> Path:
-        if self._folder is None:
-            self._folder, self._owner = tempfile.mkdtemp(prefix="downslope-"), os.getpid()
-            atexit.register(self.close)
-        handle, name = tempfile.mkstemp(dir=self._folder)
-        os.close(handle)
-        return Path(name)
+        atexit.register(self._folder.close)  # This keeps it from being collected.
+        return self._folder.new_path()
 
     def hold(self, query: pl.LazyFrame) -> pl.LazyFrame:
         """Run a query once, and give its result as a query that is cheap to repeat."""
@@ -51,10 +47,8 @@ class Storage:
         return query.collect().iter_slices(BLOCK_ROWS)
 
     def close(self) -> None:
-        if self._folder is not None and self._owner == os.getpid():  # A forked child leaves them alone.
-            shutil.rmtree(self._folder, ignore_errors=True)
-            atexit.unregister(self.close)
-            self._folder = None
+        self._folder.close()
+        atexit.unregister(self._folder.close)
 
 
 def _block_rows(query: pl.LazyFrame) -> int:

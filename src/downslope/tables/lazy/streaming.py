@@ -1,16 +1,13 @@
 """A Polars LazyFrame, read a bounded number of rows at a time."""
 
-import shutil
-import tempfile
-import weakref
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 
 import polars as pl
 
 from downslope.tables.lazy.polars_plans import can_seek
+from downslope.temporary import TemporaryFolder
 
 # Cells read at once. Parquet is read a row group at a time, so smaller reads repeat work on large groups.
 READ_CELLS = 24_000_000
@@ -41,13 +38,13 @@ class Spool:
         if rows <= most:
             self.lazy = pl.concat(held).lazy() if held else lazy.clear()
             return
-        folder = tempfile.mkdtemp(prefix="downslope-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._folder, paths = TemporaryFolder(), []
         released = (held.popleft() for _ in range(len(held)))
-        for number, frame in enumerate(chain(released, remaining)):
+        for frame in chain(released, remaining):
+            paths.append(path := self._folder.new_path())
             try:
-                frame.write_parquet(Path(folder, f"{number:09}.parquet"), compression="lz4", statistics=False)
+                frame.write_parquet(path, compression="lz4", statistics=False)
             except pl.exceptions.ComputeError as error:
-                message = f"Could not write a temporary file in {folder!r}. Make room there, or set TMPDIR"
-                raise OSError(message) from error
-        self.lazy = pl.scan_parquet(sorted(Path(folder).iterdir()), glob=False, hive_partitioning=False)
+                message = f"Could not write a temporary file in {str(path.parent)!r}"
+                raise OSError(f"{message}. Make room there, or set TMPDIR") from error
+        self.lazy = pl.scan_parquet(paths, glob=False, hive_partitioning=False)

@@ -4,7 +4,6 @@ Every shard is then a fair sample, also when the table is sorted, and an epoch r
 """
 
 import math
-import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +19,7 @@ from downslope.models.net.training.folds import Fold
 from downslope.models.problem import OutOfCoreTable
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.parts import Part
+from downslope.temporary import TemporaryFolder, append_pickle, read_pickles
 
 SHARD_CELLS = 10_000_000  # More holds more in memory; fewer makes more, and smaller, writes.
 # Each part of a table is dealt to this many shards at most, so that writes grow only with the rows.
@@ -35,29 +35,25 @@ class Shards:
     fold: Callable[[Block], Fold] | None = None
 
     @classmethod
-    def deal(cls, table: OutOfCoreTable, folder: Path, seed: int, threads: Threads) -> Self:
+    def deal(cls, table: OutOfCoreTable, folder: TemporaryFolder, seed: int, threads: Threads) -> Self:
         count = max(2, math.ceil(table.cells / SHARD_CELLS))
-        paths, sizes = [folder / str(at) for at in range(count)], [0] * count
+        paths, sizes = [folder.new_path() for _ in range(count)], [0] * count
         pieces, turns = min(count, MOST_PIECES), cycle(range(count))
         for block in table.source.map_parts(partial(_shuffled, table.encoder, seed), threads):
             for piece in block.pieces(math.ceil(len(block) / pieces)):
                 sizes[at := next(turns)] += len(piece)
-                with paths[at].open("ab") as file:
-                    pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
+                append_pickle(paths[at], piece)
         return cls([path for path, size in zip(paths, sizes, strict=True) if size], list(filter(None, sizes)))
 
     def read(self, at: int) -> Block:
-        blocks = []
-        with self.paths[at].open("rb") as file:
-            while file.peek(1):
-                blocks.append(pickle.load(file))  # Only this process can write to the folder.
-        return join_blocks(blocks)
+        return join_blocks(list(read_pickles(self.paths[at])))
 
     def hold_out(self, rows: int, random: np.random.Generator) -> tuple[Self, Block]:
         """Take some rows out of the first shard, for validation."""
         first = self.read(0)
         held_out, rest = np.split(random.permutation(len(first)), [min(rows, len(first) // 2)])
-        self.paths[0].write_bytes(pickle.dumps(first[rest], pickle.HIGHEST_PROTOCOL))
+        self.paths[0].unlink()
+        append_pickle(self.paths[0], first[rest])
         return replace(self, sizes=[len(rest), *self.sizes[1:]]), first[held_out]
 
     def folds(self) -> Iterator[Fold]:
