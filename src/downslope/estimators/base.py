@@ -11,10 +11,9 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from downslope.descent.run import Run
 from downslope.errors import check_choice
-from downslope.estimators.scoring import accuracy, r_squared
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
-from downslope.models.pairing import Predict
+from downslope.models.scores import Predict, accuracy, r_squared
 from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
 from downslope.tables.parts import Part

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
-from downslope.estimators.scoring import accuracy
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.online.partial_fit import RowBuffer
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.selection.path import CoefficientPath
+from downslope.models.scores import accuracy
 from downslope.tables.parts import Part
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from downslope.errors import InputError, counting_from
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
-from downslope.tables.encoding import Encoding
+from downslope.tables.encoding import Encoding, OnUnseen, UnseenLevels
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
 from downslope.tables.targets import class_positions, read_extras, read_numbers, read_weights, weigh_classes
@@ -23,9 +23,10 @@ class Encoder:
     classes: np.ndarray | None
     factors: np.ndarray | None = None
     for_fit: bool = False
+    on_unseen: OnUnseen = UnseenLevels.warn
 
     def __call__(self, part: Part) -> Block:
-        found = self.encoding.encode(read_inputs(part.X), quiet=self.for_fit)
+        found = self.encoding.encode(read_inputs(part.X), self.on_unseen)
         if part.y is None and part.offset is None and not part.first_row and not part.extras:
             return found
         rows, target = len(found), None

@@ -133,7 +133,7 @@ def pose(
     encoding, findings = TableProfile.take(inputs, categories, weight).encoding()
     order = "C" if inputs.rows * len(inputs.names) >= ROW_MAJOR_CELLS else "F"
     offset = read_offset(part.offset, inputs.rows, loss)
-    rows = encoding.encode(inputs, quiet=True, order=order)
+    rows = encoding.encode(inputs, on_unseen=None, order=order)
     findings += _target_among_columns(part, inputs)
     totals = loss.totals(target, weight)
     loss.check_totals(totals)
@@ -237,6 +237,6 @@ def _pose_parts(
         totals = np.sum(each_totals, axis=0)
         loss.check_totals(totals)
     encoding, findings = profile.encoding()
-    encoder = Encoder(encoding, loss, classes, factors, for_fit=True)
+    encoder = Encoder(encoding, loss, classes, factors, for_fit=True, on_unseen=None)
     table = OutOfCoreTable(source, encoder, profile.rows, cells, has_offset)
     return Problem(table, encoding, loss, classes, totals, findings + class_weight_findings(factors), factors)

@@ -1,6 +1,6 @@
 """What each column is, learnt at `fit`, and the turning of any later table into the same numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -17,8 +17,30 @@ from downslope.tables.sparse import SparseRows
 from downslope.words import count, listing
 
 STACKED_FROM = 12  # Columns from which converting them together is quicker than one by one.
+EXAMPLES = 6  # Of a column's unseen levels, in a message.
 
 Level = str | None  # None is the level of missing cells.
+
+
+@dataclass(frozen=True)
+class UnseenLevels:
+    """In `rows` rows, a column has levels that the fit never saw. `examples` are the first few of them."""
+
+    column: str
+    rows: int
+    examples: list[Level]
+
+    def __str__(self) -> str:
+        return (
+            f"Column {self.column!r} has {count(self.rows, 'row')} with a level that the fit never saw, such "
+            f"as {listing(self.examples)}. Such rows get the column's mean effect."
+        )
+
+    def warn(self) -> None:
+        warn(str(self))
+
+
+OnUnseen = Callable[[UnseenLevels], None] | None
 
 
 @dataclass(frozen=True)
@@ -61,8 +83,8 @@ class Encoding:
         special = {position: kind for kind, group in groups for position in group}
         return {name: special.get(position, "number") for position, name in enumerate(self.names)}
 
-    def encode(self, inputs: Inputs, *, quiet: bool = False, order: str = "F") -> Block:
-        """The rows as numbers and codes. Unless `quiet`, levels that `fit` never saw get a warning.
+    def encode(self, inputs: Inputs, on_unseen: OnUnseen = UnseenLevels.warn, *, order: str = "F") -> Block:
+        """The rows as numbers and codes. `on_unseen` is told of any levels that `fit` never saw.
 
         A table's numbers are quickest to copy in column-major `order`, and to read often in row-major.
         """
@@ -70,7 +92,7 @@ class Encoding:
         codes = np.empty((inputs.rows, len(self.levels)), np.int32)
         for category, position in enumerate(self.levels):
             labels = self.labels(position, inputs.cells(where[position]))
-            codes[:, category] = self._slots(category, position, labels, quiet)
+            codes[:, category] = self._slots(category, position, labels, on_unseen)
         return Block(self._numbers(inputs, where, order), codes, self.slot_starts[-1])
 
     def labels(self, position: int, cells: Cells) -> Labels:
@@ -143,18 +165,15 @@ class Encoding:
             raise InputError(f"The model needs {listing(absent)}, but the table has no such column.{hint}")
         return [given.get(name, -1) for name in self.names]
 
-    def _slots(self, category: int, position: int, labels: Labels, quiet: bool) -> np.ndarray:
+    def _slots(self, category: int, position: int, labels: Labels, on_unseen: OnUnseen) -> np.ndarray:
         known, unseen = self.level_slots[category], self.slot_starts[category + 1] - 1
         texts = [*map(label_text, labels.distinct), None]
         lookup = np.array([known.get(text, unseen) for text in texts], np.int32)
-        if not quiet and (lookup[:-1] == unseen).any():
+        if on_unseen and (lookup[:-1] == unseen).any():
             new = labels.codes[(lookup[labels.codes] == unseen) & (labels.codes >= 0)]
             if len(new):
-                warn(
-                    f"Column {self.names[position]!r} has {count(len(new), 'row')} with a level that the fit "
-                    f"never saw ({listing(texts[code] for code in np.unique(new))}). "
-                    "Such rows get the column's mean effect."
-                )
+                examples = [texts[code] for code in np.unique(new)[:EXAMPLES]]
+                on_unseen(UnseenLevels(self.names[position], len(new), examples))
         return lookup.take(labels.codes)
 
     def _numbers(self, inputs: Inputs, where: Sequence[int], order: str) -> np.ndarray | SparseRows:

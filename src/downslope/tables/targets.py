@@ -50,9 +50,13 @@ def read_weights(values: Any, rows: int, may_be_all_zero: bool = False) -> np.nd
         return None
     weight = read_numbers("sample_weight", np.full(rows, values) if np.isscalar(values) else values, rows)
     refuse_rows(weight < 0, "sample_weight is negative")
-    if not (may_be_all_zero or weight.any()):
-        raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
+    check_some_weight(may_be_all_zero or weight.any())
     return weight
+
+
+def check_some_weight(has_weight: Any) -> None:
+    if not has_weight:
+        raise InputError("sample_weight is zero in every row, so there is nothing to fit.")
 
 
 def read_extras(extras: Mapping[str, Any], rows: int) -> dict[str, np.ndarray]:

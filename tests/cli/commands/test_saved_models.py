@@ -121,3 +121,11 @@ def test_a_named_category_is_used_though_no_label_repeats(run, save):
     run("fit", data := save(groups), "--target", "y", "--weight", "w", "--category", "ZIP", "--out", "m")
     assert run("predict", "m", data).table["prediction"].to_list() == pytest.approx(groups["y"])
     assert load("m").categories == ["zip"]
+
+
+def test_unseen_levels_are_counted_over_all_chunks(run, save, policies, stream):
+    run("fit", save(policies["age", "area", "cost"]), "--target", "cost", "--out", "m")
+    stream()
+    told = run("predict", "m", save({"age": [30] * 900, "area": ["east", "west", None] * 300})).err
+    assert told.count("never saw") == 1
+    assert "'area' has 300 rows with a level that the fit never saw, such as 'east'." in told

@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 from downslope.cli.data import rows
-from downslope.cli.fitting import holdout, job, scoring
+from downslope.cli.fitting import holdout, job
 
 
 def test_five_rows_are_left_out_one_by_one(run, save):
@@ -115,7 +115,7 @@ def test_the_auc_of_many_rows_is_kept_in_bounded_memory(run, save, policies, str
     run("fit", data, "--target", "left", "--out", "m")
     chance = run("predict", "m", data).table["probability_yes"]
     stream()
-    monkeypatch.setattr(scoring, "RANKED_ROWS", 10)
+    monkeypatch.setattr("downslope.models.scores.RANKED_ROWS", 10)
     found = run("evaluate", "m", data, "--json").json["scores"]["auc"]
     assert found == pytest.approx(metrics.roc_auc_score(policies["left"], chance), abs=1e-4)
 

@@ -2,7 +2,7 @@
 
 from downslope.cli.data.for_model import exposure_role, open_model, read_for
 from downslope.cli.data.rows import OFFSET, TARGET, WEIGHT, Rows
-from downslope.cli.data.unseen_levels import UnseenLevels
+from downslope.cli.data.unseen_levels import ChunkEncoder
 from downslope.cli.data.usable_rows import usable_rows
 from downslope.cli.fitting.scoring import Guess, Scorer
 from downslope.cli.flags import FileFlags
@@ -52,7 +52,7 @@ def _score(model: Model, rows: Rows, status: Status) -> tuple[Scorer, list[Findi
     findings = []
     if model.classes is None:
         rows = rows.with_numbers(TARGET, "")
-    here, unseen = Guess.of(rows, model.classes is not None), UnseenLevels(model)
+    here, encoder = Guess.of(rows, model.classes is not None), ChunkEncoder(model)
     guess = Guess(**model.origin["guess"]) if "guess" in model.origin else here
     scorer = Scorer(model.loss, [])
     if model.classes is not None:
@@ -62,9 +62,9 @@ def _score(model: Model, rows: Rows, status: Status) -> tuple[Scorer, list[Findi
         if new:
             findings.append(_new_classes(rows, known, new, all_new=len(new) == len(here.shares)))
     for chunk in rows.chunks(scorer.loss.outputs):
-        scorer.add(chunk, guess, model, unseen.encode(chunk, chunk.column(OFFSET)))
+        scorer.add(chunk, guess, model, encoder.encode(chunk, chunk.column(OFFSET)))
         status.show(f"Scored {count(scorer.rows, 'row')}", scorer.rows / here.rows)
-    return scorer, findings + unseen.findings()
+    return scorer, findings + encoder.findings()
 
 
 def _new_classes(rows: Rows, known: list[str], new: list[str], all_new: bool) -> Finding:

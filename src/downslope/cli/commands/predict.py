@@ -10,7 +10,7 @@ import polars as pl
 
 from downslope.cli.data.for_model import exposure_role, open_model, read_for
 from downslope.cli.data.rows import EXPOSURE, Rows
-from downslope.cli.data.unseen_levels import UnseenLevels
+from downslope.cli.data.unseen_levels import ChunkEncoder
 from downslope.cli.data.usable_rows import impossible
 from downslope.cli.flags import FileFlags
 from downslope.cli.output.paths import check_outputs, escape_formulas, separator_for
@@ -27,7 +27,7 @@ def predict(
     out = None if out == "-" else out
     check_outputs({"--out": out}, data, path)
     separator, model = separator_for("--out", out), open_model(path)
-    unseen, done = UnseenLevels(model), 0
+    encoder, done = ChunkEncoder(model), 0
     with Status(wanted=out is not None or not sys.stdout.isatty()) as status:
         status.show(f"Reading {data}")
         with read_for(model, data, flags, exposure_role(model, exposure), kept) as rows, _opened(out) as file:
@@ -35,14 +35,14 @@ def predict(
                 rows.refuse(impossible(rows, EXPOSURE))
             copier = _Copier(rows.parsed.kept)
             for chunk in rows.chunks(model.loss.outputs):
-                table = _predictions(unseen, chunk)
+                table = _predictions(encoder, chunk)
                 table = copier.beside(table) if kept else table
                 text = escape_formulas(table).write_csv(include_header=not done, separator=separator)
                 file.write((_without_escapes(text) if file.isatty() else text).encode())
                 done += len(table)
                 status.show(f"Predicted {count(done, 'row')}", done / rows.parsed.rows)
             file.flush()
-    show_findings(unseen.findings())
+    show_findings(encoder.findings())
     if out is not None:
         note(f"Wrote {count(done, 'prediction')} to {out!r}.")
 
@@ -56,10 +56,10 @@ def _opened(out: str | None) -> Iterator[BinaryIO]:
             yield file
 
 
-def _predictions(unseen: UnseenLevels, chunk: Rows) -> pl.DataFrame:
-    model = unseen.model
+def _predictions(encoder: ChunkEncoder, chunk: Rows) -> pl.DataFrame:
+    model = encoder.model
     with chunk.naming_rows(), np.errstate(over="ignore"):
-        raw = model.raw(unseen.encode(chunk, 0.0 if model.needs_offset else None))
+        raw = model.raw(encoder.encode(chunk, 0.0 if model.needs_offset else None))
         mean = model.loss.mean(raw)
     if model.classes is not None:
         labels = pl.Series(model.classes.tolist())

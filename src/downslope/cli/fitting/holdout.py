@@ -7,18 +7,20 @@ import polars as pl
 
 from downslope.cli.data.rows import ORDER, TARGET, Rows, row_uniform
 from downslope.cli.fitting.job import FAILED, Job
-from downslope.cli.fitting.scoring import Guess, Scorer, Scores
+from downslope.cli.fitting.scoring import Guess, Scorer
 from downslope.errors import InputError
 from downslope.models.model import Model
+from downslope.models.scores import Scores
+from downslope.models.splits import held_out_share, k_folds
 from downslope.tables.cells import label_text
 from downslope.words import count
 
-FOLDS, SHARE = 5, 0.2
+SHARE = 0.2
 # Cross-validation steadies a score at five times the cost. Past these sizes one split is steady enough, or
 # the cost shows. `work` is rows x inputs x outputs.
 MOST_FOLDED_ROWS = {"linear": 10_000, "net": 1000}
 MOST_FOLDED_WORK = 3_000_000
-# Up to here rows are dealt out exactly, class by class. Past it, chance is as good, and needs no memory.
+# Up to here the split is stratified. Past it, a hash of each row's position does as well, in no memory.
 MOST_DEALT_ROWS = 200_000
 # A score gains nothing from more rows than this, so a larger table holds out less than the usual share.
 MOST_HELD_OUT = 1_000_000
@@ -26,7 +28,7 @@ MOST_HELD_OUT = 1_000_000
 
 @dataclass(frozen=True)
 class Plan:
-    """Each of `folds` picks the rows that one model is scored on. `how` has {} for their number."""
+    """Each of `folds` picks the rows that one model is scored on. `how` follows their number in a phrase."""
 
     folds: list[pl.Expr]
     how: str
@@ -45,26 +47,17 @@ def plan_at_random(rows: Rows, total: int, model: Model, share: float | None, se
     inputs = len(encoding.number_positions) + encoding.slot_starts[-1]
     work = model.loss.outputs * (total * inputs if rows.parsed.matrix is None else rows.parsed.matrix.nnz)
     is_small = total <= MOST_FOLDED_ROWS[model.kind] and work <= MOST_FOLDED_WORK
-    how = "{} held out at random"
+    how = " held out at random"
     if rows.is_lazy or total > MOST_DEALT_ROWS:
         return Plan([row_uniform(seed) < (share or min(SHARE, MOST_HELD_OUT / total))], how)
-    turn = _turns(rows, total, model.classes is not None, seed)
+    strata = np.zeros(total, int) if model.classes is None else rows.column(TARGET).rank("dense").to_numpy()
+    random = np.random.default_rng(seed)
     if share is None and is_small:
-        folds = min(FOLDS, total)
-        return Plan(
-            [pl.lit(pl.Series(turn % folds == fold)) for fold in range(folds)],
-            f"{{}}, by {folds}-fold cross-validation",
-        )
-    held = min(max(1, round((share or SHARE) * total)), total - 1)
-    return Plan([pl.lit(pl.Series((turn * held + total // 2) % total < held))], how)
-
-
-def _turns(rows: Rows, total: int, by_class: bool, seed: int) -> np.ndarray:
-    """Each row's place in a shuffled queue, with the classes one after another, so all are dealt evenly."""
-    queue = np.random.default_rng(seed).permutation(total)
-    if by_class:
-        queue = queue[np.argsort(rows.column(TARGET).rank("dense").to_numpy()[queue], kind="stable")]
-    return np.argsort(queue)
+        masks = k_folds(strata, random)
+        how = f", by {len(masks)}-fold cross-validation"
+    else:
+        masks = [held_out_share(strata, share or SHARE, random)]
+    return Plan([pl.lit(pl.Series(mask)) for mask in masks], how)
 
 
 def plan_by_order(rows: Rows, share: float | None) -> Plan:
@@ -79,7 +72,7 @@ def plan_by_order(rows: Rows, share: float | None) -> Plan:
     shares = counts["len"].cum_sum().to_numpy() / counts["len"].sum()
     first = counts[ORDER].slice(int(np.abs(shares[:-1] - (share or SHARE)).argmin()), 1)
     shown = str(first.item()).removesuffix(" 00:00:00")
-    return Plan([(order >= pl.lit(first).first()).fill_null(False)], f"{{}} with {name!r} from {shown} on")
+    return Plan([(order >= pl.lit(first).first()).fill_null(False)], f" with {name!r} from {shown} on")
 
 
 def score(job: Job, plan: Plan, final: Model) -> HeldOut:
@@ -99,7 +92,7 @@ def score(job: Job, plan: Plan, final: Model) -> HeldOut:
             scorer.add(chunk, guess, model, block)
     if not scorer.rows:
         raise InputError("There are too few rows.")
-    how = plan.how.replace("{}", count(scorer.rows, "row"), 1) + job.rows.per_unit
+    how = count(scorer.rows, "row") + plan.how + job.rows.per_unit
     return HeldOut(*scorer.result(), scorer.rows, how)
 
 

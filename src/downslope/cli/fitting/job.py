@@ -1,6 +1,5 @@
 """Fitting the same options to all rows, and again without some of them."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -10,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from downslope.cli.data.rows import OFFSET, Rows
+from downslope.cli.data.unseen_levels import ChunkEncoder
 from downslope.cli.flags import FitFlags
 from downslope.cli.output.terminal import Status
-from downslope.descent.run import DescentWarning
+from downslope.descent.progress import epoch_text
 from downslope.engines.threads import Threads
 from downslope.models.model import Model
 from downslope.models.options import ModelOptions
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
-from downslope.words import count, number
+from downslope.words import count
 
 FAILED = ("diverged", "unbounded")
 # From either size, copying and encoding the rows again would take about as long as the fit itself.
@@ -58,10 +58,9 @@ class Job:
                 now, positions = np.split(positions, [chunk.count()])
                 yield chunk, whole[now]
             return
+        encoder = ChunkEncoder(model)  # Unseen levels are to be expected here, so its findings are dropped.
         for chunk in self.rows.where(held).chunks(outputs):
-            with warnings.catch_warnings(action="ignore", category=DescentWarning):  # Of unseen levels.
-                block = model.encode(chunk.features(), offset=chunk.column(OFFSET))
-            yield chunk, block
+            yield chunk, encoder.encode(chunk, chunk.column(OFFSET))
 
     def summarise(self, model: Any) -> pl.DataFrame:
         from downslope.models.linear.inference.summary import summarise, summarise_rows
@@ -101,7 +100,7 @@ class Job:
 
         def watch(run: Any) -> None:
             share = run.epochs / self.options.epochs if self.options.epochs and done is None else done
-            self.status.show(f"{stage}: epoch {run.epochs:,}, loss {number(run.loss, 6)}", share)
+            self.status.show(f"{stage}: {epoch_text(run.epochs, run.loss)}", share)
 
         kind = self.flags.model
         fit = getattr(import_module(f"downslope.models.{kind}.fitting"), f"fit_{kind}")

@@ -1,7 +1,6 @@
-"""Scores that are added up chunk by chunk and fold by fold, for a model and for guessing the mean."""
+"""A model's scores on a file's rows, beside those of a baseline that guesses the mean."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,20 +9,15 @@ import polars as pl
 from downslope.cli.data.rows import EXPOSURE, OFFSET, TARGET, WEIGHT, Rows
 from downslope.models.losses import Loss
 from downslope.models.model import Model
-from downslope.models.scores import auc, scores
+from downslope.models.scores import Scores, Tally, tally
 from downslope.tables.block import Block
 from downslope.tables.cells import label_text
 from downslope.tables.targets import class_positions
 
-Scores = dict[str, float]
-
-# Past this many rows, logits that agree in this many bits count as tied in the AUC, which bounds its memory.
-RANKED_ROWS, RANKED_BITS = 1_000_000, 16
-
 
 @dataclass(frozen=True)
 class Guess:
-    """What rows say without their features: the mean (for each unit of exposure), or the classes' shares."""
+    """The baseline, which ignores the features: the mean (for each unit of exposure), or the class shares."""
 
     rows: int
     mean: float = 0.0
@@ -45,11 +39,15 @@ class Guess:
 
 
 class Scorer:
-    """Scores on `classes`, of which a model may know only some. It gives the others the chance of one row."""
+    """Adds up scores over chunks and folds. A class that a model never saw gets the chance of one row."""
 
     def __init__(self, loss: Loss, classes: list[str]) -> None:
-        self.loss, self.classes, self.rows = loss, classes, 0
-        self._model, self._baseline, self._ranks = _Tally(loss), _Tally(loss), _Ranks()
+        self.loss, self.classes = loss, classes
+        self._model = self._baseline = Tally()
+
+    @property
+    def rows(self) -> int:
+        return self._model.rows
 
     def add(self, chunk: Rows, guess: Guess, model: Model | None = None, block: Block | None = None) -> None:
         """`block` is the chunk as `model` encodes it. With no model, the guess stands in for one."""
@@ -63,17 +61,13 @@ class Scorer:
                 self.loss.check_target(target)
             guessed = self._guessed(chunk, guess, rows)
             raw = guessed if model is None or block is None else self._predicted(model, block, guess)
-            self._model.add(raw, target, weight)
-            self._baseline.add(guessed, target, weight)
-        if len(self.classes) == 2:
-            self._ranks.add(raw[0], target, weight)
-        self.rows += rows
+        self._model += tally(self.loss, raw, target, weight)
+        self._baseline += replace(tally(self.loss, guessed, target, weight), ranked=())
 
     def result(self) -> tuple[Scores, Scores]:
         """The model's scores and the guess's."""
-        own, baseline = self._model.result(), self._baseline.result()
-        if len(self.classes) == 2:  # The guess ranks nothing, though the folds' guesses differ a little.
-            own["auc"] = self._ranks.auc()
+        own, baseline = self._model.scores(), self._baseline.scores()
+        if "auc" in own:  # The guess ranks nothing, though the folds' guesses differ a little.
             baseline["auc"] = np.nan if np.isnan(own["auc"]) else 0.5
         return own, baseline
 
@@ -96,59 +90,3 @@ class Scorer:
         logs = np.full((len(position), len(chances)), -np.log(guess.rows + 1.0))
         logs[[position[label] for label in known]] = np.log(np.maximum(chances.T, np.finfo(float).tiny))
         return logs if len(logs) > 2 else logs[1:] - logs[:1]
-
-
-class _Tally:
-    """The scores that are means over rows, or follow from such."""
-
-    def __init__(self, loss: Loss) -> None:
-        self.loss, self.weight = loss, 0.0
-        self.sums: Counter[str] = Counter()
-        self.targets: list[tuple[float, float, float]] = []  # The weight, mean and variance of each chunk.
-
-    def add(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> None:
-        total = len(target) if weight is None else weight.sum()
-        found = scores(self.loss, raw, target, weight)
-        if "rmse" in found:
-            mean = np.average(target, weights=weight)
-            self.targets.append((total, mean, np.average((target - mean) ** 2, weights=weight)))
-            found["rmse"] **= 2
-        self.sums.update({name: total * each for name, each in found.items()})
-        self.weight += total
-
-    def result(self) -> Scores:
-        found = {name: float(each / self.weight) for name, each in self.sums.items()}
-        if "rmse" in found:
-            weights, means, variances = np.array(self.targets).T
-            between = (means - np.average(means, weights=weights)) ** 2
-            spread = np.average(variances + between, weights=weights)
-            found["r2"] = float(1 - found["rmse"] / spread) if spread > (1e-15 * means[0]) ** 2 else np.nan
-            found["rmse"] **= 0.5
-        return found
-
-
-class _Ranks:
-    """What the AUC needs of all rows: their logits, targets and weights."""
-
-    def __init__(self) -> None:
-        self._parts: list[tuple[np.ndarray, ...]] = []
-
-    def add(self, logit: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> None:
-        if sum(len(part[0]) for part in self._parts) > RANKED_ROWS:
-            self._parts = [_with_ties_merged(*self._joined())]
-        self._parts.append((logit, target, np.ones(len(target)) if weight is None else weight))
-
-    def auc(self) -> float:
-        return auc(*self._joined())
-
-    def _joined(self) -> list[np.ndarray]:
-        return [np.concatenate(each) for each in zip(*self._parts, strict=True)]
-
-
-def _with_ties_merged(logit: np.ndarray, target: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
-    """One entry for each rounded logit, whose target is the share of its weight that is positive."""
-    fraction, exponent = np.frexp(logit)
-    rounded = np.ldexp(np.round(fraction * 2**RANKED_BITS), exponent - RANKED_BITS)
-    distinct, tie = np.unique(rounded, return_inverse=True)
-    total = np.bincount(tie, weight)
-    return distinct, np.bincount(tie, weight * target) / total, total

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from downslope.cli.output.wording import as_flags
+from downslope.descent.progress import PATIENCE_SECONDS, Progress
 
 if TYPE_CHECKING:
     from downslope.descent.run import Finding
@@ -92,47 +93,23 @@ def json_safe(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-class Status:
-    """A bar that says what is going on. It appears on a terminal once the work has taken a while."""
+class Status(Progress):
+    """The progress bar of a command. A timer opens it, since reading a file reports no progress."""
 
     def __init__(self, wanted: bool = True) -> None:
-        from downslope.descent.progress import PATIENCE_SECONDS
-
-        self._wanted = wanted and sys.stderr.isatty()
-        self._timer = threading.Timer(PATIENCE_SECONDS, self._open)
-        self._text = ""
-        self._done: float | None = None
-        self._bar: Any = None
+        super().__init__(None if wanted else False)
+        self._timer = threading.Timer(PATIENCE_SECONDS, self.open)
 
     def __enter__(self) -> Self:
-        if self._wanted:
+        if self.is_wanted:
             self._timer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._wanted:
+        if self.is_wanted:
             self._timer.cancel()
             self._timer.join()
-        if self._bar is not None:
-            self._bar.stop()
+        super().__exit__()
 
     def show(self, text: str, done: float | None = None) -> None:
-        """`done` is the share of this stage that is finished, when that is known."""
-        self._text, self._done = text, done
-
-    def __rich__(self) -> Any:
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-        from rich.text import Text
-
-        line = Table.grid(padding=(0, 1))
-        bar = ProgressBar(1, self._done or 0, width=20, pulse=self._done is None)
-        line.add_row(bar, Text(printable(self._text), no_wrap=True, overflow="ellipsis"))
-        return line
-
-    def _open(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
-        self._bar = Live(self, console=Console(stderr=True), transient=True, redirect_stdout=False)
-        self._bar.start()
+        super().show(printable(text), done)

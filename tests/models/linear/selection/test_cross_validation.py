@@ -13,12 +13,13 @@ from sklearn.metrics import log_loss, mean_poisson_deviance
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from downslope import InputError, LinearClassifier, LinearRegressor, load
+from downslope.engines import subsets
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.models.linear.options import LinearOptions
-from downslope.models.linear.selection import folds
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver import choose
+from downslope.models.splits import engine_folds
 
 
 @pytest.fixture(params=["copied", "muted", "streamed"])
@@ -36,7 +37,7 @@ def any_engine(request, monkeypatch):
             return [work(block) for block in kept if len(block)]
 
     if request.param == "muted":
-        monkeypatch.setattr(folds, "COPIED_CELLS", 0)
+        monkeypatch.setattr(subsets, "COPIED_CELLS", 0)
     if request.param == "streamed":
         monkeypatch.setattr(MemoryEngine, "split", lambda table, *_: Stream(table))
 
@@ -81,7 +82,8 @@ def test_folds_are_even_and_never_take_a_whole_class(counts, seed, any_engine):
     problem = options.pose(np.arange(len(y))[:, None], y)
     with Threads(1) as threads:
         setup = Setup.prepare(problem, options, problem.engine(threads), threads)
-        held = np.array([np.concatenate(list(setup.engine.map(f.held_out))) for f in folds.make_folds(setup)])
+        folds = engine_folds(setup.options.cv, setup.problem, setup.engine, setup.options.random())
+        held = np.array([np.concatenate(list(setup.engine.map(f.held_out))) for f in folds])
     assert (held.sum(axis=0) == (np.take(counts, y) > 1)).all()
     each = held @ np.eye(len(counts))[y]
     assert (each < counts).all()

@@ -10,14 +10,15 @@ from downslope.descent.progress import Progress
 from downslope.descent.run import Finding, Run
 from downslope.engines.engine import Engine, Sums, add_up
 from downslope.engines.memory import MemoryEngine
+from downslope.engines.subsets import SomeRows, some_rows
 from downslope.errors import InputError
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import Design, pieces
 from downslope.models.linear.penalty import Penalty
-from downslope.models.linear.selection.folds import Fold, SomeRows, make_folds, some_rows
 from downslope.models.linear.selection.path import SMALL_PRECISION, SMALL_ROWS, choose_path
 from downslope.models.linear.setup import Setup
 from downslope.models.losses import Loss
+from downslope.models.splits import Fold, engine_folds
 from downslope.tables.block import Block
 from downslope.tables.devices import to_host
 from downslope.words import count, number
@@ -66,7 +67,8 @@ class Choice:
 
 
 def cross_validate(setup: Setup, penalty: Penalty) -> Choice:
-    folds, path, whole = make_folds(setup), choose_path(setup, penalty), setup.objective(penalty)
+    folds = engine_folds(setup.options.cv, setup.problem, setup.engine, setup.options.random())
+    path, whole = choose_path(setup, penalty), setup.objective(penalty)
     precision = SMALL_PRECISION if setup.engine.rows <= SMALL_ROWS else PRECISION
     sums, weight, settled = np.zeros(len(path.alphas)), 0.0, np.ones(len(path.alphas), bool)
     with Progress(setup.options.progress, len(folds) * len(sums)) as bar:

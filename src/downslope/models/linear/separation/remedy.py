@@ -14,13 +14,13 @@ from downslope.descent.point import Point, Vector
 from downslope.descent.run import Finding, Run
 from downslope.engines.engine import ChangedRows, add_up
 from downslope.engines.memory import COPIED_CELLS, MemoryEngine
+from downslope.engines.subsets import SomeRows
 from downslope.engines.threads import Threads
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.penalty import FAINT, ONE_ROW, Penalty, separable_finding
 from downslope.models.linear.result import Fit
-from downslope.models.linear.selection.folds import SomeRows
 from downslope.models.linear.separation.pure_columns import PureColumns, off_anchor
 from downslope.models.linear.separation.recession import Recession, find_recession
 from downslope.models.linear.setup import Setup

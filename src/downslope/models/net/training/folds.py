@@ -10,6 +10,7 @@ import numpy as np
 from downslope.models.losses import Loss
 from downslope.models.net.recipe import Recipe
 from downslope.models.net.scaling.inputs import Rows
+from downslope.models.splits import rotated_hold_outs
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,5 @@ def hold_out(every: Fold, recipe: Recipe, random: np.random.Generator) -> tuple[
     """Each member holds out a stretch of its own from one shuffled order, so the ensemble sees every row."""
     if not recipe.held_out:
         return every, None
-    order = random.permutation(len(every.rows))
-    orders = np.array([np.roll(order, -member * recipe.held_out) for member in range(recipe.members)])
-    held_out, trained = np.split(orders, [recipe.held_out], axis=1)
+    trained, held_out = rotated_hold_outs(len(every.rows), recipe.held_out, recipe.members, random)
     return Fold(every.rows, every.table, trained), Fold(every.rows, every.table, held_out)

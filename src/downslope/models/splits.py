@@ -1,0 +1,182 @@
+"""Which rows a model is fitted to, and which are held out: stratified k-fold, and hold-out splits.
+
+All work alike. The rows are put in a queue, one stratum (such as a class) after another, and are then dealt
+out in turn, so that each side gets its share of every stratum.
+
+    k_folds, held_out_share   the command line's scores, for rows in memory
+    rotated_hold_outs         the early stopping of an ensemble of nets
+    engine_folds              alpha="cv", a block at a time, on any engine
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from downslope.engines.engine import Engine
+from downslope.engines.subsets import RowMask
+from downslope.errors import InputError
+from downslope.models.losses import Loss
+from downslope.models.problem import Problem
+from downslope.tables.block import Block
+from downslope.tables.devices import to_host
+
+FOLDS = 5
+SHUFFLED_ROWS = 500_000  # Past this many rows the order of the folds repeats, which keeps it small to send.
+
+
+def k_folds(strata: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+    """A mask of the held-out rows of each fold. `strata` has a small whole number for each row."""
+    turns, folds = _shuffled_turns(strata, random), min(FOLDS, len(strata))
+    return [turns % folds == fold for fold in range(folds)]
+
+
+def held_out_share(strata: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """A mask of evenly spaced rows of the queue. Each side gets at least one row."""
+    rows = len(strata)
+    held = min(max(1, round(share * rows)), rows - 1)
+    return (_shuffled_turns(strata, random) * held + rows // 2) % rows < held
+
+
+def rotated_hold_outs(rows: int, held: int, models: int, random: np.random.Generator) -> list[np.ndarray]:
+    """The positions (models, count) of the training rows, and those of the held-out ones.
+
+    Each model holds out the next `held` rows of one shuffled queue, so between them they train on every row.
+    """
+    queue = random.permutation(rows)
+    queues = np.array([np.roll(queue, -model * held) for model in range(models)])
+    return [queues[:, held:], queues[:, :held]]
+
+
+def _turns(strata: np.ndarray) -> np.ndarray:
+    """Each row's position in the queue. Within a stratum, rows keep their order."""
+    turns = np.empty(len(strata), np.intp)
+    turns[np.argsort(strata, kind="stable")] = np.arange(len(strata))
+    return turns
+
+
+def _shuffled_turns(strata: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    order, turns = random.permutation(len(strata)), np.empty(len(strata), np.intp)
+    turns[order] = _turns(strata[order])
+    return turns
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: RowMask
+    held_out: RowMask
+
+
+def engine_folds(cv: Any, problem: Problem, engine: Engine, random: np.random.Generator) -> list[Fold]:
+    """`cv` is the estimators' option: None, a number of folds, a splitter, or pairs of row positions."""
+    if cv is None or isinstance(cv, Integral):
+        return _dealt_folds(int(cv or FOLDS), problem.loss, engine, random)
+    return _given_folds(cv, problem, engine)
+
+
+@dataclass(frozen=True, eq=False)
+class _Deal:
+    """Stratified k-fold for rows that cannot be shuffled. The folds are shuffled instead, in every round.
+
+    `folds` has the fold for each turn. `first_turns` gives, by a block's `first_row`, the turn of its first
+    row of each stratum. A row that is alone in its stratum is never held out: no fit can do without it.
+    """
+
+    loss: Loss
+    folds: np.ndarray
+    first_turns: dict[int, np.ndarray]
+    is_alone: np.ndarray
+
+    def mask(self, fold: int, is_held_out: bool, block: Block) -> np.ndarray:
+        strata = _strata(self.loss, block)
+        counts = np.bincount(strata, minlength=len(self.is_alone))
+        shifts = self.first_turns[block.first_row] - (np.cumsum(counts) - counts)
+        turns = _turns(strata) + shifts[strata]
+        return ((self.folds[turns % len(self.folds)] == fold) & ~self.is_alone[strata]) == is_held_out
+
+
+def _strata(loss: Loss, block: Block) -> np.ndarray:
+    """A row's class; or whether it has an event, where many rows may have none."""
+    target = to_host(block.target)
+    return (target if loss.has_classes else (target > 0) & loss.can_separate).astype(np.int16)
+
+
+def _count_strata(loss: Loss, block: Block) -> tuple[int, np.ndarray]:
+    return block.first_row, np.bincount(_strata(loss, block), minlength=max(2, loss.outputs))
+
+
+def _dealt_folds(folds: int, loss: Loss, engine: Engine, random: np.random.Generator) -> list[Fold]:
+    counts = dict(engine.map(partial(_count_strata, loss)))
+    each = np.array(list(counts.values()))
+    totals = each.sum(axis=0)
+    if totals.max() < 2:
+        raise InputError(
+            f'alpha="cv" holds some rows out, but there are too few to spare any (n_samples={totals.sum()}). '
+            "Give alpha as a number."
+        )
+    dealt = totals * (totals > 1)
+    starts, folds = np.cumsum(dealt) - dealt, min(folds, int(dealt.sum()))
+    rounds = np.tile(np.arange(folds, dtype=np.int32), (min(dealt.sum(), SHUFFLED_ROWS) // folds + 1, 1))
+    order = random.permuted(rounds, axis=1).ravel()
+    for first in starts[dealt == 2] % len(order):  # A pair that straddles two rounds may get one fold twice.
+        if order[first] == order[second := (first + 1) % len(order)]:
+            order[second] = (order[first] + 1) % folds
+    first_turns = dict(zip(counts, starts + np.cumsum(each, axis=0) - each, strict=True))
+    deal = _Deal(loss, order, first_turns, totals == 1)
+    return [Fold(partial(deal.mask, fold, False), partial(deal.mask, fold, True)) for fold in range(folds)]
+
+
+def _given_folds(cv: Any, problem: Problem, engine: Engine) -> list[Fold]:
+    """The user's positions count all rows. Blocks lack the rows of weight 0, so the masks must too."""
+    table = problem.table
+    if hasattr(cv, "split") and not isinstance(table, Block):
+        raise InputError("A splitter as cv needs the table in memory. Give cv as a number of folds.")
+    spans = dict(engine.map(_span))
+    if isinstance(table, Block):
+        rows, kept = len(table), slice(None) if table.weight is None else to_host(table.weight) > 0
+    elif list(spans) == np.cumsum([0, *spans.values()])[:-1].tolist():
+        rows, kept = engine.rows, slice(None)
+    else:
+        raise InputError("Row positions as cv need the table in memory, if some rows have a weight of 0.")
+    starts = dict(zip(spans, np.cumsum([0, *spans.values()]).tolist(), strict=False))
+    folds = []
+    try:
+        for pair in (
+            cv.split(np.empty((rows, 0)), to_host(problem.block.target)) if hasattr(cv, "split") else cv
+        ):
+            training, held_out = (_mask_of(positions, rows)[kept] for positions in pair)
+            folds.append(
+                Fold(*(partial(_block_mask, starts, np.packbits(each)) for each in (training, held_out)))
+            )
+            if not (training.any() and held_out.any()):
+                raise ValueError(f"fold {len(folds)} has no rows with weight on one of its sides")
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(
+            "cv must be a number of folds, a scikit-learn splitter, or pairs of training and held-out row "
+            f"positions, such as list(GroupKFold().split(X, y, groups)). This one failed: {error}"
+        ) from None
+    if not folds:
+        raise InputError(
+            "cv holds no folds. If it is a generator that an earlier fit used up, make it a list."
+        )
+    return folds
+
+
+def _span(block: Block) -> tuple[int, int]:
+    return block.first_row, len(block)
+
+
+def _mask_of(positions: Any, rows: int) -> np.ndarray:
+    mask, positions = np.zeros(rows, bool), np.asarray(positions)
+    if positions.ndim != 1:
+        raise ValueError("each side of a fold must be a list of positions")
+    mask[positions if positions.size else []] = True
+    return mask
+
+
+def _block_mask(starts: dict[int, int], bits: np.ndarray, block: Block) -> np.ndarray:
+    """A block's stretch of a mask over all rows, which is packed into `bits` to be small to send."""
+    first, skipped = divmod(starts[block.first_row], 8)
+    return np.unpackbits(bits[first:], count=skipped + len(block))[skipped:].view(bool)
