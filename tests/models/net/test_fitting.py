@@ -113,6 +113,19 @@ def test_huber_shrugs_off_wild_targets(r):
     assert net.score(*wavy(r)) > 0.8
 
 
+def test_hubers_scale_survives_errors_of_exactly_zero():
+    X = np.zeros((20, 1))
+    net = NetRegressor((4,), loss="huber", learning_rate=0.1, epochs=5).fit(X, np.full(20, 7.0))
+    assert net.model_.loss.shape > 0
+    assert_allclose(net.predict(X), 7)
+
+
+def test_one_wild_cell_does_not_flatten_its_column(r):
+    X, y = wavy(r)
+    X[0] = 1e9
+    assert NetRegressor().fit(X, y).score(*wavy(r)) > 0.85
+
+
 @pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
 def test_log_link_losses_are_recorded_in_the_users_units(loss, power, r):
     X, signal = wavy(r, 500, 0)

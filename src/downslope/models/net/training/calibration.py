@@ -1,7 +1,5 @@
 """Temperature scaling (Guo et al., 2017): one factor on the logits, fitted on the validation rows."""
 
-import math
-
 import numpy as np
 
 NEWTON_STEPS = 4
@@ -25,4 +23,4 @@ def best_logit_scale(raw: np.ndarray, target: np.ndarray, weight: np.ndarray, st
         factor = min(max(factor + step, factor / 2), factor * 2)
         if not abs(step) > 0.05 * factor:
             break
-    return factor if math.isfinite(factor) else 1.0
+    return factor
