@@ -26,8 +26,6 @@ MAY_IMPORT = {
 }
 # A run and a model can write their own pages, so these methods alone import upwards, when they are called.
 LAZY_REPORTS = {("descent.run", "report.runs"), ("models.model", "report.model.writing")}
-# The one cycle that remains: a linear model imports its summary, whose modules import the model.
-KNOWN_CYCLE = {("models.linear.model", "models.linear.inference.summary")}
 
 FILES = {
     ".".join(file.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): file
@@ -47,7 +45,7 @@ def imported_by(module):
                 whole = f"{node.module}.{each.name}"
                 names.add(whole if whole.removeprefix("downslope.") in FILES else node.module)
     names = {"__init__" if name == "downslope" else name.removeprefix("downslope.") for name in names}
-    return {name for name in names if (module, name) not in LAZY_REPORTS | KNOWN_CYCLE}
+    return {name for name in names if (module, name) not in LAZY_REPORTS}
 
 
 def layer_of(module):
