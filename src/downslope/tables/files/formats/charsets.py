@@ -15,6 +15,9 @@ _WORD = re.compile(rb"[@-\xff]{2,}")
 # What Windows and Excel write. Among all the hundred that exist, a rare one often fits a few words by chance.
 _ENCODINGS = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp932", "cp949", "big5"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
+# The sample starts with this, as a prior for cp1252, which is by far the commonest. It settles a word or two
+# that fit several code pages, such as Logroño (or Logrońo); a few words of another language outweigh it.
+_WESTERN = b"de la "
 
 
 def as_utf8(path: Path, encoding: str | None, storage: Storage) -> tuple[Path, list[Finding]]:
@@ -44,9 +47,10 @@ def _detect_encoding(path: Path) -> str:
 
 
 def _sample(path: Path) -> bytes:
-    """The words with bytes beyond ASCII. In a table they may be few, and far down."""
+    """The distinct words with bytes beyond ASCII. In a table they may be few, and far down."""
     with path.open("rb") as file:
         if b"\0" in (start := file.peek()[:4096]):  # UTF-16 cannot be split into words as bytes.
             return start
         words = (word for line in file if not line.isascii() for word in _WORD.findall(line))
-        return b" ".join(islice((word for word in words if not word.isascii()), _SAMPLE_WORDS))
+        distinct = dict.fromkeys(islice((word for word in words if not word.isascii()), _SAMPLE_WORDS))
+    return _WESTERN + b"\n".join(distinct) if distinct else b""
