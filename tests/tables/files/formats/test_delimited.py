@@ -10,6 +10,16 @@ from downslope import InputError
 CLEAN = "km,carrier,hours\n1.5,post,7\n20.25,Café van,8\n-3.0,post,12\n4.5,bike,9\n6.0,bike,10\n7.5,post,6\n"
 EXPECTED = pl.read_csv(CLEAN.encode())
 HEADER, BODY = CLEAN.split("\n", 1)
+WESTERN = [
+    "Logroño",
+    "Logroño Málaga",
+    "Logroño Cádiz León",
+    "Coruña Logroño",
+    "año niño",
+    "Peña",
+    "Muñoz Ibáñez",
+]
+WESTERN += ["crème", "Sète Liège", "Forlì", "caffè città", "Tromsø", "Århus Næstved", "São João"]
 
 SAME = {
     "semicolons": CLEAN.replace(",", ";"),
@@ -98,6 +108,30 @@ def test_encodings(load, encoding, words):
 def test_three_words_show_the_encoding(load, encoding, words):
     text = "city;n\r\n" + "".join(f"{word};{at}\r\n" for at, word in enumerate(words))
     assert load(text.encode(encoding)).frame["city"].to_list() == words
+
+
+@pytest.mark.parametrize("repeats", [1, 300])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp1252", each.split()) for each in WESTERN),
+        ("cp1251", ["да", "нет"]),
+        ("cp1251", ["Москва"]),
+        ("cp1253", ["Αθήνα"]),
+        ("cp1253", ["τιμή", "όχι"]),
+        ("cp1250", ["Wrocław", "Poznań"]),
+    ],
+)
+def test_western_letters_win_where_few_words_fit_several_encodings(load, encoding, words, repeats):
+    text = "city,n\n" + "".join(f"{word},1\n" for word in ["Madrid", *words]) * repeats
+    assert set(load(text.encode(encoding)).frame["city"]) == {"Madrid", *words}
+
+
+def test_a_late_fraction_costs_no_long_code_its_digits(load):
+    codes = [10**17 + at for at in range(300)]
+    text = "code,n\n" + "".join(f"{code},{1.5 if at == 250 else at}\n" for at, code in enumerate(codes))
+    frame = load(text).frame
+    assert (frame["code"].to_list(), frame["n"][250]) == (codes, 1.5)
 
 
 @pytest.mark.parametrize("price", ["£{}", "{} €", "{}°"])

@@ -1,6 +1,5 @@
 """CSV and its relatives. Clean columns of numbers are parsed by Polars directly; the rest come as text."""
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.tables.cells import EXACT_BELOW
 from downslope.tables.files.formats import dialect
 from downslope.tables.files.formats.charsets import as_utf8
 from downslope.tables.files.formats.numeric_columns import NumberType, cast_guessed, guess_number_types
@@ -101,31 +101,33 @@ def _parse(
     sure_of_point: bool,
     storage: Storage,
 ) -> pl.LazyFrame | None:
-    """Parse as promised; then allow for a late fraction, NA or stray; then as text. None if all fail."""
+    """Parse with the guessed types; then allow for a late fraction or NA; then as text. None if all fail."""
     # Polars' own decimal comma also takes a point, and would read a late 1.200 as 1.2.
     types = {key: guess.dtype for key, guess in guesses.items() if guess.decimal != ","}
     missing = {key: word for key in types if (word := guesses[key].missing)}
     widened: list[str] = []
-    for _ in range(2 if types else 0):
+
+    def attempt(types: Types, missing: dict[str, str]) -> pl.LazyFrame | None:
         try:
-            cells = storage.hold(scan(types, missing))
-        except pl.exceptions.PolarsError as error:
-            culprit = re.search(r"at column '(\d+)'", str(error))
-            if culprit is None:
-                break
-            types.pop(culprit[1], None)
-            widened = [key for key in types if sure_of_point and types[key] == pl.Int64]
-            types |= dict.fromkeys(widened, pl.Float64)
-            missing = {key: guesses[key].missing or next(iter(missing.values()), "NA") for key in types}
-            continue
-        # "NA,NA" is a row of data and an empty line is not, but here both have become nulls.
-        if missing and not cells.filter(is_empty_row(cells.collect_schema())).head(1).collect().is_empty():
-            break
-        return _whole_again(cells, widened)
-    try:
-        return storage.hold(scan({}, {}))
-    except pl.exceptions.PolarsError:
-        return None
+            return storage.hold(scan(types, missing))
+        except pl.exceptions.PolarsError:
+            return None
+
+    cells = attempt(types, missing) if types else None
+    if types and cells is None:
+        widened = [key for key in types if sure_of_point and types[key] == pl.Int64]
+        missing = dict.fromkeys(types, next(iter(missing.values()), "NA")) | missing
+        cells = attempt(types | dict.fromkeys(widened, pl.Float64), missing)
+    # "NA,NA" is a row of data and an empty line is not, but here both have become nulls.
+    if cells is None or (missing and _any_row(cells, is_empty_row(cells.collect_schema()))):
+        return attempt({}, {})
+    if widened and _any_row(cells, pl.any_horizontal(pl.col(widened).abs() >= EXACT_BELOW)):
+        return attempt({}, {})  # Long codes have lost digits as floats.
+    return _whole_again(cells, widened)
+
+
+def _any_row(cells: pl.LazyFrame, condition: pl.Expr) -> bool:
+    return not cells.filter(condition).head(1).collect().is_empty()
 
 
 def _may_hold_codes(cells: pl.LazyFrame, body: list[Row], guesses: dict[str, NumberType]) -> set[str]:
