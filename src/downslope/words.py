@@ -25,3 +25,9 @@ def listing(items: Iterable[object], most: int = 6, total: int = 0) -> str:
     if (more := max(total, len(every)) - len(shown)) > 0:
         shown.append(f"{more:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def alternatives(names: Iterable[str]) -> str:
+    """Our own words, as in "a, b or c"."""
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last

@@ -11,11 +11,13 @@ from functools import partial
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from downslope import __version__
 from downslope.cli.flags import Exposure, FileFlags, FitFlags, Json, ModelFlags, Report, Texts, Weight, flag
 from downslope.cli.output.terminal import note
 from downslope.errors import InputError
+from downslope.words import alternatives
 
 DONE, BAD_INPUT, NO_BOTTOM, INTERRUPTED = 0, 2, 3, 130
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -30,6 +32,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+class _Command(TyperCommand):
+    def format_help(self, *arguments: Any) -> None:
+        """The losses are looked up only now, since importing them would slow every usage error."""
+        for parameter in self.params:
+            if isinstance(parameter, TyperOption) and parameter.name == "loss":
+                from downslope.models.losses import REGRESSION_LOSSES
+
+                parameter.help = f"{alternatives(REGRESSION_LOSSES)}."
+        super().format_help(*arguments)
 
 
 def command(function: Callable[..., int | None]) -> None:
@@ -51,7 +64,7 @@ def command(function: Callable[..., int | None]) -> None:
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
-    app.command(function.__name__, help=function.__doc__)(run)
+    app.command(function.__name__, cls=_Command, help=function.__doc__)(run)
 
 
 def run_app(arguments: Sequence[str] | None) -> None:

@@ -88,7 +88,7 @@ class FitFlags:
 class ModelFlags:
     """Named as the options of the models."""
 
-    loss: Annotated[str | None, _model("squared, huber, poisson, gamma or tweedie.", value="NAME")] = None
+    loss: Annotated[str | None, _model("The loss for a target of numbers.", value="NAME")] = None
     power: Annotated[float | None, _model("Tweedie's power.", value="P")] = None
     class_weight: Annotated[Texts, _model("'balanced', or CLASS=WEIGHT, repeated.", value="WEIGHT")] = None
     random_state: Annotated[int | None, _model("The seed.", "--random-state", "--seed", value="N")] = None

@@ -13,6 +13,7 @@ from downslope.descent.run import Run
 from downslope.errors import check_choice
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
+from downslope.models.options import CLASSES
 from downslope.models.scores import Predict, accuracy, r_squared
 from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
@@ -127,7 +128,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self._score(accuracy, Part(X, y, sample_weight))
 
     def _options(self) -> dict[str, Any]:
-        return {"loss": "log", **super()._options()}
+        return {"loss": CLASSES, **super()._options()}
 
 
 def _option_names(kind: type) -> tuple[str, ...]:

@@ -6,14 +6,18 @@ from typing import Any, ClassVar, Self
 from downslope.descent.settings import Settings
 from downslope.engines.threads import check_jobs
 from downslope.errors import InputError, nearest
-from downslope.models.losses import Loss, regression_loss
+from downslope.models.losses import REGRESSION_LOSSES, Logistic, Loss, regression_loss
 from downslope.models.problem import Problem, pose
 from downslope.tables.parts import Part
+
+CLASSES = Logistic.name  # As `loss`, this means that the target holds classes.
+# The options that set some loss's own parameter, each with the name of that loss.
+_LOSS_OPTIONS = {kind.option: name for name, kind in REGRESSION_LOSSES.items() if kind.option}
 
 
 @dataclass(frozen=True)
 class ModelOptions(Settings):
-    """The estimators' parameters, under the same names, checked once. `loss="log"` means classes."""
+    """The estimators' parameters, under the same names, checked once."""
 
     takes_gpu_arrays: ClassVar[bool] = False
 
@@ -29,10 +33,11 @@ class ModelOptions(Settings):
         if self.device not in ("cpu", "cuda"):
             raise InputError(f"device must be 'cpu', or 'cuda' for a GPU, not {self.device!r}.")
         check_jobs(self.n_jobs)
-        if self.class_weight is not None and self.loss != "log":
+        if self.class_weight is not None and self.loss != CLASSES:
             raise InputError("class_weight needs a target of classes, but this is a regression.")
-        if self.power is not None and self.loss == "log":
-            raise InputError("power belongs to the tweedie loss, but the target holds classes.")
+        for name, owner in _LOSS_OPTIONS.items():
+            if self.loss == CLASSES and getattr(self, name) is not None:
+                raise InputError(f"{name} belongs to the {owner} loss, but the target holds classes.")
 
     @classmethod
     def from_dict(cls, options: dict[str, Any]) -> Self:
@@ -43,7 +48,10 @@ class ModelOptions(Settings):
         return cls(**options)
 
     def regression_loss(self) -> Loss | None:
-        return None if self.loss == "log" else regression_loss(self.loss, power=self.power)
+        """None for classes, whose loss depends on how many there are."""
+        if self.loss == CLASSES:
+            return None
+        return regression_loss(self.loss, **{name: getattr(self, name) for name in _LOSS_OPTIONS})
 
     def pose(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Problem:
         whole, on_gpu = Part(X, y, sample_weight, offset), self.takes_gpu_arrays and self.categories is None

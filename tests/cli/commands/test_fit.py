@@ -9,6 +9,7 @@ from statsmodels.genmod.families import Poisson
 
 import downslope
 from downslope.cli.commands import fit
+from downslope.models.losses import REGRESSION_LOSSES
 
 DELIVERIES = Path(__file__).parents[3] / "examples" / "deliveries.csv"
 HOURS = "fit", DELIVERIES, "--target", "hours"
@@ -215,3 +216,13 @@ def test_class_weights(run, save, labels, typed):
     data = save({"x": [1, 1, 2, 2], "y": labels * 2})
     result = run("fit", data, "--target", "y", "--class-weight", typed, "--json").json
     assert result["intercept"] == pytest.approx(np.log(3))
+
+
+def test_a_new_loss_needs_no_word_in_the_command_line(run, save, policies, monkeypatch):
+    monkeypatch.setitem(
+        REGRESSION_LOSSES, "tally", type("Tally", (REGRESSION_LOSSES["poisson"],), {"name": "tally"})
+    )
+    assert "tally" in run("fit", "--help").out
+    flags = "fit", save(policies["age", "years", "claims"]), "--target", "claims", "--exposure", "years"
+    assert "tweedie or tally" in run(*flags, "--loss", "huber", status=2).err
+    assert run(*flags, "--loss", "tally", "--json").json["held_out"] == run(*flags, "--json").json["held_out"]

@@ -36,7 +36,7 @@ def evaluate(
         status.show(f"Reading {data}")
         with read_for(model, data, flags, roles) as rows:
             rows, findings = usable_rows(rows)
-            rows = rows.with_rates_for(model.loss.name)
+            rows = rows.as_rates() if model.loss.has_dispersion else rows
             scorer, found = _score(model, rows, status)
     findings += found
     show_findings(findings)

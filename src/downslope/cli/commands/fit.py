@@ -9,7 +9,7 @@ import polars as pl
 
 from downslope.cli.data import roles
 from downslope.cli.data.rows import ORDER, Rows
-from downslope.cli.data.task import choose_loss, stated_loss
+from downslope.cli.data.task import choose_loss, has_dispersion, stated_loss
 from downslope.cli.data.usable_rows import usable_rows
 from downslope.cli.fitting import holdout
 from downslope.cli.fitting.compiler import announcing_compiler, loading_compiler
@@ -46,7 +46,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         rows, loss, task_findings = choose_loss(rows, stated)
         found = [*left_out, *task_findings, *roles.order_findings(rows, flags)]
         show_findings(found)
-        rows = rows.with_rates_for(loss)
+        rows = rows.as_rates() if has_dispersion(loss) else rows
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
         given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
         job = Job(rows, flags, options_for(rows, flags.model, given), status)

@@ -35,7 +35,7 @@ class Rows:
 
     `roles` gives the user's name for each role's column.
     A frame on disk is never filtered, since it could then not be read a stretch at a time in little memory;
-    `wanted` says which of its rows count. `are_rates` is set by `with_rates_for`.
+    `wanted` says which of its rows count. `are_rates` is set by `as_rates`.
     """
 
     parsed: ParsedFile
@@ -118,13 +118,14 @@ class Rows:
             )
         return replace(self, frame=self.frame.with_columns(pl.col(role).cast(pl.Float64)))
 
-    def with_rates_for(self, loss: str) -> Self:
+    def as_rates(self) -> Self:
         """An amount becomes the amount for one unit of exposure, and the exposure goes into its weight.
 
-        An amount adds up over its exposure, and so does its variance. An offset alone allows for that only
-        under the Poisson loss; under the others it makes short exposures count for too much.
+        This is for a loss with a dispersion. An amount adds up over its exposure, and so does its variance.
+        An offset alone allows for that only with counts; with amounts it makes short exposures count for too
+        much.
         """
-        if EXPOSURE not in self.roles or loss == "poisson":
+        if EXPOSURE not in self.roles:
             return self
         exposure = pl.col(EXPOSURE)
         columns = {

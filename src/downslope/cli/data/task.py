@@ -4,31 +4,41 @@ import polars as pl
 
 from downslope.cli.data.rows import EXPOSURE, TARGET, Check, Rows
 from downslope.descent.run import Finding
-from downslope.errors import InputError
+from downslope.errors import InputError, check_choice
+from downslope.models.losses import REGRESSION_LOSSES
+from downslope.models.options import CLASSES, ModelOptions
 from downslope.tables.files.names import fold
 from downslope.tables.targets import MOST_CLASSES
-from downslope.words import count
+from downslope.words import alternatives, count
 
 # Whole numbers with at most this many values may well be the codes of classes.
 FEW_VALUES = 20
+DEFAULT_FOR_NUMBERS, DEFAULT_FOR_COUNTS = ModelOptions.loss, "poisson"
 
 
 def stated_loss(task: str | None, loss: str | None, has_exposure: bool) -> str | None:
-    """The loss that the flags settle, whatever the target holds. "log" means classes."""
-    if loss in ("logistic", "logit", "softmax", "binomial"):
+    """The name of the loss that the flags settle, whatever the target holds; or `CLASSES`."""
+    if loss in ("logistic", "logit", "softmax", "binomial"):  # What other programs call it.
         raise InputError(f"There is no --loss {loss}. Leave it out: classes get the log loss by themselves.")
-    if has_exposure and (task == "classes" or loss in ("log", "squared", "huber")):
-        raise InputError("--exposure is for counts and amounts, with --loss poisson, gamma or tweedie.")
-    if task and loss and (task == "classes") != (loss == "log"):
+    if loss is not None and loss != CLASSES:
+        check_choice("loss", loss, tuple(REGRESSION_LOSSES))
+    for_rates = [name for name, kind in REGRESSION_LOSSES.items() if kind.link.multiplies]
+    if has_exposure and (task == "classes" or loss not in (None, *for_rates)):
+        raise InputError(f"--exposure is for counts and amounts, with --loss {alternatives(for_rates)}.")
+    if task and loss and (task == "classes") != (loss == CLASSES):
         raise InputError(f"--loss {loss} cannot go with --task {task}. Leave one of them out.")
-    return loss or (
-        "poisson" if has_exposure else {"classes": "log", "regression": "squared"}.get(task or "")
-    )
+    if has_exposure:
+        return loss or DEFAULT_FOR_COUNTS
+    return loss or {"classes": CLASSES, "regression": DEFAULT_FOR_NUMBERS}.get(task or "")
+
+
+def has_dispersion(loss: str | None) -> bool:
+    return loss in REGRESSION_LOSSES and REGRESSION_LOSSES[loss].has_dispersion
 
 
 def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding]]:
     dtype, target, title = rows.dtype(TARGET), pl.col(TARGET), rows.title(TARGET)
-    if stated not in (None, "log"):
+    if stated not in (None, CLASSES):
         advice = "" if EXPOSURE in rows.roles else " To read such cells as missing, name it with --number."
         return rows.with_numbers(TARGET, advice), stated, []
     if dtype.is_temporal():
@@ -42,7 +52,7 @@ def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding
         raise InputError(f"{title} has only one value or class, {only!r}, so there is nothing to predict.")
     if stated or values == 2 or not dtype.is_numeric():
         _check_classes(rows, values, total)
-        return rows, "log", []
+        return rows, CLASSES, []
     findings = []
     if values <= min(FEW_VALUES, total / 2) and rows.aggregate((target % 1 == 0).all())[0]:
         message = (
@@ -50,7 +60,7 @@ def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding
             "If they are classes, give --task classes."
         )
         findings.append(Finding("few_values", message))
-    return rows, "squared", findings
+    return rows, DEFAULT_FOR_NUMBERS, findings
 
 
 def class_weights_as_read(rows: Rows, given: dict[str, float]) -> dict[str, float]:

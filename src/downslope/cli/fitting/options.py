@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import Any
 
 from downslope.cli.data.rows import Rows
-from downslope.cli.data.task import class_weights_as_read
+from downslope.cli.data.task import DEFAULT_FOR_NUMBERS, class_weights_as_read, has_dispersion
 from downslope.cli.flag_values import flag_for
 from downslope.cli.flags import FitFlags
 from downslope.errors import InputError
 from downslope.models.jit import thresholds
-from downslope.models.options import ModelOptions
+from downslope.models.options import CLASSES, ModelOptions
 
 
 def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> None:
@@ -23,11 +23,11 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
             raise InputError(f"--{name} is for linear models, not for --model net.")
     if flags.repeats and not flags.weight:
         raise InputError("--repeats says that the weights count rows, so it needs --weight.")
-    if flags.repeats and flags.exposure and loss != "poisson":
+    if flags.repeats and flags.exposure and has_dispersion(loss):
         raise InputError(
             f"--repeats cannot go with --exposure under the {loss} loss, which weights by exposure."
         )
-    likely = loss or ("log" if "class_weight" in given else "squared")
+    likely = loss or (CLASSES if "class_weight" in given else DEFAULT_FOR_NUMBERS)
     _options(flags.model, given | {"loss": likely}).regression_loss()
 
 

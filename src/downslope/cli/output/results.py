@@ -101,7 +101,7 @@ def _opening(model: Model) -> str:
     target = repr(origin["target"]) if "target" in origin else "the target"
     if classes is None:
         what = target + (f" for each unit of {origin['exposure']!r}" if "exposure" in origin else "")
-        what += f" ({model.loss.name} loss)" * (model.loss.name != "squared")
+        what += f" ({model.loss.name} loss)" * (not model.loss.is_quadratic)
     elif len(classes) == 2:
         what = f"whether {target} is {str(classes[1])!r} rather than {str(classes[0])!r}"
     else:
