@@ -139,7 +139,7 @@ def _may_hold_codes(cells: pl.LazyFrame, body: list[Row], guesses: dict[str, Num
             if len(widths) == 1 and (width := widths.pop()) > 1:
                 values = pl.col(key).cast(pl.Float64, strict=False)
                 suspects.append(
-                    values.min().is_between(0, 10 ** (width - 1) - 1) & (values.max() < 10**width)
+                    values.min().is_between(0, 10 ** (width - 1), "left") & (values.max() < 10**width)
                 )
     answers = cells.select(suspects).collect().row(0, named=True) if suspects else {}
     return {key for key, is_suspect in answers.items() if is_suspect}
