@@ -36,6 +36,7 @@ class Problem:
             )
             return 2 * found.cost
         box, slope = bounds and optimize.Bounds(*bounds), self.options.get("gradient")
+        slope = slope if callable(slope) else None
         more = {"maxfun": 10**6} if method == "L-BFGS-B" else {"maxiter": 10**4}
         return optimize.minimize(
             self.loss, self.start, data, method, slope, bounds=box, tol=tol, options=more
@@ -92,6 +93,8 @@ def _many(r: np.random.Generator) -> Iterator[Problem]:
         yield Problem(f"logistic loss, {size}", partial(_logistic, **_classes(r, 1000, size)), np.zeros(size))
     yield Problem("chained Rosenbrock, 100", _chained, np.zeros(100))
     yield Problem("SciPy's rosen, which calls np.asarray, 100", optimize.rosen, np.zeros(100))
+    forced = {"gradient": "autodiff"}
+    yield Problem("SciPy's rosen with gradient='autodiff', 100", optimize.rosen, np.zeros(100), forced)
     yield Problem("paired Rosenbrock, 100", _paired, np.tile([-1.2, 1], 50))
 
 

@@ -1,4 +1,4 @@
-"""Steering by cheaper bowls saves calls, and must cost no precision."""
+"""Steering by cheaper Hessians saves calls, and must cost no precision."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from downslope import minimize
 
 @pytest.mark.parametrize("gradient", [None, "nudge"])
 @pytest.mark.parametrize("size", [4, 7, 16])
-def test_a_likelihood_is_exact_in_fewer_calls_than_a_survey_an_epoch(size, gradient, r):
+def test_a_likelihood_is_exact_in_fewer_calls_than_a_hessian_an_epoch(size, gradient, r):
     X = r.normal(size=(400, size))
     y = X @ r.normal(size=size) / 2 + r.logistic(size=400) > 0
     run = minimize(lambda p: np.sum(np.logaddexp(0, X @ p) - y * (X @ p)), np.zeros(size), gradient=gradient)

@@ -5,25 +5,39 @@ from types import ModuleType
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import linalg, optimize
 
 from downslope import DescentWarning, InputError, minimize
 
 ANSWER = np.linspace(1, 2, 40)
 
 
+CONVERTING = [
+    lambda p: np.sum((np.asarray(p, dtype=float) - ANSWER) ** 2),
+    lambda p: np.sum((np.array(p) - np.array(ANSWER.tolist())) ** 2),
+    lambda p: optimize.rosen(p / ANSWER),
+]
+
+
+@pytest.mark.parametrize("loss", CONVERTING)
+def test_by_default_numpy_is_left_alone_and_a_conversion_is_named(loss):
+    seen = set()
+    run = minimize(lambda p: seen.add(type(np)) or loss(p), np.zeros(40))
+    assert (seen, run.settings["slopes"]) == ({ModuleType}, "nudge")
+    assert "as np.asarray does. gradient='autodiff' may get past that" in run.explain()
+    assert run.params == pytest.approx(ANSWER)
+
+
 @pytest.mark.parametrize(
-    "loss",
+    ("loss", "gradient"),
     [
-        lambda p: np.sum((np.asarray(p, dtype=float) - ANSWER) ** 2),
-        lambda p: np.sum((np.array(p) - np.array(ANSWER.tolist())) ** 2),
-        lambda p: float(np.sum((p - ANSWER) ** 2)),
-        lambda p: np.sum((p - ANSWER) ** 2).item(),
-        lambda p: optimize.rosen(p / ANSWER),
+        *((each, "autodiff") for each in CONVERTING),
+        (lambda p: float(np.sum((p - ANSWER) ** 2)), None),
+        (lambda p: np.sum((p - ANSWER) ** 2).item(), None),
     ],
 )
-def test_conversions_do_not_cost_the_autodiff(loss):
-    run = minimize(loss, np.zeros(40))
+def test_conversions_do_not_cost_the_autodiff(loss, gradient):
+    run = minimize(loss, np.zeros(40), gradient=gradient)
     assert run.settings["slopes"] == "autodiff"
     assert run.params == pytest.approx(ANSWER)
     assert type(np) is ModuleType
@@ -96,6 +110,27 @@ def test_an_error_of_arithmetic_that_blocks_the_way_is_shown(rate):
 
     with pytest.warns(DescentWarning, match="raised ZeroDivisionError"):
         minimize(loss, [0, 0], learning_rate=rate)
+
+
+@pytest.mark.parametrize(
+    "fails",
+    [lambda p: math.log(-p), lambda p, root=math.sqrt: root(-p), lambda p: linalg.det([[p * np.inf]])],
+)
+def test_a_value_error_of_arithmetic_is_shown_and_not_raised(fails):
+    with pytest.warns(DescentWarning, match="raised ValueError"):
+        minimize(lambda p: (p - 1) ** 2 + (fails(p) if p > 0.5 else 0), 0, learning_rate=0.1)
+
+
+def refuses(p):
+    raise ValueError(f"math domain error: NaN beyond {math.floor(p)}")
+
+
+@pytest.mark.parametrize(
+    ("fails", "words"), [(refuses, "NaN"), (lambda p: np.ones(2) + np.ones(3), "shapes")]
+)
+def test_any_other_value_error_is_raised_whatever_it_says(fails, words):
+    with pytest.raises(ValueError, match=words):
+        minimize(lambda p: (p - 1) ** 2 + (fails(p) if p > 0.5 else 0), 0, learning_rate=0.1)
 
 
 def test_a_bug_in_a_later_branch_of_the_formula_is_the_users_own():

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 from downslope import DescentWarning, InputError, minimize
 
@@ -43,6 +44,23 @@ def test_autodiff_is_used_only_where_it_is_right(loss, source, size):
     run = minimize(loss, np.zeros(size))
     assert run.params == pytest.approx(np.full(size, 3), abs=1e-6)
     assert f"Slopes came from {source}" in run.explain()
+
+
+@pytest.mark.parametrize(
+    ("loss", "cause"),
+    [
+        (lambda p: math.cosh(p[0]) + math.cosh(p[1]), "it computes with plain floats"),
+        (lambda p: bowl(special.exprel(p)), "it calls exprel, whose slope is not known"),
+        (lambda p: bowl(p.tolist() * np.ones(2)), "it then raised AttributeError"),
+    ],
+)
+def test_what_stopped_autodiff_is_told(loss, cause):
+    assert f"autograd cannot follow the function: {cause}" in minimize(loss, [1, 1]).explain()
+
+
+def test_many_parameters_are_followed_through_scipy_special():
+    run = minimize(lambda p: np.sum((special.expit(p) - 0.75) ** 2), np.zeros(40))
+    assert (run.settings["slopes"], run.params) == ("autodiff", pytest.approx(np.full(40, math.log(3))))
 
 
 def test_autodiff_that_goes_wrong_only_later():

@@ -1,5 +1,6 @@
-"""Where the parameters may go."""
+"""Box constraints: a lower and an upper bound on each parameter."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,20 @@ def clip(params: Vector, bounds: Bounds | None) -> Vector:
     return params if bounds is None else np.minimum(np.maximum(params, bounds.low), bounds.high)
 
 
+def room(params: Vector, at: int, bounds: Bounds | None) -> tuple[float, float]:
+    """How far one parameter may go down and up."""
+    if bounds is None:
+        return math.inf, math.inf
+    return float(params[at] - bounds.low[at]), float(bounds.high[at] - params[at])
+
+
+def moved(params: Vector, at: int, value: float, bounds: Bounds | None) -> Vector:
+    """A copy with one parameter set to `value`, or to the bound that is in the way."""
+    params = params.copy()
+    params[at] = value if bounds is None else min(max(value, bounds.low[at]), bounds.high[at])
+    return params
+
+
 def movable(point: Point, bounds: Bounds | None) -> Mask:
     """The positions that are neither held nor pressed against a bound by their slope."""
     if bounds is None:
@@ -36,7 +51,7 @@ def movable(point: Point, bounds: Bounds | None) -> Mask:
 
 
 def open_slope(point: Point, bounds: Bounds | None) -> Vector:
-    """The slope, with zeros where the limits allow no move downhill."""
+    """The slope, with zeros where the bounds allow no move downhill: the projected gradient."""
     return point.slope if bounds is None else np.where(movable(point, bounds), point.slope, 0.0)
 
 

@@ -1,4 +1,4 @@
-"""The options that every face shares, checked once."""
+"""The options that `minimize` and the models share, checked once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Settings:
 
     @property
     def textbook(self) -> bool:
-        """Whether the options ask for one of the textbook rules, and not for the curvature-corrected walk."""
+        """Whether the options ask for one of the textbook rules, and not for a second-order method."""
         has_rate = self.learning_rate is not None or self.schedule != "constant"
         return self.method != "auto" or has_rate or self.batch_size is not None
 

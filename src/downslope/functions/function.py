@@ -2,34 +2,27 @@
 
 import inspect
 import math
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from downslope.descent.bounds import Bounds
+from downslope.descent.first_order.batches import Rows
 from downslope.descent.point import Point, Vector, inner
 from downslope.errors import InputError
 from downslope.functions.autodiff.libraries import differentiate, to_numpy
+from downslope.functions.domain import OFF_DOMAIN
+from downslope.functions.options import take_rows
 from downslope.functions.shapes import Leaf, Shape
-
-# What a function raises outside its domain: a log of zero, an overflow, a matrix that is not positive.
-OFF_DOMAIN = (ArithmeticError, ValueError)
-
-
-def is_of_the_domain(error: Exception) -> bool:
-    """Whether an error plainly comes from arithmetic, and not from a bug."""
-    by_wording = re.search(r"math domain|^expected a|\binfs?\b|\bNaNs?\b|infinity", str(error))
-    return isinstance(error, ArithmeticError | np.linalg.LinAlgError) or bool(by_wording)
 
 
 class Function:
     """Fills in the held parameters, calls the function, counts the calls, and keeps the lowest loss seen.
 
     Once the function has worked at the start, an error of its domain reads as a loss of NaN, from which a
-    descent backs away. `error` keeps the last one. `converts` says that the function calls `np.asarray` on
-    its parameters, and that autograd needs help to follow it.
+    descent backs away. `error` keeps the last one. `squares` says that the function returns residuals.
     """
 
     def __init__(
@@ -51,10 +44,10 @@ class Function:
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
         self._lowest_residuals: tuple[Vector | None, Vector] = (None, np.empty(0))
         self.error: Exception | None = None
-        self.converts = False
         self._is_plain = isinstance(shape.tree, Leaf) and len(shape.tree.shape) == 1 and not shape.library
 
     def narrow(self, whole: Vector) -> Vector:
+        """The free positions of a whole vector."""
         return whole if self.free is None else whole[self.free]
 
     def widen(self, free: Vector, rest: Vector | float | None = None) -> Vector:
@@ -80,6 +73,15 @@ class Function:
             return call(self.shape.build(whole), *self.data)
         with self.library.precision():
             return call(self.shape.build(self.library.array(whole)), *self.data)
+
+    @contextmanager
+    def on_rows(self, rows: Rows) -> Iterator[None]:
+        """Meanwhile the user's functions get only these rows of the data."""
+        data, self.data = self.data, take_rows(self.data, rows)
+        try:
+            yield
+        finally:
+            self.data = data
 
     def first_loss(self, params: Vector) -> float:
         """The loss at the start, where every error is the user's to see."""
@@ -170,7 +172,7 @@ class Function:
             return np.full(self.residual_count, np.nan)
         return self._read_residuals(answer)
 
-    def by_autodiff(self, params: Vector, at_any_cost: bool) -> Point:
+    def by_autodiff(self, params: Vector, at_any_cost: bool, converts: bool) -> Point:
         def total(whole: Any) -> Any:
             answer = self.call(self.shape.build(whole), *self.data)
             if not self.squares:
@@ -182,7 +184,7 @@ class Function:
             return (answer * answer).sum()
 
         self.calls += 1
-        loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost, self.converts)
+        loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost, converts)
         return Point(params, loss, self.narrow(slope))
 
     def _read_loss(self, answer: Any) -> float:

@@ -79,7 +79,7 @@ def minimize(
         runs = [job.descend(places[0])]
         if isinstance(starts, int | np.integer) and starts > 1 and runs[0].stop != "interrupted":
             end = function.narrow(runs[0].point.params) if runs[0].converged else places[0]
-            places += scatter(job.terrain(), places[0], end, int(starts) - 1, settings.random())
+            places += scatter(job.black_box(), places[0], end, int(starts) - 1, settings.random())
         for place in places[1:]:
             if runs[-1].stop != "interrupted":
                 runs.append(job.descend(place))

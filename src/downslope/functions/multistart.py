@@ -1,12 +1,12 @@
-"""Descending from several starts, and telling their bottoms apart."""
+"""Multistart: random starts in a Latin hypercube, and telling the minima that they reach apart."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from downslope.descent.blackbox.nudging import Nudger
-from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.nudging import nudge_all, parameter_sizes
+from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.bounds import clip
 from downslope.descent.point import Vector
 from downslope.descent.run import Finding, Run, Valley
@@ -16,7 +16,7 @@ WIDEST = 4.0  # Random starts lie up to this many times a parameter's size away,
 
 
 def scatter(
-    terrain: Terrain, start: Vector, end: Vector, amount: int, random: np.random.Generator
+    box: BlackBox, start: Vector, end: Vector, amount: int, random: np.random.Generator
 ) -> list[Vector]:
     """Starts spread evenly (a Latin hypercube) between the bounds, or else around the first start.
 
@@ -24,20 +24,20 @@ def scatter(
     """
     sizes = np.maximum(np.abs(start), np.abs(end))
     if len(start) <= 1000:
-        nudger = Nudger(terrain, start)
-        sizes = np.maximum(sizes, nudger.sizes(nudger(start)))
+        sizes = np.maximum(sizes, parameter_sizes(box, nudge_all(box, start, box.loss(start))))
     reach = WIDEST * np.where(sizes == 0, 1.0, sizes)
     low, high = start - reach, start + reach
-    if terrain.bounds is not None:
-        boxed = np.isfinite(terrain.bounds.high - terrain.bounds.low)
-        low = np.where(boxed, terrain.bounds.low, clip(low, terrain.bounds))
-        high = np.where(boxed, terrain.bounds.high, clip(high, terrain.bounds))
+    if box.bounds is not None:
+        boxed = np.isfinite(box.bounds.high - box.bounds.low)
+        low = np.where(boxed, box.bounds.low, clip(low, box.bounds))
+        high = np.where(boxed, box.bounds.high, clip(high, box.bounds))
     strata = random.permuted(np.tile(np.arange(amount), (len(start), 1)), axis=1).T
     places = low + (high - low) * (strata + random.random(strata.shape)) / max(amount, 1)
-    return [_defined(terrain.loss, start, place) for place in places]
+    return [_defined(box.loss, start, place) for place in places]
 
 
 def _defined(loss: Callable[[Vector], float], start: Vector, place: Vector) -> Vector:
+    """`place`, or else the first one on the way back to `start` where the loss is finite."""
     for _ in range(40):
         if math.isfinite(loss(place)):
             return place

@@ -1,4 +1,4 @@
-"""One function, descended from one start: its slopes, its walk, and what the end says of both."""
+"""One descent of a function from one start: choose its slopes, run the method, and judge the end of both."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from downslope.descent.blackbox import descend_automatically
-from downslope.descent.blackbox.objective import Terrain, random_noise
+from downslope.descent.blackbox.descend import descend_black_box
+from downslope.descent.blackbox.nudging import Evaluator
+from downslope.descent.blackbox.objective import BlackBox, random_noise
 from downslope.descent.bounds import Bounds
 from downslope.descent.first_order.batches import Batches, Rows
 from downslope.descent.first_order.diagnosis import unfinished
@@ -17,30 +18,35 @@ from downslope.descent.loop import mark_interrupted
 from downslope.descent.point import Point, Vector
 from downslope.descent.run import Run
 from downslope.descent.settings import Settings
-from downslope.functions.function import Function, is_of_the_domain
-from downslope.functions.options import count_rows, take_rows
+from downslope.functions.domain import is_arithmetic
+from downslope.functions.function import Function
+from downslope.functions.options import count_rows
 from downslope.functions.slopes import Gradient, Slopes, choose_slopes, recheck
 from downslope.functions.uncertainty import standard_errors
 
 
 @dataclass(frozen=True)
-class Whole:
-    """The objective of the whole vector, which a run keeps. Its report needs only `loss`."""
+class WholeObjective:
+    """The objective of the whole vector, held parameters and all. A run's report needs only `loss`."""
 
     function: Function
-    slopes: Slopes
+    evaluate: Evaluator
 
     def __call__(self, whole: Vector) -> Point:
         with np.errstate(all="ignore"):
-            return self.function.widen_point(self.slopes(self.function.narrow(whole)))
+            return self.function.widen_point(self.evaluate(self.function.narrow(whole)))
 
     def loss(self, whole: Vector) -> float:
         return self.function.loss(self.function.narrow(whole))
 
+    def batch_slope(self, whole: Vector, rows: Rows) -> Vector:
+        with self.function.on_rows(rows):
+            return self.function.widen(self.evaluate(self.function.narrow(whole)).slope, 0.0)
+
 
 @dataclass(frozen=True)
 class Job:
-    """`bounds` cover the whole vector; starts hold only the free parameters."""
+    """What all the starts of one call of `minimize` share. `bounds` cover the whole vector."""
 
     function: Function
     bounds: Bounds | None
@@ -48,23 +54,25 @@ class Job:
     gradient: Gradient
     nudge: float | None
 
-    def terrain(self) -> Terrain:
+    def black_box(self) -> BlackBox:
         function = self.function
-        return Terrain(
+        return BlackBox(
             function.loss, function.bounds, residuals=function.residuals if function.squares else None
         )
 
     def descend(self, start: Vector) -> Run:
-        terrain, loss, run = self.terrain(), self.function.first_loss(start), None
+        """Descend from the free parameters in `start`; and again by nudging, if the slopes went wrong."""
+        box, loss, run = self.black_box(), self.function.first_loss(start), None
         try:
             if not self.settings.textbook:
-                terrain.noise = random_noise(terrain, start, loss)
-            slopes = choose_slopes(
-                self.function, terrain, start, loss, self.gradient, self.nudge, self.settings
-            )
-            run = self._follow(terrain, slopes, start, loss)
-            if better := self._better_slopes(run, terrain, slopes, start):
-                run = self._follow(self.terrain(), better, start, loss)
+                box = replace(box, noise=random_noise(box, start, loss))
+            slopes = choose_slopes(self.function, box, start, loss, self.gradient, self.nudge, self.settings)
+            run, slopes, is_verified = self._run(slopes, start, loss)
+            end = self.function.narrow(run.point.params)
+            if self._doubts(slopes, run, is_verified) and (
+                better := recheck(self.function, slopes, start, end)
+            ):
+                run = self._run(better, start, loss)[0]
         except KeyboardInterrupt:
             run = run or self._standing(start, loss)
             mark_interrupted(run)
@@ -75,67 +83,55 @@ class Job:
         run.bounds = self.bounds
         return run
 
-    def _follow(self, terrain: Terrain, slopes: Slopes, start: Vector, loss: float) -> Run:
+    def _run(self, slopes: Slopes, start: Vector, loss: float) -> tuple[Run, Slopes, bool]:
+        """The run, the slopes with the noise that it met, and whether the loss itself showed a bottom."""
         function, settings, shape = self.function, self.settings, self.function.shape
-        objective = Whole(function, slopes)
+        objective, is_verified = WholeObjective(function, Evaluator(slopes.box)), False
 
         def counted(run: Run) -> object:
             run.evaluations = function.calls
             return self.settings.callback and self.settings.callback(run)
 
         settings = replace(settings, callback=counted) if settings.callback else settings
-        terrain.exact, terrain.thrifty = slopes.exact, slopes.thrifty
-        terrain.by_formula = slopes.source == "formula"
         if not len(start):
             run = self._standing(start, loss)
             run.stop = "converged"
         elif settings.textbook:
-            batches = self._batches(slopes) if settings.batch_size else None
+            batches = (
+                Batches(count_rows(function.data), objective.batch_slope) if settings.batch_size else None
+            )
             run = descend_textbook(
                 objective, function.widen(start), shape, settings, bounds=self.bounds, batches=batches
             )
         else:
-            first = slopes.first or slopes(start)
+            first = slopes.first or objective.evaluate(start)
             show = None if function.free is None else function.widen_point
-            run = descend_automatically(terrain, slopes.nudger, first, shape, settings, function.name, show)
+            run, end = descend_black_box(objective.evaluate.box, first, shape, settings, function.name, show)
+            slopes, objective = replace(slopes, box=end.box), WholeObjective(function, Evaluator(end.box))
+            is_verified = end.verdict == "bottom" and end.model is not None and settings.tol is None
         run.objective = objective
         run.errors = partial(
-            standard_errors, function, terrain, function.narrow(run.point.params), run.converged
+            standard_errors, function, slopes.box, function.narrow(run.point.params), run.converged
         )
         run.settings["slopes"] = slopes.source
         run.story.append(slopes.story)
         if slopes.findings:  # A wrong gradient is the cause of what looks like a wrong rate.
-            run.findings = slopes.findings + [
-                each for each in run.findings if not each.kind.startswith("rate_")
-            ]
-        return run
+            others = [each for each in run.findings if each.kind not in ("rate_too_big", "rate_too_small")]
+            run.findings = [*slopes.findings, *others]
+        return run, slopes, is_verified
 
-    def _batches(self, slopes: Slopes) -> Batches:
-        function, data = self.function, self.function.data
-
-        def slope(whole: Vector, rows: Rows) -> Vector:
-            function.data = take_rows(data, rows)
-            try:
-                return function.widen(slopes(function.narrow(whole)).slope, 0.0)
-            finally:
-                function.data = data
-
-        return Batches(count_rows(data), slope)
-
-    def _better_slopes(self, run: Run, terrain: Terrain, slopes: Slopes, start: Vector) -> Slopes | None:
-        """Nudges, if the slopes were right near the start and are wrong near the end."""
+    def _doubts(self, slopes: Slopes, run: Run, is_verified: bool) -> bool:
+        """Whether slopes that were right near the start need a check near the end."""
         if slopes.source == "nudge" or run.stop not in ("converged", "stalled"):
-            return None
+            return False
         by_choice = self.settings.learning_rate is not None or self.gradient == "autodiff"
-        is_proved = slopes.thrifty or (terrain.is_inspected and slopes.source == "autodiff")
-        if by_choice or (run.converged and is_proved):
-            return None
-        return recheck(self.function, terrain, slopes, start, self.function.narrow(run.point.params))
+        is_proved = slopes.box.spares_exact or (is_verified and slopes.source == "autodiff")
+        return not (by_choice or (run.converged and is_proved))
 
     def _judge_errors(self, run: Run) -> None:
         """An error that kept the descent from a bottom is the user's to see, unless it is arithmetic's."""
         error = self.function.error
-        if run.stop in ("stalled", "diverged") and error and not is_of_the_domain(error):
+        if run.stop in ("stalled", "diverged") and error and not is_arithmetic(error):
             raise error
         if error:
             told = f"At some places the function raised {error!r:.100}, which was read as a loss of NaN."

@@ -1,12 +1,13 @@
-"""Checking a claimed slope against the loss itself, for a few calls however many parameters there are."""
+"""A gradient check: a claimed slope against central differences, in a few calls however many parameters."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.bounds import clip
+from downslope.descent.finite_differences import central
 from downslope.descent.point import Point, Vector, inner
 
 TOLERANCE = 1e-3  # The share by which a slope may differ from a nudge's. Less would blame rounded constants.
@@ -23,19 +24,19 @@ class Mismatch:
     measured: float
 
 
-def nearby(terrain: Terrain, start: Vector, like: Vector | None = None) -> Vector:
+def nearby(box: BlackBox, start: Vector, like: Vector | None = None) -> Vector:
     """A place near the start. At the start itself, zeros and ones hide many mistakes, and corners fake some.
 
     The move is a small share of each parameter, or of its value in `like` if that is larger or zero.
     """
     like = start if like is None else like
     move = _uneven(len(start)) * np.maximum(np.where(like == 0, 1.0, np.abs(like)), np.abs(start))
-    if terrain.bounds is not None:
-        low, high = terrain.bounds.low, terrain.bounds.high
+    if box.bounds is not None:
+        low, high = box.bounds.low, box.bounds.high
         move = np.minimum(np.abs(move), high - low) * np.where(high - start >= start - low, 1, -1)
     for share in (1e-2, 1e-5, 1e-8, 1e-11):
-        place = clip(start + share * move, terrain.bounds)
-        if math.isfinite(terrain.loss(place)):
+        place = clip(start + share * move, box.bounds)
+        if math.isfinite(box.loss(place)):
             return place
     return start
 
@@ -46,49 +47,47 @@ def agree(claimed: Point, nudged: Point) -> bool:
     return all(abs(one - other) < 1e-5 * abs(other) for one, other in pairs)
 
 
-def find_mismatch(terrain: Terrain, point: Point) -> Mismatch | None:
+def find_mismatch(box: BlackBox, point: Point) -> Mismatch | None:
     size = len(point.params)
     sizes = np.where(point.params == 0, 1.0, np.abs(point.params))
-    if terrain.bounds is not None:
-        sizes *= (terrain.bounds.low < point.params) & (point.params < terrain.bounds.high)
+    if box.bounds is not None:
+        sizes *= (box.bounds.low < point.params) & (point.params < box.bounds.high)
     suspects = range(size)
     if size > ONE_BY_ONE:
         # Moving every parameter uphill keeps one wrong slope from hiding in a sum that cancels.
         move = sizes * np.abs(_uneven(size)) * np.where(point.slope < 0, -1, 1)
-        if _measured(terrain, point, move, TOLERANCE / size) is None:
+        if _measured(box, point, move, TOLERANCE / size) is None:
             return None
         while len(suspects) > ONE_BY_ONE:
             middle, part = len(suspects) // 2, np.zeros(size)
             part[suspects.start : suspects[middle]] = move[suspects.start : suspects[middle]]
-            wrong = _measured(terrain, point, part, TOLERANCE / middle) is not None
+            wrong = _measured(box, point, part, TOLERANCE / middle) is not None
             suspects = suspects[:middle] if wrong else suspects[middle:]
     found = {}
     for at in suspects:
         move = np.zeros(size)
         move[at] = sizes[at]
-        if (measured := _measured(terrain, point, move, TOLERANCE)) is not None:
+        if (measured := _measured(box, point, move, TOLERANCE)) is not None:
             found[at] = measured / sizes[at]
     first = next(iter(found), None)
     return None if first is None else Mismatch(list(found), float(point.slope[first]), float(found[first]))
 
 
-def _measured(terrain: Terrain, point: Point, move: Vector, tolerance: float) -> float | None:
+def _measured(box: BlackBox, point: Point, move: Vector, tolerance: float) -> float | None:
     """The slope along `move`, if two nudges agree on it and none agrees with the claim."""
     claimed, trusted = inner(point.slope, move), None
     seen: list[float] = []
     for nudge in NUDGES:
         ahead, behind = point.params + nudge * move, point.params - nudge * move
-        if terrain.bounds is not None and any(
-            (clip(each, terrain.bounds) != each).any() for each in (ahead, behind)
-        ):
+        if box.bounds is not None and any((clip(each, box.bounds) != each).any() for each in (ahead, behind)):
             continue
-        measured = (terrain.loss(ahead) - terrain.loss(behind)) / (2 * nudge)
+        measured = central(box.loss, point.params, nudge * move)[0] / nudge
         if abs(measured - claimed) <= max(tolerance, 1e-7) * abs(claimed) < math.inf and (
             claimed or nudge >= 1e-2
         ):
             return None
         # A claim that is too small to show in the loss is not contradicted by a loss that does not move.
-        if max(abs(measured), abs(claimed)) * nudge > 1e4 * terrain.doubt(point.loss) and (
+        if max(abs(measured), abs(claimed)) * nudge > 1e4 * box.resolution(point.loss) and (
             measured or nudge >= 1e-2
         ):
             gap = abs(measured - claimed) if math.isfinite(claimed) else abs(measured)

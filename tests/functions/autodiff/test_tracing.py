@@ -47,7 +47,9 @@ def test_a_function_may_descend_itself():
 
 def test_descents_in_threads_agree_with_one_alone():
     def descend(shift):
-        return minimize(lambda p: np.sum(np.cosh(np.asarray(p) - ANSWER - shift)), np.zeros(40))
+        return minimize(
+            lambda p: np.sum(np.cosh(np.asarray(p) - ANSWER - shift)), np.zeros(40), gradient="autodiff"
+        )
 
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(descend, range(4)))
@@ -95,6 +97,12 @@ def test_the_parts_of_a_result_are_followed_too(r):
         return np.sum(np.dot(axes, np.diag(values)) ** 2)
 
     assert trace(loss, np.ones(6), False)[1] == pytest.approx(2 * (matrix.diagonal() + 1))
+
+
+def test_forced_autodiff_changes_numpy_only_for_a_function_that_needs_it():
+    seen = set()
+    minimize(lambda p: seen.add(type(np)) or bowl(p), np.zeros(40), gradient="autodiff")
+    assert seen == {ModuleType}
 
 
 def test_other_threads_see_numpy_as_it_is():

@@ -1,58 +1,130 @@
-"""Following the stages to their end, and turning the ground there into a `Run` with its findings."""
+"""Following the stages of a black-box descent, and turning their verdict into a `Run` with its findings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
-from downslope.descent.blackbox.nudging import Nudger
-from downslope.descent.blackbox.objective import Terrain
-from downslope.descent.blackbox.stages import Descent
-from downslope.descent.bounds import is_flat
+import numpy as np
+
+from downslope.descent.blackbox.nudging import Evaluator
+from downslope.descent.blackbox.objective import BlackBox
+from downslope.descent.blackbox.stages import Task, all_stages
+from downslope.descent.blackbox.state import State
+from downslope.descent.bounds import clip, is_flat, movable
+from downslope.descent.curvature import extreme_eigenvalues
+from downslope.descent.finite_differences import hessian_product
 from downslope.descent.first_order.diagnosis import unfinished
 from downslope.descent.loop import descend
-from downslope.descent.point import Layout, Point
+from downslope.descent.point import FAR_AWAY, Layout, Point, Stop, Walk, inner
 from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.words import listing, number
 
 EPOCHS = 20_000
+_FAILURES: dict[str, Stop] = {"budget": "budget", "stalled": "stalled", "plateau": "stalled"}
 
 
-def descend_automatically(
-    terrain: Terrain,
-    nudger: Nudger,
+def descend_black_box(
+    box: BlackBox,
     start: Point,
     layout: Layout,
     settings: Settings,
     name: Callable[[int], str],
     show: Callable[[Point], Point] | None = None,
-) -> Run:
-    """Descend from `start` with no rate. `name` gives the user's name for a position of the terrain."""
-    descent = Descent(terrain, nudger, start, settings.tol)
-    epochs = EPOCHS if settings.epochs is None else int(settings.epochs)
+) -> tuple[Run, State]:
+    """The run, and its last state. `name` gives the user's name for a position of the box."""
+    record = _Record(State(box, start), start)
     run = descend(
-        descent.walk(),
+        record.walk(Task(start, settings.tol)),
         layout,
-        epochs=epochs,
+        epochs=EPOCHS if settings.epochs is None else int(settings.epochs),
         show=show,
         callback=settings.callback,
         progress=settings.progress,
     )
-    run.settings["method"], run.story, end = "auto", list(dict.fromkeys(descent.story)), descent.end
-    if settings.tol is not None and run.stop in ("converged", "budget"):
-        last = run.history.points[run.epochs]
-        if any(is_flat(point, terrain.bounds, settings.tol) for point in (end.point, descent.lowest)):
-            run.stop, run.point, run.kept_epoch = "converged", last, run.epochs
+    run.settings["method"], run.story, end = "auto", list(dict.fromkeys(record.story)), record.latest
+    meets_tol = any(is_flat(point, box.bounds, settings.tol) for point in (end.point, record.lowest))
+    if meets_tol and run.stop in ("converged", "budget"):
+        run.stop, run.point, run.kept_epoch = "converged", run.history.points[run.epochs], run.epochs
     if run.stop in ("converged", "budget", "stalled"):
-        run.max_learning_rate = descent.max_learning_rate()
-    if terrain.noise > 1e-10 * abs(start.loss):
-        run.story.append(f"The loss jitters by about {number(terrain.noise, 1)}, which limits the precision.")
-    terrain.is_inspected = end.ground == "bottom" and end.newton is not None and settings.tol is None
-    if run.converged and end.ground == "level":
-        run.findings.append(_undetermined([name(at) for at in end.involved]))
-    elif run.stop == "stalled" and end.ground == "plateau":
-        run.findings.append(_plateau(run, [name(at) for at in end.involved]))
+        run.max_learning_rate = _max_learning_rate(end, record.lowest)
+    if end.box.noise > 1e-10 * abs(start.loss):
+        run.story.append(f"The loss jitters by about {number(end.box.noise, 1)}, which limits the precision.")
+    if run.converged and end.verdict == "level":
+        run.findings.append(_undetermined([name(at) for at in end.flat]))
+    elif run.stop == "stalled" and end.verdict == "plateau":
+        run.findings.append(_plateau(run, [name(at) for at in end.flat]))
     elif run.stop in ("stalled", "unbounded") or (run.stop == "budget" and run.epochs != settings.epochs):
         run.findings.append(unfinished(run))
-    return run
+    return run, end
+
+
+@dataclass
+class _Record:
+    """What the stages have yielded so far, kept because the loop may stop them at any epoch."""
+
+    latest: State
+    lowest: Point
+    story: list[str] = field(default_factory=list)
+
+    def walk(self, task: Task) -> Walk:
+        """The points of every stage, cut short by `tol`, or by a loss that has no bottom."""
+        start, box = task.start, self.latest.box
+        far_away = max(FAR_AWAY**2, 1e20 * inner(start.params, start.params))
+        for state in self._states(task):
+            self.latest, point = state, state.point
+            if point.loss <= self.lowest.loss:
+                self.lowest = point
+            yield point
+            if is_flat(point, box.bounds, task.tol):
+                self.latest = replace(self.latest, verdict="bottom")
+                return "converged"
+            if (
+                point.loss < -FAR_AWAY * max(1.0, abs(start.loss))
+                or inner(point.params, point.params) > far_away
+            ):
+                return "unbounded"
+            if 0 < point.loss < 1e-40 * min(1.0, start.loss) and _fades(box, start, point):
+                self.latest = State(self.latest.box, point, "plateau")
+                return "stalled"
+        return _FAILURES.get(self.latest.verdict, "converged")
+
+    def _states(self, task: Task) -> Iterator[State]:
+        yield self.latest
+        stages = all_stages(task, self.latest.box)
+        try:
+            while True:
+                news = next(stages)
+                if isinstance(news, str):
+                    self.story.append(news)
+                else:
+                    yield news
+        except StopIteration as end:
+            self.latest = end.value
+        if self.latest.point.loss < self.lowest.loss:  # A check found it, and no step led on from there.
+            yield self.latest
+
+
+def _fades(box: BlackBox, start: Point, point: Point) -> bool:
+    """Whether a loss that is all but zero is smaller still further out, and so only tends to zero."""
+    loss = box.loss(clip(2 * point.params - start.params, box.bounds))
+    # A hinge is exactly zero further out; a fading loss is so only once it underflows.
+    return 0 <= loss < point.loss * (1e-6 if point.loss > 1e-60 else 1) and (loss > 0 or point.loss < 1e-150)
+
+
+def _max_learning_rate(end: State, here: Point) -> float | None:
+    """Two over the Hessian's largest eigenvalue."""
+    moving, largest = movable(here, end.box.bounds), end.largest
+    if not moving.any():
+        return None
+    if end.model and end.model.is_measured:
+        largest = float(np.linalg.eigvalsh(end.model.quadratic.hessian[moving][:, moving])[-1])
+    elif not largest:
+        evaluate = Evaluator(end.box)
+        product = hessian_product(
+            lambda at: evaluate(at).slope, here.params, here.slope, moving, end.box.bounds
+        )
+        largest = extreme_eigenvalues(product, moving, probes=8)[1]
+    return 2 / largest if largest > 0 else None
 
 
 def _plateau(run: Run, names: list[str]) -> Finding:

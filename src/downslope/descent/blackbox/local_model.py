@@ -1,142 +1,147 @@
-"""Where a descent stands, the bowl around it, and the probes that will measure the next."""
+"""What the trust-region method knows at one point: its quadratic, its scales, and the next probes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from downslope.descent.blackbox.hessians import (
-    Frame,
-    Survey,
-    by_residuals,
-    by_slopes,
-    mended,
-    sketch_by_residuals,
-    slope_by_losses,
-)
-from downslope.descent.blackbox.objective import EPSILON, Terrain
-from downslope.descent.blackbox.quadratic import Model, facing
+from downslope.descent.blackbox.hessians import Method, Stencil, by_residuals, by_slopes, slope_by_losses
+from downslope.descent.blackbox.objective import EPSILON, BlackBox
+from downslope.descent.blackbox.quadratic import Quadratic, within_bounds
 from downslope.descent.point import Point, Vector
+from downslope.descent.quasi_newton import bfgs_update
 
 LONGEST_PROBE = 1e-3  # Of a parameter's size. Longer probes see gentler curvature, and less of what is local.
-ROUND = 1e-4  # A bowl whose gentlest curvature is this share of its sharpest gets the quicker survey.
-SKETCH_LEAST = 4  # With fewer parameters, a survey costs hardly more than the slope that a sketch needs.
-SKETCH_FALL = 1e-12  # Of the loss. After a smaller fall the end is near, and needs a survey anyway.
+EASY = 1e-4  # A Hessian is well conditioned if its least eigenvalue is this share of its largest.
+BFGS_LEAST = 4  # With fewer parameters, the Hessian costs hardly more than the slope that an update needs.
+BFGS_FACTOR = 3  # A Hessian that proves wrong by more than this factor is measured anew, not updated.
+ENDGAME = 1e-12  # Of the loss. After a smaller fall the end is near, and needs a measured Hessian anyway.
 
 
 @dataclass(frozen=True)
-class Gait:
-    """How boldly to step.
+class Boldness:
+    """How far the first steps may go.
 
     A parameter's unit is the move that would change the loss by its whole size, but at most `stride` times
-    the parameter's own size. The first step is at most `radius` units long.
+    the parameter's own size. The trust region starts with a radius of `radius` units.
     """
 
     radius: float = 1.0
     stride: float = 1.0
 
 
-class Surveyor:
-    """`here` is the lowest point so far, and `model` the bowl around it: measured, unless it `is_sketch`.
+@dataclass(frozen=True, slots=True)
+class LocalModel:
+    """The `quadratic` around `here`. Unless it `is_measured`, it may steer, but cannot vouch for a minimum.
 
-    `sizes` holds each parameter's size, `frame` the probes of the next survey, and `longest` how far a probe
-    may move each parameter. Two changes of the loss are too small to mean anything: `doubt` is its round-off
-    and noise, and `least_rise` what the parameters' last digits are worth.
+    `first_loss` and `first_sizes` are from where the attempt began. `stencil` holds the next probes, and
+    `longest` how far one may move each parameter. Two changes of the loss are too small to mean anything:
+    `resolution` is its round-off and noise, and `least_rise` what the parameters' last digits are worth.
     """
 
-    def __init__(self, terrain: Terrain, start: Point, sizes: Vector, frame: Frame, gait: Gait) -> None:
-        self.terrain, self.here, self.frame, self.gait = terrain, start, frame, gait
-        self.first_loss, self.first_sizes = start.loss, sizes
-        self.sizes, self.doubt, self.least_rise = sizes, terrain.doubt(start.loss), 0.0
-        self.longest, self.is_sketch = LONGEST_PROBE * sizes, False
-        self.model: Model | None = None
+    box: BlackBox
+    boldness: Boldness
+    first_loss: float
+    first_sizes: Vector
+    here: Point
+    quadratic: Quadratic
+    stencil: Stencil
+    sizes: Vector
+    longest: Vector
+    resolution: float
+    least_rise: float = 0.0
+    is_measured: bool = False
+    nothing: float = 0.0
+
+    @classmethod
+    def blank(
+        cls, box: BlackBox, here: Point, sizes: Vector, stencil: Stencil, boldness: Boldness
+    ) -> "LocalModel":
+        """The model before any Hessian is known."""
+        flat, longest, resolution = Quadratic.flat(sizes), LONGEST_PROBE * sizes, box.resolution(here.loss)
+        return cls(box, boldness, here.loss, sizes, here, flat, stencil, sizes, longest, resolution)
 
     @property
-    def bowl(self) -> Model:
-        """The model, once there has been a survey."""
-        assert self.model is not None
-        return self.model
+    def margin(self) -> float:
+        """The least change of the loss that surely means something."""
+        return max((10 if self.box.noise else 1e3) * self.resolution, self.least_rise, self.nothing)
 
-    def measure(self, survey: Survey, params: Vector, loss: float) -> bool:
-        """Move to `params`, and survey the bowl there. Probes that meet an edge of the loss are shortened."""
-        frame = self.frame
+    @property
+    def fall(self) -> float:
+        return self.first_loss - self.here.loss
+
+    def measured(self, method: Method, params: Vector, loss: float) -> "LocalModel | None":
+        """The model at `params`. Probes that meet a NaN are shortened; None if that does not help."""
+        stencil = self.stencil
         for _ in range(6):
-            slope, matrix = survey(self.terrain, params, loss, frame)
-            if math.isfinite(matrix.sum() + slope.sum()):
-                break
-            frame = frame.scaled(0.03)
-        else:
-            self.here = Point(params, loss, self.here.slope)
-            return False
-        here = Point(params, loss, slope) if survey is by_slopes else self._point(params, loss, slope)
-        self._stand(here, slope, matrix)
-        return True
+            slope, hessian = method(self.box, params, loss, stencil)
+            if math.isfinite(hessian.sum() + slope.sum()):
+                here = Point(params, loss, slope) if method is by_slopes else self._point(params, loss, slope)
+                return self._around(here, slope, hessian, is_measured=True)
+            stencil = stencil.scaled(0.03)
+        return None
 
-    def advance(self, survey: Survey, params: Vector, loss: float, promised: float, may_sketch: bool) -> bool:
-        """Move to a lower place, with the cheapest bowl that will do. Only a round one is spared a survey."""
-        if self.frame.is_plain:
-            is_far = self.here.loss - loss > SKETCH_FALL * abs(loss)
-            if may_sketch and is_far and self._sketch(survey, params, loss):
-                return True
-            # Straight residuals give only a part of the curvature, too little to vouch for the next point.
-            is_whole = not self.is_sketch and survey is not by_residuals
-            if is_whole and promised < 1e-11 * abs(loss) and self._carry_over(params, loss):
-                return True
-        return self.measure(survey, params, loss)
-
-    def _sketch(self, survey: Survey, params: Vector, loss: float) -> bool:
-        terrain, exact = self.terrain, self.terrain.exact
-        if survey is by_residuals:
-            slope, matrix = sketch_by_residuals(terrain, params, self.frame)
+    def estimated(self, method: Method, params: Vector, loss: float) -> "LocalModel | None":
+        """A cheaper model at `params`, by a BFGS update or one-sided differences, if one will do."""
+        box = self.box
+        if not (self.stencil.is_easy and self.here.loss - loss > ENDGAME * abs(loss)):
+            return None
+        if method is by_residuals:
+            slope, hessian = by_residuals(box, params, loss, self.stencil, is_central=False)
             here = self._point(params, loss, slope)
-        elif len(params) >= SKETCH_LEAST:
-            slope = exact(params).slope if exact else slope_by_losses(terrain, params, self.frame)
-            matrix = mended(self.bowl.matrix, params - self.here.params, slope - self.bowl.slope)
-            here = Point(params, loss, slope)
+        elif len(params) >= BFGS_LEAST:
+            slope = box.exact(params).slope if box.exact else slope_by_losses(box, params, self.stencil)
+            here, hessian = Point(params, loss, slope), self.quadratic.hessian.copy()
+            step, change = params - self.here.params, slope - self.quadratic.slope
+            if not bfgs_update(hessian, step, change, 1 / BFGS_FACTOR, BFGS_FACTOR):
+                return None
         else:
-            return False
-        if not math.isfinite(matrix.sum() + slope.sum()):
-            return False
-        self._stand(here, slope, matrix)
-        self.is_sketch = True
-        return True
+            return None
+        is_finite = math.isfinite(hessian.sum() + slope.sum())
+        return self._around(here, slope, hessian, is_measured=False) if is_finite else None
 
-    def _carry_over(self, params: Vector, loss: float) -> bool:
-        """Move to `params` with the same bowl, if the step was too short to change it and reached bottom."""
+    def carried(self, method: Method, params: Vector, loss: float, predicted: float) -> "LocalModel | None":
+        """The same Hessian at `params`, if the step was too short to change it, and reached its minimum."""
+        # Gauss–Newton leaves out a part of the Hessian, and so cannot vouch for the next point.
+        is_whole = self.is_measured and method is not by_residuals
+        if not (self.stencil.is_easy and is_whole and predicted < 1e-11 * abs(loss)):
+            return None
         step = params - self.here.params
-        there = self.bowl.tilted(self.bowl.slope + self.bowl.matrix.dot(step))
-        left = facing(there, params, self.terrain.bounds, 1.0).promise()
-        if (np.abs(step) > 1e-6 * self.sizes).any() or left > self.doubt:
-            return False
-        self.here, self.model = self._point(params, loss, there.slope), there
-        return True
+        there = self.quadratic.with_slope(self.quadratic.slope + self.quadratic.hessian.dot(step))
+        left = within_bounds(there, params, self.box.bounds, 1.0).fall_nearby()
+        if (np.abs(step) > 1e-6 * self.sizes).any() or left > self.resolution:
+            return None
+        return replace(self, here=self._point(params, loss, there.slope), quadratic=there)
 
     def _point(self, params: Vector, loss: float, slope: Vector) -> Point:
-        """For the record, which gets the exact slope where that is worth its cost."""
-        exact = None if self.terrain.thrifty else self.terrain.exact
+        """The point for the history, which gets the exact slope where that is worth its cost."""
+        exact = None if self.box.spares_exact else self.box.exact
         return Point(params, loss, exact(params).slope if exact else slope)
 
-    def _stand(self, here: Point, slope: Vector, matrix: Vector) -> None:
-        self.here, self.is_sketch = here, False
-        loss, size, bends = here.loss, np.abs(here.params), np.abs(matrix.diagonal())
-        self.sizes = np.maximum(size, self.first_sizes)
-        # Rounding the parameters moves the loss too, which is all the doubt there is where it nears zero.
-        energy = float(bends.dot(size * size))
-        self.doubt = self.terrain.doubt(loss) + EPSILON * (float(np.abs(slope).dot(size)) + EPSILON * energy)
-        self.least_rise = 1e-24 * energy + 1e-300
+    def _around(self, here: Point, slope: Vector, hessian: Vector, is_measured: bool) -> "LocalModel":
+        loss, size, diagonal = here.loss, np.abs(here.params), np.abs(hessian.diagonal())
+        sizes = np.maximum(size, self.first_sizes)
+        # Rounding the parameters moves the loss too, which is all the error there is where it nears zero.
+        energy = float(diagonal.dot(size * size))
+        resolution = self.box.resolution(loss) + EPSILON * (float(np.abs(slope).dot(size)) + EPSILON * energy)
+        least_rise = 1e-24 * energy + 1e-300
         depth = max(abs(loss), 1e-6 * (self.first_loss - loss)) or 1.0
-        self.model = Model.of(
-            slope, matrix, np.minimum(self.gait.stride * self.sizes, np.sqrt(2 * depth / bends))
+        units = np.minimum(self.boldness.stride * sizes, np.sqrt(2 * depth / diagonal))
+        quadratic = Quadratic.of(slope, hessian, units)
+        # The next probes should lift the loss by far more than its resolution, and far less than its size.
+        span = float(diagonal.dot(sizes * sizes)) or math.inf
+        rise = max(math.sqrt(resolution) * math.sqrt(min(abs(loss), span)), 100 * resolution, least_rise)
+        blur = resolution / span
+        share = max(LONGEST_PROBE, min(3 * math.sqrt(rise / depth), 1.0), min(3 * blur**0.25, 0.1))
+        is_easy = share == LONGEST_PROBE and quadratic.curvatures[0] > EASY * quadratic.curvatures[-1]
+        return replace(
+            self,
+            here=here,
+            quadratic=quadratic,
+            stencil=quadratic.stencil(rise, share * sizes, is_easy and not self.box.noise),
+            sizes=sizes,
+            longest=share * sizes,
+            resolution=resolution,
+            least_rise=least_rise,
+            is_measured=is_measured,
         )
-        self._lay_probes(bends, depth)
-
-    def _lay_probes(self, bends: Vector, depth: float) -> None:
-        """A probe should lift the loss by far more than its doubt, and by far less than its size."""
-        loss, model = self.here.loss, self.bowl
-        span = float(bends.dot(self.sizes * self.sizes)) or math.inf
-        rise = max(math.sqrt(self.doubt) * math.sqrt(min(abs(loss), span)), 100 * self.doubt, self.least_rise)
-        blur = self.doubt / span
-        longest = max(LONGEST_PROBE, min(3 * math.sqrt(rise / depth), 1.0), min(3 * blur**0.25, 0.1))
-        self.longest = longest * self.sizes
-        is_plain = longest == LONGEST_PROBE and model.curvatures[0] > ROUND * model.curvatures[-1]
-        self.frame = model.frame(rise, self.longest, is_plain and not self.terrain.noise)

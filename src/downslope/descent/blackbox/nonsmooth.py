@@ -1,14 +1,21 @@
-"""Descent where the loss has corners or steps, so that no bowl describes it."""
+"""Non-smooth minimisation: BFGS (Lewis and Overton, 2013), in turns with Nelder and Mead's simplex (1965).
+
+The end is tested by gradient sampling.
+"""
 
 import math
 from collections.abc import Generator
 
 import numpy as np
 
-from downslope.descent.blackbox.hessians import Frame, slope_by_losses
-from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.hessians import Stencil, slope_by_losses
+from downslope.descent.blackbox.nudging import Evaluator
+from downslope.descent.blackbox.objective import BlackBox
+from downslope.descent.blackbox.state import Solver, State
 from downslope.descent.bounds import clip, open_slope
-from downslope.descent.point import Objective, Point, Vector
+from downslope.descent.line_search import search_line
+from downslope.descent.point import Point, Vector
+from downslope.descent.quasi_newton import bfgs_update
 
 SIMPLEX_MOST = 12  # A simplex needs no slope at all, but loses its way with more parameters than this.
 PROOF_MOST = 100  # Proving that a corner is a bottom takes about n⁴ operations.
@@ -16,88 +23,68 @@ REACHES = (0.5, 1e-2, 1e-4) * 3  # The simplex's size in each round, as a share 
 NEARBY = 1e-6  # Of a parameter's size: how close the slopes must be that prove a corner to be a bottom.
 
 
-def descend_rough(
-    terrain: Terrain, objective: Objective, here: Point, sizes: Vector, first_loss: float
-) -> Generator[Point, None, tuple[Point, bool]]:
-    """Alternate two searches until neither gains. Returns the end, and whether it is a bottom."""
-    here = objective(here.params)
+def nonsmooth(state: State, sizes: Vector, first_loss: float) -> Solver:
+    """Alternate the two until neither gains. The verdict is "corner" for a minimum, and else "stalled"."""
+    box, evaluate = state.box, Evaluator(state.box)
+    here = evaluate(state.point.params)
     for reach in REACHES:
         before = here.loss
         if np.isfinite(here.slope).all():
-            here = yield from _across_corners(terrain, objective, here, sizes)
+            here = yield from _bfgs(evaluate, here, sizes)
         if len(sizes) <= SIMPLEX_MOST:
-            there = objective(_simplex(terrain, here, reach * sizes))
+            there = evaluate(_nelder_mead(box, here, reach * sizes))
             if there.loss < here.loss:
                 here = there
-                yield here
-        if before - here.loss <= 1e-13 * (first_loss - here.loss) + terrain.doubt(here.loss):
+                yield State(box, here)
+        if before - here.loss <= 1e-13 * (first_loss - here.loss) + box.resolution(here.loss):
             break
-    can_prove = len(sizes) <= PROOF_MOST and terrain.noise <= 1e-13 * max(
-        abs(here.loss), first_loss - here.loss
-    )
-    return here, can_prove and _is_surrounded(terrain, objective, here, sizes)
+    can_prove = len(sizes) <= PROOF_MOST and box.noise <= 1e-13 * max(abs(here.loss), first_loss - here.loss)
+    is_minimum = can_prove and _is_stationary(box, evaluate, here, sizes)
+    return State(evaluate.box, here, "corner" if is_minimum else "stalled")
 
 
-def _across_corners(
-    terrain: Terrain, objective: Objective, here: Point, sizes: Vector
-) -> Generator[Point, None, Point]:
-    """BFGS, which treats a corner as a very sharp bend and so follows it (Lewis and Overton, 2013)."""
-    bounds, inverse, idle = terrain.bounds, None, 0
+def _bfgs(evaluate: Evaluator, here: Point, sizes: Vector) -> Generator[State, None, Point]:
+    """BFGS takes a corner for a very large curvature, and so follows it."""
+    box, inverse, idle = evaluate.box, None, 0
+
+    def if_lower(params: Vector) -> Point:
+        """Most trials near a corner are too long, and need no slope."""
+        loss = box.loss(params)
+        return evaluate(params) if loss < here.loss else Point(params, loss, np.full(len(params), np.nan))
+
     for _ in range(200 + 60 * len(sizes)):
-        slope = open_slope(here, bounds) * sizes
+        slope = open_slope(here, box.bounds) * sizes
         if inverse is None:
             inverse = np.eye(len(sizes)) * 0.1 / (float(np.linalg.norm(slope)) or 1.0)
-        there = _past_corner(
-            terrain, objective, here, -(inverse @ slope) * sizes * (slope != 0 if bounds else 1)
-        )
+        direction = -(inverse @ slope) * sizes * (slope != 0 if box.bounds else 1)
+        if not here.slope @ direction < 0:
+            break
+        there = search_line(if_lower, here, direction, bounds=box.bounds, is_smooth=False)
         if there is None:
             break
         step, change = (there.params - here.params) / sizes, (there.slope - here.slope) * sizes
-        change *= step != 0
-        bend = float(step @ change)
-        if bend > 0:
-            mapped = inverse @ change / bend
-            inverse += np.outer(step, (1 + change @ mapped) / bend * step - mapped) - np.outer(mapped, step)
-        idle = idle + 1 if here.loss - there.loss <= 10 * terrain.doubt(here.loss) else 0
+        bfgs_update(inverse, step, change * (step != 0), least=0.0, inverse=True)
+        idle = idle + 1 if here.loss - there.loss <= 10 * box.resolution(here.loss) else 0
         here = there
-        yield here
+        yield State(box, here)
         if idle > 5 or np.abs(step).max() < 1e-15:
             break
     return here
 
 
-def _past_corner(terrain: Terrain, objective: Objective, here: Point, direction: Vector) -> Point | None:
-    """A lower point where the slope has eased or turned (the weak Wolfe conditions), found by halving."""
-    tilt = float(here.slope @ direction)
-    short, length, long, best = 0.0, 1.0, math.inf, None
-    for _ in range(50 if tilt < 0 else 0):
-        place = clip(here.params + length * direction, terrain.bounds)
-        there = objective(place) if terrain.loss(place) < here.loss + 1e-6 * length * tilt else None
-        if there is None or not np.isfinite(there.slope).all():
-            long = length
-        elif open_slope(there, terrain.bounds) @ direction < 0.5 * tilt:
-            short, best = length, there
-        else:
-            return there
-        length = 2 * length if long == math.inf else (short + long) / 2
-    return best
-
-
-def _is_surrounded(terrain: Terrain, objective: Objective, here: Point, sizes: Vector) -> bool:
-    """Whether the slopes close by cancel, so that every way leads up (Goldstein, 1977)."""
+def _is_stationary(box: BlackBox, evaluate: Evaluator, here: Point, sizes: Vector) -> bool:
+    """Whether zero is in the convex hull of the slopes close by: no way leads down (Goldstein, 1977)."""
     from scipy.optimize import nnls
 
-    # The nudger sizes its nudges for a parabola, and on a corner shrinks them into the round-off.
-    nudges = Frame.along_parameters(0.02 * NEARBY * sizes)
+    # Adaptive nudges are sized for a parabola, and on a corner they shrink into the round-off.
+    nudges = Stencil.along_parameters(0.02 * NEARBY * sizes)
 
     def slope_toward(direction: Vector) -> Vector:
-        place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), terrain.bounds)
-        there = (
-            objective(place) if terrain.exact else Point(place, 0.0, slope_by_losses(terrain, place, nudges))
-        )
-        if not math.isfinite(there.slope.sum()) and not terrain.exact:
-            there = objective(place)  # By an edge of the loss, it nudges to one side.
-        slope = open_slope(Point(here.params, here.loss, there.slope), terrain.bounds)
+        place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), box.bounds)
+        there = evaluate(place) if box.exact else Point(place, 0.0, slope_by_losses(box, place, nudges))
+        if not math.isfinite(there.slope.sum()) and not box.exact:
+            there = evaluate(place)  # By an edge of the loss, it nudges to one side.
+        slope = open_slope(Point(here.params, here.loss, there.slope), box.bounds)
         return slope if math.isfinite(there.loss) else slope * np.nan
 
     axes, random = np.eye(len(sizes)), np.random.default_rng(0)
@@ -122,16 +109,16 @@ def _is_surrounded(terrain: Terrain, objective: Objective, here: Point, sizes: V
     return False
 
 
-def _simplex(terrain: Terrain, here: Point, sizes: Vector) -> Vector:
-    """Where Nelder and Mead's search ends."""
+def _nelder_mead(box: BlackBox, here: Point, sizes: Vector) -> Vector:
+    """Where the search ends, from a simplex with these edges."""
     from scipy.optimize import minimize
 
     def loss(move: Vector) -> float:
-        value = terrain.loss(clip(here.params + move * sizes, terrain.bounds))
+        value = box.loss(clip(here.params + move * sizes, box.bounds))
         return math.inf if math.isnan(value) else value
 
     count = len(sizes)
-    corners = np.vstack([np.zeros(count), np.eye(count) * np.where(here.slope > 0, -1.0, 1.0)])
-    options = {"initial_simplex": corners, "xatol": 1e-10, "fatol": math.inf, "adaptive": count > 2}
-    found = minimize(loss, corners[0], method="Nelder-Mead", options={**options, "maxfev": 400 * count})
-    return clip(here.params + found.x * sizes, terrain.bounds)
+    simplex = np.vstack([np.zeros(count), np.eye(count) * np.where(here.slope > 0, -1.0, 1.0)])
+    options = {"initial_simplex": simplex, "xatol": 1e-10, "fatol": math.inf, "adaptive": count > 2}
+    found = minimize(loss, simplex[0], method="Nelder-Mead", options={**options, "maxfev": 400 * count})
+    return clip(here.params + found.x * sizes, box.bounds)

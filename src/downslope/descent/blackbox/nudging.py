@@ -1,118 +1,119 @@
-"""Slopes, and each parameter's size, from the loss alone."""
+"""Central differences with a step adapted to each parameter, and the parameters' sizes that they reveal.
+
+A good nudge has a second difference far above the loss's noise, and far below the loss (after Gill, Murray,
+Saunders and Wright, 1983).
+"""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.objective import BlackBox, Nudged
+from downslope.descent.bounds import moved, room
+from downslope.descent.finite_differences import PROBE, three_point
 from downslope.descent.point import Point, Vector
 
 
-class Nudger:
-    """Slopes by central differences. Each parameter keeps a nudge that suits its own scale.
+@dataclass
+class Evaluator:
+    """A black box as an objective: by its exact slope, or else by nudging. Each solver makes its own."""
 
-    A good nudge bends the loss by far more than its noise, and far less than its size.
-    """
+    box: BlackBox
 
-    def __init__(self, terrain: Terrain, start: Vector) -> None:
-        self.terrain = terrain
-        sizes = np.abs(start)
-        self.nudges = 1e-5 * np.where(sizes < 1e-140, 1.0, sizes)  # A nudge's square must not underflow.
-        self.curvatures = np.zeros(len(start))
-        self._least_size: float | None = None
-        self._last: Point | None = None
-
-    def __call__(self, params: Vector, loss: float | None = None) -> Point:
-        if self._last is not None and self._last.params is params and loss == self._last.loss:
-            return self._last
-        loss = self.terrain.loss(params) if loss is None else loss
+    def __call__(self, params: Vector) -> Point:
+        if self.box.exact:
+            return self.box.exact(params)
+        loss = self.box.loss(params)
         if not math.isfinite(loss):
             return Point(params, loss, np.full(len(params), np.nan))
-        if self._least_size is None:
-            self._least_size = 1e-6 * abs(loss)
-        # A loss near zero is still made of larger numbers, whose round-off it keeps.
-        energy = float(np.abs(self.curvatures).dot(params * params))
-        size = max(abs(loss), min(self._least_size, 1e-10 * energy or math.inf))
-        target = (self.terrain.doubt(size) ** (2 / 3)) * size ** (1 / 3)
-        slope = [self._along(params, loss, at, target, size) for at in range(len(params))]
-        self._last = Point(params, loss, np.array(slope))
-        return self._last
+        nudged = nudge_all(self.box, params, loss)
+        self.box = replace(self.box, nudged=nudged)
+        return nudged.point
 
-    def _along(self, params: Vector, loss: float, at: int, target: float, size: float) -> float:
-        value = float(params[at])
-        shortest, longest = (
-            1e-13 * abs(value),
-            min(1e13 * (abs(value) + 1), max(self.terrain.room(params, at)) / 2),
-        )
-        nudge, slope, leap = min(max(float(self.nudges[at]), shortest), longest), math.nan, 100.0
-        too_short, too_long = 0.0, math.inf
-        for _ in range(12):
-            new_slope, curvature = self._differences(params, loss, at, nudge)
-            bend, change = abs(curvature) * nudge * nudge, abs(new_slope) * nudge
-            if math.isfinite(bend):
-                slope, self.curvatures[at], self.nudges[at] = new_slope, curvature, nudge
-            if not bend <= 1e3 * target and (target or not math.isfinite(bend)):
-                too_long = nudge
-                nudge *= math.sqrt(target / bend) if math.isfinite(bend) else 1e-2
-            elif bend <= 1e-2 * target and change <= 1e-2 * math.sqrt(target * size):
-                too_short = nudge
-                nudge *= min(leap, math.sqrt(target * size) / change) if change else leap
-                leap *= 1 if change else 100
-            else:
-                break
-            if not too_short < nudge < too_long:
-                nudge = math.sqrt(too_short * too_long)
-            nudge = min(max(nudge, shortest), longest)
-            if too_long < 10 * too_short or nudge in (too_short, too_long) or not nudge > 0:
-                break
-        return slope
 
-    def _differences(self, params: Vector, loss: float, at: int, nudge: float) -> tuple[float, float]:
-        """The slope and curvature of the parabola through three losses; one-sided by a bound or an edge."""
-        value, (below, above) = float(params[at]), self.terrain.room(params, at)
-        nudge = (value + nudge) - value
-        if not nudge * nudge > 0:
-            return math.nan, math.nan
-        up = self.terrain.loss_with(params, at, value + nudge) - loss if nudge <= above else math.nan
-        down = self.terrain.loss_with(params, at, value - nudge) - loss if nudge <= below else math.nan
-        if math.isfinite(up) == math.isfinite(down):
-            return (up - down) / (2 * nudge), (up + down) / (nudge * nudge)
-        near, nudge = (up, nudge) if math.isfinite(up) else (down, -nudge)
-        far = self.terrain.loss_with(params, at, value + 2 * nudge) - loss
-        return (4 * near - far) / (2 * nudge), (far - 2 * near) / (nudge * nudge)
+def nudge_all(box: BlackBox, params: Vector, loss: float) -> Nudged:
+    """The slope where the loss is `loss`. The search for each nudge starts from that of `box.nudged`."""
+    if last := box.nudged:
+        nudges, curvatures, least_loss = last.nudges.copy(), last.curvatures.copy(), last.least_loss
+    else:
+        nudges = PROBE * np.where(np.abs(params) < 1e-140, 1.0, np.abs(params))  # Squares must not underflow.
+        curvatures, least_loss = np.zeros(len(params)), 1e-6 * abs(loss)
+    energy = float(np.abs(curvatures).dot(params * params))
+    scale = max(abs(loss), min(least_loss, 1e-10 * energy or math.inf))
+    slope = np.full(len(params), np.nan)
+    for at, nudge in enumerate(nudges.tolist()):
+        if found := _nudge_one(box, params, loss, at, nudge, scale):
+            slope[at], curvatures[at], nudges[at] = found
+    return Nudged(Point(params, loss, slope), nudges, curvatures, least_loss)
 
-    def _broadly(self, point: Point, at: int) -> tuple[float, float]:
-        """The slope and curvature along one parameter. On a corner: the steeper slope, and no curvature."""
-        slope, curvature, nudge = float(point.slope[at]), float(self.curvatures[at]), float(self.nudges[at])
-        jump = abs(curvature) * nudge
-        if jump > 0.01 * abs(slope) and 200 * nudge < max(self.terrain.room(point.params, at)):
-            wider = self._differences(point.params, point.loss, at, 100 * nudge)[1]
-            if 0.005 < wider / curvature < 0.02:
-                return math.copysign(abs(slope) + jump / 2, slope), 0.0
-            if abs(wider / curvature) <= 0.005:  # A jump, such as a wall of penalty, tells nothing of scale.
-                return 0.0, 0.0
-        return slope, curvature
 
-    def sizes(self, start: Point) -> Vector:
-        """Each parameter's size: that of its start, unless the start is zero or too small to matter."""
-        sizes, scale = np.abs(start.params), abs(start.loss)
-        pairs = [self._broadly(start, at) for at in range(len(sizes))]
-        # A constant added to the loss would inflate its size; the fall that the slopes promise is free of it.
-        fall = sum(
-            slope * (slope / abs(curvature)) if curvature else scale for slope, curvature in pairs if slope
-        )
-        scale = min(scale, max(100 * fall, 1e-8 * scale)) if fall else scale
-        for at, (slope, curvature) in enumerate(pairs):
-            pull = max(abs(slope), math.sqrt(abs(curvature) * scale / 2))
-            reach = scale / pull if pull > 0 else 0.0
-            if not reach and curvature:
-                reach = abs(slope / curvature)
-            if not sizes[at]:
-                sizes[at] = reach if 0 < reach < math.inf else 1.0
-            elif sizes[at] < 1e-3 * reach < math.inf:
-                # On a plateau the reach is huge too, but such a move changes the loss wildly or not at all.
-                move = math.copysign(0.01 * reach, -slope)
-                change = self.terrain.loss_with(start.params, at, start.params[at] + move) - start.loss
-                if 1e-5 * scale < abs(change) < 0.03 * scale:
-                    sizes[at] = reach
-        return sizes
+def _nudge_one(
+    box: BlackBox, params: Vector, loss: float, at: int, nudge: float, scale: float
+) -> tuple[float, float, float] | None:
+    """The slope, the curvature and the nudge that gave them. `scale` is the magnitude of the loss."""
+    target = box.resolution(scale) ** (2 / 3) * scale ** (1 / 3)
+    size = abs(float(params[at]))
+    shortest, longest = 1e-13 * size, min(1e13 * (size + 1), max(room(params, at, box.bounds)) / 2)
+    nudge, found, leap = min(max(nudge, shortest), longest), None, 100.0
+    too_short, too_long = 0.0, math.inf
+    for _ in range(12):
+        slope, curvature = three_point(box.loss, params, loss, at, nudge, box.bounds)
+        first, second = abs(slope) * nudge, abs(curvature) * nudge * nudge
+        if math.isfinite(second):
+            found = slope, curvature, nudge
+        if not second <= 1e3 * target and (target or not math.isfinite(second)):
+            too_long = nudge
+            nudge *= math.sqrt(target / second) if math.isfinite(second) else 1e-2
+        elif second <= 1e-2 * target and first <= 1e-2 * math.sqrt(target * scale):
+            too_short = nudge
+            nudge *= min(leap, math.sqrt(target * scale) / first) if first else leap
+            leap *= 1 if first else 100
+        else:
+            break
+        if not too_short < nudge < too_long:
+            nudge = math.sqrt(too_short * too_long)
+        nudge = min(max(nudge, shortest), longest)
+        if too_long < 10 * too_short or nudge in (too_short, too_long) or not nudge > 0:
+            break
+    return found
+
+
+def parameter_sizes(box: BlackBox, nudged: Nudged) -> Vector:
+    """Each parameter's own magnitude or, if that is too small to matter, the move that changes the loss."""
+    start = nudged.point
+    sizes, scale = np.abs(start.params), abs(start.loss)
+    pairs = [_smooth_part(box, nudged, at) for at in range(len(sizes))]
+    # A constant added to the loss would inflate its scale; the fall that the slopes predict is free of it.
+    fall = sum(
+        slope * (slope / abs(curvature)) if curvature else scale for slope, curvature in pairs if slope
+    )
+    scale = min(scale, max(100 * fall, 1e-8 * scale)) if fall else scale
+    for at, (slope, curvature) in enumerate(pairs):
+        steepness = max(abs(slope), math.sqrt(abs(curvature) * scale / 2))
+        reach = scale / steepness if steepness > 0 else 0.0
+        if not reach and curvature:
+            reach = abs(slope / curvature)
+        if not sizes[at]:
+            sizes[at] = reach if 0 < reach < math.inf else 1.0
+        elif sizes[at] < 1e-3 * reach < math.inf:
+            # On a plateau the reach is huge too, but such a move changes the loss wildly or not at all.
+            value = start.params[at] + math.copysign(0.01 * reach, -slope)
+            change = box.loss(moved(start.params, at, value, box.bounds)) - start.loss
+            if 1e-5 * scale < abs(change) < 0.03 * scale:
+                sizes[at] = reach
+    return sizes
+
+
+def _smooth_part(box: BlackBox, nudged: Nudged, at: int) -> tuple[float, float]:
+    """The slope and curvature by one parameter. On a corner: the steeper slope, and no curvature."""
+    point, curvature, nudge = nudged.point, float(nudged.curvatures[at]), float(nudged.nudges[at])
+    slope, jump = float(point.slope[at]), abs(curvature) * nudge
+    if jump > 0.01 * abs(slope) and 200 * nudge < max(room(point.params, at, box.bounds)):
+        # A nudge 100 times as long sees a hundredth of a corner's curvature, and far less of a jump's.
+        wider = three_point(box.loss, point.params, point.loss, at, 100 * nudge, box.bounds)[1]
+        if 0.005 < wider / curvature < 0.02:
+            return math.copysign(abs(slope) + jump / 2, slope), 0.0
+        if abs(wider / curvature) <= 0.005:  # A jump, such as a wall of penalty, tells nothing of scale.
+            return 0.0, 0.0
+    return slope, curvature

@@ -1,4 +1,4 @@
-"""Whether a point where the steps have stopped is truly a bottom, judged by the loss alone."""
+"""Optimality checks by function values: whether the loss rises along straight lines from a point."""
 
 import math
 from dataclasses import dataclass
@@ -6,13 +6,22 @@ from typing import Literal
 
 import numpy as np
 
-from downslope.descent.blackbox.objective import Terrain
+from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.bounds import clip
+from downslope.descent.finite_differences import central
 from downslope.descent.point import Point, Vector
 
-Ground = Literal["bottom", "shallow", "level", "corner", "plateau", "slope"]
-# From best to worst. A shallow bottom rises slower than a parabola; a level one not at all, along some line.
-_RANKS: tuple[Ground, ...] = ("bottom", "shallow", "level", "corner", "plateau")
+Verdict = Literal[
+    "bottom",  # The loss rises like a parabola in every direction.
+    "shallow",  # It rises, but more slowly in some, as a fourth power does.
+    "level",  # Along some line it stays the same both ways: the minimum is not unique.
+    "corner",  # It rises like an absolute value.
+    "plateau",  # It never rises again in some direction: this is no minimum.
+    "lower",  # A lower place was found.
+    "stalled",  # No step works, and no check vouches for the place.
+    "budget",  # The solver was not done.
+]
+_RANKS: tuple[Verdict, ...] = ("bottom", "shallow", "level", "corner", "plateau")  # From best to worst.
 
 HORIZON = 1e3  # How many times a parameter's size a flat stretch is followed before it counts as endless.
 # Parameters that are flat only together cancel each other. Far out, they would show nothing but overflow.
@@ -21,64 +30,62 @@ RISE = 30  # Probes are as long as should lift a parabola by this many margins.
 
 
 @dataclass(frozen=True)
-class Inspection:
-    """The worst ground found, and its direction. On a "slope", `params` and `loss` are a lower place."""
+class Check:
+    """The worst verdict, and its direction. On a "lower", `params` and `loss` are a lower place."""
 
-    ground: Ground
+    verdict: Verdict
     direction: Vector
     params: Vector
     loss: float
 
-    def involved(self, sizes: Vector) -> list[int]:
+    def involved(self, sizes: Vector) -> tuple[int, ...]:
         """The positions that have a real share in the direction."""
-        if self.ground == "bottom":
-            return []
+        if self.verdict == "bottom":
+            return ()
         shares = np.abs(self.direction / sizes)
-        return np.flatnonzero(shares >= 0.05 * shares.max()).tolist()
+        return tuple(np.flatnonzero(shares >= 0.05 * shares.max()).tolist())
 
 
-def inspect(
-    terrain: Terrain, params: Vector, loss: float, probes: Vector, sizes: Vector, margin: float
-) -> Inspection:
+def check_along(
+    box: BlackBox, params: Vector, loss: float, probes: Vector, sizes: Vector, margin: float
+) -> Check:
     """Walk out both ways along each probe until the loss has changed by more than `margin`."""
-    worst = Inspection("bottom", sizes, params, loss)
+    worst = Check("bottom", sizes, params, loss)
     flat = len(probes) > 0
     for probe in probes:
         sides = []
         for direction in (probe, -probe):
-            length, change = _first_change(terrain, params, loss, direction, sizes, margin)
+            length, change = _first_change(box, params, loss, direction, sizes, margin)
             if change < 0:
-                return _follow(terrain, params, length * direction, loss + change, sizes)
+                return _extend(box, params, length * direction, loss + change, sizes)
             sides.append((length, change))
-        as_foreseen = all(length == 1 and abs(change / (RISE * margin) - 1) < 0.1 for length, change in sides)
-        ground: Ground = "bottom" if as_foreseen else _ground(terrain, params, loss, probe, sides)
+        is_parabola = all(length == 1 and abs(change / (RISE * margin) - 1) < 0.1 for length, change in sides)
+        verdict: Verdict = "bottom" if is_parabola else _classify(box, params, loss, probe, sides)
         flat = flat and not sides[0][1] and not sides[1][1]
-        if _RANKS.index(ground) > _RANKS.index(worst.ground):
-            worst = Inspection(ground, probe, params, loss)
-    return Inspection("plateau", sizes, params, loss) if flat else worst
+        if _RANKS.index(verdict) > _RANKS.index(worst.verdict):
+            worst = Check(verdict, probe, params, loss)
+    return Check("plateau", sizes, params, loss) if flat else worst
 
 
-def is_cornered(terrain: Terrain, here: Point, reach: Vector, margin: float) -> bool:
-    """Whether the loss has a corner within `reach` of the point."""
+def has_corner(box: BlackBox, here: Point, reach: Vector, margin: float) -> bool:
+    """Whether the loss has a corner within `reach`: its second difference grows less than a parabola's."""
     params, move = here.params, reach * np.cos(np.arange(len(reach)))
-    if terrain.bounds is not None:
-        move *= (params - 2 * reach > terrain.bounds.low) & (params + 2 * reach < terrain.bounds.high)
-    near, far = (
-        terrain.loss(params + each) + terrain.loss(params - each) - 2 * here.loss for each in (move, 2 * move)
-    )
+    if box.bounds is not None:
+        move *= (params - 2 * reach > box.bounds.low) & (params + 2 * reach < box.bounds.high)
+    near, far = (central(box.loss, params, each, here.loss)[1] for each in (move, 2 * move))
     return near > margin and 1.9 < far / near < 3
 
 
 def _first_change(
-    terrain: Terrain, params: Vector, loss: float, direction: Vector, sizes: Vector, margin: float
+    box: BlackBox, params: Vector, loss: float, direction: Vector, sizes: Vector, margin: float
 ) -> tuple[float, float]:
     """A length and the change of loss there: 0 if it never changes, and infinite at a bound or an edge."""
     length, level, place = 1.0, 0.0, params
     while True:
-        before, place = place, clip(params + length * direction, terrain.bounds)
-        if terrain.bounds is not None and np.array_equal(place, before):
+        before, place = place, clip(params + length * direction, box.bounds)
+        if box.bounds is not None and np.array_equal(place, before):
             return length, math.inf
-        change = terrain.loss(place) - loss
+        change = box.loss(place) - loss
         if not abs(change) <= margin:
             break
         shares = np.abs(direction / sizes)
@@ -90,7 +97,7 @@ def _first_change(
     if math.isnan(change) or (level and change > 1e3 * margin):
         for _ in range(30):
             middle = (level + length) / 2
-            nearer = terrain.loss(clip(params + middle * direction, terrain.bounds)) - loss
+            nearer = box.loss(clip(params + middle * direction, box.bounds)) - loss
             if abs(nearer) <= margin:
                 level = middle
             else:
@@ -100,32 +107,32 @@ def _first_change(
     return length, math.inf if math.isnan(change) else change
 
 
-def _ground(
-    terrain: Terrain, params: Vector, loss: float, probe: Vector, sides: list[tuple[float, float]]
-) -> Ground:
+def _classify(
+    box: BlackBox, params: Vector, loss: float, probe: Vector, sides: list[tuple[float, float]]
+) -> Verdict:
     (ahead, rise_ahead), (behind, rise_behind) = sides
     if not rise_ahead and not rise_behind:
         return "level"
     if rise_ahead + rise_behind == math.inf:
-        return "bottom" if rise_ahead and rise_behind else "level" if terrain.bounds else "plateau"
+        return "bottom" if rise_ahead and rise_behind else "level" if box.bounds else "plateau"
     if not rise_ahead or not rise_behind:
         return "plateau"
     further = params + 2 * ahead * probe, params - 2 * behind * probe
-    if terrain.bounds is not None and any((clip(place, terrain.bounds) != place).any() for place in further):
+    if box.bounds is not None and any((clip(place, box.bounds) != place).any() for place in further):
         return "bottom"
     # Twice as far, a parabola is four times as high, a corner twice, and a fourth power sixteen times.
-    growth = (terrain.loss(further[0]) + terrain.loss(further[1]) - 2 * loss) / (rise_ahead + rise_behind)
+    growth = (box.loss(further[0]) + box.loss(further[1]) - 2 * loss) / (rise_ahead + rise_behind)
     return "corner" if growth < 3 else "shallow" if growth > 8 else "bottom"
 
 
-def _follow(terrain: Terrain, params: Vector, step: Vector, loss: float, sizes: Vector) -> Inspection:
+def _extend(box: BlackBox, params: Vector, step: Vector, loss: float, sizes: Vector) -> Check:
     """Lengthen a step that falls for as long as it keeps falling."""
-    place, stride = clip(params + step, terrain.bounds), 1.0
+    place, stride = clip(params + step, box.bounds), 1.0
     while stride > 1e-3 and np.abs(step / sizes).max() < HORIZON:
-        further = clip(params + (1 + stride) * step, terrain.bounds)
-        lower = terrain.loss(further)
+        further = clip(params + (1 + stride) * step, box.bounds)
+        lower = box.loss(further)
         if lower < loss and np.isfinite(further).all():
             place, loss, step = further, lower, (1 + stride) * step
         else:
             stride /= 4
-    return Inspection("slope", step, place, loss)
+    return Check("lower", step, place, loss)

@@ -18,7 +18,7 @@ class Batches:
 
     `slope(params, rows)` is the slope of the loss on those rows alone. `epoch`, if given, replaces the Python
     loop over batches: `epoch(params, mean, square, rates, steps_done, random)` shuffles with `random`, takes
-    `len(rates)` steps of the rule (the first is step `steps_done + 1`), keeps `params` within the limits
+    `len(rates)` steps of the rule (the first is step `steps_done + 1`), keeps `params` within the bounds
     after each, and updates the first three arrays in place.
     """
 

@@ -4,37 +4,37 @@ import math
 
 import numpy as np
 
-from downslope.descent.curvature import Bowl
-from downslope.descent.first_order.rates import UNEQUAL, Pace
+from downslope.descent.curvature import Curvature
+from downslope.descent.first_order.rates import UNEQUAL, Rate
 from downslope.descent.first_order.rules import MOMENTUM
 from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.words import count, listing, number
 
-CRAWL = 15  # A rate this many times under the largest stable one is too small, if the run ended far off.
+TOO_SMALL = 15  # A rate this many times under the largest stable one is too small, if the run ended far off.
 FAR_OFF = 0.01  # The share of the possible fall that a run must have left to count as far off.
 
 _RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent with momentum", "adam": "Adam"}
 _LEAVE_IT_OUT = "leave it out and one is chosen for you."
 
 
-def diagnose(run: Run, settings: Settings, pace: Pace, bowl: Bowl | None, sharpness: float) -> None:
-    """Fill in the run's story, settings and findings. `sharpness` is the curvature that the steps met."""
-    _tell(run, settings, pace)
-    if bowl is None:
+def diagnose(run: Run, settings: Settings, chosen: Rate, curvature: Curvature | None, largest: float) -> None:
+    """Fill in the run's story, settings and findings. `largest` is the curvature that the steps met."""
+    _tell(run, settings, chosen)
+    if curvature is None:
         return
-    run.max_learning_rate = bowl.max_learning_rate
+    run.max_learning_rate = curvature.max_learning_rate
     if run.stop in ("converged", "interrupted") or (run.stop == "budget" and not run.epochs):
         return
     findings = []
     if settings.learning_rate is not None and run.stop != "unbounded":
-        stable = 2 / sharpness if sharpness > 0 else math.inf
-        too_big = _rate_too_big(run, settings, bowl, stable)
-        scales = _unequal_scales(run, settings, bowl, bool(too_big))
+        stable = 2 / largest if largest > 0 else math.inf
+        too_big = _rate_too_big(run, settings, curvature, stable)
+        scales = _unequal_scales(run, settings, curvature, bool(too_big))
         findings = [
-            each for each in (too_big or _rate_too_small(run, settings, bowl, stable), scales) if each
+            each for each in (too_big or _rate_too_small(run, settings, curvature, stable), scales) if each
         ]
-    expected = settings.epochs is not None or (settings.batch_size and not _is_far_off(run, bowl))
+    expected = settings.epochs is not None or (settings.batch_size and not _is_far_off(run, curvature))
     if not findings and not (run.stop == "budget" and expected):
         findings = [unfinished(run)]
     run.findings += findings
@@ -63,12 +63,12 @@ def unfinished(run: Run) -> Finding:
     return Finding(run.stop, message, fault=True)
 
 
-def _tell(run: Run, settings: Settings, pace: Pace) -> None:
+def _tell(run: Run, settings: Settings, chosen: Rate) -> None:
     schedule = settings.schedule if isinstance(settings.schedule, str) else "custom"
-    shared = isinstance(pace.units, float)
+    shared = isinstance(chosen.units, float)
     run.settings.update(
         method=settings.rule,
-        learning_rate=float(pace.rate) if shared else None,
+        learning_rate=float(chosen.rate) if shared else None,
         rate_given=settings.learning_rate is not None,
         schedule=schedule,
         batch_size=settings.batch_size and int(settings.batch_size),
@@ -77,21 +77,21 @@ def _tell(run: Run, settings: Settings, pace: Pace) -> None:
     if settings.batch_size:
         sentence += f" on shuffled batches of {count(settings.batch_size, 'row')}"
     if settings.learning_rate is not None:
-        sentence += f", at the rate {number(pace.rate)}"
+        sentence += f", at the rate {number(chosen.rate)}"
     else:
         sentence += (
-            f", from a rate of {number(pace.rate, 2)}" if shared else ", with a rate for each parameter"
+            f", from a rate of {number(chosen.rate, 2)}" if shared else ", with a rate for each parameter"
         )
         sentence += " that was found from the curvature and "
         sentence += "lowered to zero along the way" if settings.batch_size else "adjusted along the way"
     run.story.append(sentence + ("." if schedule == "constant" else f", on the {schedule} schedule."))
 
 
-def _is_far_off(run: Run, bowl: Bowl) -> bool:
-    return FAR_OFF * (run.history.loss[0] - run.loss) < (1 - FAR_OFF) * bowl.remaining < math.inf
+def _is_far_off(run: Run, curvature: Curvature) -> bool:
+    return FAR_OFF * (run.history.loss[0] - run.loss) < (1 - FAR_OFF) * curvature.remaining < math.inf
 
 
-def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Finding | None:
+def _rate_too_big(run: Run, settings: Settings, curvature: Curvature, stable: float) -> Finding | None:
     rate, losses = settings.learning_rate or 0.0, run.history.loss
     first = losses[0]
     stable *= {"gd": 1.0, "momentum": 1 + MOMENTUM, "adam": math.inf}[settings.rule]
@@ -111,7 +111,7 @@ def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Fi
         else:
             what = f"The loss stopped being a finite number in epoch {run.epochs + 1:,}."
             why = "A step jumped to where the loss overflows or is not defined"
-    elif (smooth or unstable) and _bounces(run, bowl, smooth, unstable):
+    elif (smooth or unstable) and _bounces(run, curvature, smooth, unstable):
         what = f"The loss stopped falling, and ended at {number(run.loss)}."
         why = "The steps jump back and forth over the bottom"
     else:
@@ -123,10 +123,10 @@ def _rate_too_big(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Fi
     return Finding("rate_too_big", message, fault=True)
 
 
-def _bounces(run: Run, bowl: Bowl, smooth: bool, unstable: bool) -> bool:
+def _bounces(run: Run, curvature: Curvature, smooth: bool, unstable: bool) -> bool:
     """Whether the last epochs gained nothing, well above the bottom."""
     losses, lowest = run.history.loss, min(run.history.loss)
-    gap = losses[-1] - lowest + (bowl.remaining if bowl.remaining < math.inf else 0.0)
+    gap = losses[-1] - lowest + (curvature.remaining if curvature.remaining < math.inf else 0.0)
     if not smooth:
         return len(losses) > 3 and losses[-1] - lowest > 0.5 * (losses[0] - lowest) + 0.1 * abs(lowest)
     stuck = len(losses) > 2 and losses[-1] >= losses[-3] - 1e-6 * gap
@@ -136,20 +136,20 @@ def _bounces(run: Run, bowl: Bowl, smooth: bool, unstable: bool) -> bool:
     return stuck and (unstable or rose or turned) and gap > 1e-6 * (losses[0] - lowest) + 1e-9 * abs(lowest)
 
 
-def _rate_too_small(run: Run, settings: Settings, bowl: Bowl, stable: float) -> Finding | None:
+def _rate_too_small(run: Run, settings: Settings, curvature: Curvature, stable: float) -> Finding | None:
     rate, first = settings.learning_rate or 0.0, run.history.loss[0]
-    if not _is_far_off(run, bowl) or run.loss > first:
+    if not _is_far_off(run, curvature) or run.loss > first:
         return None
     if settings.rule == "adam":
         # Adam moves about one rate a step, whatever the slope.
-        distance = float(np.abs(bowl.step).max())
+        distance = float(np.abs(curvature.step).max())
         good, crawls = distance / 20, rate * 1000 < distance and not settings.batch_size
     else:
         good = stable / 2 * (1 - MOMENTUM if settings.rule == "momentum" else 1)
-        crawls = rate * CRAWL < 2 * good < math.inf
+        crawls = rate * TOO_SMALL < 2 * good < math.inf
     if not crawls:
         return None
-    bottom = round(run.loss - bowl.remaining, 3 - math.floor(math.log10(bowl.remaining)))
+    bottom = round(run.loss - curvature.remaining, 3 - math.floor(math.log10(curvature.remaining)))
     message = (
         f"After {count(run.epochs, 'epoch')} the loss is {number(run.loss)}, and the bottom is near "
         f"{number(bottom, 3)}. The steps are short, "
@@ -158,13 +158,13 @@ def _rate_too_small(run: Run, settings: Settings, bowl: Bowl, stable: float) -> 
     return Finding("rate_too_small", message, fault=True)
 
 
-def _unequal_scales(run: Run, settings: Settings, bowl: Bowl, too_big: bool) -> Finding | None:
-    if settings.rule == "adam" or bowl.diagonal is None or (bowl.diagonal > 0).sum() < 2:
+def _unequal_scales(run: Run, settings: Settings, curvature: Curvature, too_big: bool) -> Finding | None:
+    if settings.rule == "adam" or curvature.diagonal is None or (curvature.diagonal > 0).sum() < 2:
         return None
-    steep = int(np.argmax(bowl.diagonal))
-    gentle = int(np.argmin(np.where(bowl.diagonal > 0, bowl.diagonal, np.inf)))
-    apart = math.sqrt(bowl.diagonal[steep] / bowl.diagonal[gentle])
-    left = bowl.remaining > max(FAR_OFF * abs(run.loss), 1e-10 * (run.history.loss[0] - run.loss))
+    steep = int(np.argmax(curvature.diagonal))
+    gentle = int(np.argmin(np.where(curvature.diagonal > 0, curvature.diagonal, np.inf)))
+    apart = math.sqrt(curvature.diagonal[steep] / curvature.diagonal[gentle])
+    left = curvature.remaining > max(FAR_OFF * abs(run.loss), 1e-10 * (run.history.loss[0] - run.loss))
     if apart < 3 * UNEQUAL or not (too_big or left):
         return None
     rounded = float(f"{apart:.2g}")

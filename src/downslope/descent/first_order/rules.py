@@ -1,4 +1,4 @@
-"""The update rules, each written once.
+"""Gradient descent, heavy-ball momentum (Polyak, 1964) and Adam (Kingma and Ba, 2015), each written once.
 
 A rule takes a parameter, its slope and two numbers of memory that start at zero, and returns all three
 anew. It uses only arithmetic and ufuncs, so it runs as it is on NumPy or CuPy arrays, and compiles under

@@ -1,4 +1,4 @@
-"""Descent as the textbooks teach it: `params -= rate * slope`, and its cousins momentum and Adam."""
+"""Gradient descent, `params -= rate * slope`, on all rows or on mini-batches, by any rule of rules.py."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,10 +7,10 @@ from itertools import count
 import numpy as np
 
 from downslope.descent.bounds import Bounds, clip, is_flat, open_slope
-from downslope.descent.curvature import Bowl, measure_bowl
+from downslope.descent.curvature import Curvature, measure_curvature
 from downslope.descent.first_order.batches import Batches
 from downslope.descent.first_order.diagnosis import diagnose
-from downslope.descent.first_order.rates import Pace, batch_sharpness, mini_batch_pace, whole_batch_pace
+from downslope.descent.first_order.rates import Rate, batch_eigenvalue, mini_batch_rate, whole_batch_rate
 from downslope.descent.first_order.rules import RULES
 from downslope.descent.first_order.schedules import multipliers
 from downslope.descent.loop import descend, mark_interrupted
@@ -20,87 +20,87 @@ from downslope.descent.settings import Settings
 
 WHOLE_BATCH_EPOCHS = 10_000
 MINI_BATCH_STEPS = 5_000  # The default budget, within 5 to 500 epochs: more steps end nearer the bottom.
-RETRIES = 60
-IDLE_EPOCHS = 30
+RETRIES = 60  # How often an epoch is tried again at a smaller rate.
+IDLE_EPOCHS = 30  # Epochs in a row without a fall, after which a walk has stalled.
 LOOSE = 300.0  # How much further from the bottom a walk may end when round-off or the budget ends it.
 
 
-def _given_rate(course: "_Course", rate: float) -> Walk:
+def _given_rate(tracker: "_Tracker", rate: float) -> Walk:
     """The textbook rule and nothing more. For "gd", `rule` is `params - rate * slope`."""
-    rule, here = RULES[course.settings.rule], course.start
+    rule, here = RULES[tracker.settings.rule], tracker.start
     mean = square = np.zeros(len(here.params))
     for step in count(1):
         yield here
-        if course.has_arrived(here):
+        if tracker.has_arrived(here):
             break
-        rate_now = rate * course.multipliers(step - 1)[0]
+        rate_now = rate * tracker.multipliers(step - 1)[0]
         params, mean, square = rule(here.params, here.slope, mean, square, rate_now, step)
-        here = course.objective(clip(params, course.bounds))
+        here = tracker.objective(clip(params, tracker.bounds))
     return "converged"
 
 
-def _found_rate(course: "_Course", pace: Pace) -> Walk:
+def _found_rate(tracker: "_Tracker", chosen: Rate) -> Walk:
     """The same rule, with a rate that grows while the loss falls, and is halved when a step would climb."""
-    name, here, rate, step = course.settings.rule, course.start, pace.rate, 0
+    name, here, rate, step = tracker.settings.rule, tracker.start, chosen.rate, 0
     memory = fresh = (np.zeros(len(here.params)),) * 2
     idle = 0
     for epoch in count():
         yield here
-        if course.has_arrived(here):
+        if tracker.has_arrived(here):
             break
-        slope, share = open_slope(here, course.bounds) * pace.weights, course.multipliers(epoch)[0]
+        slope, share = open_slope(here, tracker.bounds) * chosen.weights, tracker.multipliers(epoch)[0]
         for _ in range(RETRIES):
             params, mean, square = RULES[name](
-                here.params, slope, *memory, share * rate * pace.units, step + 1
+                here.params, slope, *memory, share * rate * chosen.units, step + 1
             )
-            there = course.objective(clip(params, course.bounds))
+            there = tracker.objective(clip(params, tracker.bounds))
             if there.loss <= here.loss + 1e-15 * abs(here.loss) and np.isfinite(there.slope).all():
                 break
             memory, rate, step = fresh, rate / 2, 0
         else:
             return "stalled"
-        if max(np.abs(there.params).max(), -there.loss / max(1.0, abs(course.start.loss))) > FAR_AWAY:
+        if max(np.abs(there.params).max(), -there.loss / max(1.0, abs(tracker.start.loss))) > FAR_AWAY:
             return "unbounded"
         idle = idle + 1 if share and there.loss >= here.loss else 0
         if idle > IDLE_EPOCHS:
             return "stalled"
-        rate = _secant_rate(here, there, course.bounds, pace, rate) if name == "gd" else rate * 1.05
+        rate = _secant_rate(here, there, tracker.bounds, chosen, rate) if name == "gd" else rate * 1.05
         here, memory, step = there, (mean, square), step + 1
     return "converged"
 
 
-def _secant_rate(here: Point, there: Point, bounds: Bounds | None, pace: Pace, rate: float) -> float:
+def _secant_rate(here: Point, there: Point, bounds: Bounds | None, chosen: Rate, rate: float) -> float:
     """One over the curvature that the last step met (Barzilai and Borwein, 1988)."""
-    change = (open_slope(there, bounds) - open_slope(here, bounds)) * pace.units
-    bend = float((there.params - here.params) / pace.units @ change)
-    return bend / float(change @ change) if bend > 0 and change @ change > 0 else 3 * rate
+    change = (open_slope(there, bounds) - open_slope(here, bounds)) * chosen.units
+    curving = float((there.params - here.params) / chosen.units @ change)
+    return curving / float(change @ change) if curving > 0 and change @ change > 0 else 3 * rate
 
 
-def _mini_batches(course: "_Course", batches: Batches, pace: Pace) -> Walk:
+def _mini_batches(tracker: "_Tracker", batches: Batches, chosen: Rate) -> Walk:
     """A found rate falls to zero over the budget, to still the noise; an epoch that blows up is redone."""
-    settings, here, rate = course.settings, course.start, pace.rate
+    settings, here, rate = tracker.settings, tracker.start, chosen.rate
     found, random = settings.learning_rate is None, settings.random()
     mean = square = np.zeros(len(here.params))
-    steps = batches.steps(course.batch_size)
+    steps = batches.steps(tracker.batch_size)
 
     def in_python(params: Vector, mean: Vector, square: Vector, rates: Vector, done: int, _: object) -> None:
-        for at, rows in enumerate(batches.shuffled(course.batch_size, random)):
-            slope = batches.slope(params, rows) * pace.weights
-            moved = RULES[settings.rule](params, slope, mean, square, rates[at] * pace.units, done + at + 1)
-            params[:], mean[:], square[:] = clip(moved[0], course.bounds), moved[1], moved[2]
+        for at, rows in enumerate(batches.shuffled(tracker.batch_size, random)):
+            slope = batches.slope(params, rows) * chosen.weights
+            moved = RULES[settings.rule](params, slope, mean, square, rates[at] * chosen.units, done + at + 1)
+            params[:], mean[:], square[:] = clip(moved[0], tracker.bounds), moved[1], moved[2]
 
     for epoch in count():
         yield here
-        if is_flat(here, course.bounds, settings.tol):
+        if is_flat(here, tracker.bounds, settings.tol):
             break
-        shares = course.multipliers(epoch, steps)
+        shares = tracker.multipliers(epoch, steps)
         if found and settings.schedule != "cosine":
-            shares *= 1 - (epoch + np.arange(steps) / steps) / course.epochs
+            shares *= 1 - (epoch + np.arange(steps) / steps) / tracker.epochs
         for _ in range(RETRIES):
             state = here.params.copy(), mean.copy(), square.copy()
             (batches.epoch or in_python)(*state, rate * shares, epoch * steps, random)
-            there = course.objective(state[0])
-            if not found or there.loss <= course.start.loss + 0.1 * abs(course.start.loss):
+            there = tracker.objective(state[0])
+            if not found or there.loss <= tracker.start.loss + 0.1 * abs(tracker.start.loss):
                 break
             rate /= 3
         else:
@@ -110,8 +110,8 @@ def _mini_batches(course: "_Course", batches: Batches, pace: Pace) -> Walk:
 
 
 @dataclass
-class _Course:
-    """What the walks share: the problem, the budget, the test for the bottom, and the points to judge."""
+class _Tracker:
+    """One run's problem and budget. It counts the calls, notes each epoch and tests for convergence."""
 
     answer: Objective
     start: Point
@@ -126,7 +126,7 @@ class _Course:
         self.lowest = self.last = self.start
         self._losses: list[float] = []
         self._next_test = 0
-        self._measured: tuple[Point, Bowl] | None = None
+        self._measured: tuple[Point, Curvature] | None = None
 
     def objective(self, params: Vector) -> Point:
         self.evaluations += 1
@@ -135,23 +135,26 @@ class _Course:
     def multipliers(self, epoch: int, steps: int = 1) -> Vector:
         return multipliers(self.settings.schedule, epoch, self.epochs, steps)
 
-    def bowl(self, here: Point) -> Bowl:
+    def curvature(self, here: Point) -> Curvature:
         if self._measured is None or self._measured[0] is not here:
-            self._measured = here, measure_bowl(self.objective, here, self.start, self.bounds, self.probe)
+            self._measured = (
+                here,
+                measure_curvature(self.objective, here, self.start, self.bounds, self.probe),
+            )
         return self._measured[1]
 
-    def first_bowl(self) -> Bowl:
-        """A parameter that starts against a bound may leave it, and needs a pace too."""
+    def first_curvature(self) -> Curvature:
+        """A parameter that starts against a bound may leave it, and needs a rate too."""
         free = self.bounds.free if self.bounds else None
-        return measure_bowl(self.objective, self.start, self.start, self.bounds, self.probe, free)
+        return measure_curvature(self.objective, self.start, self.start, self.bounds, self.probe, free)
 
     def is_bottom(self, here: Point, slack: float = 1.0) -> bool:
-        """Whether the bowl says so, and the loss does not fall on beyond it, as it does on a terrace."""
-        bowl = self.bowl(here)
-        if not bowl.is_bottom(here, self.start, slack):
+        """Whether Newton's step is negligible, and the loss does not fall on, as past an inflection."""
+        curvature = self.curvature(here)
+        if not curvature.is_bottom(here, self.start, slack):
             return False
-        floor = here.loss - 4 * bowl.remaining - 1e-12 * abs(here.loss)
-        moves = 8 * bowl.step, 1e-4 * (here.params - self.start.params)
+        floor = here.loss - 4 * curvature.remaining - 1e-12 * abs(here.loss)
+        moves = 8 * curvature.step, 1e-4 * (here.params - self.start.params)
         return not any(self.objective(clip(here.params + move, self.bounds)).loss < floor for move in moves)
 
     def note(self, point: Point) -> Point:
@@ -166,7 +169,7 @@ class _Course:
             return is_flat(here, self.bounds, self.settings.tol)
         if self.settings.learning_rate is not None and self.settings.epochs is not None:
             return False
-        # Measuring the bowl costs many slopes, so it waits until the loss has settled, and then grows rarer.
+        # The Hessian costs many slopes, so it waits until the loss has settled, and then grows rarer.
         epoch = len(self._losses)
         if epoch < max(2, self._next_test):
             return False
@@ -199,50 +202,50 @@ def descend_textbook(
     epochs = budget if settings.epochs is None else int(settings.epochs)
     with np.errstate(all="ignore"):
         first = objective(clip(np.array(start, dtype=float), bounds))
-        course = _Course(objective, first, settings, bounds, probe, epochs, size)
+        tracker = _Tracker(objective, first, settings, bounds, probe, epochs, size)
         if rate is not None:
-            pace = Pace(float(rate))
+            chosen = Rate(float(rate))
         elif batches:
-            pace = mini_batch_pace(
-                settings.rule, first, course.first_bowl(), bounds, batches, size, epochs * steps
+            chosen = mini_batch_rate(
+                settings.rule, first, tracker.first_curvature(), bounds, batches, size, epochs * steps
             )
         else:
-            pace = whole_batch_pace(settings.rule, first, course.first_bowl(), bounds)
+            chosen = whole_batch_rate(settings.rule, first, tracker.first_curvature(), bounds)
         if batches:
-            walk = _mini_batches(course, batches, pace)
+            walk = _mini_batches(tracker, batches, chosen)
         else:
-            walk = _found_rate(course, pace) if rate is None else _given_rate(course, pace.rate)
+            walk = _found_rate(tracker, chosen) if rate is None else _given_rate(tracker, chosen.rate)
         run = descend(
             walk,
             layout,
             epochs=epochs,
             keep="best" if rate is None else "last",
-            show=lambda point: show(course.note(point)) if show else course.note(point),
+            show=lambda point: show(tracker.note(point)) if show else tracker.note(point),
             callback=settings.callback,
             progress=settings.progress,
         )
         try:
-            _conclude(run, course, pace, batches)
+            _conclude(run, tracker, chosen, batches)
         except KeyboardInterrupt:
             mark_interrupted(run)
-    run.evaluations = course.evaluations + (run.epochs if batches else 0)
+    run.evaluations = tracker.evaluations + (run.epochs if batches else 0)
     return run
 
 
-def _conclude(run: Run, course: _Course, pace: Pace, batches: Batches | None) -> None:
-    """Judge the run by the bowl where it ended or, if it climbed, where it was lowest."""
-    settings = replace(course.settings, batch_size=course.batch_size if batches else None)
+def _conclude(run: Run, tracker: _Tracker, chosen: Rate, batches: Batches | None) -> None:
+    """Judge the run by the curvature where it ended or, if it climbed, where it was lowest."""
+    settings = replace(tracker.settings, batch_size=tracker.batch_size if batches else None)
     if any(finding.kind == "interrupted" for finding in run.findings):
-        return diagnose(run, settings, pace, None, 0.0)
-    climbed = run.stop == "diverged" or course.last.loss > course.start.loss
-    here = course.lowest if climbed or settings.learning_rate is None else course.last
-    bowl = course.bowl(here)
+        return diagnose(run, settings, chosen, None, 0.0)
+    climbed = run.stop == "diverged" or tracker.last.loss > tracker.start.loss
+    here = tracker.lowest if climbed or settings.learning_rate is None else tracker.last
+    curvature = tracker.curvature(here)
     if run.stop in ("budget", "stalled") and here.loss == run.loss:
         slack = LOOSE if run.stop == "stalled" else 1.0
-        at_bottom = settings.tol is None and course.is_bottom(here, slack)
-        if at_bottom or is_flat(here, course.bounds, settings.tol):
+        at_bottom = settings.tol is None and tracker.is_bottom(here, slack)
+        if at_bottom or is_flat(here, tracker.bounds, settings.tol):
             run.stop = "converged"
-    sharpness = bowl.sharpest
+    largest = curvature.largest
     if batches and settings.learning_rate is not None:
-        sharpness = batch_sharpness(here, course.bounds, batches, course.batch_size)
-    return diagnose(run, settings, pace, bowl, sharpness)
+        largest = batch_eigenvalue(here, tracker.bounds, batches, tracker.batch_size)
+    return diagnose(run, settings, chosen, curvature, largest)

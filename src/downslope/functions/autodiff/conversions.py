@@ -1,8 +1,9 @@
-"""Letting a traced array through `np.asarray` and its kin, which offer an array no say.
+"""Letting a traced array through `np.asarray` and its kin, which no array class can override.
 
-This is the one place that changes what the rest of a program can see. It is used only for a function that
-needs it, and only while that is traced. NumPy's functions are never replaced: the module gets a subclass
-that shows stand-ins to the tracing threads alone. A stand-in does as the original for any other value.
+This is the one place that changes what the rest of a program can see. So it is used only under
+`gradient="autodiff"`, for a function that needs it, while that is traced. NumPy's functions are never
+replaced: the module gets a subclass that shows stand-ins to the tracing threads alone. A stand-in does as the
+original for any other value.
 """
 
 import threading

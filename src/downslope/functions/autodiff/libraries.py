@@ -24,7 +24,7 @@ class Library:
         return replace(self, dtype="float64")
 
     def precision(self) -> AbstractContextManager[Any]:
-        """JAX rounds everything to 32 bits unless told otherwise."""
+        """JAX rounds everything to 32 bits unless told otherwise. This is local to the thread."""
         if self.name == "jax" and self.dtype == "float64":
             return import_module("jax").enable_x64(True)
         return nullcontext()
@@ -56,11 +56,9 @@ def differentiate(
 ) -> tuple[float, Vector]:
     """The value and the slope of `total`, a function of the library's flat array."""
     if library is None:
-        from downslope.functions.autodiff.conversions import through_conversions
         from downslope.functions.autodiff.tracing import trace
 
-        with through_conversions() if converts else nullcontext():
-            value, slope = trace(total, flat, at_any_cost)
+        value, slope = trace(total, flat, at_any_cost, converts)
     elif library.name == "torch":
         torch, params = import_module("torch"), library.array(flat).requires_grad_()
         with torch.enable_grad():

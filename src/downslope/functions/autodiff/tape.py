@@ -1,4 +1,4 @@
-"""The record of a traced function, and the way back through it.
+"""The tape of a traced function, and the backward pass through it.
 
 autograd knows every operation's slope, but applying its rule costs ten times the arithmetic on a small array.
 So the few operations that make up most of any loss have a `Shortcut` here. Both kinds of record have
@@ -16,7 +16,11 @@ from autograd.core import VJPNode, add_outgrads
 from autograd.numpy.numpy_vjps import unbroadcast
 from autograd.util import toposort
 
-Pull = Callable[[Any], Any]  # From the slope by a result to the slope by one operand.
+from downslope.functions.autodiff.errors import CannotFollow
+
+Vjp = Callable[
+    [Any], Any
+]  # A vector-Jacobian product: from the slope by a result to the slope by one operand.
 
 
 def _always(*operands: Any) -> bool:
@@ -24,25 +28,25 @@ def _always(*operands: Any) -> bool:
 
 
 class Shortcut(NamedTuple):
-    """`pulls` has a maker for each operand, of the result `z` and the operands `x` and `y`.
+    """`vjps` has a maker for each operand, of the result `z` and the operands `x` and `y`.
 
-    A pull holds only the arrays that it needs, so that the others can be freed.
+    A product holds only the arrays that it needs, so that the others can be freed.
     """
 
     compute: Callable[..., Any]
-    pulls: tuple[Callable[..., Pull], ...]
+    vjps: tuple[Callable[..., Vjp], ...]
     applies: Callable[..., bool] = _always
 
 
-def _same(*_: Any) -> Pull:
+def _same(*_: Any) -> Vjp:
     return lambda g: g
 
 
-def _opposite(*_: Any) -> Pull:
+def _opposite(*_: Any) -> Vjp:
     return operator.neg
 
 
-def _spread(shape: tuple[int, ...], count: int) -> Pull:
+def _broadcast(shape: tuple[int, ...], count: int) -> Vjp:
     return lambda g: np.full(shape, g / count)
 
 
@@ -73,8 +77,8 @@ SHORTCUTS: dict[Any, Shortcut] = {
     np.negative: Shortcut(operator.neg, (_opposite,)),
     np.exp: Shortcut(np.exp, (lambda z, x: lambda g: g * z,)),
     np.log: Shortcut(np.log, (lambda z, x: lambda g: g / x,)),
-    np.sum: Shortcut(lambda x: x.sum(), (lambda z, x: _spread(x.shape, 1),)),
-    np.mean: Shortcut(lambda x: x.mean(), (lambda z, x: _spread(x.shape, x.size),)),
+    np.sum: Shortcut(lambda x: x.sum(), (lambda z, x: _broadcast(x.shape, 1),)),
+    np.mean: Shortcut(lambda x: x.mean(), (lambda z, x: _broadcast(x.shape, x.size),)),
     np.matmul: _PRODUCT,
     np.dot: _PRODUCT,
 }
@@ -85,6 +89,7 @@ class Tape:
     """One trace: the operations that it may still spend, its arrays, and the one that became a float."""
 
     operations: float
+    converts: bool  # Whether NumPy may make new arrays of traced ones.
     arrays: list[weakref.ref[Any]] = field(default_factory=list)
     floated: Any = None
 
@@ -109,12 +114,12 @@ class Operation(VJPNode):
         tape = self.tape = self.parents[0].tape
         tape.operations -= 1
         if tape.operations < 0:
-            raise TypeError("The function takes too many small steps for autograd to follow quickly.")
+            raise CannotFollow("it takes so many small steps that nudging is quicker")
         if self.parents[-1].tape is not tape:
-            raise TypeError("The function mixes the parameters of two descents.")
+            raise CannotFollow("it mixes the parameters of two descents")
 
 
-class Piece(NamedTuple):
+class SparseSlope(NamedTuple):
     """A slope that is zero but for `part` at `index`, which names no place twice."""
 
     shape: tuple[int, ...]
@@ -136,7 +141,7 @@ def backward(end: Operation, slope: Any) -> Any:
         slope = totals.pop(operation)[0]
         for parent, part in zip(operation.parents, operation.vjp(slope), strict=False):
             before = totals.get(parent)
-            if type(part) is Piece:
+            if type(part) is SparseSlope:
                 total = (
                     np.zeros(part.shape) if before is None else before[0] if before[1] else before[0] * 1.0
                 )

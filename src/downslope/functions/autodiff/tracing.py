@@ -1,14 +1,16 @@
-"""Helping autograd to follow plain NumPy code.
+"""Reverse-mode automatic differentiation of plain NumPy code, on autograd's rules.
 
 autograd's own traced arrays catch operators and ufuncs. Any other NumPy function, such as `np.dot` or
 `np.diff`, takes them apart into single traced numbers, which is a thousand times slower. `Traced` is a
 subclass that hands those functions to autograd's versions too. autograd's classes and its count of open
 traces are left alone, so a program may use it meanwhile, in another thread or inside the function.
+Its registries get entries for this package's own classes, and no others change.
 """
 
 import math
 import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import autograd.numpy
@@ -19,14 +21,16 @@ from autograd.core import VJPNode, primitive_vjps
 from autograd.numpy.numpy_boxes import ArrayBox
 
 from downslope.descent.point import Vector
-from downslope.functions.autodiff.tape import SHORTCUTS, Operation, Piece, Tape, backward, summed_to
+from downslope.functions.autodiff.conversions import through_conversions
+from downslope.functions.autodiff.errors import CannotFollow, Converts, UnknownUfunc
+from downslope.functions.autodiff.tape import SHORTCUTS, Operation, SparseSlope, Tape, backward, summed_to
 
 # A traced operation on one number costs a hundred plain ones, so past these limits nudging is quicker.
 MOST_TAKEN_APART = 4
 MOST_OPERATIONS, MORE_PER_PARAMETER = 5_000, 100
 OUTERMOST = -0.5  # autograd numbers its traces from 0, outermost first, and takes -1 for none.
 
-_LOST_IN_A_FLOAT = "The function computes with plain floats, which autograd cannot follow."
+_LOST_IN_A_FLOAT = "it computes with plain floats, as math and float() do"
 _HOMES = {"numpy": autograd.numpy, "numpy.linalg": autograd.numpy.linalg}
 _FLOAT, _PLAIN = np.dtype(float), {int, float, np.float64, np.ndarray}
 _METHODS: dict[str, Any] = {
@@ -42,16 +46,20 @@ _METHODS: dict[str, Any] = {
 }
 
 
-def trace(total: Callable[[Any], Any], flat: Vector, at_any_cost: bool) -> tuple[Any, Any]:
-    """The value and the slope of `total`."""
+def trace(
+    total: Callable[[Any], Any], flat: Vector, at_any_cost: bool, converts: bool = False
+) -> tuple[Any, Any]:
+    """The value and the slope of `total`. `converts` changes NumPy meanwhile, to follow `np.asarray`."""
     root = Operation.new_root()
-    tape = root.tape = Tape(math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat))
+    budget = math.inf if at_any_cost else MOST_OPERATIONS + MORE_PER_PARAMETER * len(flat)
+    tape = root.tape = Tape(budget, converts)
     try:
         params: Any = Traced(flat.copy(), root)
-        end = total(params)
+        with through_conversions() if converts else nullcontext():
+            end = total(params)
         if tape.floated is not None:
             if not (end is tape.floated or (isinstance(end, float) and end == tape.floated._value)):
-                raise TypeError(_LOST_IN_A_FLOAT)
+                raise CannotFollow(_LOST_IN_A_FLOAT)
             end = tape.floated
         if not isinstance(end, ArrayBox):  # A constant has no trace.
             end = end + 0 * params[0]
@@ -100,6 +108,8 @@ class Traced(_Shown, ArrayBox):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and (result := _by_shortcut(ufunc, inputs)) is not None:
             return result
+        if ufunc not in tracer.trace_primitives_map:
+            raise UnknownUfunc(f"it calls {ufunc.__name__}, whose slope is not known")
         return _adopted(ArrayBox.__array_ufunc__(self, ufunc, method, *inputs, **options))
 
     def __getitem__(self, index: Any) -> Any:
@@ -107,20 +117,20 @@ class Traced(_Shown, ArrayBox):
         if type(index) not in (int, slice) or value.dtype is not _FLOAT:
             return _adopted(ArrayBox.__getitem__(self, index))
         shape = value.shape
-        return Traced(value[index], Operation.of([self._node], lambda g: [Piece(shape, index, g)]))
+        return Traced(value[index], Operation.of([self._node], lambda g: [SparseSlope(shape, index, g)]))
 
     @property
     def __array_interface__(self) -> Any:
         """NumPy looks for this just before it takes a sequence apart."""
-        if self.size > MOST_TAKEN_APART and self._node.tape.operations < math.inf:
-            raise TypeError("The function makes a new array of its parameters, which autograd cannot follow.")
+        if self.size > MOST_TAKEN_APART and not self._node.tape.converts:
+            raise Converts("it makes a new array of its parameters, as np.asarray does")
         raise AttributeError("__array_interface__")
 
     def __float__(self) -> float:
         """A float has no trace, so only the function's result may become one, as in `return float(loss)`."""
         tape = self._node.tape
         if tape.floated is not None and tape.floated is not self:
-            raise TypeError(_LOST_IN_A_FLOAT)
+            raise CannotFollow(_LOST_IN_A_FLOAT)
         tape.floated = self
         return float(self._value)
 
@@ -161,7 +171,7 @@ class _Kept(_Shown, np.lib.mixins.NDArrayOperatorsMixin):
 def _by_shortcut(function: Any, operands: tuple[Any, ...]) -> Traced | None:
     """None leaves the operation to autograd."""
     shortcut = SHORTCUTS.get(function)
-    if shortcut is None or len(operands) != getattr(function, "nin", len(shortcut.pulls)):
+    if shortcut is None or len(operands) != getattr(function, "nin", len(shortcut.vjps)):
         return None
     values = [each._value if type(each) is Traced else each for each in operands]
     if not (_PLAIN.issuperset(map(type, values)) and shortcut.applies(*values)):
@@ -169,15 +179,16 @@ def _by_shortcut(function: Any, operands: tuple[Any, ...]) -> Traced | None:
     result = shortcut.compute(*values)
     if result.dtype is not _FLOAT:
         return None
-    parents, pulls = [], []
-    for each, make in zip(operands, shortcut.pulls, strict=False):
+    parents, vjps = [], []
+    for each, make in zip(operands, shortcut.vjps, strict=False):
         if type(each) is Traced:
             parents.append(each._node)
-            pulls.append((make(result, *values), each._value.shape))
-    return Traced(result, Operation.of(parents, lambda g: [summed_to(pull(g), at) for pull, at in pulls]))
+            vjps.append((make(result, *values), each._value.shape))
+    return Traced(result, Operation.of(parents, lambda g: [summed_to(vjp(g), at) for vjp, at in vjps]))
 
 
 def _adopted(result: Any) -> Any:
+    """What autograd returned, with its arrays of this trace turned into `Traced` ones."""
     if type(result) is ArrayBox:
         return Traced(result._value, result._node) if result._trace == OUTERMOST else result
     if isinstance(result, SequenceBox | list | tuple):
@@ -187,6 +198,7 @@ def _adopted(result: Any) -> Any:
 
 
 def _wrapped(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of autograd's array, by a shortcut where there is one."""
     is_reflected = name.startswith("__r") and f"__{name[3:]}" in _METHODS
     function = _METHODS.get(f"__{name[3:]}" if is_reflected else name)
 
