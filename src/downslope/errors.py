@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
-from downslope.words import count
+from downslope.words import count, option
 
 
 class InputError(ValueError):
@@ -60,14 +60,16 @@ def nearest(name: object, known: Iterable[object]) -> str:
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
 
 
-def check_choice(option: str, value: object, choices: Collection[object]) -> None:
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         allowed = ", ".join(map(repr, choices))
-        raise InputError(f"{option} must be one of {allowed}, not {value!r}.{nearest(value, choices)}")
+        raise InputError(
+            f"{_subject(name)} must be one of {allowed}, not {value!r}.{nearest(value, choices)}"
+        )
 
 
 def check_number(
-    option: str,
+    name: str,
     value: object,
     *,
     above: float = -math.inf,
@@ -87,4 +89,9 @@ def check_number(
     wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
     wanted = wanted.replace("and of", "and")
     noun = "whole number" if whole else "number"
-    raise InputError(f"{option} must be a {f'{noun} {wanted}'.strip()}, not {value!r}.")
+    raise InputError(f"{_subject(name)} must be a {f'{noun} {wanted}'.strip()}, not {value!r}.")
+
+
+def _subject(name: str) -> str:
+    """The checks take the name of an option, or a phrase that is ready to show."""
+    return option(name) if name.isidentifier() else name

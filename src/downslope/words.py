@@ -1,7 +1,11 @@
-"""Numbers, counts and lists as they are written in messages."""
+"""Numbers, counts, lists and options as they are written in messages."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+OptionStyle = Callable[[str, object], str]
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -31,3 +35,30 @@ def alternatives(names: Iterable[str]) -> str:
     """Our own words, as in "a, b or c"."""
     *others, last = names
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def _as_keyword(name: str, value: object) -> str:
+    if value is None:
+        return name
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={'' if value is ... else value}"
+
+
+_option_style: ContextVar[OptionStyle] = ContextVar("option_style", default=_as_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as its user types it: alpha="cv" in Python, and --alpha cv on the command line.
+
+    A message that the command line can show names its options through this. `...` stands for any value.
+    """
+    return _option_style.get()(name, value)
+
+
+@contextmanager
+def options_written(style: OptionStyle) -> Iterator[None]:
+    """Within this block, and in this thread, `option` writes in another style."""
+    token = _option_style.set(style)
+    try:
+        yield
+    finally:
+        _option_style.reset(token)

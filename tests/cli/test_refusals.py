@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from downslope.cli.output.wording import as_flags
+from downslope.cli.flag_values import flag_for
+from downslope.words import option, options_written
 
 TABLE = "Title\n\nx,w,kind,y\n1,1,a,2.5\n2,1,b,\n4,{},a,{}\n{},2,b,7\n9,1,a,9\n"
 
@@ -95,20 +96,30 @@ def test_names_stay_text_on_the_terminal(run, save):
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("given", "keyword", "flag"),
     [
-        ('It got a ridge; alpha="cv" chooses better.', "It got a ridge; --alpha cv chooses better."),
-        (
-            "Give more with epochs=, or use standardize=False.",
-            "Give more with --epochs, or use --no-standardize.",
-        ),
-        ("Try learning_rate=0.01.", "Try --learning-rate 0.01."),
-        ("Leave out method, batch_size and so on.", "Leave out --method, --batch-size and so on."),
-        ("The loss in 'learning_rate' and 'alpha=1' grew for 3 epochs.", None),
+        (("alpha", "cv"), 'alpha="cv"', "--alpha cv"),
+        (("epochs", ...), "epochs=", "--epochs"),
+        (("standardize", False), "standardize=False", "--no-standardize"),
+        (("learning_rate", 0.01), "learning_rate=0.01", "--learning-rate 0.01"),
+        (("batch_size",), "batch_size", "--batch-size"),
     ],
 )
-def test_keywords_become_flags(message, expected):
-    assert as_flags(message) == (expected or message)
+def test_keywords_become_flags(given, keyword, flag):
+    with options_written(flag_for):
+        assert option(*given) == flag
+    assert option(*given) == keyword
+
+
+def test_advice_names_flags_and_leaves_the_users_words_alone(run, save, r):
+    data = save({f"x{at}": r.normal(size=10) for at in range(12)} | {"learning_rate": r.normal(size=10)})
+    flags = "fit", data, "--target", "learning_rate"
+    assert "--alpha cv chooses" in run(*flags, "--out", "m").err
+    assert "--alpha cv chooses" in run("explain", "m").out
+    told = run(*flags, "--alpha", "cv", "--method", "gd", status=2).err
+    assert "Leave out --method, --learning-rate, --schedule and --batch-size." in told
+    assert "'alpha=1'. The columns are 'x0'" in run("fit", data, "--target", "alpha=1", status=2).err
+    assert "Did you mean 'learning_rate'?" in run("fit", data, "--target", "learning_rat", status=2).err
 
 
 def test_a_small_fit_imports_nothing_heavy_and_a_closed_pipe_is_quiet(save, r, tmp_path):

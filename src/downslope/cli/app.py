@@ -14,10 +14,11 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from downslope import __version__
+from downslope.cli.flag_values import flag_for
 from downslope.cli.flags import Exposure, FileFlags, FitFlags, Json, ModelFlags, Report, Texts, Weight, flag
 from downslope.cli.output.terminal import note
 from downslope.errors import InputError
-from downslope.words import alternatives
+from downslope.words import alternatives, options_written
 
 DONE, BAD_INPUT, NO_BOTTOM, INTERRUPTED = 0, 2, 3, 130
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -77,7 +78,7 @@ def _exit_status(work: Callable[[], int | None]) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), options_written(flag_for):
             warnings.showwarning = lambda message, *_: note(str(message), "Warning")  # type: ignore[assignment]
             return work() or DONE
     except InputError as error:

@@ -5,10 +5,13 @@ from typing import Any
 from downslope.errors import InputError
 
 
-def flag_for(option: str) -> str:
-    """The flag for one of the library's options."""
+def flag_for(option: str, value: object = None) -> str:
+    """One of the library's options, with any value, as it is typed here. See `words.option`."""
     others = {"fit_intercept": "intercept", "categories": "category", "sample_weight": "weight"}
-    return "--" + others.get(option, option).replace("_", "-")
+    flag = others.get(option, option).replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    return f"--{flag}" if value is None or value is ... else f"--{flag} {value}"
 
 
 def _number(text: str, option: str, form: str, typed: str) -> float:

@@ -8,6 +8,7 @@ from downslope.engines.engine import Result, weighted_rows
 from downslope.errors import InputError
 from downslope.tables.block import Block
 from downslope.tables.devices import array_module, sums_to_host
+from downslope.words import option
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class CudaEngine:
         if table.slots or table.dense is not table.numbers:
             raise InputError(
                 "On a GPU the linear models take only dense numbers, but X is sparse or has categories. "
-                "Leave device out: such tables need few operations for each row, so the CPU suits them."
+                f"Leave {option('device')} out: such tables need few operations for each row, "
+                "so the CPU suits them."
             )
         return cls(weighted_rows(table).moved(array_module("cuda").asarray))
 

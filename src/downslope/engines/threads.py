@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from downslope.errors import InputError, check_number
+from downslope.words import option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +20,7 @@ Result = TypeVar("Result")
 def check_jobs(n_jobs: int | None) -> None:
     check_number("n_jobs", n_jobs, whole=True)
     if n_jobs == 0:
-        raise InputError("n_jobs must not be 0. Leave it out to use every core.")
+        raise InputError(f"{option('n_jobs')} must not be 0. Leave it out to use every core.")
 
 
 def usable_cores() -> int:

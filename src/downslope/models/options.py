@@ -9,6 +9,7 @@ from downslope.errors import InputError, nearest
 from downslope.models.losses import REGRESSION_LOSSES, Logistic, Loss, regression_loss
 from downslope.models.problem import Problem, pose
 from downslope.tables.parts import Part
+from downslope.words import option
 
 CLASSES = Logistic.name  # As `loss`, this means that the target holds classes.
 # The options that set some loss's own parameter, each with the name of that loss.
@@ -31,13 +32,13 @@ class ModelOptions(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.device not in ("cpu", "cuda"):
-            raise InputError(f"device must be 'cpu', or 'cuda' for a GPU, not {self.device!r}.")
+            raise InputError(f"{option('device')} must be 'cpu', or 'cuda' for a GPU, not {self.device!r}.")
         check_jobs(self.n_jobs)
         if self.class_weight is not None and self.loss != CLASSES:
-            raise InputError("class_weight needs a target of classes, but this is a regression.")
+            raise InputError(f"{option('class_weight')} needs a target of classes, but this is a regression.")
         for name, owner in _LOSS_OPTIONS.items():
             if self.loss == CLASSES and getattr(self, name) is not None:
-                raise InputError(f"{name} belongs to the {owner} loss, but the target holds classes.")
+                raise InputError(f"{option(name)} belongs to the {owner} loss, but the target holds classes.")
 
     @classmethod
     def from_dict(cls, options: dict[str, Any]) -> Self:

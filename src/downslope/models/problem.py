@@ -34,6 +34,7 @@ from downslope.tables.targets import (
     read_weights,
     weigh_classes,
 )
+from downslope.words import option
 
 ROW_MAJOR_CELLS = 500_000  # From here on, quicker passes pay for turning a table's columns into rows.
 NAMED_SENTINELS = 3  # Columns. Each costs a look at all its rows.
@@ -72,7 +73,8 @@ class Problem:
         if isinstance(self.table, OutOfCoreTable):
             raise InputError(
                 "These options need the whole table in memory, but it is on disk or on a cluster. "
-                "Leave batch_size out: the default method needs only a few passes. Or collect the table."
+                f"Leave {option('batch_size')} out: the default method needs only a few passes. "
+                "Or collect the table."
             )
         return self.table
 
@@ -86,7 +88,9 @@ class Problem:
         table = self.table
         if isinstance(table, OutOfCoreTable):
             if device != "cpu":
-                raise InputError("A table on disk or on a cluster is fitted on the CPU. Leave device out.")
+                raise InputError(
+                    f"A table on disk or on a cluster is fitted on the CPU. Leave {option('device')} out."
+                )
             return table.source.engine(table.encoder, threads, table.rows, table.cells)
         if device == "cuda" or is_on_gpu(table.numbers):
             from downslope.engines.cuda import CudaEngine
@@ -148,7 +152,7 @@ def class_weight_findings(factors: np.ndarray | None) -> list[Finding]:
         return []
     message = (
         "The classes were weighted, so the probabilities are no longer their real rates: those of the "
-        "classes with more weight are too high. For real rates, leave class_weight out."
+        f"classes with more weight are too high. For real rates, leave {option('class_weight')} out."
     )
     return [Finding("class_weight", message)]
 

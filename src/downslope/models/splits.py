@@ -22,6 +22,7 @@ from downslope.models.losses import Loss
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.devices import to_host
+from downslope.words import option
 
 FOLDS = 5
 SHUFFLED_ROWS = 500_000  # Past this many rows the order of the folds repeats, which keeps it small to send.
@@ -113,8 +114,8 @@ def _dealt_folds(folds: int, loss: Loss, engine: Engine, random: np.random.Gener
     totals = each.sum(axis=0)
     if totals.max() < 2:
         raise InputError(
-            f'alpha="cv" holds some rows out, but there are too few to spare any (n_samples={totals.sum()}). '
-            "Give alpha as a number."
+            f"{option('alpha', 'cv')} holds some rows out, but there are too few to spare any "
+            f"(n_samples={totals.sum()}). Give {option('alpha')} as a number."
         )
     dealt = totals * (totals > 1)
     starts, folds = np.cumsum(dealt) - dealt, min(folds, int(dealt.sum()))

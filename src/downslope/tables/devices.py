@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
+from downslope.words import option
 
 
 def array_module(device: str) -> Any:
@@ -19,8 +20,8 @@ def array_module(device: str) -> Any:
     except (ImportError, RuntimeError) as error:
         raise InputError(
             "A fit on a GPU needs an NVIDIA card, its driver, and CuPy. Install CuPy with the cuda extra "
-            "(pip install '.[cuda]' in downslope's folder); or leave device out, and keep X in main memory. "
-            f"The cause: {error}"
+            f"(pip install '.[cuda]' in downslope's folder); or leave {option('device')} out, "
+            f"and keep X in main memory. The cause: {error}"
         ) from None
     return cupy
 

@@ -21,7 +21,7 @@ from downslope.tables.cells import (
     table_columns,
 )
 from downslope.tables.devices import as_cupy, is_on_gpu, to_host
-from downslope.words import listing
+from downslope.words import listing, option
 
 MOST_CLASSES = 1000
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,18}")
@@ -152,10 +152,14 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
     texts = [label_text(label) for label in classes]
     # A fold of a cross-validation may lack a class, so spare keys count only while a class has none.
     if (spare := sorted(set(given) - set(texts))) and set(texts) - set(given):
-        raise InputError(f"class_weight names {spare[0]!r}, which is not a class.{nearest(spare[0], texts)}")
-    factors = read_numbers("class_weight", [given.get(text, 1.0) for text in texts], len(texts))
+        raise InputError(
+            f"{option('class_weight')} names {spare[0]!r}, which is not a class.{nearest(spare[0], texts)}"
+        )
+    factors = read_numbers(option("class_weight"), [given.get(text, 1.0) for text in texts], len(texts))
     if (factors < 0).any() or np.count_nonzero(factors) < 2:
-        raise InputError("class_weight must not be negative, and must leave two classes with some weight.")
+        raise InputError(
+            f"{option('class_weight')} must not be negative, and must leave two classes with some weight."
+        )
     return factors
 
 

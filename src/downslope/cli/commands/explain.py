@@ -5,7 +5,6 @@ from typing import Any
 from downslope.cli.output.paths import check_outputs, refuse_table_names
 from downslope.cli.output.results import as_json, show_model
 from downslope.cli.output.terminal import note, say, show_json
-from downslope.cli.output.wording import as_flags
 from downslope.models.storage import load_model
 
 
@@ -22,6 +21,6 @@ def explain(path: str, report: str | None, json: bool) -> None:
     show_model(model)
     say()
     for sentence in model.run.story:
-        say(as_flags(sentence))
+        say(sentence)
     for finding in model.run.findings:
-        say(f"- {as_flags(finding.message)}", indent="  ")
+        say(f"- {finding.message}", indent="  ")

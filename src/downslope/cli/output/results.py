@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from downslope.cli.output.terminal import has_room, say, show_table
-from downslope.cli.output.wording import as_flags
 from downslope.descent.run import verdict
 from downslope.models.model import Model
 from downslope.words import count, number
@@ -30,7 +29,7 @@ def task_of(model: Model) -> str:
 
 
 def findings_json(findings: list[Any]) -> list[dict[str, Any]]:
-    return [{"kind": each.kind, "message": as_flags(each.message), "fault": each.fault} for each in findings]
+    return [{"kind": each.kind, "message": each.message, "fault": each.fault} for each in findings]
 
 
 def as_json(model: Any) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from downslope.cli.output.wording import as_flags
 from downslope.descent.progress import PATIENCE_SECONDS, Progress
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def say(text: str = "", stream: TextIO | None = None, indent: str = "") -> None:
 
 def note(message: str, label: str = "Note") -> None:
     with suppress(OSError):  # The work goes on, though nobody is listening.
-        say(f"{label}: {as_flags(message)}", sys.stderr, indent="  ")
+        say(f"{label}: {message}", sys.stderr, indent="  ")
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:

@@ -9,7 +9,7 @@ from downslope.descent.first_order.rates import UNEQUAL, Rate
 from downslope.descent.first_order.rules import MOMENTUM
 from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
-from downslope.words import count, listing, number
+from downslope.words import count, listing, number, option
 
 TOO_SMALL = 15  # A rate this many times under the largest stable one is too small, if the run ended far off.
 FAR_OFF = 0.01  # The share of the possible fall that a run must have left to count as far off.
@@ -53,7 +53,7 @@ def unfinished(run: Run) -> Finding:
     elif run.stop == "budget":
         message = (
             f"The loss, {number(run.loss)}, had not reached a bottom after {count(run.epochs, 'epoch')}. "
-            "Give more with epochs=, or start nearer the answer."
+            f"Give more with {option('epochs', ...)}, or start nearer the answer."
         )
     else:
         message = (

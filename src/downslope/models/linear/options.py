@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.errors import InputError, check_number
 from downslope.models.options import ModelOptions
+from downslope.words import option
 
 # Array code keeps up with the kernels until about this many dense cells, and needs no wait for the compiler.
 # It falls behind sooner on sparse columns, and on fits of many passes.
@@ -55,22 +56,27 @@ class LinearOptions(ModelOptions):
     def _check_penalty(self) -> None:
         is_chosen = isinstance(self.alpha, str)
         if is_chosen and self.alpha != "cv":
-            raise InputError(f'alpha must be a number of at least 0, or "cv", not {self.alpha!r}.')
+            raise InputError(
+                f'{option("alpha")} must be a number of at least 0, or "cv", not {self.alpha!r}.'
+            )
         check_number("alpha", None if is_chosen else self.alpha, least=0)
         check_number("l1_ratio", "None" if self.l1_ratio is None else self.l1_ratio, least=0, most=1)
         if self.l1_ratio and self.alpha is None:
             raise InputError(
-                'l1_ratio shares out a penalty, but alpha gives none. Add alpha="cv" to have one chosen, or '
-                "give a number."
+                f"{option('l1_ratio')} shares out a penalty, but {option('alpha')} gives none. "
+                f"Add {option('alpha', 'cv')} to have one chosen, or give a number."
             )
         if self.textbook and (is_chosen or (self.l1_ratio and self.alpha)):
-            what = 'alpha="cv"' if is_chosen else "A lasso's exact zeros"
+            what = option("alpha", "cv") if is_chosen else "A lasso's exact zeros"
             raise InputError(
-                f"{what} can only be had from the default method. Leave out method, learning_rate, schedule "
-                "and batch_size."
+                f"{what} can only be had from the default method. Leave out {option('method')}, "
+                f"{option('learning_rate')}, {option('schedule')} and {option('batch_size')}."
             )
         if self.alphas is not None and not is_chosen:  # scikit-learn's checks set cv whatever alpha is.
-            raise InputError(f'alphas belongs to alpha="cv", but alpha is {self.alpha!r}.')
+            raise InputError(
+                f"{option('alphas')} belongs to {option('alpha', 'cv')}, "
+                f"but {option('alpha')} is {self.alpha!r}."
+            )
         if isinstance(self.cv, Real | str) or not (
             isinstance(self.cv, Iterable) or hasattr(self.cv, "split")
         ):
@@ -79,4 +85,4 @@ class LinearOptions(ModelOptions):
             if np.ndim(np.array(self.alphas, object)) != 1 or not len(self.alphas):
                 raise InputError(f"alphas must be a list of numbers above 0, not {self.alphas!r}.")
             for alpha in self.alphas:
-                check_number("Each of alphas", "None" if alpha is None else alpha, above=0)
+                check_number(f"Each of {option('alphas')}", "None" if alpha is None else alpha, above=0)

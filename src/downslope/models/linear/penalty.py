@@ -12,11 +12,10 @@ from downslope.models.linear.design.column_stats import ColumnStats
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.options import LinearOptions
 from downslope.models.losses import Loss
-from downslope.words import count, listing
+from downslope.words import count, listing, option
 
 FAINT = 1e-6  # Of one row: a ridge that makes a Hessian invertible, and moves no coefficient that has rows.
 ONE_ROW = "a small ridge penalty, worth one row"
-SUGGESTION = 'alpha="cv" chooses a better one.'
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +57,7 @@ def choose_penalty(
 def too_few_rows_finding(coefficients: int, rows: int) -> Finding:
     message = (
         f"There are {count(coefficients, 'coefficient')} but only {count(rows, 'row')}, "
-        f"which cannot pin them down. All got {ONE_ROW}; {SUGGESTION}"
+        f"which cannot pin them down. All got {ONE_ROW}; {option('alpha', 'cv')} chooses a better one."
     )
     return Finding("too_few_rows", message)
 
@@ -75,7 +74,7 @@ def separable_finding(space: ParameterSpace, direction: np.ndarray, loss: Loss, 
         f"{listing(space.layout.column_names(main[:6]), total=len(main))}, so the coefficients "
     )
     if remedied:
-        message += f"would grow for ever. All got {ONE_ROW}; {SUGGESTION} "
+        message += f"would grow for ever. All got {ONE_ROW}; {option('alpha', 'cv')} chooses a better one. "
         message += "Check that no column gives the target away."
     else:
         message += "grow for ever and the loss has no bottom. Give an alpha above 0, or use the defaults."

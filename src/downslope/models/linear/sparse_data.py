@@ -4,7 +4,7 @@ import numpy as np
 
 from downslope.descent.run import Finding
 from downslope.models.linear.result import Fit
-from downslope.words import count, listing
+from downslope.words import count, listing, option
 
 MANY_COEFFICIENTS, FEW_ROWS = 20, 10
 RARE_SHARE = 0.01  # Of all rows. Rare levels that hold fewer cannot do predictions much harm.
@@ -35,7 +35,8 @@ def sparse_data_findings(fit: Fit) -> list[Finding]:
     elif is_rare.sum() > MANY_COEFFICIENTS and share[is_rare].sum() > RARE_SHARE:
         cause = f"{is_rare.sum():,} levels of {_categories(fit, is_rare)} have under {FEW_ROWS} rows each"
     if cause and setup.options.alpha is None:
-        message = f'{cause}, so the model may predict new rows badly. alpha="cv" shrinks the noisy effects.'
+        advice = f"{option('alpha', 'cv')} shrinks the noisy effects."
+        message = f"{cause}, so the model may predict new rows badly. {advice}"
         findings.append(Finding("few_rows", message))
     is_fitted = is_level & ~penalty.penalised
     if setup.problem.loss.has_classes and (space.free & (category < 0))[1:].any():
@@ -47,7 +48,7 @@ def sparse_data_findings(fit: Fit) -> list[Finding]:
             message = (
                 f"The levels of {_categories(fit, is_level)} have about {kept / levels:.0f} rows each. "
                 "With classes, so few make the other coefficients too large, and summary gives no intervals. "
-                'Group the levels or drop the column; or, for predictions, give alpha="cv".'
+                f"Group the levels or drop the column; or, for predictions, give {option('alpha', 'cv')}."
             )
             findings.append(Finding("inflated", message, fault=True))
     return findings

@@ -8,6 +8,7 @@ from downslope.models.losses.amounts import Gamma, Poisson, Tweedie
 from downslope.models.losses.base import Loss
 from downslope.models.losses.classes import Logistic, Softmax
 from downslope.models.losses.numbers import Huber, Squared
+from downslope.words import option
 
 REGRESSION_LOSSES: dict[str, type[Loss]] = {
     each.name: each for each in (Squared, Huber, Poisson, Gamma, Tweedie)
@@ -18,10 +19,10 @@ def regression_loss(name: str, **options: float | None) -> Loss:
     """`options` are the estimator's parameters that belong to some loss, such as `power`."""
     check_choice("loss", name, tuple(REGRESSION_LOSSES))
     kind = REGRESSION_LOSSES[name]
-    for option, value in options.items():
-        if value is not None and option != kind.option:
-            owner = next(each.name for each in REGRESSION_LOSSES.values() if each.option == option)
-            raise InputError(f"{option} belongs to the {owner} loss, but the loss is {name!r}.")
+    for given, value in options.items():
+        if value is not None and given != kind.option:
+            owner = next(each.name for each in REGRESSION_LOSSES.values() if each.option == given)
+            raise InputError(f"{option(given)} belongs to the {owner} loss, but the loss is {name!r}.")
     value = options.get(kind.option or "")
     return kind() if value is None else kind.from_option(value)
 

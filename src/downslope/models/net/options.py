@@ -7,6 +7,7 @@ from typing import Any
 from downslope.errors import InputError, check_choice, check_number
 from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.options import ModelOptions
+from downslope.words import option
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class NetOptions(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         for width in self.hidden or ():
-            check_number("Each of hidden_layer_sizes", 0 if width is None else width, least=1, whole=True)
+            check_number(
+                f"Each of {option('hidden_layer_sizes')}", 0 if width is None else width, least=1, whole=True
+            )
         if self.activation is not None:
             check_choice("activation", self.activation, ACTIVATIONS)
         check_number("dropout", self.dropout, least=0, most=0.95)

@@ -8,9 +8,10 @@ import numpy as np
 
 from downslope.errors import InputError, check_number, nearest
 from downslope.models.linear.design.layout import ColumnLayout
+from downslope.words import option
 
 
-def _column(option: str, key: Any, layout: ColumnLayout) -> int:
+def _column(name: str, key: Any, layout: ColumnLayout) -> int:
     """The design's column for a coefficient's name or position."""
     every = layout.names
     if isinstance(key, Integral) and -len(every) <= int(key) < len(every):
@@ -23,10 +24,10 @@ def _column(option: str, key: Any, layout: ColumnLayout) -> int:
         if key == category.name:
             level = category.label(0)
             raise InputError(
-                f"{option} names {key!r}, which is a category. Name a level of it, such as {level!r}."
+                f"{option(name)} names {key!r}, which is a category. Name a level of it, such as {level!r}."
             )
     hint = nearest(key, [*every[:10_000], "intercept"])
-    raise InputError(f"{option} names {key!r}, which is not one of the coefficients.{hint}")
+    raise InputError(f"{option(name)} names {key!r}, which is not one of the coefficients.{hint}")
 
 
 def fixed_columns(fixed: Any, layout: ColumnLayout) -> dict[int, float]:
@@ -36,7 +37,7 @@ def fixed_columns(fixed: Any, layout: ColumnLayout) -> dict[int, float]:
     if not isinstance(fixed, Mapping):
         fixed = dict.fromkeys([fixed] if isinstance(fixed, str | Integral) else fixed, 0.0)
     for key, value in fixed.items():
-        check_number(f"fixed[{key!r}]", value)
+        check_number(f"{option('fixed')}[{key!r}]", value)
     return {_column("fixed", key, layout): float(value or 0.0) for key, value in fixed.items()}
 
 
@@ -53,6 +54,6 @@ def column_bounds(bounds: Any, layout: ColumnLayout) -> tuple[np.ndarray, np.nda
             low[column] = np.nan
         if not low[column] <= high[column]:
             raise InputError(
-                f"bounds[{key!r}] must be (low, high), with None for an open side, not {pair!r}."
+                f"{option('bounds')}[{key!r}] must be (low, high), with None for an open side, not {pair!r}."
             )
     return low, high

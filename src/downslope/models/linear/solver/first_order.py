@@ -18,6 +18,7 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.setup import Setup
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.devices import to_host
+from downslope.words import option
 
 PROBE_ROWS_EACH = 100  # Rows for each coefficient on which a rate is found; more find it more surely.
 COMPILE_FROM_STEPS = 20_000  # Fewer steps than this take less time in Python than loading the compiler does.
@@ -29,7 +30,9 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
     bounds, batches = space.bounds_on(objective.size), None
     if options.batch_size:
         if isinstance(setup.engine, CudaEngine):
-            raise InputError("Mini-batches of a linear model are too small for a GPU. Leave batch_size out.")
+            raise InputError(
+                f"Mini-batches of a linear model are too small for a GPU. Leave {option('batch_size')} out."
+            )
         table = weighted_rows(setup.problem.block)
         batches = Batches(len(table), partial(_batch_slope, objective, table))
         if (

@@ -30,6 +30,7 @@ from downslope.models.net.backends.plan import (
 from downslope.models.net.backends.trainer import AVERAGE, PARAMS, SLOPE, Trainer
 from downslope.models.net.scaling.inputs import Rows
 from downslope.tables.devices import array_module, to_host
+from downslope.words import option
 
 GROUP_NUMBERS = 50_000_000  # In all layers of all members. More saves calls, and takes the device's memory.
 
@@ -55,7 +56,7 @@ class ArrayTrainer(Trainer):
 
     def hold(self, rows: Rows) -> _Table:
         if rows.sparse is not None and self.device != "cpu":
-            raise InputError("A wide sparse matrix is fitted on the CPU. Leave device out.")
+            raise InputError(f"A wide sparse matrix is fitted on the CPU. Leave {option('device')} out.")
         place, scaler = self.xp.asarray, self.scaler
         per_row = (place(part) for part in (rows.target, rows.weight, rows.offset))
         members = np.arange(self.architecture.members)[:, None, None]

@@ -6,7 +6,7 @@ from downslope.descent.run import Finding, Run
 from downslope.models.net.recipe import Recipe
 from downslope.models.net.scaling.inputs import Scaler
 from downslope.tables.encoding import Encoding
-from downslope.words import count, listing, number
+from downslope.words import count, listing, number, option
 
 # The validation loss must end this share above its lowest, and the training loss below, to count as overfit.
 OVERFIT = 0.02
@@ -62,7 +62,11 @@ def overflow_finding(run: Run, recipe: Recipe) -> Finding:
 
 def _too_big(what: str, recipe: Recipe) -> Finding:
     why = f"The steps jump over the bottom and land higher, so the rate {number(recipe.rate)} is too big."
-    advice = f"Try a tenth of it, {_LEAVE_IT_OUT}" if recipe.is_textbook else "Set a smaller learning_rate."
+    advice = (
+        f"Try a tenth of it, {_LEAVE_IT_OUT}"
+        if recipe.is_textbook
+        else f"Set a smaller {option('learning_rate')}."
+    )
     return Finding("rate_too_big", f"{what} {why} {advice}", fault=True)
 
 
@@ -85,5 +89,8 @@ def _overfit(run: Run) -> Finding | None:
     )
     if is_kept:
         return Finding("overfit", message + "The weights from before that were kept.")
-    advice = f"Set epochs={best}, add dropout, or leave out learning_rate so that the best weights are kept."
+    advice = (
+        f"Set {option('epochs', best)}, add dropout, or leave out {option('learning_rate')} "
+        "so that the best weights are kept."
+    )
     return Finding("overfit", message + advice, fault=True)

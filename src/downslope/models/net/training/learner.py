@@ -26,6 +26,7 @@ from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 from downslope.tables.targets import class_factors, weigh_classes
+from downslope.words import option
 
 MOST_WEIGHTS = 200_000_000  # Training holds about eight copies of them.
 # A larger ensemble keeps only its losses and its final weights, so that its file is no larger than those.
@@ -67,7 +68,7 @@ class Learner:
         if (weights := architecture.size * recipe.members) > MOST_WEIGHTS:
             raise InputError(
                 f"This net would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}. "
-                "Use smaller hidden_layer_sizes, or fewer members."
+                f"Use smaller {option('hidden_layer_sizes')}, or fewer members."
             )
         bias = loss.best_constant(problem.totals) if loss.has_classes else np.zeros(1)
         start = architecture.random_weights(scaler, bias, random)
