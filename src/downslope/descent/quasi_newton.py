@@ -53,13 +53,6 @@ class LbfgsMemory:
     def __len__(self) -> int:
         return min(self._count, len(self._curvatures))
 
-    @property
-    def pairs(self) -> list[tuple[Vector, Vector, float]]:
-        """Each remembered step, its change of slope and their product, oldest first."""
-        slots = [at % len(self._curvatures) for at in range(self._count - len(self), self._count)]
-        steps, changes = self._steps[:, : self._size], self._changes[:, : self._size]
-        return [(steps[slot], changes[slot], float(self._curvatures[slot])) for slot in slots]
-
     def remember(self, before: Point, after: Point) -> None:
         step, change = after.params - before.params, after.slope - before.slope
         self.add(step, change, inner(step, change))

@@ -18,7 +18,6 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.preconditioners.schur import SchurPreconditioner
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.base import REMEMBERED_STEPS, NonsmoothSolver
-from downslope.models.linear.solver.quasi_newton import scaled_direction
 
 
 class OwlQN(NonsmoothSolver):
@@ -50,8 +49,8 @@ class OwlQN(NonsmoothSolver):
         hessian = self.preconditioner.block_hessian.at_least(
             np.where(movable, self._least_curvatures(here), np.inf)
         )
-        step = scaled_direction(
-            self._memory, here.slope, lambda slope: hessian.solve(slope * movable, keep_gauge=True) * movable
+        step = self._memory.direction(
+            here.slope, lambda slope: hessian.solve(slope * movable, keep_gauge=True) * movable, rescale=True
         )
         if space.outputs > 1:  # Only a lasso or a bound can make it worth moving all classes alike.
             table = space.by_output(step)

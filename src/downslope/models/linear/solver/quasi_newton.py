@@ -5,7 +5,6 @@ bottom. Where the preconditioner is old or rough, L-BFGS learns from the steps w
 """
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -35,21 +34,14 @@ class QuasiNewton(Solver):
             self._memory.forget()
 
     def propose(self, here: Point) -> tuple[Vector, float]:
-        solve, memory = self.preconditioner.solve, self._memory
-        if not memory:
-            step = -solve(here.slope)
-            gain = -0.5 * float(here.slope.dot(step))
-            step = step if gain >= 0 else -step  # Round-off can turn a curvature that is nearly flat.
-            return step, abs(gain) if math.isfinite(gain) else math.inf
-        step = (
-            memory.direction(here.slope, solve)
-            if self.preconditioner.is_exact
-            else scaled_direction(memory, here.slope, solve)
-        )
-        if (gain := -0.5 * float(here.slope @ step)) >= 0:
-            return step, gain
-        memory.forget()
-        return self.propose(here)
+        preconditioner = self.preconditioner
+        if self._memory:
+            step = self._memory.direction(here.slope, preconditioner.solve, not preconditioner.is_exact)
+        else:
+            step = -preconditioner.solve(here.slope)
+        gain = -0.5 * float(here.slope.dot(step))
+        step = step if gain >= 0 else -step  # Round-off can turn a curvature that is nearly flat.
+        return step, abs(gain) if math.isfinite(gain) else math.inf
 
     def search(self, here: Point, step: Vector) -> Point | None:
         step, loss, length = self._restrained(here, step), self.objective.loss, 1.0
@@ -88,12 +80,3 @@ class QuasiNewton(Solver):
         return objective.by_entry(
             (is_watched * (stats.high - stats.low) / objective.space.scale)[objective.space.chosen]
         )
-
-
-def scaled_direction(memory: LbfgsMemory, slope: Vector, solve: Callable[[Vector], Vector]) -> Vector:
-    """The step of L-BFGS, with the preconditioner scaled to match the curvature along the last step."""
-    factor = 1.0
-    if memory:
-        _, change, curvature = memory.pairs[-1]
-        factor = curvature / (float(change @ solve(change)) or curvature)
-    return memory.direction(slope, lambda each: factor * solve(each))
