@@ -26,7 +26,7 @@ __all__ = [
     "minimize",
 ]
 
-# Each name is imported on first use: scikit-learn alone costs a second, and most programs need one face.
+# Each name is imported on first use: scikit-learn alone costs a second, and most programs need only some.
 _HOMES = {
     "DescentWarning": "descent.run",
     "Finding": "descent.run",

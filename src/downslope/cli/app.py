@@ -1,4 +1,4 @@
-"""The commands, and what their ends mean as an exit status."""
+"""The Typer app: the commands' signatures, and the exit status for each way in which they can end."""
 
 import errno
 import inspect
@@ -97,7 +97,7 @@ def _exit_status(work: Callable[[], int | None]) -> int:
 
 
 def _room_advice(error: BaseException | None) -> str:
-    """Where a full disk has no name, it may be one that the user never asked to have written to."""
+    """For a full disk with no file name, which may be the one with the temporary files."""
     if isinstance(error, OSError) and error.errno in _NO_ROOM and not error.filename:
         return " Make room for the output and for temporary files. TMPDIR sets the folder for those."
     return ""

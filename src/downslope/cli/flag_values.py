@@ -1,4 +1,4 @@
-"""The values of flags that are typed as lists or pairs, as the library takes them."""
+"""Between flags and the library's options: their names, and values that are typed as lists or pairs."""
 
 from typing import Any
 

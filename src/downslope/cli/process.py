@@ -12,7 +12,7 @@ from contextlib import contextmanager
 # on the way out, would take a quarter of the time of a small fit.
 LASTING_OBJECTS = 200_000
 # By default these end a process on the spot, with its temporary files left behind.
-_ENDINGS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+_FATAL_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager
@@ -23,13 +23,13 @@ def owning_process() -> Iterator[None]:
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
-    for ending in _ENDINGS:
-        if signal.getsignal(ending) == signal.SIG_DFL:  # `nohup` asks that a hang-up be ignored.
-            signal.signal(ending, _unwind)
+    for fatal in _FATAL_SIGNALS:
+        if signal.getsignal(fatal) == signal.SIG_DFL:  # `nohup` asks that a hang-up be ignored.
+            signal.signal(fatal, _unwind)
     try:
         yield
     finally:
-        _ignore_endings()
+        _ignore_fatal_signals()
         for stream in sys.stdout, sys.stderr:
             try:
                 stream.flush()
@@ -38,11 +38,11 @@ def owning_process() -> Iterator[None]:
 
 
 def _unwind(number: int, _: object) -> None:
-    _ignore_endings()
+    _ignore_fatal_signals()
     raise SystemExit(128 + number)
 
 
-def _ignore_endings() -> None:
+def _ignore_fatal_signals() -> None:
     """So that a second signal does not cut the clearing up short. `timeout`, for one, sends two."""
-    for ending in _ENDINGS:
-        signal.signal(ending, signal.SIG_IGN)
+    for fatal in _FATAL_SIGNALS:
+        signal.signal(fatal, signal.SIG_IGN)

@@ -1,4 +1,4 @@
-"""Rows that stay on Dask workers. Each pass sends the coefficients out and brings one sum back from each."""
+"""The Dask engine. Rows stay on the workers; each pass sends out coefficients and brings back sums."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
@@ -79,11 +79,11 @@ def open_cluster(whole: Part) -> "ClusterSource":
     if client is None:
         held, lengths = compute_once(every, spill)
     else:
-        held = _hold(client, every)
+        held = _persist(client, every)
         lengths = _run(client, len, held)
     sizes = _grouped(lengths, lazy)
     parts = _parts(whole, _grouped(held, lazy), sizes, accumulate(sizes["X"], initial=0))
-    return ClusterSource(client, _hold(client, list(compress(parts, sizes["X"]))), spill)
+    return ClusterSource(client, _persist(client, list(compress(parts, sizes["X"]))), spill)
 
 
 def map_rows(work: Callable[[Part], np.ndarray], whole: Part, like: np.ndarray) -> Any:
@@ -122,7 +122,7 @@ class ClusterSource:
         self, encode: Callable[[Part], Block], threads: Threads, rows: int, cells: int
     ) -> "ClusterEngine":
         shared = dask.delayed(encode, traverse=False)
-        blocks = _hold(self.client, [shared(part) for part in self.parts])
+        blocks = _persist(self.client, [shared(part) for part in self.parts])
         return ClusterEngine(self.client, blocks, rows, cells, self.spill)
 
 
@@ -159,7 +159,7 @@ def _parts(whole: Part, chunks: ByKeyword, lengths: ByKeyword, first_rows: Itera
 
 
 def _aligned(whole: Part, keyword: str, chunks: ByKeyword, lengths: ByKeyword) -> list[Any]:
-    """What goes with each chunk of X."""
+    """An argument's value for each chunk of X, recut if its own chunks have other lengths."""
     values, wanted = whole.per_row()[keyword], lengths["X"]
     if keyword not in whole.columns():
         return [values] * len(wanted)
@@ -188,7 +188,7 @@ def _part(keywords: list[str], first_row: int, *values: Any) -> Part:
     return Part(None).updated(dict(zip(keywords, values, strict=True)), first_row).resolved()
 
 
-def _hold(client: Any, values: list[Any]) -> list[Any]:
+def _persist(client: Any, values: list[Any]) -> list[Any]:
     return values if client is None else client.compute(values, optimize_graph=False)
 
 

@@ -13,7 +13,7 @@ from downslope.words import option
 
 @dataclass(frozen=True)
 class CudaEngine:
-    """One block, since the card works on all its rows at once."""
+    """One block, since a GPU works on all its rows at once."""
 
     block: Block
 

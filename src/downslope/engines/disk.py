@@ -1,4 +1,4 @@
-"""Rows that are read from disk anew for each pass."""
+"""The out-of-core engine for a Polars query: rows are read from disk anew for each pass."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -19,9 +19,9 @@ HELD_CELLS = 30_000_000  # A table up to this size is simply read into memory.
 PART_CELLS = 3_000_000  # What one thread takes at a time.
 
 
-def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
-    """For a part whose X is a LazyFrame. `codes` says that some columns of numbers are categories."""
-    apart = [keyword for keyword, given in whole.columns().items() if is_query(given)]
+def open_lazy(whole: Part, has_coded_categories: bool = False) -> "Part | DiskSource":
+    """For a part whose X is a LazyFrame. `has_coded_categories` says that some numbers may be categories."""
+    lazy_keywords = [keyword for keyword, given in whole.columns().items() if is_query(given)]
     whole = whole.computed().one_query()
     lazy, names = whole.X, columns_of(whole.X)
     whole.check_names(names)
@@ -29,9 +29,9 @@ def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
     try:
         spool = None if can_seek(lazy) else Spool(lazy, most)
     except pl.exceptions.ShapeError as error:
-        if not apart:
+        if not lazy_keywords:
             raise
-        raise InputError(f"{' and '.join(apart)} must have one value for each row of X.") from error
+        raise InputError(f"{' and '.join(lazy_keywords)} must have one value for each row of X.") from error
     lazy = spool.lazy if spool else lazy
     rows = lazy.select(pl.len()).collect().item()
     if rows <= most:
@@ -41,13 +41,13 @@ def open_lazy(whole: Part, codes: bool = False) -> "Part | DiskSource":
             raise InputError(
                 f"{keyword} must be a column's name, or have a value for each of the {rows:,} rows."
             )
-    return DiskSource(replace(whole, X=lazy), codes, spool)
+    return DiskSource(replace(whole, X=lazy), has_coded_categories, spool)
 
 
 @dataclass(frozen=True)
 class DiskSource:
     whole: Part
-    codes: bool
+    has_coded_categories: bool
     spool: Spool | None
 
     def map_parts(
@@ -56,7 +56,7 @@ class DiskSource:
         lazy, first = self.whole.X, 0
         schema, named = lazy.collect_schema(), self.whole.column_names().values()
         skipped = [name for name, kind in schema.items() if kind.is_numeric() and name not in named]
-        skipped = skipped if text_only and not self.codes and named else []
+        skipped = skipped if text_only and not self.has_coded_categories and named else []
         size = max(1, PART_CELLS // len(schema))
         for frame in frames(lazy.drop(skipped), len(schema)):
             if skipped:

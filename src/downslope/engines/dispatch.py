@@ -1,4 +1,4 @@
-"""Where the rows of an X are: here, on disk or on a cluster."""
+"""Dispatch on the type of X, whose rows may be in memory, on disk or on a cluster."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from downslope.tables.cells import is_dask, is_from, is_query
 from downslope.tables.parts import Part
 
 
-def locate(whole: Part, codes: bool = False) -> Part | Source:
+def locate(whole: Part, has_coded_categories: bool = False) -> Part | Source:
     """The resolved part if its rows are in memory, and otherwise their source."""
     if isinstance(whole.X, np.ndarray):
         return whole.gathered()
@@ -26,7 +26,7 @@ def locate(whole: Part, codes: bool = False) -> Part | Source:
     if is_query(whole.X):
         from downslope.engines.disk import open_lazy
 
-        return open_lazy(whole, codes)
+        return open_lazy(whole, has_coded_categories)
     return whole.gathered()
 
 

@@ -30,12 +30,12 @@ class Engine(Protocol):
 
 
 class Source(Protocol):
-    """A table too large, or too far away, to hold here. Its parts are resolved, and none is empty."""
+    """An out-of-core table, before it is encoded. Its parts are `resolved`, and none is empty."""
 
     def map_parts(
         self, work: Callable[[Part], Result], threads: Threads, text_only: bool = False
     ) -> Iterable[Result]:
-        """The result of `work` on each part, in order. With `text_only`, columns of numbers may be blank."""
+        """The result of `work` on each part, in order. With `text_only`, numeric features may be zeros."""
 
     def engine(self, encode: Callable[[Part], Block], threads: Threads, rows: int, cells: int) -> Engine:
         """The engine for the encoded parts, of whose rows `rows` have weight."""

@@ -1,4 +1,4 @@
-"""One run of a Dask graph with no cluster: held in memory if it is small, or else in temporary files."""
+"""One run of a Dask graph with no cluster: held in memory if it is small, or else spilled to disk."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""The threads of one fit, with BLAS held to one thread meanwhile: otherwise the two pools fight."""
+"""The thread pool of one fit. BLAS is held to one thread meanwhile, so that cores are not oversubscribed."""
 
 import os
 import sys
@@ -68,32 +68,34 @@ class Threads:
         if len(items) > 1:
             self.start()
         if len(items) < 2 or self.count == 1:
-            yield from (_quietly(work, item) for item in items)
+            yield from (_without_float_warnings(work, item) for item in items)
             return
-        futures = {at: self._pool.submit(_quietly, work, items[at]) for at in range(1, len(items))}
-        done, untried = {0: _quietly(work, items[0])}, 1
+        futures = {
+            at: self._pool.submit(_without_float_warnings, work, items[at]) for at in range(1, len(items))
+        }
+        done, untried = {0: _without_float_warnings(work, items[0])}, 1
         for at in range(len(items)):
             while at not in done and untried < len(items) and not futures[at].done():
                 if untried >= at and futures[untried].cancel():
-                    done[untried] = _quietly(work, items[untried])
+                    done[untried] = _without_float_warnings(work, items[untried])
                 untried += 1
             future = futures.pop(at, None)
             yield done.pop(at) if future is None or future.cancelled() else future.result()
 
     def ahead(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in order, each made while the caller uses the one before."""
+        """Results in order, each prefetched while the caller uses the one before."""
         self.start()
         waiting: deque[Any] = deque()
         for item in items:
-            waiting.append(self._pool.submit(_quietly, work, item))
+            waiting.append(self._pool.submit(_without_float_warnings, work, item))
             if len(waiting) >= self.count:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
 
 
-def _quietly(work: Callable[[Item], Result], item: Item) -> Result:
-    with np.errstate(all="ignore"):  # A step that overflows is answered by a shorter one.
+def _without_float_warnings(work: Callable[[Item], Result], item: Item) -> Result:
+    with np.errstate(all="ignore"):  # The line search deals with a step that overflows.
         return work(item)
 
 

@@ -1,1 +1,1 @@
-"""The scikit-learn face of the models, and the only place that imports scikit-learn."""
+"""The models as scikit-learn estimators. No other package imports scikit-learn."""

@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
         return {name: getattr(self, name) for name in _option_names(type(self)) if hasattr(self, name)}
 
     def _score(self: Any, measure: Callable[[Predict, Part], float], whole: Part) -> float:
-        self._fitted()  # After `partial_fit` this makes the model, which the parts must not each do at once.
+        self._fitted()  # After `partial_fit` this runs the fit, which parallel parts must not each start.
         return measure(self.predict, whole)
 
     def _set_model(self, model: Model) -> Self:

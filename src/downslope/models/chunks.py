@@ -27,7 +27,7 @@ def read_chunk(
     known: np.ndarray | None,
     held: list[Block],
 ) -> tuple[Encoder, Block]:
-    """The rows that have weight, which may be views of the caller's, and an encoder that knows their levels.
+    """An encoder that also knows this chunk's levels, and its rows that have weight (perhaps as views).
 
     `encoding` and the `known` classes are those so far. `held` are earlier rows, which these may join.
     """

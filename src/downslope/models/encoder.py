@@ -16,7 +16,11 @@ from downslope.tables.targets import class_positions, read_extras, read_numbers,
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`factors` are the classes' weights. In rows `for_fit`, anything new can only have weight 0."""
+    """Encodes a part as the fit's rows were. `factors` are the classes' weights.
+
+    `for_fit` says that these are the fit's own rows. A class that is unknown there has weight 0, and is no
+    error.
+    """
 
     encoding: Encoding
     loss: Loss

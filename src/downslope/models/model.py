@@ -25,7 +25,7 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(eq=False, kw_only=True)
 class Model(ABC):
-    """`options` are the estimator's parameters. `origin` is JSON on the file that the command line fitted."""
+    """`options` are the estimator's parameters. `origin` is what the command line knew of its file."""
 
     kind: ClassVar[str]
 

@@ -42,7 +42,7 @@ NAMED_SENTINELS = 3  # Columns. Each costs a look at all its rows.
 
 @dataclass(frozen=True)
 class OutOfCoreTable:
-    """Rows on disk or on a cluster, of which `rows` have weight."""
+    """Rows on disk or on a cluster, which `encoder` turns into blocks. `rows` counts those with weight."""
 
     source: Source
     encoder: Encoder
@@ -113,23 +113,23 @@ def pose(
     n_jobs: int | None = None,
     may_stay_on_gpu: bool = False,
 ) -> Problem:
-    """`loss` is None when the target holds classes."""
+    """Check and encode the arguments of `fit`. `loss` is None when the target holds classes."""
     part = locate(whole, categories is not None)
     if not isinstance(part, Part):
         with Threads(n_jobs) as threads:
-            tallies = part.map_parts(partial(_tally, loss, categories), threads, text_only=True)
-            return _pose_parts(part, tallies, loss, class_weight, whole.offset is not None)
+            profiles = part.map_parts(partial(_profile_part, loss, categories), threads, text_only=True)
+            return _pose_parts(part, profiles, loss, class_weight, whole.offset is not None)
     inputs = read_rows(part.X, may_stay_on_gpu)
     weight, classes, factors = read_weights(part.weight, inputs.rows), None, None
-    stays = is_on_gpu(inputs.matrix) and weight is None and class_weight is None
+    keeps_target_on_gpu = is_on_gpu(inputs.matrix) and weight is None and class_weight is None
     if loss is None:
-        classes, target = read_classes(part.y, inputs.rows, weight, stays)
+        classes, target = read_classes(part.y, inputs.rows, weight, keeps_target_on_gpu)
         loss = log_loss(len(classes))
         if class_weight is not None:
             factors = class_factors(class_weight, classes, loss.totals(target, weight))
             weight = weigh_classes(factors, target, weight)
     else:
-        target = read_numbers("The target", part.y, inputs.rows, stays)
+        target = read_numbers("The target", part.y, inputs.rows, keeps_target_on_gpu)
         loss.check_target(target, weight)
     if inputs.columns:
         with Threads(n_jobs) as threads:
@@ -170,6 +170,7 @@ def read_rows(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
 
 
 def _target_among_columns(part: Part, inputs: Inputs) -> list[Finding]:
+    """Warn of leakage: y is a named series, and X still has that column."""
     name = getattr(part.y, "name", None)
     if not (isinstance(name, str) and inputs.named and name in inputs.names and len(inputs.names) > 1):
         return []
@@ -183,7 +184,7 @@ def _target_among_columns(part: Part, inputs: Inputs) -> list[Finding]:
 
 
 def _sentinels(block: Block, encoding: Encoding, is_amount: bool) -> list[Finding]:
-    """`is_amount` says so of the target. A class may have any code, and a date any number of days."""
+    """Warn of codes such as -999. Dates are not searched, nor is the target unless it `is_amount`."""
     messages = []
     for _, found in sentinel_columns(block.target[:, None], block.weight) if is_amount else ():
         messages.append(f"{describe('The target', found)} If it is one, leave out those rows.")
@@ -196,8 +197,8 @@ def _sentinels(block: Block, encoding: Encoding, is_amount: bool) -> list[Findin
     return [Finding("sentinel", message, fault=True) for message in messages]
 
 
-def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[TableProfile, int, Any]:
-    """A part's census and cells; and its `Loss.totals`, or for classes the weight of each."""
+def _profile_part(loss: Loss | None, categories: Any, part: Part) -> tuple[TableProfile, int, Any]:
+    """A part's profile, its number of cells, and its `Loss.totals` (for classes, the weight of each)."""
     inputs = read_rows(part.X)
     with counting_from(part.first_row):
         weight = read_weights(part.weight, inputs.rows, may_be_all_zero=True)
@@ -214,13 +215,14 @@ def _tally(loss: Loss | None, categories: Any, part: Part) -> tuple[TableProfile
 
 def _pose_parts(
     source: Source,
-    tallies: Iterable[tuple[TableProfile, int, Any]],
+    profiles: Iterable[tuple[TableProfile, int, Any]],
     loss: Loss | None,
     class_weight: Any,
     has_offset: bool,
 ) -> Problem:
+    """`pose` for an out-of-core table, from one pass of `_profile_part`."""
     profile, cells, each_totals = None, 0, []
-    for one, more, part_totals in tallies:
+    for one, more, part_totals in profiles:
         profile, cells = profile.merge(one) if profile else one, cells + more
         each_totals.append(part_totals)
     if profile is None or not profile.rows:

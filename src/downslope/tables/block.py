@@ -16,8 +16,9 @@ class Block:
     """Some rows of a table.
 
     `numbers` (rows, columns) is the user's own array where possible, in any order and numeric type, with NaN
-    for a missing cell; it is never written to. `codes` (rows, categories) holds int32 slots, numbered across
-    all categories (see `Encoding.slot_starts`). `target` is float64, and holds a class as its position.
+    for a missing cell; it is never written to. `codes` (rows, categories) holds int32 slots. A slot is one
+    level's column in the one-hot encoding of all categories, of which there are `slots` in all.
+    `target` is float64, and holds a class as its position.
     `weight` and `offset` are float64; None means ones and zeros. `first_row` is the position in the table.
     `extras` are further labels of each row, such as its group, as int64 keys (see `targets.read_extras`).
     """
@@ -76,16 +77,16 @@ class Block:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """`weight`, with the ones spelt out."""
+        """`weight`, or an array of ones if that is None."""
         return module_of(self.numbers).ones(len(self)) if self.weight is None else self.weight
 
     @cached_property
     def kept(self) -> dict[str, Any]:
-        """For whatever a model has made of these rows, and wants again in its next pass."""
+        """A cache for whatever a model derives from these rows, and wants again in its next pass."""
         return {}
 
     def by_slot(self, amounts: np.ndarray) -> np.ndarray:
-        """The sum of the rows' `amounts` in each slot."""
+        """The sum of the rows' `amounts` in each slot: the one-hot matrix, transposed, times `amounts`."""
         return np.bincount(self.codes.ravel(), np.repeat(amounts, self.codes.shape[1]), self.slots)
 
     def moved(self, move: Callable[[Any], Any]) -> "Block":

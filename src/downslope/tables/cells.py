@@ -59,8 +59,11 @@ def is_query(value: object) -> bool:
 
 @dataclass(frozen=True)
 class TableColumns:
-    """`plain` lists the columns whose type alone says that they hold numbers. `stack` makes one array of some
-    of those, in the order asked for unless no copy is needed, which is far quicker than reading each.
+    """A frame of any library, as columns that are `read` by position.
+
+    `plain` has the columns whose dtype already says that they hold numbers. `stack(positions, order)` makes
+    one matrix of some of those, which is far quicker than reading each. It ignores `order` if that saves a
+    copy.
     """
 
     names: list[Any]
@@ -148,11 +151,12 @@ def column_cells(column: Any) -> Cells:
 
 
 def with_every_digit(floats: np.ndarray, given: Callable[[], list[Any]]) -> Numbers:
-    """Floats that were made from the `given` cells, which are asked for only if digits may be lost."""
+    """Floats made from the `given` cells. If they may have lost digits, the cells are kept as labels too."""
     return Numbers(floats, labels=_factorise(given()) if has_long_floats(floats) else None)
 
 
 def has_long_floats(values: np.ndarray) -> bool:
+    """Whether some value is too large for a float to tell it from the next whole number."""
     if values.dtype != np.float64:
         return False
     return bool(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= EXACT_BELOW)
@@ -167,7 +171,7 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def as_labels(cells: Cells) -> Labels:
-    """The same cells, with numbers read as codes."""
+    """The same cells, with each distinct number as a label."""
     if isinstance(cells, Labels):
         return cells
     if cells.labels is not None:

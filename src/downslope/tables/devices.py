@@ -51,7 +51,7 @@ def as_cupy(array: Any) -> Any:
 
 
 def sums_to_host(result: Any) -> Any:
-    """What work on a block gave. A plain tuple holds sums, which are added up in main memory."""
+    """Bring the result of work on a block to main memory, if it is a plain tuple of sums."""
     return tuple(map(to_host, result)) if type(result) is tuple else result
 
 

@@ -47,9 +47,10 @@ OnUnseen = Callable[[UnseenLevels], None] | None
 class Encoding:
     """Columns go by position. One that is not a date, a category or ignored is a number.
 
-    Each category has a slot for each of its `levels`, and a last one for levels that `fit` never saw.
-    The `declared` ones are never taken for identifiers, which matters only while rows arrive.
-    The `rounded` ones come from a model file whose long codes went through floats.
+    Each category has a slot (a one-hot column) for each of its `levels`, and a last one for unseen levels.
+    `named` says that the columns had names. `declared` are the categories that the user or a dtype named,
+    which `partial_fit` never takes for identifiers. `rounded` are those of an old model file whose long codes
+    went through floats, so that new codes must be rounded alike.
     """
 
     names: Sequence[str]

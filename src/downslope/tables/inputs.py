@@ -65,7 +65,7 @@ class Inputs:
         return [at for at in range(len(self.names)) if at not in self.columns.plain] if self.columns else []
 
     def read_ahead(self, mapper: Callable[..., Iterable[Any]]) -> None:
-        """Read those of a large table through `mapper`, which may use threads."""
+        """Read the `unknown` columns of a large table now, through `mapper`, which may use threads."""
         if self.rows >= PARALLEL_ROWS:
             list(mapper(self.cells, self.unknown))
 

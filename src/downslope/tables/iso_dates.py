@@ -25,7 +25,7 @@ def days(text: str) -> float | None:
     return (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)) / _DAY
 
 
-def first_stray(texts: Iterable[str]) -> str | None:
+def first_non_date(texts: Iterable[str]) -> str | None:
     """The first text that is neither a date nor blank."""
     return next((text for text in texts if days(text) is None), None)
 

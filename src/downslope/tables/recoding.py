@@ -35,8 +35,10 @@ def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] |
     return encoding if levels == encoding.levels else replace(encoding, levels=levels)
 
 
-def settle_blanks(encoding: Encoding, blocks: list[Block], inputs: Inputs) -> tuple[Encoding, list[Block]]:
-    """A column of only missing cells passed for numbers. `inputs` may show it to hold text or dates."""
+def retype_empty_columns(
+    encoding: Encoding, blocks: list[Block], inputs: Inputs
+) -> tuple[Encoding, list[Block]]:
+    """A column that was empty so far was taken for numbers. Retype it if `inputs` shows text or dates."""
     where, unknown = encoding.locate(inputs), set(inputs.unknown)
     for position in encoding.number_positions if unknown else ():
         if where[position] not in unknown or position in encoding.dates:
@@ -81,7 +83,7 @@ def recode(block: Block, old: Encoding, new: Encoding) -> Block:
 
 
 def profile_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None) -> TableProfile:
-    """The census of rows that are already encoded."""
+    """The profile of rows that are already encoded."""
     rows = np.bincount(block.codes.ravel(), minlength=block.slots).tolist()
     tallies: dict[int, Counter[Level]] = {
         position: Counter(

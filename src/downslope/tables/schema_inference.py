@@ -1,4 +1,7 @@
-"""Deciding each column's kind and levels, from a table or from all its parts."""
+"""Schema inference: each column's type (number, date, category or ignored), and a category's levels.
+
+Each part of a table gives a `TableProfile`. Profiles merge, and that of all rows gives the `Encoding`.
+"""
 
 import re
 from collections import Counter
@@ -15,7 +18,7 @@ from downslope.errors import InputError, nearest
 from downslope.tables.cells import Numbers, category_labels, label_text
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
-from downslope.tables.iso_dates import days, first_stray
+from downslope.tables.iso_dates import days, first_non_date
 from downslope.words import count
 
 MOST_LEVELS = 1_000_000
@@ -25,14 +28,16 @@ ID_SHARE = 0.9
 # With fewer filled cells than this, the empty ones count too: a rare remark is not an identifier.
 ID_CELLS = 20
 DECIMAL = re.compile(r"\s*[-+]?\d+[.,]\d+\s*")
-LOOKED_AT = 30  # Labels of a column that are tried for decimals and dates.
+SAMPLED_LABELS = 30  # Labels of a column that are tried for decimals and dates.
 
 
 @dataclass
 class TableProfile:
-    """`tallies` counts the rows of each level, for the columns of text and the `codes`, by position.
+    """What some rows show of their columns, which go by position.
 
-    The `codes` are categories by the user's word, or by their type. `text_dates` have only ISO dates so far.
+    `codes` are the columns that are categories by the user's word, or by their dtype. `tallies` counts the
+    rows of each level, for those and for the columns of text. `text_dates` are columns of text that have held
+    only ISO dates so far. `ignored` are the columns that only identify rows.
     """
 
     names: Sequence[str]
@@ -48,7 +53,7 @@ class TableProfile:
     def take(
         cls, inputs: Inputs, categories: Iterable[Any] | None = None, weight: np.ndarray | None = None
     ) -> Self:
-        """Rows of weight 0 have no say."""
+        """The profile of `inputs`, without its rows of weight 0."""
         if len(inputs.names) > MOST_COLUMNS:
             raise InputError(f"X has {len(inputs.names):,} columns; the limit is {MOST_COLUMNS:,}.")
         counted = slice(None) if weight is None or weight.all() else weight > 0
@@ -84,14 +89,14 @@ class TableProfile:
             if len(tally) <= MOST_LEVELS:  # Dates are counted only in case other text comes.
                 tally.update(other.tallies[position])
             if len(tally) > MOST_LEVELS and position not in self.text_dates:
-                self._settle(position)  # Now, before it fills the memory.
+                self._check_levels(position)  # Now, before it fills the memory.
         return self
 
     def encoding(self) -> tuple[Encoding, list[Finding]]:
         levels, findings = {}, []
         for position in sorted(self.tallies.keys() - self.text_dates):
             findings += self._values_as_text(position)
-            self._settle(position)
+            self._check_levels(position)
             if position in self.tallies:
                 tally = self.tallies[position]
                 levels[position] = ordered_levels([*tally, None] if tally.total() < self.rows else tally)
@@ -104,20 +109,20 @@ class TableProfile:
         return {at for at in texts if any(map(_is_filled, self.tallies[at]))} | self.ignored.keys()
 
     def _values_as_text(self, position: int) -> list[Finding]:
-        """Whole numbers may well be codes, but many different decimals or dates are a measurement."""
+        """Warn of decimals or dates that are stored as text. Whole numbers may well be meant as labels."""
         labels = self.tallies[position]
-        if position in self.codes or len(labels) < LOOKED_AT:
+        if position in self.codes or len(labels) < SAMPLED_LABELS:
             return []
-        name, some = self.names[position], list(filter(None, islice(labels, LOOKED_AT)))
-        is_dated = sum(days(label) is not None for label in some) >= 0.8 * LOOKED_AT
-        if is_dated and (stray := first_stray(filter(None, labels))):
+        name, some = self.names[position], list(filter(None, islice(labels, SAMPLED_LABELS)))
+        is_dated = sum(days(label) is not None for label in some) >= 0.8 * SAMPLED_LABELS
+        if is_dated and (stray := first_non_date(filter(None, labels))):
             message = (
                 f"Column {name!r} holds dates, but also text such as {stray!r}, so it was not read as dates. "
                 "Empty those cells; or, if the dates are levels, name it in categories."
             )
             return [Finding("dates_as_text", message, fault=True)]
         first = list(filter(DECIMAL.fullmatch, some))
-        if len(first) < 0.8 * LOOKED_AT:
+        if len(first) < 0.8 * SAMPLED_LABELS:
             return []
         message = (
             f"Column {name!r} holds numbers as text, such as {first[0]!r}, so their sizes "
@@ -125,7 +130,7 @@ class TableProfile:
         )
         return [Finding("numbers_as_text", message, fault=True)]
 
-    def _settle(self, position: int) -> None:
+    def _check_levels(self, position: int) -> None:
         """Ignore the column if it only identifies rows, and refuse it if it has too many levels."""
         name, tally = self.names[position], self.tallies[position]
         labels, filled = len(tally), tally.total()
@@ -148,7 +153,7 @@ def _is_filled(level: Level) -> bool:
 
 
 def _are_dates(levels: Counter[Level]) -> bool:
-    return any(map(_is_filled, levels)) and first_stray(filter(None, levels)) is None
+    return any(map(_is_filled, levels)) and first_non_date(filter(None, levels)) is None
 
 
 def ordered_levels(levels: Iterable[Level]) -> list[Level]:

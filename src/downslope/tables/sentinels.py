@@ -1,6 +1,6 @@
 """Sentinels: round numbers, such as -999 or 9999, that stand for a missing cell.
 
-A value counts as one if it has the looks, repeats, and lies far from all the other values of its column.
+A value counts as one if it is among `CODES`, repeats, and lies far from all the other values of its column.
 """
 
 from collections.abc import Iterator
@@ -67,17 +67,17 @@ def find_sentinels(
 
 
 def may_hold_sentinels(sample: np.ndarray) -> bool:
-    """A test on some of a column's cells, which spares most columns a look at all."""
+    """A lenient test on a sample, which spares most columns a search of all their rows."""
     return bool(find_sentinels(sample, fewest=1, repeats=1))
 
 
 def sentinel_columns(table: np.ndarray, weight: np.ndarray | None) -> Iterator[tuple[int, dict[str, int]]]:
     """The columns whose sentinels show in a sample, and hold up on all the rows that have weight."""
-    if is_on_gpu(table):  # No row leaves the card.
+    if is_on_gpu(table):  # Looking would copy rows to main memory.
         return
     size = max(SAMPLE_ROWS, SAMPLE_CELLS // max(1, table.shape[1]))
     rows: slice | np.ndarray = slice(None)
-    if len(table) > size:  # Steps of the golden ratio, since even ones may keep time with a pattern.
+    if len(table) > size:  # Steps of the golden ratio, since even ones may alias with a pattern.
         rows = (np.modf(np.arange(size) * 0.6180339887498949)[0] * len(table)).astype(np.intp)
     sample = np.asfortranarray(table[rows])  # Columns reduce fastest like this.
     sample = sample if weight is None else sample[weight[rows] > 0]

@@ -46,6 +46,7 @@ def read_numbers(name: str, values: Any, rows: int, may_stay_on_gpu: bool = Fals
 
 
 def read_weights(values: Any, rows: int, may_be_all_zero: bool = False) -> np.ndarray | None:
+    """`may_be_all_zero` is for a part of a table, whose other parts may have the weight."""
     if values is None:
         return None
     weight = read_numbers("sample_weight", np.full(rows, values) if np.isscalar(values) else values, rows)

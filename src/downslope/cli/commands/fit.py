@@ -58,7 +58,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         written = _save(model, flags.out)
         summary = _summarise(job, model) if stop != "interrupted" else None
         job.encoded = None
-        written += _write_extras(job, model, summary)
+        written += _write_summary_and_report(job, model, summary)
     try:
         if flags.json:
             show_json(results.as_json(model))
@@ -118,17 +118,17 @@ def _save(model: Model, path: str | None) -> list[str]:
 
 
 def _summarise(job: Job, model: Any) -> pl.DataFrame | None:
-    """Standard errors hold at the bottom. Other fits get them only on request."""
-    flags, hold = job.flags, model.run.converged
-    shown = hold and not flags.json and results.is_readable(model)
+    """The table of standard errors. They assume convergence, so without it they come only on request."""
+    flags, is_converged = job.flags, model.run.converged
+    shown = is_converged and not flags.json and results.is_readable(model)
     if model.kind != "linear" or model.run.stop in FAILED or not (shown or flags.summary):
         return None
-    if not hold:
+    if not is_converged:
         note("The standard errors assume a finished descent.", "Warning")
     return job.summarise(model)
 
 
-def _write_extras(job: Job, model: Any, summary: pl.DataFrame | None) -> list[str]:
+def _write_summary_and_report(job: Job, model: Any, summary: pl.DataFrame | None) -> list[str]:
     flags, written = job.flags, []
     if flags.summary and summary is not None:
         with replacing(flags.summary) as draft, draft.open("wb") as file:

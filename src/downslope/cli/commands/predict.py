@@ -33,10 +33,10 @@ def predict(
         with read_for(model, data, flags, exposure_role(model, exposure), kept) as rows, _opened(out) as file:
             if EXPOSURE in rows.roles:
                 rows.refuse(impossible(rows, EXPOSURE))
-            copier = _Copier(rows.parsed.kept)
+            kept_columns = _KeptColumns(rows.parsed.kept)
             for chunk in rows.chunks(model.loss.outputs):
                 table = _predictions(encoder, chunk)
-                table = copier.beside(table) if kept else table
+                table = kept_columns.beside(table) if kept else table
                 text = escape_formulas(table).write_csv(include_header=not done, separator=separator)
                 file.write((_without_escapes(text) if file.isatty() else text).encode())
                 done += len(table)
@@ -72,7 +72,7 @@ def _predictions(encoder: ChunkEncoder, chunk: Rows) -> pl.DataFrame:
     return pl.DataFrame({"prediction": mean})
 
 
-class _Copier:
+class _KeptColumns:
     """Puts the kept columns before each chunk's predictions. On disk they come in chunks of another size."""
 
     def __init__(self, kept: pl.DataFrame | pl.LazyFrame | None) -> None:

@@ -1,4 +1,4 @@
-"""A later file, read as a saved model needs it."""
+"""Reading a file for `predict` or `evaluate`, with the columns and the spellings of a saved model."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

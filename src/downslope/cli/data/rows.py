@@ -1,4 +1,4 @@
-"""A file's rows with a role for each column. In memory, on disk or sparse, they answer the same questions."""
+"""A file's rows with a role for each column, behind one interface: in memory, on disk or sparse."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,9 +33,9 @@ class Check:
 class Rows:
     """`frame` has the features under their own names, and then `ORIGIN` and a column for each role.
 
-    `roles` gives the user's name for each role's column.
-    A frame on disk is never filtered, since it could then not be read a stretch at a time in little memory;
-    `wanted` says which of its rows count. `are_rates` is set by `as_rates`.
+    `roles` gives the user's name for each role's column. A frame on disk is never filtered, since it could
+    then not be read a slice at a time; instead `wanted` says which of its rows count. `are_rates` is set by
+    `as_rates`.
     """
 
     parsed: ParsedFile
@@ -63,7 +63,7 @@ class Rows:
 
     @property
     def query(self) -> pl.LazyFrame:
-        """The rows that count, for questions about a few columns."""
+        """The rows that count, for queries on a few columns."""
         return self.frame.lazy() if self.wanted is None else self.frame.lazy().filter(self.wanted)
 
     @property
@@ -73,7 +73,7 @@ class Rows:
 
     @property
     def per_unit(self) -> str:
-        """Ends a phrase about the target or its scores."""
+        """What to add to a phrase about the target or its scores, if those are rates."""
         return f", for each unit of {self.roles[EXPOSURE]!r}" if self.are_rates else ""
 
     @property
@@ -86,6 +86,7 @@ class Rows:
         return self.frame.collect_schema()[role]
 
     def title(self, role: str) -> str:
+        """A role's column, to start a sentence: "The target 'price'"."""
         return f"The{role} {self.roles[role]!r}"
 
     def aggregate(self, *expressions: pl.Expr) -> tuple[Any, ...]:
@@ -111,6 +112,7 @@ class Rows:
         return replace(self, frame=pl.concat(parts), wanted=None)
 
     def with_numbers(self, role: str, advice: str) -> Self:
+        """The same, with a role's column as floats. `advice` ends the error if it holds something else."""
         if not (self.dtype(role).is_numeric() or self.dtype(role) == pl.Boolean):
             example = str(self.aggregate(pl.col(role).drop_nulls().first())[0])
             raise InputError(

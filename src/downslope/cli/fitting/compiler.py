@@ -1,4 +1,4 @@
-"""The wait for the compiler: hidden behind the reading where it can be, and otherwise announced."""
+"""Numba's start-up: loaded while a large file is read, and announced when it has to compile."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,7 @@ _PLAIN_FORMATS = (".csv", ".tsv", ".parquet")
 
 @contextmanager
 def loading_compiler(data: str) -> Iterator[None]:
-    """Keep the encoding outside: it asks which libraries are loaded, and would find some half imported."""
+    """Do not encode inside this block: that would find half-imported libraries in `sys.modules`."""
     path = Path(data)
     with ThreadPoolExecutor(1) as pool:
         if path.suffix in _PLAIN_FORMATS and path.is_file() and path.stat().st_size > PRELOAD_FILE_BYTES:

@@ -27,7 +27,7 @@ REUSED_CELLS, REUSED_COLUMNS = 1_000_000, 1000
 
 @dataclass
 class Job:
-    """`encoded` holds all the rows after `fit_all`, if later work may use them as they are."""
+    """`encoded` keeps the problem of `fit_all`, if the folds and the summary may reuse its encoding."""
 
     rows: Rows
     flags: FitFlags
@@ -53,7 +53,7 @@ class Job:
     def encode(self, held: pl.Expr, model: Model, outputs: int) -> Iterator[tuple[Rows, Block]]:
         """The held-out rows, some at a time, each time beside their encoding for `model`."""
         if self.encoded is not None and model.encoding is self.encoded.encoding:
-            positions, whole = np.flatnonzero(self._among(held)), self.encoded.block
+            positions, whole = np.flatnonzero(self._mask(held)), self.encoded.block
             for chunk in self.rows.without_features().where(held).chunks(outputs, whole.cells // len(whole)):
                 now, positions = np.split(positions, [chunk.count()])
                 yield chunk, whole[now]
@@ -75,21 +75,21 @@ class Job:
             return summarise(model, self.encoded.engine(threads), **choices)
 
     def _is_reusable(self, problem: Problem) -> bool:
-        """Class weights are learnt from the target, and the textbook rules would count the idle rows."""
+        """Not with class weights, which each fold learns anew, nor with rules that count rows of weight 0."""
         table, options = problem.table, self.options
         if not isinstance(table, Block) or self.rows.is_lazy or self.flags.model != "linear":
             return False
         is_large = table.cells >= REUSED_CELLS or len(problem.encoding.names) >= REUSED_COLUMNS
         return is_large and options.class_weight is None and not options.textbook
 
-    def _among(self, held: pl.Expr) -> np.ndarray:
+    def _mask(self, held: pl.Expr) -> np.ndarray:
         return self.rows.without_features().query.select(held).collect().to_series().to_numpy()
 
     def _reweighted(self, held: pl.Expr) -> Problem | None:
         """The encoded rows, with no weight on the held-out ones. A level with no weight counts as unseen."""
         if (problem := self.encoded) is None:
             return None
-        weight = problem.block.weights * ~self._among(held)
+        weight = problem.block.weights * ~self._mask(held)
         totals = problem.loss.totals(problem.block.target, weight)
         if not totals.all():  # A class has no rows left, so the model has another shape.
             return None

@@ -73,7 +73,7 @@ class Scorer:
 
     def _guessed(self, chunk: Rows, guess: Guess, rows: int) -> np.ndarray:
         if self.classes:
-            raw = self._widened(np.array([[*guess.shares.values()]]), list(guess.shares), guess)
+            raw = self._for_all_classes(np.array([[*guess.shares.values()]]), list(guess.shares), guess)
             return np.repeat(raw, rows, axis=1)
         raw = np.full((1, rows), self.loss.link.to_raw(guess.mean))
         return raw + chunk.column(OFFSET).to_numpy() if EXPOSURE in chunk.roles else raw
@@ -82,9 +82,9 @@ class Scorer:
         raw = model.raw(block)
         if model.classes is None or len(model.classes) == len(self.classes):
             return raw
-        return self._widened(model.loss.mean(raw), list(map(label_text, model.classes)), guess)
+        return self._for_all_classes(model.loss.mean(raw), list(map(label_text, model.classes)), guess)
 
-    def _widened(self, chances: np.ndarray, known: list[str], guess: Guess) -> np.ndarray:
+    def _for_all_classes(self, chances: np.ndarray, known: list[str], guess: Guess) -> np.ndarray:
         """Raw predictions for all classes, from the chances (rows, known) of some."""
         position = {label: at for at, label in enumerate(self.classes)}
         logs = np.full((len(position), len(chances)), -np.log(guess.rows + 1.0))

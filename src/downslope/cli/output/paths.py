@@ -39,7 +39,7 @@ def check_outputs(outputs: dict[str, str | None], data: str | None = None, model
 
 
 def refuse_table_names(outputs: dict[str, str | None]) -> None:
-    """For outputs that are no tables. Whoever names one there has mistaken the flag, and would lose it."""
+    """For outputs that are not tables. An existing table's name there is a mistake, and would destroy it."""
     for flag, name in outputs.items():
         if name and TABLE_NAME.search(name) and Path(name).is_file():
             raise InputError(f"{flag} writes no table, and would overwrite {name!r}. Give another name.")

@@ -1,4 +1,4 @@
-"""A fitted model for a reader, and for a program."""
+"""A fitted model and its scores, as text or as JSON."""
 
 import math
 from collections import Counter
@@ -126,6 +126,8 @@ def _show_coefficients(model: Any) -> None:
 
 def _show_summary(summary: pl.DataFrame) -> None:
     """Why a term has no p-value stands under the table, where there is room for it."""
+    from downslope.models.linear.inference.summary import BASE_LEVEL
+
     names = [name for name in ("class", "term") if name in summary.columns]
     titles = {"coef": "coefficient", "ratio": "ratio", "std_error": "std error"}
     titles |= {"low": "95% from", "high": "to", "p_value": "p"}
@@ -134,8 +136,8 @@ def _show_summary(summary: pl.DataFrame) -> None:
         for key, title in titles.items()
         if key in summary and summary[key].count()
     }
-    reasons = [each for each in dict.fromkeys(summary["note"]) if each not in (None, "base level")]
-    marks = {"base level": "base"} | {reason: f"({at})" for at, reason in enumerate(reasons, 1)}
+    reasons = [each for each in dict.fromkeys(summary["note"]) if each not in (None, BASE_LEVEL)]
+    marks = {BASE_LEVEL: "base"} | {reason: f"({at})" for at, reason in enumerate(reasons, 1)}
     chances = columns.pop("p", [""] * len(summary))
     notes = zip(chances, summary["note"], strict=True)
     columns["p"] = [f"{chance} {marks.get(note, '')}".strip() for chance, note in notes]

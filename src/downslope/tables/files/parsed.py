@@ -21,8 +21,8 @@ class ParsedFile:
     `frame` has numbers, dates, booleans and text, with null for a missing cell; for large input it is lazy.
     For svmlight it has the one column "target", and `matrix` has the rest, as a SciPy CSR array.
     `kept` has the untouched cells of `Options.kept`, row for row with `frame`, and is lazy when that is.
-    `numbered` is `frame` with one more column, `ORIGIN`, that rises and tells where each row stands. Unlike
-    a row index added later, it lets a lazy frame be read a stretch at a time. There, NaN is left as NaN.
+    `numbered` is `frame` with one more column, `ORIGIN`, which packs each row's file and number. Unlike
+    a row index added later, it lets a lazy frame be read a slice at a time. There, NaN is left as NaN.
     `dropped` has the file's own names for `Options.dropped`; those that are also needed stay in `frame`.
     `spellings` is plain JSON, to give to `read` along with later files.
     """

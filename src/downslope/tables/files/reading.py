@@ -23,17 +23,13 @@ from downslope.tables.files.values.sentinels import without_sentinels
 from downslope.tables.files.values.spelling import Earlier, Spelling
 from downslope.tables.lazy.streaming import can_seek
 
-# The parser's chunks are joined up to this size, since a small table is encoded again for each fold. A larger
-# one is encoded once, and a copy of it would cost more than the joins.
-MOST_JOINED_CELLS = 3_000_000
-
 
 def read(
     source: str | os.PathLike[str], options: Options | None = None, spellings: dict[str, Any] | None = None
 ) -> ParsedFile:
     """Read a file, a folder or a pattern of files with the same columns, or "-" for standard input.
 
-    With the `spellings` of an earlier sheet, columns get the names, kinds and labels that they had there,
+    With the `spellings` of an earlier file, columns get the names, kinds and labels that they had there,
     and only `options.needed` are read (all those in `spellings`, if none are named).
     """
     storage, name = Storage(), os.fspath(source)
@@ -141,7 +137,6 @@ def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tup
         typed = typed if can_seek(typed) else storage.hold(typed)
         return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
     held = typed.collect()
-    held = held.rechunk() if held.height * held.width <= MOST_JOINED_CELLS else held
     with_nan = [each.name for each in held.get_columns() if each.dtype.is_float() and math.isnan(each.sum())]
     held = held.with_columns(pl.col(with_nan).fill_nan(None)) if with_nan else held
     held.columns = [*names.values(), ORIGIN]

@@ -9,9 +9,10 @@ from downslope.tables.cells import is_from
 
 
 def chunks_together(collections: list[Any]) -> list[list[Any]]:
-    """The lazy chunks of each.
+    """The delayed chunks of each collection.
 
-    Dask optimises a frame for its own columns, and so makes two merges of one that two frames share.
+    Dask optimises each frame for its own columns, which would turn a merge that two frames share into two
+    merges. So several frames are optimised only if they are plain reads.
     """
     may_optimise = len(collections) == 1 or all(map(_is_plain_frame, collections))
     return [_chunks(each, may_optimise) for each in collections]

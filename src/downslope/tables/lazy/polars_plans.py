@@ -1,11 +1,15 @@
-"""What the plan of a Polars query says about its rows: whether every run gives them in the same order."""
+"""What a Polars query's plan says about the order of its rows.
+
+Polars has no public way to walk a plan, so this reads the output of `explain`. The tests of `parts` pin each
+step's spelling, and a step that `can_seek` does not know only costs a temporary copy.
+"""
 
 import re
 
 import polars as pl
 
-# The lines of a plan that reads files or frames, and works out each row from that row alone. A slice gets
-# past no other expression, and then shows as a step of its own.
+# The lines of a plan that reads files or frames, and works out each row from that row alone. Polars pushes a
+# slice down to the scan only through such steps. Otherwise the slice shows as a line that does not match.
 _PLAIN_STEP = re.compile(
     r"(Parquet|Ipc) SCAN |DF \[|PROJECT |SLICE: |ROW_INDEX: |ESTIMATED ROWS: |WITH_COLUMNS:|(SELECT )?\["
     r"|simple π |(END )?(SLICED )?UNION\[maintain_order: true|PLAN \d+:"

@@ -22,7 +22,7 @@ from downslope.models.linear.solver import choose
 from downslope.models.splits import engine_folds
 
 
-@pytest.fixture(params=["copied", "muted", "streamed"])
+@pytest.fixture(params=["copied", "reweighted", "streamed"])
 def any_engine(request, monkeypatch):
     """Each way of leaving a fold's rows out. Work that is streamed must also survive pickling."""
 
@@ -36,7 +36,7 @@ def any_engine(request, monkeypatch):
             kept = (block[np.flatnonzero(block.weights)] for block in self.inner.blocks)
             return [work(block) for block in kept if len(block)]
 
-    if request.param == "muted":
+    if request.param == "reweighted":
         monkeypatch.setattr(subsets, "COPIED_CELLS", 0)
     if request.param == "streamed":
         monkeypatch.setattr(MemoryEngine, "split", lambda table, *_: Stream(table))

@@ -24,6 +24,7 @@ from downslope.tables.parts import Part
 from downslope.tables.targets import weigh_classes
 from downslope.words import number
 
+BASE_LEVEL = "base level"  # The note on the level that a category's others are compared with.
 LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
 
 
@@ -125,7 +126,7 @@ def _notes(model: LinearModel, found: Variances, at_bound: np.ndarray) -> list[s
     reasons = {
         "fixed": is_fixed,
         "at its bound": at_bound,
-        "base level": is_base,
+        BASE_LEVEL: is_base,
         "constant column": ~model.free,
         "penalised: shrunk, so a p-value would mislead": model.penalised,
         **found.refusals,

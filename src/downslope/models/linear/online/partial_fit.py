@@ -25,7 +25,7 @@ from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
-from downslope.tables.recoding import profile_of, recode, settle_blanks
+from downslope.tables.recoding import profile_of, recode, retype_empty_columns
 from downslope.tables.targets import class_factors, weigh_classes
 from downslope.words import count
 
@@ -63,7 +63,7 @@ class RowBuffer:
         self._check_offset(part.offset is not None)
         if encoding is not None and self.earlier is None:
             part = replace(part, X=read_inputs(part.X))
-            encoding, blocks = settle_blanks(encoding, blocks, part.X)
+            encoding, blocks = retype_empty_columns(encoding, blocks, part.X)
         encoder, block = read_chunk(part, classes, self.options, encoding, self.classes, blocks)
         if encoding is not None:
             if not len(block):

@@ -1,4 +1,4 @@
-"""Text in another encoding, copied to UTF-8, which is the only one that Polars scans."""
+"""Text in another character encoding, copied to UTF-8, which is the only one that Polars scans."""
 
 import re
 import shutil

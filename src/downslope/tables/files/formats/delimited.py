@@ -131,7 +131,7 @@ def _any_row(cells: pl.LazyFrame, condition: pl.Expr) -> bool:
 
 
 def _may_hold_codes(cells: pl.LazyFrame, body: list[Row], guesses: dict[str, NumberType]) -> set[str]:
-    """Whole numbers that start out with one width, and later are smaller: 10001, 94110, and then 02134."""
+    """Columns that may have lost leading zeros: they start out with one width, and later are smaller."""
     suspects = []
     for key, guess in guesses.items():
         if guess.decimal is None:

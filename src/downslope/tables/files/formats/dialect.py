@@ -1,4 +1,4 @@
-"""How delimited text is split into cells."""
+"""The dialect of delimited text: its separator and quoting, and the repair of irregular files."""
 
 import csv
 import io
@@ -128,6 +128,7 @@ def _holds_several_values(cell: str) -> bool:
 
 
 def _separator_score(lines: list[str], separator: str) -> float:
+    """How many rows split into the usual width, times the share of cells that hold no other separator."""
     rows = [row for row in split(lines, separator) if row]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths or (2 * widths.total() < len(rows) and len(rows[-1]) == 1):
@@ -167,6 +168,7 @@ def _rows(text: io.TextIOBase, separator: str, strict: bool) -> Iterator[Row]:
 
 
 def _even(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
+    """The rows of data, each padded or cut to the table's width."""
     width = len(layout.names)
     for number, row in islice(enumerate(rows, 1), layout.start, None):
         if len(row) > width and is_marked(row) and (0 in layout.value_columns or not row[0][1:2].isdigit()):

@@ -1,7 +1,7 @@
-"""Columns of plain numbers, which are most of a large file and skip all the work that other text needs.
+"""The fast path for a CSV's columns of plain numbers, which skip the inference that other text needs.
 
-The first rows make a promise about each column. It is checked on every cell, and a column that breaks it
-stays text, so that no cell is lost unseen.
+The first rows suggest a type for each column. It is checked on every cell, and a column with a cell that does
+not fit stays text, so that no cell is lost unseen.
 """
 
 import re
@@ -34,6 +34,7 @@ class NumberType:
 def guess_number_types(
     body: list[Row], width: int, verbatim: Collection[int], sure_of_point: bool
 ) -> dict[str, NumberType]:
+    """By key, for the columns of only numbers in `body`. `sure_of_point` says that 1.234 is not 1234."""
     columns = zip(*(row[:width] for row in body if len(row) >= width), strict=True)
     return {
         str(at): guess
@@ -62,7 +63,7 @@ def _all(pattern: str, cells: str) -> bool:
 
 
 def cast_guessed(cells: pl.LazyFrame, guesses: dict[str, NumberType], storage: Storage) -> pl.LazyFrame:
-    """Turn promised columns that are still text into numbers, where all of their cells allow."""
+    """Turn the columns that are still text into their guessed type, where all of their cells allow."""
     schema = cells.collect_schema()
     groups: dict[NumberType, list[str]] = {}
     for key, guess in guesses.items():

@@ -20,7 +20,7 @@ def is_marked(row: list[str]) -> bool:
 
 
 def is_comment(width: int, value_columns: Collection[int]) -> pl.Expr:
-    """For the columns "0", "1" and so on, of which those in `value_columns` hold numbers or dates."""
+    """Tests a row, whose columns are "0", "1" and so on. The `value_columns` hold numbers or dates."""
     cells = [pl.col(str(at)).cast(pl.String).str.strip_chars().fill_null("") for at in range(min(width, 40))]
     first = cells[0]
     alone = pl.all_horizontal(width > 1, *(cell == "" for cell in cells[1:]))

@@ -1,4 +1,7 @@
-"""Where a table starts among the first rows of a file, and which row names its columns."""
+"""Header detection: where a table starts in a file, and which row names its columns.
+
+The lower rows show which columns hold values (numbers or dates). A header has words in those columns.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -177,7 +180,7 @@ def _is_data(row: Row, value_columns: dict[int, bool]) -> bool:
 
 
 def _top_row(rows: list[Row], wide: list[int], value_columns: dict[int, bool], options: Options) -> int:
-    """The header, or else the first row of data: of the rows above the values, the one with most names."""
+    """The header, or else the first row of data. Of the `wide` rows above the values, it has most names."""
     if options.skip_rows is not None or options.header is False:
         return wide[0]
     named = [at for at in wide if _names_needed(rows[at], options)]

@@ -49,7 +49,11 @@ def find_subtotals(cells: pl.LazyFrame, layout: Layout) -> dict[int, str]:
 
 
 def _search(cells: pl.LazyFrame, label: pl.Expr, texts: list[str], layout: Layout) -> dict[int, str]:
-    """Among the rows that have a `label`. One such as "North Total" beside "North" is its group's own."""
+    """The subtotals among the rows that have a `label`.
+
+    A suspect is `own` if its label leaves little doubt, as does "Subtotal", or "North Total" beside "North".
+    It `fits` if it is the sum of a group of rows, and is `proven` if that group has more than one.
+    """
     label = label.str.strip_chars()
     group = pl.col("label").str.replace(rf"(?i)\W*\b(?:{TOTAL})\b\W*", "").str.replace(_MEAN, "")
     beside = (group == pl.col(key).str.strip_chars().shift(step) for key in texts for step in (1, -1))
@@ -65,7 +69,7 @@ def _search(cells: pl.LazyFrame, label: pl.Expr, texts: list[str], layout: Layou
         is_sum = pl.col("proven") & (pl.col("fits").mean().over("label") >= 2 / 3)
         # Where most groups end in their sum, the others' own rows are subtotals that are out of date.
         is_stale = pl.col("own") & (is_sum.filter("own").any() & (pl.col("fits").filter("own").mean() >= 0.5))
-        is_single_row_sum = pl.col("fits") & is_sum.any().over("label")  # Of a group of one row.
+        is_single_row_sum = pl.col("fits") & is_sum.any().over("label")
         if found := dict(suspects.filter(is_sum | is_stale | is_single_row_sum).select(ROW, "label").rows()):
             return found
     return {}

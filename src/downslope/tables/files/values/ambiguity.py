@@ -1,4 +1,4 @@
-"""What to do where cells do not speak for themselves: two readings that both fit, and stray cells."""
+"""Ambiguous columns: two spellings that both fit (1.200, or 03/04/2020), and stray cells that fit none."""
 
 import re
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from downslope.tables.files.values.requests import Request
 from downslope.tables.files.values.spelling import Spelling
 from downslope.words import count, listing
 
-# This few strays are slips, and are read as missing. More may mean something ("<0.1"), so the user decides.
+# This few strays are typos, and are read as missing. More may mean something ("<0.1"), so the user decides.
 MOST_TYPOS = 5
 TYPO_SHARE = 0.01
 # Past this share of strays a column is labels, of which some happen to look like values.
@@ -31,7 +31,7 @@ POINT_AMONG_COMMAS = (
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the whole file says about a column in doubt."""
+    """What the rest of the file says about an ambiguous column."""
 
     cells: pl.LazyFrame
     files: list[str]
@@ -58,33 +58,33 @@ def choose_spelling(request: Request, trial: Trial, evidence: Evidence, options:
     for spelling in trial.spellings:
         if spelling.decimal == mark:
             return spelling
-    doubt = "have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
-    raise _ambiguity_error(request, _disagree(request.key, trial), evidence, doubt)
+    readings = "have a decimal mark or a thousands separator. Give --decimal . or --decimal ,"
+    raise _ambiguity_error(request, _disagree(request.key, trial), evidence, readings)
 
 
 def _choose_date_order(request: Request, trial: Trial, evidence: Evidence, options: Options) -> Spelling:
     key, first = request.key, trial.spellings[0]
     if not request.wanted.date_order and _may_start_with_year(key, first, evidence):
-        doubt = "start with the year. Give --date-order ymd, dmy or mdy"
-        raise _ambiguity_error(request, inference.parse(key, first).is_not_null(), evidence, doubt)
+        readings = "start with the year. Give --date-order ymd, dmy or mdy"
+        raise _ambiguity_error(request, inference.parse(key, first).is_not_null(), evidence, readings)
     order = options.date_order or _only(evidence.date_orders) or request.wanted.date_order
     if trial.agreed or first.date_order is None:  # 01/01/2020 is no reason to read later files day first.
         return replace(first, date_order=order)
     for spelling in trial.spellings:
         if spelling.date_order == order or len(trial.spellings) == 1:
             return spelling
-    doubt = "have the day or the month first. Give --date-order dmy or --date-order mdy"
-    raise _ambiguity_error(request, _disagree(key, trial), evidence, doubt)
+    readings = "have the day or the month first. Give --date-order dmy or --date-order mdy"
+    raise _ambiguity_error(request, _disagree(key, trial), evidence, readings)
 
 
 def _disagree(key: str, trial: Trial) -> pl.Expr:
     return inference.parse(key, trial.spellings[0]) != inference.parse(key, trial.spellings[1])
 
 
-def _ambiguity_error(request: Request, cells: pl.Expr, evidence: Evidence, doubt: str) -> InputError:
+def _ambiguity_error(request: Request, cells: pl.Expr, evidence: Evidence, readings: str) -> InputError:
     [(cell, where)] = evidence.examples(request.key, cells, 1)
     example = f"In the column {request.name!r}, {cell!r} ({where})"
-    return InputError(f"{example} and the cells like it could {doubt} to say which.")
+    return InputError(f"{example} and the cells like it could {readings} to say which.")
 
 
 def _may_start_with_year(key: str, spelling: Spelling, evidence: Evidence) -> bool:
@@ -102,7 +102,7 @@ def _only(choices: set[str]) -> str | None:
 
 
 def _choose_decimal_mark(key: str, spelling: Spelling, wanted: Spelling, evidence: Evidence) -> str | None:
-    """The decimal mark of a column whose every mark is followed by three digits."""
+    """The decimal mark of a column whose every mark is followed by three digits. None if nothing tells."""
     if wanted.decimal and wanted.separator == evidence.separator and evidence.decimals <= {wanted.decimal}:
         return wanted.decimal
     has_comma = evidence.examples(key, pl.col(key).str.contains(",", literal=True), 1)
@@ -118,7 +118,7 @@ def _choose_decimal_mark(key: str, spelling: Spelling, wanted: Spelling, evidenc
 
 
 def is_sure(trial: Trial) -> bool:
-    """Whether a column shows its spelling so clearly that it may speak for the others."""
+    """Whether a column shows its spelling so clearly that it is evidence for the other columns."""
     return len(trial.spellings) == 1 and not trial.agreed and trial.strays < TYPO_SHARE * trial.values
 
 

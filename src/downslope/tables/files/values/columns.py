@@ -1,8 +1,7 @@
-"""From a grid of cells to typed columns."""
+"""From a grid of cells to typed columns: each is taken as typed, parsed as values, or read as labels."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 import polars as pl
 
@@ -70,7 +69,6 @@ def _from_type(request: Request, dtype: pl.DataType, grid: Grid) -> Column | Non
     return Column(spelling, values)
 
 
-@lru_cache(64)  # A wide table asks the same thousands of times.
 def _spelling_of(dtype: pl.DataType, decimal: str) -> Spelling | None:
     if dtype.is_numeric() or dtype == pl.Duration:
         return Spelling("number", decimal=decimal if dtype.is_float() else None)

@@ -1,6 +1,7 @@
-"""What columns of text hold, and how well each possible spelling reads them.
+"""Type inference for columns of text: propose spellings from a sample, and try each on all the rows.
 
-Every question is put for all columns in one query, and to every row, in bounded memory.
+A stray is a cell that is neither missing nor readable in its column's spelling. Each step is one query for
+all columns, in bounded memory.
 """
 
 import re
@@ -130,6 +131,7 @@ def _trimmed(key: str, spelling: Spelling) -> pl.Expr:
 
 
 def try_spellings(cells: pl.LazyFrame, candidates_by_key: dict[str, list[Spelling]]) -> dict[str, Trial]:
+    """Count the values and the strays of each column under each of its candidates, and keep the best."""
     readings, aggregates = {}, {}
     for key, spellings in candidates_by_key.items():
         for at, spelling in enumerate(spellings):

@@ -55,7 +55,7 @@ def _with_units(matches: list[re.Match[str]]) -> Spelling:
     currency = max(before, key=before.__getitem__, default="")
     after = [match["after"] for match in matches if match["after"]]
     powers = [text for text in after if text.lower() in _POWERS]
-    # A lone "m" is metres, and a lone "4B" among plain numbers is a slip.
+    # A lone "m" is metres, and a lone "4B" among plain numbers is a typo.
     if powers and (currency or {"K", "k"} & set(powers) or 2 * powers.count("M") > len(matches)):
         return Spelling("number", currency=currency, scaled=True)
     units = Counter(re.sub(r"(?<=..)s?\.?$", "", text.lower()) for text in after)
@@ -72,6 +72,7 @@ def among(texts: Iterable[str]) -> Iterator[float]:
 
 
 def without(values: pl.Expr, missing: Iterable[str]) -> pl.Expr:
+    """`values`, with null for the numbers among the `missing` texts."""
     for number in among(missing):
         values = pl.when(values != number).then(values)
     return values
@@ -103,6 +104,7 @@ def parse(text: pl.Expr, spelling: Spelling) -> pl.Expr:
 
 
 def _parse_formatted(text: pl.Expr, spelling: Spelling) -> pl.Expr:
+    """Numbers with grouping, a currency, a unit, a suffix such as K, or an accountant's brackets."""
     mark = spelling.decimal or "."
     currency = f"(?:{pl.escape_regex(spelling.currency)} *)?" if spelling.currency else ""
     unit = f"(?: *{pl.escape_regex(spelling.unit)}s?\\.?)?" if spelling.unit else ""

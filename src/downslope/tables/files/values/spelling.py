@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a column is written."""
+    """A column's type, and the format of its cells."""
 
     kind: Literal["number", "date", "boolean", "label", "empty"]
     decimal: str | None = None
