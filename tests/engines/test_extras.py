@@ -15,6 +15,9 @@ from downslope.engines.dispatch import for_each_row
 from downslope.engines.threads import Threads
 from downslope.errors import RowError
 from downslope.models.encoder import Encoder
+from downslope.models.linear.design.sampling import Sampler
+from downslope.models.linear.fitting import fit_linear
+from downslope.models.linear.options import LinearOptions
 from downslope.models.losses import regression_loss
 from downslope.models.problem import pose
 from downslope.tables.block import join_blocks
@@ -122,3 +125,14 @@ def test_a_label_has_one_key_however_it_is_stored():
     for form in forms:
         assert_array_equal(read_extras({"g": form}, 3)["g"], [7, -3, 7])
     assert len(set(read_extras({"g": ["7", "07", "a", "A", "9" * 19, "9" * 30]}, 6)["g"])) == 6
+
+
+def test_a_linear_fit_keeps_them_in_its_sample(r, monkeypatch):
+    draw, samples = Sampler.draw, []
+    monkeypatch.setattr(Sampler, "draw", lambda *given: samples.append(draw(*given)) or samples[-1])
+    X, y = r.normal(size=(120_000, 30)), r.poisson(3, 120_000)
+    options = LinearOptions(loss="poisson", compile_from=10**9)
+    assert fit_linear(pose(Part(X, y, extras={"group": y}), options.regression_loss()), options).run.converged
+    sample = join_blocks(samples)
+    assert 0 < len(sample) < len(y)
+    assert_array_equal(sample.extras["group"], sample.target)

@@ -17,7 +17,6 @@ from downslope.engines import subsets
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.models.linear.options import LinearOptions
-from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver import choose
 from downslope.models.splits import engine_folds
 
@@ -81,9 +80,9 @@ def test_folds_are_even_and_never_take_a_whole_class(counts, seed, any_engine):
     options = LinearOptions(loss="log", alpha="cv", random_state=seed)
     problem = options.pose(np.arange(len(y))[:, None], y)
     with Threads(1) as threads:
-        setup = Setup.prepare(problem, options, problem.engine(threads), threads)
-        folds = engine_folds(setup.options.cv, setup.problem, setup.engine, setup.options.random())
-        held = np.array([np.concatenate(list(setup.engine.map(f.held_out))) for f in folds])
+        engine = problem.engine(threads)
+        folds = engine_folds(options.cv, problem, engine, options.random())
+        held = np.array([np.concatenate(list(engine.map(f.held_out))) for f in folds])
     assert (held.sum(axis=0) == (np.take(counts, y) > 1)).all()
     each = held @ np.eye(len(counts))[y]
     assert (each < counts).all()
