@@ -208,3 +208,22 @@ def test_a_tweedie_level_with_no_events_near_a_power_of_two(r, draw):
     assert model.coef_[0] == pytest.approx(
         LinearRegressor("tweedie", power=1.97).fit(X[9:, :1], y[9:]).coef_[0]
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_a_few_rows_that_two_columns_separate_in_a_large_table(classes, seed):
+    r, rows = np.random.default_rng(seed), 110_000 if seed % 3 else 70_000
+    x, a = r.normal(size=rows), r.integers(0, 5, rows)
+    y = (np.outer(x, range(classes)) + r.gumbel(size=(rows, classes))).argmax(1) * (np.arange(rows) >= 12)
+    weight = r.lognormal(size=rows) if seed % 2 else None
+    model = LinearClassifier().fit(np.c_[x, a, a + (np.arange(rows) < 12)], y, weight)
+    assert model.model_.penalised.tolist() == [False, False, True, True]
+
+
+def test_a_rare_column_over_many_orders_of_size(r):
+    X = np.c_[r.normal(size=1000), np.r_[np.geomspace(1e-4, 1e6, 60), np.zeros(940)]]
+    y = (X[:, 0] + r.logistic(size=1000) > 0) & (X[:, 1] == 0)
+    table, without = LinearClassifier().fit(X, y).summary(X, y), X[60:, :1]
+    expected = LinearClassifier().fit(without, y[60:]).summary(without, y[60:])
+    assert_allclose(table[:2].select("coef", "std_error"), expected.select("coef", "std_error"), 1e-4)

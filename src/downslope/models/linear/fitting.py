@@ -9,6 +9,7 @@ from downslope.descent.run import Finding, Run
 from downslope.engines.threads import Threads
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
+from downslope.models.linear.inference.sparse_data import sparse_data_findings
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding, too_few_rows_finding
@@ -24,7 +25,6 @@ from downslope.models.linear.separation.remedy import (
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.choose import choose_backend
 from downslope.models.linear.solver.descend import EXACT_ROWS, Descent, descend_automatically
-from downslope.models.linear.sparse_data import sparse_data_findings
 from downslope.models.problem import Problem
 from downslope.words import count, number
 
@@ -43,13 +43,11 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
             if not isinstance(options.cv, Integral):  # A model holds neither rows nor code.
                 setup = replace(setup, options=replace(options, cv=None))
         fit = _descend(setup, penalty)
+        model = fit.model()
+        later = sparse_data_findings(fit, model)
     setup, penalty, run, space = fit.setup, fit.penalty, fit.descent.run, fit.setup.space
-    run.findings[:0] = [
-        *problem.findings,
-        *setup.stats.constant_findings(space.layout, space.free, space.held != 0),
-        *penalty.findings,
-        *sparse_data_findings(fit),
-    ]
+    constant = setup.stats.constant_findings(space.layout, space.free, space.held != 0)
+    run.findings[:0] = [*problem.findings, *constant, *penalty.findings, *later]
     run.story.insert(0, _opening(setup, penalty, run))
     run.settings.update(
         loss=problem.loss.name,
@@ -61,7 +59,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
         run.settings["class_factors"] = problem.class_factors.tolist()
     if choice:
         choice.tell(run)
-    return fit.model()
+    return model
 
 
 def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:

@@ -8,21 +8,14 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError, check_number
+from downslope.models.jit import thresholds
 from downslope.models.options import ModelOptions
 from downslope.words import option
-
-# Array code keeps up with the kernels until about this many dense cells, and needs no wait for the compiler.
-# It falls behind sooner on sparse columns, and on fits of many passes.
-COMPILE_FROM, COMPILE_SLOW_FROM = 500_000, 60_000
 
 
 @dataclass(frozen=True)
 class LinearOptions(ModelOptions):
-    """`compile_from` is the size, in cells, from which a fit uses the compiled kernels.
-
-    They are several times as fast, but take a third of a second to load, so a process that fits only once
-    wants it higher than the default.
-    """
+    """`compile_from` is the size, in cells, from which a fit uses the kernels; see `jit/thresholds.py`."""
 
     takes_gpu_arrays = True
 
@@ -50,8 +43,8 @@ class LinearOptions(ModelOptions):
         """`is_sparse` says that the table is sparse or has categories."""
         if self.compile_from is not None:
             return cells >= self.compile_from
-        is_long = self.textbook or self.l1_ratio or self.alpha == "cv"
-        return cells >= (COMPILE_SLOW_FROM if is_sparse or is_long else COMPILE_FROM)
+        is_long = bool(self.textbook or self.l1_ratio or self.alpha == "cv")
+        return cells >= thresholds.linear_fit(is_long=is_long, is_sparse=is_sparse).library
 
     def _check_penalty(self) -> None:
         is_chosen = isinstance(self.alpha, str)

@@ -15,7 +15,8 @@ def unit_effects(loss, r, is_weighted=False):
     unit, effect = np.repeat(np.arange(40), 4), r.normal(size=40)
     x = 0.7 * effect[unit] + 0.5 * r.normal(size=160)
     raw = effect[unit] + 0.5 * x
-    y = raw + r.normal(size=160) if loss == "squared" else r.poisson(np.exp(raw))
+    draws = {"squared": lambda: r.normal(raw), "poisson": lambda: r.poisson(np.exp(raw))}
+    y = draws.get(loss, lambda: r.exponential(np.exp(raw)))()
     weight = r.lognormal(size=40)[unit] if is_weighted else None
     return LinearRegressor(loss), pl.DataFrame({"x": x, "unit": unit.astype(str)}), y, weight
 
@@ -51,6 +52,7 @@ def balanced(r):
 SETTINGS = {
     "unit effects, least squares": partial(unit_effects, "squared"),
     "unit effects, Poisson": partial(unit_effects, "poisson"),
+    "unit effects, gamma": partial(unit_effects, "gamma"),
     "unit effects, weighted": partial(unit_effects, "squared", is_weighted=True),
     "populations, even noise": partial(populations, False),
     "populations, falling noise": partial(populations, True),

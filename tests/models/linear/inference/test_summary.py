@@ -149,7 +149,7 @@ def test_the_kernels_give_the_same_errors(loss, r, make, draw, monkeypatch):
     X[::9, 2] = np.nan
     model = make(loss).fit(X, y, weight)
     by_arrays = model.summary(X, y, weight)["std_error"]
-    monkeypatch.setattr("downslope.models.linear.inference.covariance.COMPILE_FROM", 0)
+    monkeypatch.setattr("downslope.models.jit.thresholds.COVARIANCE_WORK", 0)
     assert_allclose(model.summary(X, y, weight)["std_error"], by_arrays, rtol=1e-9)
 
 
@@ -221,3 +221,21 @@ def test_counts_in_any_unit_get_the_same_errors(X, draw):
     assert (plain["method"][0], round(plain["dispersion"][0])) == ("textbook", 1)
     for other in others:
         assert_allclose(other["std_error"], plain["std_error"], rtol=0.15)
+
+
+@pytest.mark.parametrize("form", ["dummies", "beside a large level that tells nothing"])
+def test_few_rows_a_level_are_seen_in_any_form(form, r):
+    level, x = np.r_[np.repeat(np.arange(100), 4), [100] * 3000], np.r_[r.normal(size=400), np.zeros(3000)]
+    y = x + r.normal(size=101)[level] + r.logistic(size=3400) > 0
+    X = pd.DataFrame({"x": x, "k": level.astype(str)})
+    X, y = (pd.get_dummies(X[:400]), y[:400]) if form == "dummies" else (X, y)
+    with pytest.warns(DescentWarning, match="about 4 rows each"):
+        assert LinearClassifier().fit(X, y).summary(X, y)["low"][1] is None
+
+
+def test_weights_that_count_trials_are_not_few_rows(r):
+    frame = pd.DataFrame({"k": np.repeat(np.arange(30), 4).astype(str), "dose": [0, 0, 1, 1] * 30})
+    y, trials = [0, 1] * 60, r.integers(500, 2000, 120)
+    with pytest.warns(DescentWarning, match="repeats=True"):
+        model = LinearClassifier().fit(frame, y, trials)
+    assert model.summary(frame, y, trials, repeats=True)["low"].null_count() == 1

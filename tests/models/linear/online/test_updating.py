@@ -105,3 +105,24 @@ def test_a_file_with_no_curvature_is_not_thrown_off(name):
     model.partial_fit(rows[:2], model.predict(rows[:2]))
     assert model.run_.converged
     assert np.linalg.norm(raw(model, rows) - before) < 0.3 * np.linalg.norm(before - before.mean(axis=0))
+
+
+@pytest.mark.parametrize("loss", ["squared", "log"])
+def test_gaps_in_the_first_rows_only(loss, either_path, r, make, draw, tmp_path):
+    X = r.normal(size=(420, 2))
+    y = draw(loss, X[:, 0])
+    X[:400:10, 0] = np.nan
+    assert_allclose(
+        daily(make(loss), X, y, 400, 5, tmp_path / "m").coef_, make(loss).fit(X, y).coef_, atol=0.01
+    )
+
+
+def test_a_level_that_had_no_events_catches_up(r):
+    frame = pd.DataFrame({"x": r.normal(size=2400), "k": r.choice([*"abc"], 2400, p=[0.5, 0.3, 0.2])})
+    y = r.poisson(np.exp(frame["x"] / 3)) * ((frame["k"] != "c") | (frame.index >= 400))
+    model = LinearRegressor("poisson").fit(frame[:400], y[:400]).partial_fit(frame[400:], y[400:])
+    whole = LinearRegressor("poisson").fit(frame, y)
+    assert_allclose(model.coef_, whole.coef_, atol=0.1)
+    assert model.summary(frame, y)["std_error"][1] == pytest.approx(
+        whole.summary(frame, y)["std_error"][1], 0.15
+    )

@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from downslope import DescentWarning, LinearClassifier, LinearRegressor
-from downslope.models.linear.solver import first_order
 
 DISTANCE = pd.DataFrame({"dist": [0.3, 0.5, 0.8, 1.0, 1.3, 1.6, 2.0, 2.4, 2.7, 3.0]})
 HOURS = [10, 11, 17, 17, 23, 24, 31, 33, 40, 44]
@@ -52,6 +51,6 @@ def test_the_compiled_epoch_takes_the_same_steps(loss, method, r, monkeypatch):
     model = LinearRegressor(loss, **options) if loss == "huber" else LinearClassifier(**options)
     y = y if loss == "huber" else np.digitize(y, [2, 4])
     in_python = model.fit(X, y, weight).run_.point.params
-    monkeypatch.setattr(first_order, "COMPILE_FROM_STEPS", 0)
+    monkeypatch.setattr("downslope.models.jit.thresholds.MINI_BATCH_STEPS", 0)
     assert_allclose(model.fit(X, y, weight).run_.point.params, in_python, rtol=1e-9, atol=1e-12)
     assert model.coef_[..., 0].max() == pytest.approx(0.1)

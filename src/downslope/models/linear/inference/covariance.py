@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from downslope.engines.engine import Engine
+from downslope.models.jit import thresholds
 from downslope.models.linear.backends.costs import Estimate
 from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
@@ -16,7 +17,6 @@ from downslope.models.linear.preconditioners.block_hessian import BlockHessian
 from downslope.models.linear.preconditioners.factors import WEAK
 from downslope.tables.block import Block
 
-COMPILE_FROM = 3_000_000
 PART = 1e-6  # The least share of a null direction that makes a coefficient a part of it.
 
 
@@ -95,7 +95,7 @@ def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> Para
     is_sparse, centre = next(iter(engine.map(_is_sparse))), np.zeros(layout.width)
     if free[0] and not is_sparse:
         centre[layout.numbers.span] = mean[layout.numbers.span]
-    compiled = engine.cells * model.loss.outputs * max(1, min(free.sum(), 2000) // 100) >= COMPILE_FROM
+    compiled = thresholds.compiles_covariance(engine.cells * model.loss.outputs, int(free.sum()))
     design = Design.of(layout, is_sparse, centre, mean, compiled)
     coef = (model if model.limit is None else model.at(model.limit)).design_table()
     coef[:, 0] += coef @ centre

@@ -16,6 +16,7 @@ from downslope.engines.threads import Threads
 from downslope.errors import InputError, check_choice, check_number
 from downslope.models.linear.design.constraints import fixed_columns
 from downslope.models.linear.inference.distributions import critical_values, p_values
+from downslope.models.linear.inference.leverage import Cases
 from downslope.models.linear.inference.variances import Request, Variances, variances
 from downslope.models.linear.model import LinearModel
 from downslope.models.losses import Loss
@@ -61,7 +62,7 @@ def summarise(
     at_bound, factors = model.at_bounds(), model.class_factors(totals)
     if factors is not None:
         engine = ChangedRows(engine, partial(_with_class_weights, factors))
-    request = Request(errors == "textbook", robust, bool(repeats), factors)
+    request = Request(errors == "textbook", robust, Cases(bool(repeats), factors))
     with np.errstate(all="ignore"):
         found = variances(model, engine, model.free & ~at_bound, request)
         coef, error = model.table.ravel(), np.sqrt(found.of.ravel())
@@ -130,7 +131,7 @@ def _notes(model: LinearModel, found: Variances, at_bound: np.ndarray) -> list[s
         "constant column": ~model.free,
         "penalised: shrunk, so a p-value would mislead": model.penalised,
         **found.refusals,
-        "no interval: with so many levels, it is too large by over half its error": found.biased,
+        "no interval: with so many coefficients, it is biased by over half its error": found.biased,
     }
     notes = np.select([np.broadcast_to(each, is_base.shape) for each in reasons.values()], list(reasons), "")
     return [note or None for note in notes.tolist()]

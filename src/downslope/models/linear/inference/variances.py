@@ -1,6 +1,6 @@
 """How far a linear model's coefficients could be off: the choice of a method, and the variances by it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import pieces
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.inference.covariance import InverseHessian, space_at_fit
+from downslope.models.linear.inference.leverage import Cases, Whitener
 from downslope.models.linear.inference.sandwich import Sandwich
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.penalty import FAINT
 from downslope.models.linear.separation.recession import certainty_floor, open_outcomes
-from downslope.models.linear.sparse_data import MANY_COEFFICIENTS, inflates_slopes
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 
@@ -28,6 +28,9 @@ LEAST_DISPERSION, MOST_DISPERSION, CLEARLY = 0.75, 1.1, 2.5
 # kept above this share of what the loss implies.
 FEW, LEAST_SHARE = 10, 0.25
 MOST_BIAS = 0.5  # In standard errors. With more, a 95% interval covers under 92%.
+INFLATED = 0.1  # The share of a coefficient from which its bias is worth a warning.
+# With this many levels, and under `LEVEL_ROWS` rows for each coefficient, large-sample errors start to fail.
+MANY_LEVELS, LEVEL_ROWS = 15, 20
 
 FEW_ROWS_A_LEVEL = "the levels have too few rows, which makes the coefficients too large"
 ONE_ROW = "rests on a single row, whose noise cannot be told"
@@ -37,20 +40,18 @@ REPEATED = "repeats other columns, so its own effect cannot be told"
 
 @dataclass(frozen=True)
 class Request:
-    """`factors` are the classes' weights, which the engine's rows already have. See docs/summary.md."""
+    """See docs/summary.md."""
 
-    textbook: bool
-    robust: bool
-    repeats: bool
-    factors: np.ndarray | None
+    textbook: bool = False
+    robust: bool = False
+    cases: Cases = field(default_factory=Cases)
 
 
 @dataclass(frozen=True)
 class Variances:
     """`of` and `freedom` are shaped like the model's table; a normal has endless degrees of freedom.
 
-    `refusals` gives each reason why some of the table's columns have no variance, and which. Those that are
-    `biased` have one, but no interval.
+    `refusals` gives each reason why some of the table's columns have no variance, and which.
     """
 
     of: np.ndarray
@@ -58,7 +59,8 @@ class Variances:
     refusals: dict[str, Any]
     method: str | None = None
     dispersion: float | None = None
-    biased: Any = False
+    biased: Any = False  # The columns that have a variance, but no interval that would cover.
+    inflated: Any = False  # Those of them whose bias is also large beside their size.
 
     @classmethod
     def refused(cls, model: LinearModel, reason: str) -> "Variances":
@@ -66,7 +68,7 @@ class Variances:
 
 
 class _Residuals(NamedTuple):
-    """Sums over the rows that are not separated. A *case* is a row, or with `repeats` each of its copies."""
+    """Sums over the rows that are not separated."""
 
     cases: float
     weight: float
@@ -78,73 +80,98 @@ class _Residuals(NamedTuple):
 
 def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: Request) -> Variances:
     """For the `moving` coefficients."""
-    if model.penalised.any() and model.limit is None:
-        is_total = model.options.get("alpha") or model.penalised[1:][moving[1:]].all()
-        note = "depends on penalised coefficients"
-        return Variances.refused(model, note if is_total else f"{note}; fit again with the default method")
+    if reason := _refusal(model, moving, request):
+        return Variances.refused(model, reason)
     loss, shown, space = model.loss, model.layout.shown, space_at_fit(model, engine, moving)
     partition = Partition.whole(space)
     if len(partition.full) * loss.outputs > MOST_COEFFICIENTS:
         return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
     floor = -1.0 if model.limit is None else certainty_floor(model.run.loss, engine.rows)
-    sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request))))
+    sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request.cases))))
     is_runaway = model.layout.spread_out(model.penalised) & space.free
-    is_fitted = space.free & ~is_runaway if loss.outputs == 1 else space.free
-    levels = int((is_fitted & (model.layout.category_of >= 0)).sum()) * loss.has_classes
-    if not request.textbook and inflates_slopes(levels, sums.cases):
-        return Variances.refused(model, FEW_ROWS_A_LEVEL)
-    reason = _sandwich_reason(loss, request, sums, sums.cases - is_fitted.sum())
-    curved, ridge = loss.for_errors(reason is not None), FAINT * model.alpha * is_runaway
-    objective = LinearObjective(engine, curved, space, ridge[space.free], sums.weight, 0.0, 0.0)
+    fitted = len(space.chosen) - is_runaway.sum() * (loss.outputs == 1)
+    reason, ridge = _sandwich_reason(loss, request, sums, fitted), FAINT * model.alpha * is_runaway
+    objective = LinearObjective(
+        engine, loss.for_errors(reason is not None), space, ridge[space.free], sums.weight, 0.0, 0.0
+    )
     inverse = InverseHessian.measure(objective, partition)
-    left = sums.cases - inverse.rank + (space.free & ~is_fitted).sum()
+    left = sums.cases - fitted + len(space.chosen) - inverse.rank
     if left <= 0 and (reason or loss.has_dispersion):
         return Variances.refused(model, "no rows are left over to estimate the error")
-    dispersion, plain = sums.pearson / max(left, 1), inverse.diagonal()
-    refusals: dict[str, Any] = {
+    whitener = Whitener(space, objective.loss, inverse, request.cases)
+    unit, dispersion = 1.0 if request.textbook else sums.weight / sums.cases, sums.pearson / max(left, 1)
+    if reason:
+        is_balanced = model.options.get("class_weight") == "balanced" and not request.textbook
+        found = _by_sandwich(
+            Sandwich(whitener, not request.textbook, is_balanced), engine, sums, left, reason
+        )
+    else:
+        plain = inverse.diagonal() * (dispersion if loss.has_dispersion else unit)
+        found = Variances(plain, np.full(plain.shape, left if loss.is_quadratic else np.inf), {}, "textbook")
+    refusals = {
         REPEATED: inverse.is_repeated,
         ON_RUNAWAYS: _depends_on(inverse, ridge * sums.weight, space),
+        **found.refusals,
     }
-    unit = 1.0 if request.textbook else sums.weight / sums.cases
-    freedom = np.full(plain.shape, left if loss.is_quadratic and not reason else np.inf)
-    if not reason:
-        found, method = plain * (dispersion if loss.has_dispersion else unit), "textbook"
-    else:
-        is_balanced = model.options.get("class_weight") == "balanced" and not request.textbook
-        sandwich = Sandwich(
-            space, curved, inverse, not request.textbook, request.repeats, request.factors, is_balanced
-        )
-        spread = sandwich.spread(engine)
-        refusals[ONE_ROW] = spread.rests_on_one_row.any(axis=0)
-        if request.textbook:
-            is_hc1 = loss.is_quadratic
-            found, method = spread.variance * (sums.cases / left if is_hc1 else 1), f"sandwich HC{is_hc1:d}"
-        else:
-            implied = np.minimum(plain * dispersion, spread.expected * sums.unweighted_pearson / left)
-            found = np.maximum(spread.variance, LEAST_SHARE * implied * (spread.freedom < FEW))
-            freedom, method = np.minimum(_rounded(spread.freedom), left), f"sandwich HC2, {reason}"
-    found = np.where(space.free & ~is_runaway & ~np.any(list(refusals.values()), axis=0), found, np.nan)[
-        :, shown
-    ]
-    bias = np.abs(model.table) * levels / sums.cases * (levels >= MANY_COEFFICIENTS and not request.textbook)
+    is_known = space.free & ~is_runaway & ~np.any(list(refusals.values()), axis=0)
+    variance = np.where(is_known, found.of, np.nan)[:, shown]
+    has_bias = loss.has_classes and len(space.chosen) >= MANY_LEVELS and not request.textbook
+    bias = np.abs(whitener.bias(engine)[:, shown]) if has_bias else 0.0
+    is_biased = bias > MOST_BIAS * np.sqrt(variance)
     return Variances(
-        found,
-        freedom[:, shown],
+        variance,
+        found.freedom[:, shown],
         {reason: where[shown] for reason, where in refusals.items()},
-        method,
+        found.method,
         dispersion / unit if loss.link.multiplies and left > 0 else None,
-        (bias > MOST_BIAS * np.sqrt(found)).any(axis=0),
+        is_biased.any(axis=0),
+        (is_biased & (bias > INFLATED * np.abs(model.table))).any(axis=0),
     )
 
 
-def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, left: float) -> str | None:
+def _refusal(model: LinearModel, moving: np.ndarray, request: Request) -> str | None:
+    """Why no coefficient can have an error."""
+    if model.penalised.any() and model.limit is None:
+        is_total = model.options.get("alpha") or model.penalised[1:][moving[1:]].all()
+        return "depends on penalised coefficients" + "; fit again with the default method" * (not is_total)
+    is_inflated = any(finding.kind == "inflated" for finding in model.run.findings)
+    return FEW_ROWS_A_LEVEL if is_inflated and not (request.textbook or request.cases.repeats) else None
+
+
+def _by_sandwich(sandwich: Sandwich, engine: Engine, sums: _Residuals, left: float, reason: str) -> Variances:
+    """By the design's column. `left` is the residual degrees of freedom."""
+    spread, whitener = sandwich.spread(engine), sandwich.whitener
+    refusals = {ONE_ROW: spread.rests_on_one_row.any(axis=0)}
+    if not sandwich.adjusts:
+        is_hc1, normal = whitener.loss.is_quadratic, np.full(spread.variance.shape, np.inf)
+        return Variances(
+            spread.variance * (sums.cases / left if is_hc1 else 1), normal, refusals, f"sandwich HC{is_hc1:d}"
+        )
+    implied = (
+        np.minimum(whitener.inverse.diagonal() * sums.pearson, spread.expected * sums.unweighted_pearson)
+        / left
+    )
+    variance = np.maximum(spread.variance, LEAST_SHARE * implied * (spread.freedom < FEW))
+    return Variances(
+        variance, np.minimum(_rounded(spread.freedom), left), refusals, f"sandwich HC2, {reason}"
+    )
+
+
+def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, fitted: int) -> str | None:
     if request.robust or loss.has_scale:
         return "as asked" if request.robust else "as Huber's loss needs"
     if request.textbook:
         return None
     if sums.squared_weight * sums.cases > sums.weight**2 * (1 + 1e-9):
-        return "since the weights are uneven" if request.factors is None else "since the classes are weighted"
-    if loss.has_classes or loss.has_dispersion or left <= 0:
+        return (
+            "since the weights are uneven"
+            if request.cases.factors is None
+            else "since the classes are weighted"
+        )
+    # Under a log link, Pearson's dispersion is too small where each level has few rows.
+    if loss.has_dispersion and not loss.is_quadratic and MANY_LEVELS <= fitted > sums.cases / LEVEL_ROWS:
+        return "since there are few rows for each coefficient"
+    if loss.has_classes or loss.has_dispersion or (left := sums.cases - fitted) <= 0:
         return None
     # Pearson's statistic sees mostly the rows with a small mean, and the other ratio those with a large one.
     squares, mean, squared_mean = sums.moments
@@ -173,27 +200,21 @@ def _depends_on(inverse: InverseHessian, ridge: np.ndarray, space: ParameterSpac
 
 
 def _residuals(
-    space: ParameterSpace, loss: Loss, floor: float, request: Request, block: Block
+    space: ParameterSpace, loss: Loss, floor: float, cases: Cases, block: Block
 ) -> tuple[Any, ...]:
     def sums(piece: Block) -> _Residuals:
         raw = space.design.raw(piece, space.design.dense_columns(piece), space.held)
-        weight, each = piece.weights, piece.weights
-        if request.repeats:
-            each = (
-                np.ones(len(piece))
-                if request.factors is None
-                else request.factors[piece.target.astype(np.intp)]
-            )
+        weight, each = piece.weights, cases.weight_of_one(piece)
         is_kept = weight > 0
         if floor > 0:
             is_kept &= open_outcomes(loss, floor, raw, piece.target).sum(axis=0) > (loss.outputs > 1)
         raw, target, weight, each = raw[:, is_kept], piece.target[is_kept], weight[is_kept], each[is_kept]
-        cases, pearson, moments = weight / each, loss.pearson(raw, target), np.zeros(3)
+        copies, pearson, moments = weight / each, loss.pearson(raw, target), np.zeros(3)
         if not loss.has_classes:
             variance = loss.variance(mean := loss.mean(raw))
-            moments = np.array([np.square(target - mean), variance, variance**2]) @ cases
+            moments = np.array([np.square(target - mean), variance, variance**2]) @ copies
         return _Residuals(
-            cases.sum(), weight.sum(), weight @ each, weight @ pearson, cases @ pearson, moments
+            copies.sum(), weight.sum(), weight @ each, weight @ pearson, copies @ pearson, moments
         )
 
     return add_up(map(sums, pieces(block, loss.outputs)))

@@ -122,9 +122,22 @@ def make_prior(
         )
     else:
         is_loose |= penalty.penalised
+        if earlier.limit is not None:
+            # A runaway's rows have little curvature where it is, and the usual one at the mean level. With
+            # this one they push back there about as hard as they do; a class's slope is some 2.5 curvatures.
+            away = (
+                np.abs(table - space.layout.mean_levels(table, mean, ~penalty.penalised)).max(axis=0)
+                * space.scale
+            )
+            diagonal /= np.where(
+                penalty.penalised, np.maximum(away / (2.5 if loss.has_classes else 1), 1.0), 1.0
+            )
     one_row = setup.total_weight / setup.rows_worth / earlier.run.settings["weight"]
     diagonal += one_row * is_loose * (1.0 if loss.can_separate or earlier.penalised.any() else FAINT)
-    earlier_loss = earlier.run.loss - earlier.penalty(earlier.table)
+    has_penalty = (
+        setup.options.alpha or known is None or known.slope is None
+    )  # An update folds the default in.
+    earlier_loss = earlier.run.loss - (earlier.penalty(earlier.table) if has_penalty else 0.0)
     return Prior(
         at,
         share * earlier_loss,

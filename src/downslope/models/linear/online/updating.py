@@ -52,7 +52,7 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
         )
         start = space.clipped(np.append(objective.prior.at, np.zeros(int(earlier.loss.has_scale))))
         descent = descend_with(Optimiser(_solver(setup, objective, start)), start)
-        model = Fit(setup, penalty, descent).model()
+        model = Fit(setup, penalty, descent, None if earlier.limit is None else descent.table).model()
         params = np.append(space.vector_of(descent.table), start[space.size :])
         model.expansion = _expansion(replace(objective, loss=model.loss), params, columns)
     model.run.settings = earlier.run.settings | model.run.settings

@@ -1,6 +1,7 @@
 """What every preconditioner offers, and the schedule that those with several estimates share."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,6 +39,14 @@ class Preconditioner(ABC):
     def measure(self, params: Vector) -> None:
         self._measure(params)
         self.measures, self.measured_at = self.measures + 1, params
+
+    def tolerance(self) -> float:
+        """One over the largest variance inflation factor, where that is at hand."""
+        return 1.0
+
+    def sharpen(self) -> bool:
+        """Measure as exactly as it can from now on. False if it already did."""
+        return False
 
     def change_penalty(self, objective: LinearObjective, params: Vector) -> None:
         self.objective = objective
@@ -98,6 +107,10 @@ class ScheduledPreconditioner(Preconditioner):
         self.measure(here.params)
         self._loss = here.loss
         return True
+
+    def sharpen(self) -> bool:
+        before, self.estimates = self.estimates, [replace(self.estimates[-1], single=False)]
+        return before != self.estimates
 
     def cost(self, estimate: Estimate) -> float:
         return block_hessian_passes(self.objective, self.partition, estimate)

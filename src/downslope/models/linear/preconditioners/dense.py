@@ -37,6 +37,13 @@ class DensePreconditioner(LinearPreconditioner):
         most = 0.1 / WEAK if self.objective.loss.is_quadratic else 1 / SINGLE_WEAK
         return not has_vanished(self._matrix.diagonal()).any() and self._largest_inflation() < most
 
+    def tolerance(self) -> float:
+        return 1 / self._largest_inflation()
+
+    def sharpen(self) -> bool:
+        was_single, self._is_single = self._is_single, False
+        return was_single
+
     def change_penalty(self, objective: LinearObjective, params: Vector) -> None:
         self.objective = objective
         self._invert(params)

@@ -20,7 +20,7 @@ from downslope.models.linear.preconditioners.base import (
     ScheduledPreconditioner,
 )
 from downslope.models.linear.preconditioners.block_hessian import BlockHessian
-from downslope.models.linear.preconditioners.factors import SINGLE_WEAK, WEAK, Subspaces
+from downslope.models.linear.preconditioners.factors import SINGLE_WEAK, WEAK, Subspaces, least_tolerance
 from downslope.models.linear.setup import Setup
 
 JOINT_SAVES = 8  # About this many passes are saved by the Hessian between classes.
@@ -63,6 +63,14 @@ class SchurPreconditioner(ScheduledPreconditioner, LinearPreconditioner):
     @property
     def is_singular(self) -> bool:
         return super().is_singular or self.block_hessian.has_empty_level
+
+    def tolerance(self) -> float:
+        hessian = self.block_hessian
+        return (
+            1.0
+            if self.has_weak_directions
+            else min(map(least_tolerance, hessian.own_diagonals, hessian.roots))
+        )
 
     def solve(self, slope: Vector) -> Vector:
         return self.block_hessian.solve(slope)

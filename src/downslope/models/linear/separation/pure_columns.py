@@ -19,7 +19,9 @@ from downslope.tables.block import Block
 from downslope.tables.devices import to_host
 
 CERTAIN = 300.0  # At this logit or log, a row's loss, slope and curvature are far below round-off.
-LEAST_GAP = 1e-5  # Of a column's range. Making closer rows certain would cost the other rows their digits.
+# Making rows certain that lie closer to the anchor would cost the other rows their digits. These are shares
+# of the anchor, but between two shares of the column's range.
+LEAST_GAP, LEAST_GAP_RANGE = 1e-7, (1e-11, 1e-5)
 # A column is tried if this share of its weight could lie at one end. The descent finds any that is missed.
 LEAST_AT_END = 0.49
 SCREEN = 1e-5  # A class whose mean is this many spreads from a column's end is tested row by row.
@@ -55,9 +57,10 @@ def find_pure_columns(setup: Setup) -> PureColumns | None:
         return None
     parts = list(setup.engine.map(partial(_count_off_anchor, design, loss, stats.mean, columns, anchors)))
     is_absent = np.sum([counts for counts, _ in parts], axis=0) == 0
-    gaps = np.maximum(
-        np.min([gaps for _, gaps in parts], axis=0), LEAST_GAP * (stats.high - stats.low)[columns]
+    least = np.clip(
+        LEAST_GAP * np.abs(anchors), *np.outer(LEAST_GAP_RANGE, (stats.high - stats.low)[columns])
     )
+    gaps = np.maximum(np.min([gaps for _, gaps in parts], axis=0), least)
     reach = CERTAIN / (loss.degree or 1)  # A zero's loss fades with its mean to this power.
     push = is_absent * np.where(anchors == stats.low[columns], -reach, reach) / gaps
     if loss.outputs > 1:

@@ -51,7 +51,7 @@ def fit_with_remedy(setup: Setup, penalty: Penalty, pure: PureColumns | None) ->
     runaways, first = _push_pure(setup, penalty, pure)
     passes = first.run.evaluations
     # Columns may also be left empty, or come to repeat each other, once the separated rows are gone.
-    while first.runaway is not None or (runaways and first.run.converged and first.is_singular):
+    while first.may_be_separated or (runaways and first.run.converged and first.is_singular):
         limit, free = first.table, setup.space.free & ~first.at_bounds
         found = None if first.separates_all else find_recession(setup, limit, first.run.loss, free)
         if found is None or found.dimensions <= (runaways.dimensions if runaways else 0):
@@ -77,7 +77,7 @@ def descend_unless_separated(
 ) -> Descent:
     """To the bottom, or until it is sure that there is none."""
     descent = descend_automatically(setup, objective, True, start)
-    if descent.runaway is None or descent.separates_all or not _is_false_alarm(setup, descent):
+    if not descent.may_be_separated or descent.separates_all or not _is_false_alarm(setup, descent):
         return descent
     return descend_automatically(setup, objective, False, start)
 
@@ -131,7 +131,8 @@ def _is_false_alarm(setup: Setup, descent: Descent) -> bool:
     )
     start, table_stats = setup.flat_start(objective.space), replace(setup.table_stats, least_weight=1.0)
     trial = replace(setup.unwatched(), engine=engine, sample=None, table_stats=table_stats)
-    return descend_automatically(trial, even, True, start).run.converged
+    descent = descend_automatically(trial, even, True, start)
+    return descent.run.converged and not descent.may_be_separated
 
 
 def _unweighted(block: Block) -> Block:

@@ -5,7 +5,7 @@ Where the preconditioner leaves something out, the product form of BFGS mends th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -151,12 +151,10 @@ class BoundedNewton(NonsmoothSolver):
 
     def _root_at(self, here: Point) -> InverseRoot:
         schur, objective = self.preconditioner, self.objective
-        is_rough = schur.estimates != (best := [replace(schur.estimates[-1], single=False)])
         has_moved = not abs(here.loss - self._loss) <= MOVED * objective.loss_scale(here)
         is_worn = self._root is not None and len(self._root.updates) >= MOST_UPDATES
         is_stale = schur.measured_at is not here.params and (has_moved or is_worn or schur.is_exact)
-        if is_rough or (is_stale and not objective.loss.is_quadratic):
-            schur.estimates = best
+        if schur.sharpen() or (is_stale and not objective.loss.is_quadratic):
             schur.measure(here.params)
         if self._root is None or is_worn or self._measured != schur.measures:
             self._root, self._measured, self._loss = (

@@ -28,6 +28,7 @@ EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
 # With too many columns for a whole Hessian, the last digits triple the passes. They are sought up to here.
 EXACT_SLOW_CELLS = 1_000_000
 EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
+LOST_SHARE, LOST_TOLERANCE = 1e-2, 1e-5  # Both must be passed, and float32 must still resolve the second.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,8 @@ class Descent:
     """A run on an objective. `runaway` is the direction in which the vector runs off, if there is no bottom.
 
     `separates_all` says that every row is then classed rightly. `is_singular` says that some direction has
-    no curvature.
+    no curvature, and `has_lost_curvature` that one lost nearly all of it on the way: a long step can land
+    so deep among separated rows that no later one shows them.
     """
 
     run: Run
@@ -43,7 +45,12 @@ class Descent:
     runaway: Vector | None = None
     separates_all: bool = False
     is_singular: bool = False
+    has_lost_curvature: bool = False
     expansion: Expansion | None = None
+
+    @property
+    def may_be_separated(self) -> bool:
+        return self.runaway is not None or (self.run.converged and self.has_lost_curvature)
 
     @property
     def table(self) -> np.ndarray:
@@ -70,9 +77,15 @@ def descend_automatically(
     from_no_effects = start is None
     start = setup.flat_start(objective.space) if start is None else start
     optimiser = choose_solver(setup, objective, start)
+    tolerance = optimiser.solver.preconditioner.tolerance() if may_be_unbounded else 0.0
     if from_no_effects and optimiser.solver.setup.sample:
         start, from_no_effects = _fit_sample(optimiser, start, may_be_unbounded), False
-    return descend_with(optimiser, start, may_be_unbounded, from_no_effects)
+    descent = descend_with(optimiser, start, may_be_unbounded, from_no_effects)
+    if tolerance and optimiser.solver.preconditioner.tolerance() < min(
+        LOST_SHARE * tolerance, LOST_TOLERANCE
+    ):
+        return replace(descent, has_lost_curvature=True)
+    return descent
 
 
 def descend_with(

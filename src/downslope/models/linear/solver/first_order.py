@@ -14,6 +14,7 @@ from downslope.engines.engine import weighted_rows
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
+from downslope.models.jit import thresholds
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.setup import Setup
 from downslope.tables.block import Block, join_blocks
@@ -21,7 +22,6 @@ from downslope.tables.devices import to_host
 from downslope.words import option
 
 PROBE_ROWS_EACH = 100  # Rows for each coefficient on which a rate is found; more find it more surely.
-COMPILE_FROM_STEPS = 20_000  # Fewer steps than this take less time in Python than loading the compiler does.
 
 
 def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
@@ -37,7 +37,7 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
         batches = Batches(len(table), partial(_batch_slope, objective, table))
         if (
             space.design.compiled
-            or (options.epochs or 0) * batches.steps(options.batch_size) > COMPILE_FROM_STEPS
+            or (options.epochs or 0) * batches.steps(options.batch_size) > thresholds.MINI_BATCH_STEPS
         ):
             from downslope.models.linear.backends.numba_sgd import CompiledEpoch
 

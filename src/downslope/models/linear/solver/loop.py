@@ -9,11 +9,12 @@ from downslope.descent.bounds import is_flat
 from downslope.descent.point import Point, Vector, Walk
 from downslope.errors import InputError
 from downslope.models.linear.solver.base import Solver
-from downslope.models.linear.solver.stopping import StoppingRule
+from downslope.models.linear.solver.stopping import ERRORS_LEFT, StoppingRule
 
 FAST = 0.05  # A step that leaves under this share of the gain shows that the Hessian is about right.
 DOUBT = 30.0  # How much the gain may be underestimated when steps are slower than that.
 UNCHECKED = 10.0  # The most, in allowed gains, that a last step may gain without a look at where it ends.
+NEAR = 4.0  # A point is near the bottom once the squared Newton decrement is under this.
 FLAT = 1e-11  # The gain, as a share of the loss, below which a long step means that there is no bottom.
 STALLED = 1e-9  # The gain, as a share of the loss, that may be left when no step can be told from round-off.
 
@@ -40,7 +41,7 @@ class Optimiser:
                 "The loss overflows at the start. Check the size of the target, offset and fixed values."
             )
         self.solver.restart(from_no_effects)
-        age, last_gain, least_gain = 0, math.inf, math.inf
+        age, last_gain, least_gain, near = 0, math.inf, math.inf, None
         while True:
             yield here
             if is_flat(here, None, rule.tol):
@@ -53,7 +54,16 @@ class Optimiser:
             noise, scale = solver.noise(here), rule.objective.loss_scale(here)
             allowed = rule.allowed_gain(scale)
             goal = 0.0 if rule.tol is not None else _goal(rule.precision * scale, allowed, gain / last_gain)
-            if self._measure_again(here, rule, age, gain, goal, noise, gain / last_gain):
+            if near is None and gain * ERRORS_LEFT**2 <= NEAR * allowed:
+                near = here.params
+            preconditioner = solver.preconditioner
+            is_renewed = gain <= max(goal, noise) and self._renew_hessian(here, rule, near)
+            steps_left = _steps_left(gain, goal + 1e-6 * noise, gain / last_gain)
+            if is_renewed or (
+                gain > goal and age and preconditioner.measure_if_it_pays(here, age, steps_left)
+            ):
+                if is_renewed or preconditioner.is_exact:
+                    solver.restart()
                 step, gain = solver.propose(here)
                 age = 0
             is_done = gain <= goal or 0.5 * least_gain < gain <= noise
@@ -75,22 +85,17 @@ class Optimiser:
                 return "converged" if gain <= min(STALLED * abs(here.loss), allowed) + noise else "stalled"
             here, age, last_gain, least_gain = there, age + 1, gain, min(gain, least_gain)
 
-    def _measure_again(
-        self, here: Point, rule: StoppingRule, age: int, gain: float, goal: float, noise: float, rate: float
-    ) -> bool:
-        """Before a stop that an old Hessian cannot vouch for, or where a new one saves passes."""
+    def _renew_hessian(self, here: Point, rule: StoppingRule, near: Vector | None) -> bool:
+        """Before a stop, measure again if the Hessian cannot vouch for it.
+
+        A row that has moved far since the descent was `near` the bottom is barely pinned down, or is running
+        away. Only the most exact Hessian can tell which.
+        """
         preconditioner = self.solver.preconditioner
-        if gain <= max(goal, noise) and rule.is_stale(here, preconditioner.measured_at):
+        is_sharpened = rule.has_drifted(here, near) and preconditioner.sharpen()
+        if is_due := is_sharpened or rule.has_drifted(here, preconditioner.measured_at):
             preconditioner.measure(here.params)
-        elif not (
-            gain > goal
-            and age
-            and preconditioner.measure_if_it_pays(here, age, _steps_left(gain, goal + 1e-6 * noise, rate))
-        ):
-            return False
-        if preconditioner.is_exact:
-            self.solver.restart()
-        return True
+        return is_due
 
 
 def _goal(wanted: float, allowed: float, rate: float) -> float:

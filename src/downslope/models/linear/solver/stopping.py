@@ -39,11 +39,11 @@ class StoppingRule:
         half_dispersion = loss_scale / 3 if loss.has_scale else loss_scale if loss.has_dispersion else 0.5
         return ERRORS_LEFT**2 * half_dispersion / self.setup.rows_worth
 
-    def is_stale(self, here: Point, measured_at: Vector | None) -> bool:
-        """Whether a Hessian is from too far away to vouch for a bottom here."""
-        if measured_at is None or measured_at is here.params:
+    def has_drifted(self, here: Point, since: Vector | None) -> bool:
+        """Whether the Hessian at an earlier vector is from too far away to hold here."""
+        if since is None or since is here.params:
             return False
-        return self._changes_curvature(here, here.params - measured_at, DRIFT)
+        return self._changes_curvature(here, here.params - since, DRIFT)
 
     def is_settled(self, here: Point, step: Vector) -> bool:
         """Whether a step that gains little also moves little."""
