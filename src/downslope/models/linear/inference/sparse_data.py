@@ -7,7 +7,7 @@ from downslope.engines.cuda import CudaEngine
 from downslope.models.linear.inference.variances import MANY_LEVELS, Request, variances
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.result import Fit
-from downslope.words import count, listing
+from downslope.words import count, listing, option
 
 MANY_COEFFICIENTS, FEW_ROWS = 20, 10
 RARE_SHARE = 0.01  # Of all rows. Rare levels that hold fewer cannot do predictions much harm.
@@ -37,9 +37,8 @@ def _few_rows(fit: Fit) -> Finding | None:
         cause = f"{is_rare.sum():,} {_levels(fit, is_rare)} have under {FEW_ROWS} rows each"
     else:
         return None
-    return Finding(
-        "few_rows", f'{cause}, so the model may predict new rows badly. alpha="cv" shrinks the noisy effects.'
-    )
+    advice = f"{option('alpha', 'cv')} shrinks the noisy effects."
+    return Finding("few_rows", f"{cause}, so the model may predict new rows badly. {advice}")
 
 
 def _inflated(fit: Fit, model: LinearModel) -> Finding | None:
@@ -67,10 +66,10 @@ def _inflated(fit: Fit, model: LinearModel) -> Finding | None:
     message = (
         f"{is_small.sum():,} {_levels(fit, is_small)} have about {each:.0f} rows each. With classes, so few "
         "make the other coefficients too large, and summary gives no intervals. Group the levels or drop "
-        'them; or, for predictions, give alpha="cv".'
+        f"them; or, for predictions, give {option('alpha', 'cv')}."
     )
     if setup.table_stats.least_weight * rows != setup.total_weight:
-        message += " If the weights count rows, all is well: give summary repeats=True."
+        message += f" If the weights count rows, all is well: summary then needs {option('repeats', True)}."
     return Finding("inflated", message, fault=True)
 
 

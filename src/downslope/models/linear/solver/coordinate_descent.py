@@ -12,6 +12,7 @@ import numpy as np
 from downslope.descent.bounds import Bounds, clip
 from downslope.descent.l1_box import TIE, L1Box
 from downslope.descent.point import Point, Vector
+from downslope.descent.quasi_newton import bfgs_update
 from downslope.models.jit.compiling import compiled
 from downslope.models.linear.preconditioners.factors import inverse_root
 
@@ -57,11 +58,7 @@ class QuadraticModel:
         """Mend the curvature by how the slope changed over a step (BFGS)."""
         step = (after.params - before.params)[self.entries]
         change = (after.slope - before.slope)[self.entries]
-        expected = self.matrix @ step
-        seen, foreseen = float(step @ change), float(step @ expected)
-        if 0 < 1e-8 * foreseen < seen < np.inf:
-            both = np.array([change / seen**0.5, expected / foreseen**0.5])
-            self.matrix += both.T @ (both * [[1], [-1]])
+        if bfgs_update(self.matrix, step, change, least=1e-8):
             self._factor = None
 
     def minimise(
