@@ -9,13 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.descent.bounds import Bounds, Mask, clip
+from downslope.descent.bounds import Bounds, Mask
 from downslope.descent.line_search import ENOUGH_FALL, ROUND_OFF, TRIES
 from downslope.descent.point import Objective, Point, Vector
 
 # A slope must beat the L1 weight by this share to leave zero. A used column's twin ties, up to round-off.
 TIE = 1e-10
-STILL_STEEP = 0.7  # The share of the slope, left at the end of a step, that makes a longer one worth a try.
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +97,3 @@ def backtrack(objective: Objective, here: Point, target: Vector, gain: float, no
         share *= min(best, 0.5) if best > 0.1 else 0.1
         params = here.params + share * (target - here.params)
     return None
-
-
-def extrapolate(objective: Objective, l1_box: L1Box, here: Point, there: Point) -> Point:
-    """Lengthen the step from `here` to `there` while the loss falls almost as steeply as at first."""
-    step = there.params - here.params
-    for _ in range(TRIES):
-        if not there.slope @ step < STILL_STEEP * (here.slope @ step) < 0:
-            break
-        further = objective(clip(there.params + 3 * step, l1_box.orthant(there.params, there.slope)))
-        if not further.loss < there.loss:
-            break
-        there, step = further, 4 * step
-    return there

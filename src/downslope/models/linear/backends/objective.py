@@ -116,15 +116,15 @@ class LinearObjective:
         return point
 
     def hessian(
-        self, params: Vector, working: Mask | None = None, single: bool = False, engine: Engine | None = None
+        self, params: Vector, working: Mask | None = None, engine: Engine | None = None
     ) -> np.ndarray:
         """The Hessian without any penalty, by the entries of the `working` free columns and Huber's scale.
 
-        It may have only `single` precision, and may be estimated from the sample that `engine` holds.
+        It may be estimated from the sample that `engine` holds.
         """
         if self.quadratic and working is None:
             return self.quadratic.hessian
-        products = self._hessian(params, working, single, engine or self.engine)
+        products = self._hessian(params, working, engine or self.engine)
         if not self.loss.has_scale:
             return products
         matrix = np.zeros((len(products) + 1,) * 2)
@@ -144,10 +144,6 @@ class LinearObjective:
             self.evaluations += 1
         else:
             self.quadratic = Quadratic(self.unpenalised(params), self.hessian(params))
-
-    def gains_by_single(self) -> bool:
-        """Whether a `single` curvature would save time."""
-        return False
 
     def moves_by(
         self, step: Vector, distance: float, columns: ColumnStats, engine: Engine | None = None
@@ -205,7 +201,7 @@ class LinearObjective:
         """`mean_square` is that of the rows' slopes."""
         return np.concatenate([slope, [0.5 * (1 - mean_square) * self.loss.shape * np.exp(params[-1])]])
 
-    def _hessian(self, params: Vector, working: Mask | None, single: bool, engine: Engine) -> np.ndarray:
+    def _hessian(self, params: Vector, working: Mask | None, engine: Engine) -> np.ndarray:
         space, loss = self.space, self.loss_at(params)
         full = space.chosen if working is None else space.chosen[working]
         parts, scale = Partition.only(full), np.tile(space.scale[full], space.outputs)

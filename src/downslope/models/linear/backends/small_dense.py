@@ -18,10 +18,6 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.column_stats import ColumnStats
 
 MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
-SINGLE_WORK = 1_000_000  # Multiplications in a curvature from which a copy in float32 pays for itself.
-# OpenBLAS takes a product of up to this many multiplications without packing it, which is twice as fast on
-# up to `BANDED_WIDTH` columns.
-BAND_WORK, BANDED_WIDTH = 1_000_000, 60
 
 
 def fits_small_dense(rows: int, coefficients: int) -> bool:
@@ -38,18 +34,11 @@ class _Rows:
     share: np.ndarray
     is_even: bool
 
-    @cached_property
-    def single(self) -> np.ndarray:
-        return self.matrix.astype(np.float32)
-
 
 class SmallDenseObjective(LinearObjective):
     """Its engine has one block, and no column is centred implicitly."""
 
     _predicted: Any = None, None
-
-    def gains_by_single(self) -> bool:
-        return not self.loss.is_quadratic and self.engine.rows * self.size**2 > SINGLE_WORK
 
     def moves_by(
         self, step: Vector, distance: float, columns: ColumnStats, engine: Engine | None = None
@@ -95,28 +84,15 @@ class SmallDenseObjective(LinearObjective):
             self._predicted = params, raw if rows.base is None else raw + rows.base
         return self._predicted[1]
 
-    def _hessian(self, params: Vector, working: Mask | None, single: bool, engine: Engine) -> np.ndarray:
+    def _hessian(self, params: Vector, working: Mask | None, engine: Engine) -> np.ndarray:
         rows, loss, raw = self._rows, self.loss, self._raw(params)
-        matrix = rows.single if single else rows.matrix
-        matrix = matrix if working is None else matrix[working]
+        matrix = rows.matrix if working is None else rows.matrix[working]
         if loss.is_quadratic and rows.is_even:
             return matrix @ matrix.T * rows.share[0]
         if loss.outputs == 1:
-            return _square(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)
-        spread = (loss.mean(raw).T * np.sqrt(rows.share)).astype(matrix.dtype)[:, None] * matrix
+            return weighted_gram(
+                matrix.T, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share
+            )
+        spread = (loss.mean(raw).T * np.sqrt(rows.share))[:, None] * matrix
         spread = spread.reshape(-1, len(rows.share))
         return between_classes(spread @ spread.T, loss.outputs)
-
-
-def _square(matrix: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """(matrix * curvatures) @ matrix.T, as float64."""
-    width, rows = matrix.shape
-    if width > BANDED_WIDTH:
-        return weighted_gram(matrix.T, curvatures)
-    band, curvatures = BAND_WORK // max(1, width**2), curvatures.astype(matrix.dtype, copy=False)
-    if rows <= band:
-        total = (matrix * curvatures).dot(matrix.T)
-    else:
-        bands = (slice(first, first + band) for first in range(0, rows, band))
-        total = sum((matrix[:, band] * curvatures[band]) @ matrix[:, band].T for band in bands)
-    return total.astype(np.float64, copy=False)

@@ -134,10 +134,6 @@ class ParameterSpace:
 
     def show(self, point: Point) -> Point:
         """A point in the user's units and order."""
-        if self._is_plain:  # The same as below, in a third of the time.
-            coef, slope = point.params[: self.size] / self.scale, point.slope[: self.size] * self.scale
-            coef[0] -= coef.dot(self.centre)
-            return Point(coef, point.loss, slope + slope[0] * self.centre)
         coef = self.user_coef(point.params)
         slope = self.by_output(point.slope) * self.chosen_scale
         if not self._all_free:
@@ -147,10 +143,6 @@ class ParameterSpace:
         if self.layout.categories:
             coef, slope = coef[:, self.layout.shown], slope[:, self.layout.shown]
         return Point(coef.ravel(), point.loss, slope.ravel())
-
-    @cached_property
-    def _is_plain(self) -> bool:
-        return self._all_free and self.outputs == 1 and self.bounds is None and not self._has_held
 
     @cached_property
     def _free_centre(self) -> np.ndarray:

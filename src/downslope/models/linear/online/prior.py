@@ -74,9 +74,9 @@ class UpdateObjective(LinearObjective):
     def _with_scale_slope(self, slope: Vector, params: Vector, mean_square: float) -> Vector:
         return super()._with_scale_slope(slope, params, mean_square + self.earlier_share)
 
-    def _hessian(self, params: Vector, working: Mask | None, single: bool, engine: Engine) -> np.ndarray:
+    def _hessian(self, params: Vector, working: Mask | None, engine: Engine) -> np.ndarray:
         earlier = self.prior.hessian_of(slice(None) if working is None else working)
-        return super()._hessian(params, working, single, engine) + earlier
+        return super()._hessian(params, working, engine) + earlier
 
 
 def make_prior(

@@ -21,7 +21,7 @@ class DensePreconditioner(LinearPreconditioner):
 
     def __init__(self, objective: LinearObjective, start: Vector, cost: float) -> None:
         super().__init__(objective)
-        self._cost, self._is_single = cost, objective.gains_by_single()
+        self._cost = cost
         self.is_cheap = self.is_exact and (cost <= NEWTON_PASSES or objective.loss.is_quadratic)
         if objective.loss.is_quadratic:
             objective.learn_quadratic(start)
@@ -40,13 +40,9 @@ class DensePreconditioner(LinearPreconditioner):
     def tolerance(self) -> float:
         return 1 / self._largest_inflation()
 
-    def sharpen(self) -> bool:
-        was_single, self._is_single = self._is_single, False
-        return was_single
-
     def change_penalty(self, objective: LinearObjective, params: Vector) -> None:
         self.objective = objective
-        self._invert(params)
+        self._invert()
 
     def measure_if_it_pays(self, here: Point, age: int, steps_left: float) -> bool:
         is_early = self._cost > max(NEWTON_PASSES, 2 * age)
@@ -62,11 +58,10 @@ class DensePreconditioner(LinearPreconditioner):
         return leading_block(self.objective.space.chosen, self._hessian, self.objective.loss.outputs)
 
     def _measure(self, params: Vector) -> None:
-        self._hessian = self.objective.hessian(params, single=self._is_single)
-        self._invert(params)
+        self._hessian = self.objective.hessian(params)
+        self._invert()
 
-    def _invert(self, params: Vector) -> None:
-        """Where some direction is nearly flat, two short cuts end: float32, and points without a pass."""
+    def _invert(self) -> None:
         ridge, outputs = self.objective.vector_ridge, self.objective.loss.outputs
         matrix = self._hessian if ridge is None else self._hessian + np.diag(ridge)
         self._matrix = matrix = with_gauge_fixed(matrix, outputs) if outputs > 1 else matrix
@@ -75,11 +70,8 @@ class DensePreconditioner(LinearPreconditioner):
         except np.linalg.LinAlgError:  # Repeated columns or separable rows leave some direction flat.
             root = inverse_root(matrix)
             self._inverse = root @ root.T
-        if (self._is_single or self.objective.quadratic) and not self._largest_inflation() < 1 / SINGLE_WEAK:
-            self.objective.quadratic = None
-            if self._is_single:
-                self._is_single = False
-                self.measure(params)
+        if self.objective.quadratic and not self._largest_inflation() < 1 / SINGLE_WEAK:
+            self.objective.quadratic = None  # Along a nearly flat direction, only a pass has the digits.
 
     def _largest_inflation(self) -> float:
         """The largest variance inflation factor."""

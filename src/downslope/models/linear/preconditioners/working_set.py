@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.descent.bounds import Mask
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Vector
 from downslope.models.linear.backends.costs import Estimate
 from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
@@ -14,27 +14,21 @@ from downslope.models.linear.preconditioners.base import ScheduledPreconditioner
 class WorkingSetHessian(ScheduledPreconditioner):
     """`working` marks free columns. `matrix` covers their `entries` in the vector, and is None once outdated.
 
-    It leaves out the ridge, so it serves a whole path of penalties. If it `is_cheap`, the solver measures it
-    at every step.
+    It leaves out the ridge, so it serves a whole path of penalties.
     """
 
     matrix: np.ndarray | None = None
     entries: np.ndarray
 
-    def __init__(
-        self, objective: LinearObjective, estimates: list[Estimate], working: Mask, is_cheap: bool
-    ) -> None:
+    def __init__(self, objective: LinearObjective, estimates: list[Estimate], working: Mask) -> None:
         super().__init__(
             objective, Partition.only(objective.space.chosen[working]), estimates, is_complete=True
         )
-        self.working, self.is_cheap = working, is_cheap
+        self.working = working
 
     def work_on(self, working: Mask) -> None:
         self.working, self.matrix = working, None
         self.partition = Partition.only(self.objective.space.chosen[working])
-
-    def measure_if_it_pays(self, here: Point, age: int, steps_left: float) -> bool:
-        return not self.is_cheap and super().measure_if_it_pays(here, age, steps_left)
 
     def change_penalty(self, objective: LinearObjective, params: Vector) -> None:
         self.objective = objective

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.descent.l1_box import backtrack, extrapolate
+from downslope.descent.l1_box import backtrack
 from downslope.descent.point import Point, Vector
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.preconditioners.base import Preconditioner
@@ -74,9 +74,7 @@ class NonsmoothSolver(Solver):
         before, noise = objective.unpenalised(here.params), objective.noise(here)
         if (there := backtrack(self, here, self._target, self._gain, noise)) is None:
             return None
-        if (is_whole := there.params is self._target) and self._gain > noise:
-            there = extrapolate(self, objective.l1_box, here, there)
-        self._learn(before, objective.unpenalised(there.params), is_whole)
+        self._learn(before, objective.unpenalised(there.params), there.params is self._target)
         return there
 
     def _least_curvatures(self, here: Point) -> Vector:

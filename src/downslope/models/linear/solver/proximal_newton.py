@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from downslope.descent.point import Point, Vector
-from downslope.models.linear.backends.costs import NEWTON_PASSES, Estimate, dense_hessian_passes
+from downslope.models.linear.backends.costs import Estimate
 from downslope.models.linear.backends.gram import MOST_FULL_DENSE, MOST_FULL_SPARSE
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.parametrisation import ParameterSpace
@@ -46,18 +46,13 @@ class ProximalNewton(NonsmoothSolver):
             space.size <= ALL_COLUMNS,
         )
         is_small = takes_all and not setup.sample
-        is_cheap = (
-            is_small and not (is_path or loss.link.adds) and dense_hessian_passes(objective) <= NEWTON_PASSES
-        )
         if loss.is_quadratic and (
             is_small or (is_path and size <= min(most_working(space), objective.engine.rows))
         ):
             objective.learn_quadratic(start)
             engines, takes_all = engines[-1:], True
         estimates = [Estimate(engine, space.outputs > 1) for engine in engines]
-        return cls(
-            setup, WorkingSetHessian(objective, estimates, np.full(len(space.chosen), takes_all), is_cheap)
-        )
+        return cls(setup, WorkingSetHessian(objective, estimates, np.full(len(space.chosen), takes_all)))
 
     def successor(self, here: Point) -> Solver:
         """It renews the working set if a column outside wants to move; past its limit, OWL-QN takes over."""
@@ -97,7 +92,5 @@ class ProximalNewton(NonsmoothSolver):
     def _learn(self, before: Point, after: Point, is_whole: bool) -> None:
         hessian, self._damping = self.preconditioner, self._damping / 4 if is_whole else 1.0
         is_known = hessian.is_exact and self.objective.loss.is_quadratic
-        if hessian.is_cheap:
-            hessian.matrix = None
-        elif self._model and not is_known and self._gain > self.noise(before):
+        if self._model and not is_known and self._gain > self.noise(before):
             self._model.learn(before, after)
