@@ -15,7 +15,7 @@ from downslope.errors import InputError
 from downslope.functions.autodiff.libraries import differentiate, to_numpy
 from downslope.functions.domain import OFF_DOMAIN
 from downslope.functions.options import take_rows
-from downslope.functions.shapes import Leaf, Shape
+from downslope.functions.shapes import Shape
 
 
 class Function:
@@ -44,7 +44,6 @@ class Function:
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
         self._lowest_residuals: tuple[Vector | None, Vector] = (None, np.empty(0))
         self.error: Exception | None = None
-        self._is_plain = isinstance(shape.tree, Leaf) and len(shape.tree.shape) == 1 and not shape.library
 
     def narrow(self, whole: Vector) -> Vector:
         """The free positions of a whole vector."""
@@ -67,8 +66,6 @@ class Function:
     def ask(self, call: Callable[..., Any], params: Vector) -> Any:
         """Call one of the user's functions. It gets its own copy of the parameters, which it may write to."""
         whole = params.copy() if self.free is None else self.widen(params)
-        if self._is_plain:
-            return call(whole, *self.data)
         if self.library is None:
             return call(self.shape.build(whole), *self.data)
         with self.library.precision():

@@ -19,7 +19,6 @@ from downslope.descent.point import Point, Vector, inner
 from downslope.descent.quasi_newton import LbfgsMemory
 
 FIRST_SCALING = 12  # The epoch at which units are first measured; each later time waits four times as long.
-BRISK = 1e-4  # That is left out if steps predict under this share of the fall that they did last time.
 CALM_EPOCHS = 3  # Epochs in a row that must predict no fall before the end is examined.
 PRECISION = 1e-14  # The share of the loss that counts as nothing.
 RESTARTS = 8
@@ -63,21 +62,19 @@ class _Lbfgs:
         return self.evaluate.box
 
     def run(self, epochs: float) -> Generator[State, None, Verdict]:
-        scale_at, predicted, at_last_scaling = FIRST_SCALING, math.inf, 0.0
+        scale_at = FIRST_SCALING
         for _ in range(RESTARTS):
             calm, began = 0, self.here.loss
             while calm < max(CALM_EPOCHS, self.epochs // 30):
                 if self.epochs >= epochs:
                     return "budget"
                 if self.epochs >= scale_at:
-                    if predicted > BRISK * at_last_scaling:
-                        self._rescale()
-                    scale_at, at_last_scaling = 4 * scale_at, predicted
+                    self._rescale()
+                    scale_at *= 4
                 if (fall := self._step()) is None:
                     break
-                predicted = fall
                 yield State(self.box, self.here)
-                calm = calm + 1 if predicted <= self._negligible(predicted) and not self.has_tol else 0
+                calm = calm + 1 if fall <= self._negligible(fall) and not self.has_tol else 0
             changed, left = self._rescale()
             if left <= 1e4 * self._negligible(left):
                 if changed and left > self._negligible(left):
@@ -125,14 +122,11 @@ class _Lbfgs:
         if bounds is not None:
             direction *= movable(Point(here.params, here.loss, -direction), bounds) & movable(here, bounds)
         predicted = -inner(slope, direction) / 2
-        there = None
-        if predicted > 0:
-            there = search_line(self.evaluate, here, direction, noise=self.box.noise, bounds=bounds)
+        if not predicted > 0:
+            return None
+        there = search_line(self.evaluate, here, direction, noise=self.box.noise, bounds=bounds)
         if there is None:
-            if not len(self.memory):
-                return None
-            self.memory.forget()
-            return self._step()
+            return None
         self._learn(there)
         self.here, self.epochs = there, self.epochs + 1
         return max(predicted, here.loss - there.loss - 10 * self.box.resolution(here.loss))
@@ -154,8 +148,6 @@ class _Lbfgs:
         elif curvature > 0 and 0 < squared < math.inf:
             self.factor = curvature / squared
             self.memory.add(step, change, curvature)
-        else:
-            self.factor *= 10
 
     def _rescale(self) -> tuple[bool, float]:
         """Give each parameter its own unit if they differ. Returns whether they did, and the fall left."""
@@ -169,12 +161,6 @@ class _Lbfgs:
         if self.diagonal is not None and len(found.moves) == np.count_nonzero(moving) > 0:
             furthest = np.flatnonzero(moving)[np.argmax(np.abs(found.moves))]
             self._suspects = [int(at) for at in (furthest, self.diagonal.argmax(), self.diagonal.argmin())]
-        # At a bottom flatter than a parabola, what is left never gets small beside the curvature.
-        if (
-            found.left < 1e-20 * (self.start.loss - self.here.loss)
-            and (np.abs(found.moves) <= 1e-9 * self._sizes()[moving]).all()
-        ):
-            return False, 0.0
         return found.units is not None, found.left
 
     def _units(self) -> Vector | float:

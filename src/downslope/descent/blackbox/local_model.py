@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.descent.blackbox.hessians import Method, Stencil, by_residuals, by_slopes, slope_by_losses
 from downslope.descent.blackbox.objective import EPSILON, BlackBox
-from downslope.descent.blackbox.quadratic import Quadratic, within_bounds
+from downslope.descent.blackbox.quadratic import Quadratic
 from downslope.descent.point import Point, Vector
 from downslope.descent.quasi_newton import bfgs_update
 
@@ -51,7 +51,6 @@ class LocalModel:
     resolution: float
     least_rise: float = 0.0
     is_measured: bool = False
-    nothing: float = 0.0
 
     @classmethod
     def blank(
@@ -64,7 +63,7 @@ class LocalModel:
     @property
     def margin(self) -> float:
         """The least change of the loss that surely means something."""
-        return max((10 if self.box.noise else 1e3) * self.resolution, self.least_rise, self.nothing)
+        return max((10 if self.box.noise else 1e3) * self.resolution, self.least_rise)
 
     @property
     def fall(self) -> float:
@@ -99,19 +98,6 @@ class LocalModel:
             return None
         is_finite = math.isfinite(hessian.sum() + slope.sum())
         return self._around(here, slope, hessian, is_measured=False) if is_finite else None
-
-    def carried(self, method: Method, params: Vector, loss: float, predicted: float) -> "LocalModel | None":
-        """The same Hessian at `params`, if the step was too short to change it, and reached its minimum."""
-        # Gauss–Newton leaves out a part of the Hessian, and so cannot vouch for the next point.
-        is_whole = self.is_measured and method is not by_residuals
-        if not (self.stencil.is_easy and is_whole and predicted < 1e-11 * abs(loss)):
-            return None
-        step = params - self.here.params
-        there = self.quadratic.with_slope(self.quadratic.slope + self.quadratic.hessian.dot(step))
-        left = within_bounds(there, params, self.box.bounds, 1.0).fall_nearby()
-        if (np.abs(step) > 1e-6 * self.sizes).any() or left > self.resolution:
-            return None
-        return replace(self, here=self._point(params, loss, there.slope), quadratic=there)
 
     def _point(self, params: Vector, loss: float, slope: Vector) -> Point:
         """The point for the history, which gets the exact slope where that is worth its cost."""

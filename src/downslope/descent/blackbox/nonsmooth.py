@@ -82,8 +82,6 @@ def _is_stationary(box: BlackBox, evaluate: Evaluator, here: Point, sizes: Vecto
     def slope_toward(direction: Vector) -> Vector:
         place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), box.bounds)
         there = evaluate(place) if box.exact else Point(place, 0.0, slope_by_losses(box, place, nudges))
-        if not math.isfinite(there.slope.sum()) and not box.exact:
-            there = evaluate(place)  # By an edge of the loss, it nudges to one side.
         slope = open_slope(Point(here.params, here.loss, there.slope), box.bounds)
         return slope if math.isfinite(there.loss) else slope * np.nan
 

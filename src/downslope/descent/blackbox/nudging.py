@@ -35,23 +35,22 @@ class Evaluator:
 def nudge_all(box: BlackBox, params: Vector, loss: float) -> Nudged:
     """The slope where the loss is `loss`. The search for each nudge starts from that of `box.nudged`."""
     if last := box.nudged:
-        nudges, curvatures, least_loss = last.nudges.copy(), last.curvatures.copy(), last.least_loss
+        nudges, curvatures = last.nudges.copy(), last.curvatures.copy()
     else:
         nudges = PROBE * np.where(np.abs(params) < 1e-140, 1.0, np.abs(params))  # Squares must not underflow.
-        curvatures, least_loss = np.zeros(len(params)), 1e-6 * abs(loss)
-    energy = float(np.abs(curvatures).dot(params * params))
-    scale = max(abs(loss), min(least_loss, 1e-10 * energy or math.inf))
+        curvatures = np.zeros(len(params))
     slope = np.full(len(params), np.nan)
     for at, nudge in enumerate(nudges.tolist()):
-        if found := _nudge_one(box, params, loss, at, nudge, scale):
+        if found := _nudge_one(box, params, loss, at, nudge):
             slope[at], curvatures[at], nudges[at] = found
-    return Nudged(Point(params, loss, slope), nudges, curvatures, least_loss)
+    return Nudged(Point(params, loss, slope), nudges, curvatures)
 
 
 def _nudge_one(
-    box: BlackBox, params: Vector, loss: float, at: int, nudge: float, scale: float
+    box: BlackBox, params: Vector, loss: float, at: int, nudge: float
 ) -> tuple[float, float, float] | None:
-    """The slope, the curvature and the nudge that gave them. `scale` is the magnitude of the loss."""
+    """The slope, the curvature and the nudge that gave them."""
+    scale = abs(loss)
     target = box.resolution(scale) ** (2 / 3) * scale ** (1 / 3)
     size = abs(float(params[at]))
     shortest, longest = 1e-13 * size, min(1e13 * (size + 1), max(room(params, at, box.bounds)) / 2)

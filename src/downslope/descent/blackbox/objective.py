@@ -15,15 +15,11 @@ EPSILON = float(np.finfo(float).eps)
 
 @dataclass(frozen=True)
 class Nudged:
-    """A slope by central differences, with the nudges that suited it and the Hessian's diagonal.
-
-    A loss under `least_loss` is taken to have the round-off of the larger numbers that it is made of.
-    """
+    """A slope by central differences, with the nudges that suited it and the Hessian's diagonal."""
 
     point: Point
     nudges: Vector
     curvatures: Vector
-    least_loss: float
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class _Profile:
         for move in (shift, -shift):
             there = self.moved(at, move)
             if there.loss < here.loss - self.margin:
-                return self.downhill(at, move, there)
+                return Check("lower", self.axis, there.params, there.loss)
             if there.loss - here.loss <= self.margin <= LEVEL * wall:
                 level = Check("level", there.params - here.params, here.params, here.loss)
         return level
@@ -120,15 +120,6 @@ class _Profile:
         )
         end = _settle(others, self.method)
         return Point(np.insert(end.params, at, place[at]), end.loss, here.slope)
-
-    def downhill(self, at: int, move: float, lowest: Point) -> Check:
-        """Lengthen a move that fell for as long as it falls further."""
-        for factor in (3, 9):
-            further = self.moved(at, factor * move)
-            if not further.loss < lowest.loss:
-                break
-            lowest = further
-        return Check("lower", self.axis, lowest.params, lowest.loss)
 
 
 def runs_off(model: LocalModel, far: Mask, method: Method) -> bool:

@@ -65,7 +65,7 @@ class Quadratic:
 
         Curvatures count by their size, so that the step leads away from a saddle and not to it.
         """
-        # Along an axis that is level, both tilt and curvature are round-off, and their ratio would wander.
+        # Along an axis that is level, slope and curvature are both round-off, and their ratio would wander.
         least = min(1e-8 * max(self.curvatures, default=0.0), 1e-6 * math.hypot(*self.slopes))
         pairs = [
             (along, max(abs(each), least)) for along, each in zip(self.slopes, self.curvatures, strict=True)

@@ -20,7 +20,7 @@ from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.blackbox.profile import check_valley, runs_off
 from downslope.descent.blackbox.quadratic import within_bounds
 from downslope.descent.blackbox.state import State, at_most
-from downslope.descent.blackbox.trust_region import PATIENCE, WINDOW, judged, trust_region
+from downslope.descent.blackbox.trust_region import WINDOW, judged, trust_region
 from downslope.descent.bounds import clip
 from downslope.descent.point import Point, Vector
 
@@ -30,7 +30,6 @@ NEWTON_MOST = 16  # Up to here Newton's method makes the whole descent,
 DOUBLE_CHECK_MOST = 50  # to here it checks the end of any long run of L-BFGS,
 RESCUE_MOST = 150  # to here it takes over when L-BFGS fails, or makes the whole descent on residuals,
 RESCUE_EXACT_MOST = 1_000  # and to here it takes over when L-BFGS is slow and slopes are exact.
-NONSMOOTH_MOST = 500  # Up to here corners are followed, with a matrix of n² numbers.
 
 ATTEMPT_EPOCHS = 2_500
 RESCUE_SLOPES = 4_000  # About what Newton's method may spend before L-BFGS goes on.
@@ -39,7 +38,7 @@ RESTARTS = 3  # Each can bring the parameters some ten digits nearer to their tr
 SHRUNK = 1e-5  # A parameter that ends under this share of its start was judged on too coarse a scale.
 TINY = 1e-9  # A larger loss never counts as zero, however vast the numbers on the way to it were.
 # Tried in turn from the start, until one ends at a clear bottom: they tend to fail on different problems.
-ATTEMPTS = (Boldness(), Boldness(radius=0.1, stride=0.2), Boldness(stride=1e3))
+ATTEMPTS = (Boldness(), Boldness(radius=0.1, stride=0.2))
 
 Stage = Generator[State | str, None, State]
 
@@ -59,7 +58,7 @@ def all_stages(task: Task, box: BlackBox) -> Stage:
     yield f"Each step was corrected for the curvature {how}."
     end = yield from _solve(task, origin)
     for _ in range(RESTARTS):
-        params = _restart_from(end, origin.point, box.noise)
+        params = _restart_from(end, origin.point)
         if params is None:
             break
         origin = _visit(end.box, params)
@@ -97,35 +96,29 @@ def _solve(task: Task, origin: State) -> Stage:
         end = yield from _newton(task, end, max(RESCUE_SLOPES // size, 2 * WINDOW))
         if end.verdict == "budget":
             end, _ = yield from lbfgs(end, task.start, params, task.tol, math.inf)
-    elif size <= NONSMOOTH_MOST and end.verdict == "stalled" and end.box.noise <= 1e-9 * abs(task.start.loss):
-        sizes = np.abs(end.point.params)
-        end = yield from _search(task, end, np.maximum(sizes, sizes.mean() or 1.0))
     return end
 
 
 def _newton(task: Task, origin: State, epochs: int) -> Stage:
-    """The best of up to three attempts from `origin`, and then a search if the loss is not smooth."""
+    """The best of up to two attempts from `origin`, and then a search if the loss is not smooth."""
     box, here, best = origin.box, origin.point, None
     nudged = box.nudged
     if nudged is None or nudged.point.params is not here.params or nudged.point.loss != here.loss:
         nudged = nudge_all(box, here.params, here.loss)
     box, sizes = replace(box, nudged=nudged), parameter_sizes(box, nudged)
-    for tried, boldness in enumerate(ATTEMPTS if len(sizes) <= NEWTON_MOST else ATTEMPTS[:1]):
-        if tried == 1:
-            yield "The first descent found no clear bottom, so others were tried from the start."
-        if tried and box.noise:  # The first nudges were chosen before the noise was known.
-            nudged = nudge_all(box, here.params, box.loss(here.params))
-            box, sizes = replace(box, nudged=nudged), parameter_sizes(box, nudged)
-        probes = np.minimum(100 * nudged.nudges, 0.1 * sizes)  # Idle parameters have vast nudges.
-        model = LocalModel.blank(box, here, sizes, Stencil.along_parameters(probes), boldness)
-        end = yield from _attempt(task, model, epochs, tried)
+    # A parameter that does nothing has a vast nudge, so the probes are capped.
+    stencil = Stencil.along_parameters(np.minimum(100 * nudged.nudges, 0.1 * sizes))
+    for boldness in ATTEMPTS if len(sizes) <= NEWTON_MOST else ATTEMPTS[:1]:
+        if best:
+            yield "The first descent found no clear bottom, so another was tried from the start."
+        model = LocalModel.blank(box, here, sizes, stencil, boldness)
+        end = yield from _attempt(task, model, epochs, is_first=best is None)
         assert end.model is not None
         box, margin = end.box, end.model.margin
         gain = best.point.loss - end.point.loss if best else math.inf
         if best is None or gain > margin or (gain >= -margin and end.verdict in ("bottom", "shallow")):
             best = end
-        at_zero = best.verdict == "level" and abs(best.point.loss) <= margin
-        if best.verdict in ("bottom", "shallow", "corner") or abs(gain) <= margin or at_zero:
+        if best.verdict in ("bottom", "shallow", "corner") or abs(gain) <= margin:
             break
     assert best is not None
     best = replace(best, box=box)
@@ -136,17 +129,15 @@ def _newton(task: Task, origin: State, epochs: int) -> Stage:
     return best if task.tol is None else (yield from _polish(best))
 
 
-def _attempt(task: Task, model: LocalModel, epochs: int, tried: int) -> Stage:
+def _attempt(task: Task, model: LocalModel, epochs: int, is_first: bool) -> Stage:
     """One run of the trust region, which goes on wherever a profile finds a lower place."""
     methods = _methods(model.box, len(model.sizes))
     on_loss = methods[0]
-    # Gauss–Newton can lead into a long valley, so its first attempt is short, and the next does without it.
-    if model.box.residuals and tried != 1:
+    # Gauss–Newton can lead astray, so the second attempt does without it.
+    if model.box.residuals and is_first:
         methods = [by_residuals, methods[-1]]
-        if not tried and len(model.sizes) <= NEWTON_MOST:
-            epochs = 2 * PATIENCE
     for _ in range(PROFILE_LEADS):
-        end = yield from at_most(epochs, trust_region(model, methods, not tried and task.tol is None))
+        end = yield from at_most(epochs, trust_region(model, methods, is_first and task.tol is None))
         assert end.model is not None
         model = end.model
         if end.verdict in ("budget", "stalled"):
@@ -172,7 +163,7 @@ def _methods(box: BlackBox, size: int) -> list[Method]:
 
 
 def _search(task: Task, before: State, sizes: Vector) -> Stage:
-    """The non-smooth solver. A plateau or a level stretch stays one, unless it gains something."""
+    """The non-smooth solver. A plateau or a level stretch stays one, unless that gains something."""
     end = yield from nonsmooth(before, sizes, task.start.loss)
     gained = before.point.loss - end.point.loss > 1e-9 * abs(end.point.loss) + 10 * end.box.noise
     if before.verdict in ("plateau", "level") and not gained:
@@ -195,27 +186,21 @@ def _polish(end: State) -> Stage:
     return end
 
 
-def _restart_from(end: State, origin: Point, random_noise: float) -> Vector | None:
+def _restart_from(end: State, origin: Point) -> Vector | None:
     """Where to go on, if sizes and probes that were taken from a distant `origin` are too coarse here."""
     box, here = end.box, end.point
     if end.is_blind:
         return here.params
     if end.verdict not in ("bottom", "shallow", "level"):
         return None
-    zero = min(end.model.least_rise, TINY) if end.model else 0.0
     shrunk = np.abs(here.params) < SHRUNK * np.abs(origin.params)
-    if shrunk.any():
-        zeroed = clip(np.where(shrunk, 0.0, here.params), box.bounds)
-        loss = box.loss(zeroed)
-        if 0 <= loss <= zero and 0 <= here.loss < TINY:
-            return None
-        if not math.isclose(loss, here.loss, rel_tol=1e-12):
-            return zeroed if loss < here.loss else here.params
-    # After a vast fall, the round-off of probes that are far too long passes for noise.
-    left = abs(here.loss)
-    if box.noise > max(random_noise, 1e-9 * left) and zero < left < 1e-9 * origin.loss:
-        return here.params
-    return None
+    if not shrunk.any():
+        return None
+    zeroed = clip(np.where(shrunk, 0.0, here.params), box.bounds)
+    loss, zero = box.loss(zeroed), min(end.model.least_rise, TINY) if end.model else 0.0
+    if (0 <= loss <= zero and 0 <= here.loss < TINY) or math.isclose(loss, here.loss, rel_tol=1e-12):
+        return None  # Their answer is zero, which has no size to find.
+    return zeroed if loss < here.loss else here.params
 
 
 def _overturns(end: State, before: State) -> bool:
@@ -225,7 +210,7 @@ def _overturns(end: State, before: State) -> bool:
     if end.verdict == "stalled":
         return abs(loss) > TINY and gain > 1e-6 * abs(loss)
     margin = end.model.margin if end.model else 1e3 * end.box.resolution(loss)
-    return gain > margin or (before.is_blind and end.verdict == "plateau")
+    return gain > margin
 
 
 def _reconsidered(task: Task, end: State) -> State:

@@ -70,8 +70,6 @@ class _TrustRegion:
             clear = settled and found.verdict == "bottom" and not model.box.noise
             if clear or not (self._noise_changed() or found.verdict == "lower"):
                 return found if settled or found.verdict == "plateau" else None
-            if not self.model.box.noise and self._meets_corner():
-                return replace(found, verdict="corner")
             self.radius = model.boldness.radius
             if not self._measure(first, (found.params, found.loss)):
                 break
@@ -112,8 +110,7 @@ class _TrustRegion:
             if lower := None if is_done else self._search(quadratic):
                 # The look for a corner, and the end of an attempt, need a measured Hessian.
                 may_estimate = self.may_estimate and len(losses) % WINDOW not in (0, WINDOW - 1)
-                cheap = self.model.estimated(method, *lower) if may_estimate else None
-                if cheap := cheap or self.model.carried(method, *lower, quadratic.fall_nearby()):
+                if may_estimate and (cheap := self.model.estimated(method, *lower)):
                     self.model = cheap
                 elif not self._measure(method, lower):
                     break
@@ -122,7 +119,7 @@ class _TrustRegion:
                 yield self._state()
                 continue
             if self.model.is_measured:
-                if is_done or (failures and self._is_settled(quadratic, slack=1e3)):
+                if is_done:
                     return True
                 # The probes were laid along an older Hessian, or are too long for a curved valley.
                 self.model = replace(self.model, stencil=self.model.stencil.scaled(0.25**failures))
@@ -139,12 +136,6 @@ class _TrustRegion:
         """Whether the exact slope agrees that the minimum is here, which saves measuring by slopes."""
         model, box = self.model, self.model.box
         assert box.exact is not None
-        if (
-            box.spares_exact
-            and model.stencil.is_easy
-            and self._is_settled(self._free_quadratic(), is_exact=True)
-        ):
-            return True  # On an easy problem, the probes' own slope is good to the last digits.
         exact = model.quadratic.with_slope(box.exact(model.here.params).slope)
         return self._is_settled(within_bounds(exact, model.here.params, box.bounds, 1.0), 10, is_exact=True)
 
@@ -168,8 +159,7 @@ class _TrustRegion:
         model = self.model
         sizes = np.maximum(np.abs(model.here.params), 1e-3 * model.first_sizes)
         energy = float(np.abs(model.quadratic.hessian.diagonal()).dot(sizes * sizes))
-        self.model = replace(model, nothing=min(1e-19 * energy, 1e-15 * model.fall))
-        return gain <= self.model.nothing
+        return gain <= min(1e-19 * energy, 1e-15 * model.fall)
 
     def _meets_corner(self) -> bool:
         model = self.model
@@ -244,7 +234,7 @@ class _TrustRegion:
         least = 1e-10 * abs(before.here.loss) + before.least_rise
         if not before.box.noise and self._noise_changed() and self.model.box.noise > least:
             return True
-        self.model = replace(self.model, box=before.box)
+        self.model = before
         return False
 
     def _noise_changed(self) -> bool:
@@ -255,7 +245,6 @@ class _TrustRegion:
         changed = noise > 4 * model.resolution or noise < model.box.noise / 10
         if changed:
             growth = max(1.0, (noise / model.resolution) ** 0.25) if model.resolution else 1.0
-            self.model = replace(
-                model, box=replace(model.box, noise=noise), stencil=model.stencil.scaled(growth)
-            )
+            stencil = model.stencil.scaled(growth)  # Probes must rise clear of the noise.
+            self.model = replace(model, box=replace(model.box, noise=noise), stencil=stencil)
         return changed
