@@ -15,6 +15,7 @@ SOURCE = Path(downslope.__file__).parent
 MAY_IMPORT = {
     "descent": set(),
     "functions": {"descent"},
+    "curves": {"descent", "functions"},
     "tables": {"descent"},
     "engines": {"tables"},
     "models": {"descent", "engines", "tables"},

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from downslope.curves.fitting import fit_curve
     from downslope.descent.run import DescentWarning, Finding, Run
     from downslope.errors import InputError
     from downslope.estimators.linear import LinearClassifier, LinearRegressor
@@ -22,6 +23,7 @@ __all__ = [
     "NetClassifier",
     "NetRegressor",
     "Run",
+    "fit_curve",
     "load",
     "minimize",
 ]
@@ -36,6 +38,7 @@ _HOMES = {
     "NetClassifier": "estimators.net",
     "NetRegressor": "estimators.net",
     "Run": "descent.run",
+    "fit_curve": "curves.fitting",
     "load": "estimators.loading",
     "minimize": "functions.minimize",
 }

@@ -1,0 +1,1 @@
+"""`fit_curve`: the parameters of a curve through readings, with or without a start. Begin at `fitting.py`."""
