@@ -12,7 +12,8 @@ from downslope.descent.bounds import Bounds
 from downslope.descent.first_order.batches import Rows
 from downslope.descent.point import Point, Vector, inner
 from downslope.errors import InputError
-from downslope.functions.autodiff.libraries import differentiate, to_numpy
+from downslope.functions.answers import Residuals, crossed_size, read_loss, sum_of_squares
+from downslope.functions.autodiff.libraries import differentiate
 from downslope.functions.domain import OFF_DOMAIN
 from downslope.functions.options import take_rows
 from downslope.functions.shapes import Shape
@@ -41,6 +42,8 @@ class Function:
         if self.bounds and not (np.isfinite(self.bounds.low).any() or np.isfinite(self.bounds.high).any()):
             self.bounds = None
         self.calls, self.residual_count = 0, 0
+        self.reader, self._all_rows = Residuals(), data
+        self.crossed: int | None = None
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
         self._lowest_residuals: tuple[Vector | None, Vector] = (None, np.empty(0))
         self.error: Exception | None = None
@@ -89,11 +92,12 @@ class Function:
             self._check_arguments()
             raise
         if self.squares:
+            self.reader, self.crossed = Residuals.like(answer), crossed_size(answer)
             residuals = self._read_residuals(answer)
             self.residual_count, loss = len(residuals), inner(residuals, residuals)
             self._lowest_residuals = params, residuals.copy()
         else:
-            loss = self._read_loss(answer)
+            loss = read_loss(answer, is_start=True)
         if not math.isfinite(loss):
             raise InputError(self._not_finite(params, loss))
         self.lowest = loss, params
@@ -146,7 +150,7 @@ class Function:
             except OFF_DOMAIN as error:
                 self.error = error
                 return math.nan
-            loss = float(loss) if isinstance(loss, float) else self._read_loss(loss)
+            loss = float(loss) if isinstance(loss, float) else read_loss(loss)
         if loss < self.lowest[0]:
             self.lowest = loss, params
         return loss
@@ -172,48 +176,18 @@ class Function:
     def by_autodiff(self, params: Vector, at_any_cost: bool, converts: bool) -> Point:
         def total(whole: Any) -> Any:
             answer = self.call(self.shape.build(whole), *self.data)
-            if not self.squares:
-                return answer
-            if isinstance(answer, list | tuple):
-                return sum(
-                    np.sum(each * each) if self.library is None else (each * each).sum() for each in answer
-                )
-            return (answer * answer).sum()
+            return sum_of_squares(answer, self.reader.is_complex) if self.squares else answer
 
         self.calls += 1
         loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost, converts)
         return Point(params, loss, self.narrow(slope))
 
-    def _read_loss(self, answer: Any) -> float:
-        if isinstance(answer, tuple) and len(answer) > 1:
-            raise InputError(
-                f"The loss must be one number, but the function returned {len(answer)} things. Give a slope "
-                "as a function of its own, with gradient=, or pass residuals=True if they are residuals."
-            )
-        array = _real(answer, "The loss must be a number")
-        if array.size != 1:
-            raise InputError(
-                f"The loss must be one number, but has the shape {array.shape}. Add it up, or pass "
-                "residuals=True to minimise the sum of its squares."
-            )
-        return float(array.item())
-
     def _read_residuals(self, answer: Any) -> Vector:
-        if type(answer) is np.ndarray and answer.dtype == float:
-            return answer.ravel()
-        rule = "With residuals=True the function must return an array of numbers"
-        if isinstance(answer, list | tuple) and not all(isinstance(each, float) for each in answer):
-            return np.concatenate([_real(each, rule) for each in answer], axis=None)
-        return _real(answer, rule).ravel()
+        return self.reader.read(answer, is_batch=self.data is not self._all_rows)
 
-
-def _real(answer: Any, rule: str) -> Vector:
-    array = to_numpy(answer)
-    if array.dtype.kind == "c":  # Python answers a root of a negative number with a complex one.
-        return np.where(array.imag == 0, array.real, np.nan)
-    if array.dtype.kind not in "fiub" and not (
-        array.dtype.kind == "O" and all(hasattr(each, "__float__") for each in array.flat)
-    ):
-        hint = " Is its return missing?" if answer is None else ""
-        raise InputError(f"{rule}, but the function returned {answer!r:.60}.{hint}")
-    return array.astype(float, copy=False)
+    def is_crossed(self, params: Vector) -> bool:
+        """Whether the residuals set a column against a row, both at the start and here."""
+        if self.crossed is None:
+            return False
+        self.calls += 1
+        return crossed_size(self.ask(self.call, params)) is not None

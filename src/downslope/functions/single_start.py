@@ -16,7 +16,7 @@ from downslope.descent.first_order.walks import descend_textbook
 from downslope.descent.history import History
 from downslope.descent.loop import mark_interrupted
 from downslope.descent.point import Point, Vector
-from downslope.descent.run import Run
+from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.functions.domain import is_arithmetic
 from downslope.functions.function import Function
@@ -80,6 +80,7 @@ class Job:
             self._keep_lowest(run)
         elif run.stop != "interrupted":
             self._judge_errors(run)
+            self._judge_residuals(run)
         run.bounds = self.bounds
         return run
 
@@ -146,6 +147,17 @@ class Job:
             run.stop = "unbounded"
             run.findings = [each for each in run.findings if each.kind not in ("stalled", "plateau")]
             run.findings.append(unfinished(run))
+
+    def _judge_residuals(self, run: Run) -> None:
+        """A plane through a square of exact readings looks broadcast too, but leaves nothing over."""
+        size, is_exact = self.function.crossed, run.loss <= 1e-10 * run.history.loss[0]
+        if not is_exact and self.function.is_crossed(self.function.narrow(run.point.params)):
+            message = (
+                f"The residuals are a table of {size:,} × {size:,} that sets every prediction against every "
+                f"reading. An array of the shape ({size}, 1) was broadcast against one of ({size},), so the "
+                "fit means nothing. Flatten that column with .ravel()."
+            )
+            run.findings.insert(0, Finding("broadcast", message, fault=True))
 
     def _standing(self, start: Vector, loss: float) -> Run:
         """A run that took no step."""

@@ -48,7 +48,10 @@ def library_of(value: Any) -> Library | None:
 
 
 def to_numpy(value: Any) -> Any:
-    return np.asarray(value.detach().cpu().double() if hasattr(value, "detach") else value)
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.resolve_conj() if value.is_complex() else value.double()
+    return np.asarray(value)
 
 
 def differentiate(
