@@ -56,7 +56,9 @@ def test_a_narrow_normal_likelihood(r):
     sample = r.normal(3, 0.02, 200)
     run = minimize(lambda p: np.sum(np.log(p[1]) + ((sample - p[0]) / p[1]) ** 2 / 2), [4, 1])
     assert run.params == pytest.approx([sample.mean(), sample.std()], rel=1e-6)
-    assert run.standard_errors() == pytest.approx(sample.std() / np.sqrt([200, 400]), rel=1e-5)
+    assert run.standard_errors(kind="likelihood") == pytest.approx(
+        sample.std() / np.sqrt([200, 400]), rel=1e-5
+    )
 
 
 def test_a_gamma_likelihood_through_scipy(r):

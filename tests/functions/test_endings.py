@@ -48,7 +48,7 @@ def test_parameters_that_only_act_together_are_named_and_have_no_errors(joined, 
     assert kinds(run) == ["undetermined"]
     assert "'a' and 'b':" in str(run.findings[0])
     with pytest.warns(DescentWarning, match="'a' and 'b'"):
-        errors = run.standard_errors()
+        errors = run.standard_errors(None if residuals else "chi2")
     assert errors["a"] == errors["b"] == math.inf
     assert errors["c"] < 1
 

@@ -147,7 +147,7 @@ def test_standard_errors_of_a_logistic_likelihood(r):
     x = r.normal(size=(300, 3)) * [1, 1000, 0.001]
     y = r.random(300) < 1 / (1 + np.exp(-x[:, 0]))
     run = minimize(lambda p: np.sum(np.logaddexp(0, x @ p) - y * (x @ p)), np.zeros(3))
-    assert run.standard_errors() == pytest.approx(sm.Logit(y, x).fit(disp=0).bse, rel=1e-5)
+    assert run.standard_errors("likelihood") == pytest.approx(sm.Logit(y, x).fit(disp=0).bse, rel=1e-5)
 
 
 def test_standard_errors_of_a_line_with_a_held_parameter(r):
@@ -159,7 +159,7 @@ def test_standard_errors_of_a_line_with_a_held_parameter(r):
 def test_no_standard_error_for_a_parameter_that_does_nothing():
     run = minimize(lambda p: p[0] ** 2 / 2, [1, 1])
     with pytest.warns(DescentWarning, match=r"params\[1\]"):
-        assert run.standard_errors() == pytest.approx([1, np.inf])
+        assert run.standard_errors("likelihood") == pytest.approx([1, np.inf])
 
 
 @pytest.mark.parametrize("method", METHODS)

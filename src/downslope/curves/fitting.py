@@ -11,10 +11,10 @@ from downslope.curves.jacobian import jacobian
 from downslope.curves.problem import Problem
 from downslope.curves.readings import read_readings
 from downslope.curves.result import CurveFit
-from downslope.curves.uncertainty import Spread, inverse_root
-from downslope.descent.bounds import Bounds, movable
+from downslope.descent.bounds import Bounds
 from downslope.descent.point import inner
 from downslope.errors import InputError, check_choice
+from downslope.functions.covariance import Bowl
 from downslope.functions.minimize import minimize
 from downslope.functions.options import read_bounds
 from downslope.words import count
@@ -54,10 +54,9 @@ def fit_curve(
         residuals = readings.y - problem.values(run.point.params)
         chi2 = inner(problem.scaled(residuals), problem.scaled(residuals))
         rows, nudges = jacobian(problem.fitted, run.point.params, ranges)
-        moving = movable(run.point, ranges)
-        root, loose = inverse_root(rows, moving)
-    dispersion = 1.0 if sigma is not None else chi2 / freedom if freedom else math.nan
-    known = math.inf if sigma is not None else freedom
+        dispersion = 1.0 if sigma is not None else chi2 / freedom if freedom else math.nan
+        known = math.inf if sigma is not None else freedom
+        spread = Bowl.of_jacobian(problem.fitted, rows, run.point, ranges).spread(dispersion, known)
     return CurveFit(
         **vars(run),
         x=problem.places.given,
@@ -69,6 +68,7 @@ def fit_curve(
         chi2=chi2,
         freedom=freedom,
         rivals=[],
-        spread=Spread(root * math.sqrt(dispersion), ranges.free & ~moving, loose, dispersion, known, nudges),
+        spread=spread,
+        nudges=nudges,
         problem=problem,
     )

@@ -2,19 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from downslope.curves.jacobian import jacobian
 from downslope.curves.problem import Problem, as_real
-from downslope.curves.uncertainty import Spread
 from downslope.descent.point import Vector
 from downslope.descent.run import Run, Valley
-from downslope.errors import InputError, check_number
-
-if TYPE_CHECKING:
-    import polars as pl
+from downslope.descent.spread import Spread
+from downslope.errors import InputError
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -37,6 +34,7 @@ class CurveFit(Run):
     freedom: int
     rivals: list[Valley]
     spread: Spread
+    nudges: Vector
     problem: Problem | None
 
     @property
@@ -48,35 +46,17 @@ class CurveFit(Run):
     def reduced_chi2(self) -> float:
         return self.chi2 / self.freedom if self.freedom else math.nan
 
-    def standard_errors(self) -> Any:
-        """By name: 0 if fixed, NaN at a bound, and infinite if the readings do not pin a parameter down."""
-        return self.history.layout.shape(self.spread.errors)
-
-    def covariance(self) -> Vector:
-        """The parameters' covariance matrix, in the order of `params`."""
-        return self.spread.covariance
+    def _spread(self, kind: str | None) -> Spread:
+        if kind is not None:
+            raise InputError(
+                "A curve's errors need no kind. Give fit_curve sigma if the readings' are known."
+            )
+        return self.spread
 
     def correlation(self) -> Vector:
         """The parameters' correlation matrix, in the order of `params`."""
         with np.errstate(all="ignore"):
             return self.spread.covariance / self.spread.errors / self.spread.errors[:, None]
-
-    def summary(self, level: float = 0.95) -> "pl.DataFrame":
-        """A row for each parameter: its value, its standard error, and the interval that they give."""
-        import polars as pl
-
-        values, errors, spread = self.point.params, self.spread.errors, self.spread
-        width = self._critical_value(level) * errors
-        notes = np.select(
-            [spread.at_bound, spread.loose, spread.nudges == 0],
-            ["at its bound", "not pinned down", "fixed"],
-            "",
-        )
-        names = [self.history.layout.name(at) for at in range(len(values))]
-        table = {"parameter": names, "value": values, "std_error": errors}
-        table |= {"low": values - width, "high": values + width}
-        table["note"] = pl.Series([note or None for note in notes.tolist()], dtype=pl.String)
-        return pl.DataFrame(table, nan_to_null=True)
 
     def predict(self, x: Any = None, params: Any = None) -> Any:
         """The curve at `x`, by default that of the readings. `params` may be another's, such as a rival's."""
@@ -89,14 +69,10 @@ class CurveFit(Run):
         """A row (low, high) for each x, between which the true curve lies with the chance `level`."""
         (problem, shape), params, spread = self._at(x), self.point.params, self.spread
         with np.errstate(all="ignore"):
-            rows, _ = jacobian(lambda at: as_real(problem.values(at)), params, problem.bounds, spread.nudges)
+            rows, _ = jacobian(lambda at: as_real(problem.values(at)), params, problem.bounds, self.nudges)
             errors = np.hypot.reduce(spread.root.T @ rows, axis=0, initial=0.0)
-            width, middle = (self._critical_value(level) * errors).view(self.y.dtype), problem.values(params)
+            width, middle = (spread.critical_value(level) * errors).view(self.y.dtype), problem.values(params)
             return np.stack([middle - width, middle + width], axis=-1).reshape(*shape, 2)
-
-    def _critical_value(self, level: float) -> float:
-        check_number("level", level, above=0, most=1 - 1e-12)
-        return self.spread.critical_value(level)
 
     def _problem(self) -> Problem:
         if self.problem is None:

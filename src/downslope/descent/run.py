@@ -5,13 +5,17 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from downslope.descent.bounds import Bounds
 from downslope.descent.history import History
 from downslope.descent.point import Objective, Point, Stop, Vector
-from downslope.errors import InputError
+from downslope.descent.spread import Spread
+from downslope.errors import InputError, check_choice
 from downslope.words import count, number
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _VERDICTS = {
     "converged": "Reached the bottom after {epochs}",
@@ -56,8 +60,8 @@ class Run:
     as plain JSON values, and `story` the sentences that tell how the descent was done.
 
     A run from `minimize` also has `objective`, which gives the loss and slope at any flat vector like those
-    in `history.points`, and `bounds`, which says where each position may go (None: anywhere). `errors` holds
-    the standard errors, or the function that finds them. A pickled run leaves both functions behind.
+    in `history.points`, and `bounds`, which says where each position may go (None: anywhere). `errors` finds
+    the covariance for a kind of loss, and `spreads` keeps it. A pickled run leaves both functions behind.
     """
 
     history: History
@@ -72,7 +76,8 @@ class Run:
     valleys: list[Valley] = field(default_factory=list)
     objective: Objective | None = None
     bounds: Bounds | None = None
-    errors: Callable[[], Vector] | Vector | None = None
+    errors: Callable[[str | None], Spread] | None = None
+    spreads: dict[str | None, Spread] = field(default_factory=dict)
 
     @property
     def params(self) -> Any:
@@ -101,22 +106,42 @@ class Run:
     def _repr_html_(self) -> str:
         return _reports().notebook_report(self)
 
-    def standard_errors(self) -> Any:
-        """Each parameter's standard error, in the shape of `params`.
+    def standard_errors(self, kind: str | None = None) -> Any:
+        """In the shape of `params`: 0 if fixed, NaN at a bound or by a jump, and infinite if not pinned down.
 
-        They come from the residuals if there are any, and else from the loss as a negative log-likelihood.
+        A loss that is one number needs its `kind`: "likelihood" (a summed negative log-likelihood) or "chi2".
+        Residuals are scaled by their own spread, unless `kind` is "chi2".
         """
-        if self.errors is None:
-            raise InputError(
-                "standard_errors() needs the function that minimize was given, which this run does not hold. "
-                "For a linear model, use model.summary(X, y)."
-            )
-        if callable(self.errors):
-            self.errors = self.errors()
-        return self.history.layout.shape(self.errors.copy())
+        return self.history.layout.shape(self._spread_or_doubt(kind).errors)
+
+    def covariance(self, kind: str | None = None) -> Vector:
+        """The parameters' covariance matrix, in the order of the numbers in `params`."""
+        return self._spread_or_doubt(kind).covariance
+
+    def summary(self, level: float = 0.95, kind: str | None = None) -> "pl.DataFrame":
+        """A row for each parameter: its value, its standard error and its interval, or why it has none."""
+        return self._spread(kind).table(self.history.layout, self.point.params, self.bounds, level)
+
+    def _spread(self, kind: str | None) -> Spread:
+        if kind is not None:
+            check_choice("kind", kind, ("likelihood", "chi2"))
+        if kind not in self.spreads:
+            if self.errors is None:
+                raise InputError(
+                    "Standard errors need the function that minimize was given, which this run does not "
+                    "hold. For a linear model, use model.summary(X, y)."
+                )
+            self.spreads[kind] = self.errors(kind)
+        return self.spreads[kind]
+
+    def _spread_or_doubt(self, kind: str | None) -> Spread:
+        spread = self._spread(kind)
+        if doubt := spread.doubt(self.history.layout):
+            warn(doubt)
+        return spread
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "objective": None, "errors": None if callable(self.errors) else self.errors}
+        return {**self.__dict__, "objective": None, "errors": None}
 
     def warn_of_faults(self) -> None:
         for finding in self.findings:

@@ -52,7 +52,7 @@ class Function:
         """The free positions of a whole vector."""
         return whole if self.free is None else whole[self.free]
 
-    def widen(self, free: Vector, rest: Vector | float | None = None) -> Vector:
+    def widen(self, free: np.ndarray, rest: Vector | float | None = None) -> Vector:
         """The whole vector, with `rest` (by default the held values) at the positions that are not free."""
         if self.free is None or self.held is None:
             return free

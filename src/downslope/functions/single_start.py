@@ -22,7 +22,7 @@ from downslope.functions.domain import is_arithmetic
 from downslope.functions.function import Function
 from downslope.functions.options import count_rows
 from downslope.functions.slopes import Gradient, Slopes, choose_slopes, recheck
-from downslope.functions.uncertainty import standard_errors
+from downslope.functions.uncertainty import find_spread
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Job:
             is_verified = end.verdict == "bottom" and end.model is not None and settings.tol is None
         run.objective = objective
         run.errors = partial(
-            standard_errors, function, slopes.box, function.narrow(run.point.params), run.converged
+            find_spread, function, slopes.box, function.narrow(run.point.params), run.converged
         )
         run.settings["slopes"] = slopes.source
         run.story.append(slopes.story)

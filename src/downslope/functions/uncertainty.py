@@ -1,75 +1,94 @@
-"""Standard errors from the inverse Hessian at the minimum (Gauss–Newton's, for residuals)."""
+"""Standard errors of a run of `minimize`: measure the Hessian, or the residuals' Jacobian, at its end."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from downslope.descent.blackbox.hessians import Stencil, by_losses, by_residuals, by_slopes
+from downslope.descent.blackbox.hessians import Stencil, by_losses, by_residuals, by_slopes, jacobian_rows
 from downslope.descent.blackbox.local_model import Boldness, LocalModel
 from downslope.descent.blackbox.nudging import nudge_all, parameter_sizes
 from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.blackbox.profile import NARROW, check_valley
 from downslope.descent.bounds import movable
-from downslope.descent.curvature import scaled_eigen
-from downslope.descent.point import Point, Vector
+from downslope.descent.point import Vector
 from downslope.descent.run import warn
+from downslope.descent.spread import Spread
 from downslope.errors import InputError
+from downslope.functions.covariance import Bowl
 from downslope.functions.function import Function
-from downslope.words import count, listing
+from downslope.words import count
 
 MOST_PARAMETERS = 2_000
+RISES = {"likelihood": 0.5, "chi2": 1.0}  # Of the loss, at one standard error.
+FLAT = 1e-13  # A smaller share of the largest curvature is lost in the error of its measurement.
 
 
-def standard_errors(function: Function, box: BlackBox, params: Vector, converged: bool) -> Vector:
-    """0 for a held parameter, NaN for one at a bound, and infinite for one that is not pinned down."""
+def find_spread(
+    function: Function, box: BlackBox, params: Vector, converged: bool, kind: str | None
+) -> Spread:
+    """`params` are the free ones, and the result covers all."""
+    if kind is None and not function.squares:
+        raise InputError(
+            'Standard errors need to know what the loss is. Pass kind="likelihood" for a negative '
+            'log-likelihood that is summed over the rows, or kind="chi2" for a sum of squares, each over its '
+            "known variance. For any other sum or mean of squares, return the residuals, with residuals=True."
+        )
     if len(params) > MOST_PARAMETERS:
         raise InputError(
-            f"standard_errors() handles up to {MOST_PARAMETERS:,} parameters, not {len(params):,}."
+            f"Standard errors are for up to {MOST_PARAMETERS:,} parameters, not {len(params):,}."
         )
+    if not len(params):
+        held = np.ones(len(function.widen(params)), dtype=bool)
+        return Spread(np.zeros((len(held), 1)), held, ~held, ~held, ~held, math.nan, math.inf)
     if not converged:
         warn("The run did not reach a bottom, so these standard errors may mean little.")
-    errors = np.full(len(params), np.nan)
     with np.errstate(all="ignore"):
-        if len(params):
-            here, hessian, is_level = _hessian(box, params)
-            moving = movable(here, box.bounds)
-            variances = _variances(hessian[moving][:, moving], NARROW if is_level else 1e-13)
-            errors[moving] = np.sqrt(variances * _dispersion(function, here, int(moving.sum())))
-    if np.isinf(errors).any():
-        names = listing(function.name(at) for at in np.flatnonzero(np.isinf(errors)).tolist())
-        warn(f"The loss does not curve up along {names}, so there is no finite standard error.")
-    return function.widen(errors, 0.0)
+        bowl, sizes = _measure(box, params)
+        if kind is None or (function.squares and kind != "chi2"):
+            freedom = _freedom(function, int(movable(bowl.here, box.bounds).sum()))
+            return _widened(function, bowl.spread(bowl.here.loss / freedom, freedom, sizes))
+        return _widened(function, bowl.spread(RISES[kind], math.inf, sizes))
 
 
-def _hessian(box: BlackBox, params: Vector) -> tuple[Point, Vector, bool]:
-    """The point, its Hessian, and whether it lies on the level floor of a valley."""
+def _measure(box: BlackBox, params: Vector) -> tuple[Bowl, Vector]:
+    """The quadratic at `params`, and the parameters' sizes."""
     nudged = nudge_all(replace(box, nudged=None), params, box.loss(params))
-    here, stencil = nudged.point, Stencil.along_parameters(10 * nudged.nudges)
-    model = LocalModel.blank(box, here, parameter_sizes(box, nudged), stencil, Boldness())
+    here, stencil, sizes = (
+        nudged.point,
+        Stencil.along_parameters(10 * nudged.nudges),
+        parameter_sizes(box, nudged),
+    )
+    model = LocalModel.blank(box, here, sizes, stencil, Boldness())
     method = by_residuals if box.residuals else by_slopes if box.exact else by_losses
     for _ in range(2 if len(params) > 50 else 3):  # Each Hessian lays better probes for the next.
-        model = model.measured(method, params, here.loss) or model
-    if not model.is_measured:
-        raise InputError("The loss is not defined all around the result, so it has no standard errors.")
+        if better := model.measured(method, params, here.loss):
+            model, stencil = better, model.stencil
     # What is measured along a level floor is round-off, and would pass for a large but finite error.
-    found = check_valley(model, method)
-    return here, model.quadratic.hessian, found is not None and found.verdict == "level"
+    found = check_valley(model, method) if model.is_measured else None
+    flat = math.sqrt(NARROW if found and found.verdict == "level" else FLAT)
+    rows = jacobian_rows(box, params, stencil) if box.residuals else model.quadratic.hessian
+    if not (model.is_measured and np.isfinite(rows).all()):
+        raise InputError("The loss is not defined all around the result, so it has no standard errors.")
+    if box.residuals:
+        return Bowl.of_jacobian(box.residuals, rows, here, box.bounds, flat), sizes
+    return Bowl.of_hessian(box.loss, rows, here, box.bounds, flat), sizes
 
 
-def _dispersion(function: Function, here: Point, free: int) -> float:
-    """What turns the inverse Hessian into variances: 1, or twice the residuals' variance."""
-    if not function.squares:
-        return 1.0
-    if function.residual_count <= free:
+def _freedom(function: Function, moving: int) -> int:
+    if function.residual_count <= moving:
         raise InputError(
             f"Standard errors need more residuals than parameters, but there are "
-            f"{count(function.residual_count, 'residual')} for {count(free, 'parameter')}."
+            f"{count(function.residual_count, 'residual')} for {count(moving, 'parameter')}."
         )
-    return 2 * here.loss / (function.residual_count - free)
+    return function.residual_count - moving
 
 
-def _variances(hessian: Vector, least: float) -> Vector:
-    curvatures, axes, units = scaled_eigen(hessian)
-    curved = curvatures > least
-    variances = axes[:, curved] ** 2 @ (1 / curvatures[curved]) / units**2
-    return np.where((np.abs(axes[:, ~curved]) > 1e-4).any(axis=1), np.inf, variances)
+def _widened(function: Function, spread: Spread) -> Spread:
+    """With the held parameters back in their places."""
+    root = np.column_stack([function.widen(column, 0.0) for column in spread.root.T])
+    at_bound, loose, rough = (
+        function.widen(each, 0.0) > 0 for each in (spread.at_bound, spread.loose, spread.rough)
+    )
+    held = function.widen(spread.held, 1.0) > 0
+    return replace(spread, root=root, held=held, at_bound=at_bound, loose=loose, rough=rough)

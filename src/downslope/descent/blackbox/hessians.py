@@ -91,6 +91,17 @@ def by_residuals(
     return 2 * inverse.dot(changes.dot(residuals)), 2 * inverse.dot(changes.dot(changes.T)).dot(inverse.T)
 
 
+def jacobian_rows(box: BlackBox, params: Vector, stencil: Stencil) -> Vector:
+    """The residuals' derivative by each parameter."""
+    assert box.residuals is not None
+    centre, stencil = _inside(box, params, stencil)
+    return (
+        stencil.inverse
+        @ changes_along(box.residuals, centre, stencil.probes, box.residuals(params), True)
+        / 2
+    )
+
+
 def _inside(box: BlackBox, params: Vector, stencil: Stencil) -> tuple[Vector, Stencil]:
     """The nearest centre, and a stencil, whose probes all stay within the bounds."""
     if box.bounds is None:

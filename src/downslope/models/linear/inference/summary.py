@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from downslope.descent.distributions import critical_values, p_values
 from downslope.descent.run import warn
 from downslope.engines.dispatch import locate
 from downslope.engines.engine import ChangedRows, Engine, add_up
@@ -15,7 +16,6 @@ from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError, check_choice, check_number
 from downslope.models.linear.design.constraints import fixed_columns
-from downslope.models.linear.inference.distributions import critical_values, p_values
 from downslope.models.linear.inference.leverage import Cases
 from downslope.models.linear.inference.variances import Request, Variances, variances
 from downslope.models.linear.model import LinearModel

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from downslope.models.linear.inference.distributions import critical_values, p_values
+from downslope.descent.distributions import critical_values, p_values
 
 
 @pytest.mark.parametrize("freedom", [np.inf, 0.5, 1, 2, 3.7, 8, 100, 1999, 2001, 1e5, 2e7])
