@@ -74,7 +74,9 @@ def test_a_slope_is_covered_though_the_intercept_lies_near_its_bound():
     random, covered = np.random.default_rng(1), []
     for _ in range(150):
         level = 0.25 + 2 * TIME + random.normal(0, 0.6, 30)
-        run = minimize(lambda p, y: p[0] + p[1] * TIME - y, [1, 1], data=level, residuals=True, bounds=(0, None))
+        run = minimize(
+            lambda p, y: p[0] + p[1] * TIME - y, [1, 1], data=level, residuals=True, bounds=(0, None)
+        )
         table = run.summary()
         assert (table["low"][0] or 0) >= 0
         if table["note"][0] == "at its bound":
@@ -86,7 +88,9 @@ def test_a_slope_is_covered_though_the_intercept_lies_near_its_bound():
 def test_a_parameter_pressed_hard_against_its_bound_counts_as_known():
     errors = minimize(chi2, [7, 0.2], bounds={0: (0, 8)}).standard_errors("chi2")
     assert np.isnan(errors[0])
-    assert errors[1] == pytest.approx(minimize(chi2, [8, 0.2], fixed=[0]).standard_errors("chi2")[1], rel=1e-4)
+    assert errors[1] == pytest.approx(
+        minimize(chi2, [8, 0.2], fixed=[0]).standard_errors("chi2")[1], rel=1e-4
+    )
 
 
 def step(p):
@@ -96,7 +100,11 @@ def step(p):
 ROUGH = {
     "a step": (step, [2.5, 0], None),
     "a step's chi2": (lambda p: np.sum(step(p) ** 2) / 0.09, [2.5, 0], "chi2"),
-    "an onset": (lambda p: np.where(p[0] > TIME, 0, p[1] * np.exp(p[0] - TIME)) - 3 * (TIME > 2.5), [2.5, 3], None),
+    "an onset": (
+        lambda p: np.where(p[0] > TIME, 0, p[1] * np.exp(p[0] - TIME)) - 3 * (TIME > 2.5),
+        [2.5, 3],
+        None,
+    ),
     "a median": (lambda p: np.sum(abs(LEVEL[1:] - p[0]) / p[1] + np.log(p[1])), [5, 1], "likelihood"),
     "a flat median": (lambda p: np.sum(abs(LEVEL - p[0]) / p[1] + np.log(p[1])), [5, 1], "likelihood"),
     "a lasso's zero": (lambda p: (p[0] - 1) ** 2 + 3 * abs(p[0]) + (p[1] - p[0]) ** 2, [1, 1], "chi2"),

@@ -21,6 +21,7 @@ FLAT = 1e-9  # A singular value under this, of a Jacobian with unit columns, is 
 PRESSED = 3.0  # Standard errors. A parameter whose free bottom lies further past its bound counts as known.
 MISFIT = 0.2  # The share of the quadratic's rise by which the loss may differ from it.
 JUMP = 0.2  # Of the dispersion. A smaller jump moves an interval's end by too little to matter.
+IDLE = 100.0  # A parameter whose error is this many times its size is probed only as far as that size.
 HALVINGS = 24  # Of the move, in the search for a jump.
 
 
@@ -106,14 +107,15 @@ class Bowl:
         """Whether the loss jumps within two errors, or leaves the quadratic however short the move."""
         curvature = float(self.curvatures[at])
         error = math.sqrt(rise / curvature) if curvature > 0 else math.inf
-        reach = min(2 * error, size)
+        is_idle = error > IDLE * size
+        reach = size if is_idle else 2 * error
         far = [(move, self._missed(at, move)) for move in self._moves(at, reach)]
         if all(self.worth(missed) <= MISFIT * curvature * move**2 / 4 for move, missed in far):
             return False
         if any(self._jumps(at, move, missed, JUMP * rise) for move, missed in far):
             return True
         was_fit = False
-        for share in (0.15, 0.015, 1.5e-3, 1.5e-4):
+        for share in np.geomspace(0.15, 1.5e-6, 6).tolist():
             # Measured across a corner, the curvature is right at one scale. So two in a row must agree.
             is_fit = all(
                 self.worth(self._missed(at, move)) <= MISFIT * curvature * move**2
@@ -123,7 +125,7 @@ class Bowl:
                 return False
             was_fit = is_fit
         # With no curvature to speak of, it is loose; unless walls rise on both sides, as around a median.
-        return error < size or all(self.worth(missed) > rise for _, missed in far)
+        return not is_idle or all(self.worth(missed) > rise for _, missed in far)
 
     def _jumps(self, at: int, move: float, missed: Vector, least: float) -> bool:
         """Bisect towards the larger change. That of a continuous function shrinks away."""
