@@ -1,23 +1,34 @@
-"""`fit_curve`: check the readings and the curve, descend, and work out the errors."""
+"""`fit_curve`: check the readings and the curve, find the bottom, and work out the errors there."""
 
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from downslope.curves.curve import read_curve
-from downslope.curves.jacobian import jacobian
+from downslope.curves.curve import Curve, read_curve
+from downslope.curves.huber import dispersions
+from downslope.curves.jacobian import CHANGE, jacobian
 from downslope.curves.problem import Problem
 from downslope.curves.readings import read_readings
 from downslope.curves.result import CurveFit
+from downslope.curves.starts import Outcome, Plan
 from downslope.descent.bounds import Bounds
-from downslope.descent.point import inner
-from downslope.errors import InputError, check_choice
+from downslope.descent.point import Vector, inner
+from downslope.descent.run import Finding
+from downslope.descent.settings import Settings
+from downslope.descent.spread import Spread
+from downslope.errors import InputError, check_choice, nearest
 from downslope.functions.covariance import Bowl
 from downslope.functions.minimize import minimize
 from downslope.functions.options import read_bounds
-from downslope.words import count
+from downslope.words import count, listing, option
+
+_DEFAULTS = {name: each.default for name, each in inspect.signature(minimize).parameters.items()}
+_OPTIONS = ("method", "learning_rate", "schedule", "epochs", "tol", "batch_size", "callback", "progress")
+_OPTIONS_OF_FUNCTIONS = ("random_state", "nudge", "starts")
 
 
 def fit_curve(
@@ -33,42 +44,135 @@ def fit_curve(
     bounds: Any = None,
     **options: Any,
 ) -> CurveFit:
-    """Find the parameters that bring `function(x, first, second, ...)` nearest to `y`."""
-    check_choice("loss", loss, ("squared",))
+    """Find the parameters that bring `function(x, first, second, ...)` nearest to `y`.
+
+    Args:
+        function: The curve. Its arguments after x are the parameters, and name the results.
+        x: An array like `y`; or several columns, as a tuple, a dict, a frame or a matrix.
+        y: The readings, real or complex. Masked and NaN ones are left out.
+        start: A dict of some or all parameters, or a sequence of all. The others are searched for.
+        sigma: Each reading's known standard error, or one for all. The fit's errors follow from these alone.
+        weights: What multiplies each squared residual. The fit's errors follow from the residuals' spread.
+        loss: "squared", or "huber" for readings with outliers.
+        fixed: A dict of the values to hold, or names that keep their `start`.
+        bounds: `{name: (low, high)}`, with None for an open side; or any other form that `minimize` takes.
+        options: Those of `minimize` that steer a descent, such as `epochs`, `callback` or `random_state`.
+    """
+    check_choice("loss", loss, ("squared", "huber"))
+    options = _checked(options)
     readings = read_readings(x, y, sigma, weights)
+    if isinstance(options.get("starts"), Iterable) and not isinstance(options["starts"], str | Mapping):
+        options["starts"] = [_whole_start(function, each, fixed) for each in options["starts"]]
+        start = next(iter(options["starts"]), start)
     curve, first = read_curve(function, start, fixed)
-    if np.isnan(first).any():
-        raise InputError("start needs a value for each parameter.")
-    endless = np.full(len(first), np.inf)
-    ranges = read_bounds(curve.shape, first, fixed, bounds) or Bounds(-endless, endless)
-    problem = Problem.of(curve, readings, ranges)
-    freedom = len(problem.target) - int(ranges.free.sum())
-    if freedom < 0:
-        raise InputError(f"{count(len(readings.y), 'reading')} cannot settle {ranges.free.sum()} parameters.")
-    with np.errstate(all="ignore"):
-        run = minimize(
-            lambda params: problem.residuals(curve.shape.flatten(params, "params")),
-            curve.shape.shape(first),
-            **{"residuals": True, "gradient": "nudge", "fixed": fixed, "bounds": bounds} | options,
+    problem = Problem.of(curve, readings, _ranges(curve, first, fixed, bounds))
+    free = int(problem.bounds.free.sum())
+    if len(problem.target) < free:
+        raise InputError(
+            f"{count(len(readings.y), 'usable reading')} cannot settle {count(free, 'parameter')}. Take more "
+            f"readings, or hold some parameters with {option('fixed')}."
         )
-        residuals = readings.y - problem.values(run.point.params)
-        chi2 = inner(problem.scaled(residuals), problem.scaled(residuals))
-        rows, nudges = jacobian(problem.fitted, run.point.params, ranges)
-        dispersion = 1.0 if sigma is not None else chi2 / freedom if freedom else math.nan
-        known = math.inf if sigma is not None else freedom
-        spread = Bowl.of_jacobian(problem.fitted, rows, run.point, ranges).spread(dispersion, known)
-    return CurveFit(
-        **vars(run),
+    with np.errstate(all="ignore"):
+        outcome = Plan(problem, options, loss == "huber", sigma is not None).fit(first)
+        misses = problem.scaled(outcome.descent.misses)
+        chi2 = inner(misses, misses)
+        spread, nudges = _spread(outcome, misses, chi2, sigma is not None)
+    fit = CurveFit(
+        **vars(outcome.descent.run),
         x=problem.places.given,
         y=readings.y,
         sigma=readings.sigma,
         weights=readings.weights,
         used=readings.used,
-        residuals=residuals,
+        residuals=outcome.descent.misses,
         chi2=chi2,
-        freedom=freedom,
-        rivals=[],
+        freedom=len(misses) - free,
+        rivals=outcome.rivals,
         spread=spread,
         nudges=nudges,
-        problem=problem,
+        problem=outcome.problem,
     )
+    fit.evaluations, fit.errors = curve.calls, None
+    fit.settings |= {"loss": loss} | ({"corner": outcome.problem.corner} if loss == "huber" else {})
+    _note(fit)
+    fit.warn_of_faults()
+    return fit
+
+
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that differ from their defaults."""
+    allowed = (*_OPTIONS, *_OPTIONS_OF_FUNCTIONS)
+    for name in options:
+        if name not in allowed:
+            known = [*allowed, "start", "sigma", "weights", "loss", "fixed", "bounds"]
+            hint = {"p0": " Give start.", "absolute_sigma": " sigma is absolute, and weights are relative."}
+            raise InputError(f"fit_curve has no option {name!r}.{hint.get(name) or nearest(name, known)}")
+    Settings(**{name: options[name] for name in options.keys() - {"nudge", "starts"}})
+    return {
+        name: value
+        for name, value in options.items()
+        if value is not None and not (isinstance(value, str) and value == _DEFAULTS[name])
+    }
+
+
+def _whole_start(function: Callable[..., Any], start: Any, fixed: Any) -> Any:
+    curve, values = read_curve(function, start, fixed)
+    if np.isnan(values).any():
+        raise InputError("Each of starts needs a value for every parameter.")
+    return curve.shape.shape(values)
+
+
+def _ranges(curve: Curve, first: Vector, fixed: Any, bounds: Any) -> Bounds:
+    if fixed is not None and not isinstance(fixed, Mapping):
+        for key in [fixed] if isinstance(fixed, str) or not isinstance(fixed, Iterable) else fixed:
+            if np.isnan(first[curve.shape.positions(key, "fixed")]).any():
+                raise InputError(f"{key!r} is fixed, but has no value. Give one in {option('start')}.")
+    endless = np.full(len(first), np.inf)
+    return read_bounds(curve.shape, first, fixed, bounds) or Bounds(-endless, endless)
+
+
+def _spread(outcome: Outcome, misses: Vector, chi2: float, is_absolute: bool) -> tuple[Spread, Vector]:
+    """The covariance, and the nudges that suit the curve's derivatives."""
+    problem, descent, point = outcome.problem, outcome.descent, outcome.descent.run.point
+    free = int(problem.bounds.free.sum())
+    freedom: float = len(misses) - free
+    if problem.corner is not None:
+        variance, dispersion = dispersions(misses, problem.corner, free)
+    elif is_absolute:
+        variance, dispersion, freedom = 1.0, 1.0, math.inf
+    else:
+        variance = dispersion = chi2 / freedom if freedom else math.nan
+    if descent.walker and problem.corner is None and descent.walker.is_parabola(variance):
+        # Any matrix with the same JᵀJ serves as the Jacobian, and this one is small.
+        rows, nudges = descent.walker.gram_root(), descent.walker.nudges
+        bowl = Bowl.of_jacobian(lambda params: (params - point.params) @ rows, rows, point, problem.bounds)
+    else:
+        rows, nudges = jacobian(problem.fitted, point.params, problem.bounds)
+        bowl = Bowl.of_jacobian(
+            problem.fitted, np.nan_to_num(rows, posinf=0.0, neginf=0.0), point, problem.bounds
+        )
+    spread = bowl.spread(variance, freedom, np.maximum(np.abs(point.params), nudges / CHANGE))
+    return replace(spread, dispersion=dispersion), nudges
+
+
+def _note(fit: CurveFit) -> None:
+    """Add the findings that come from the readings and the errors."""
+    if fit.left_out:
+        message = f"{count(fit.left_out, 'reading')} of {len(fit.used):,} had no value or no weight, and "
+        fit.findings.append(
+            Finding("left_out", f"{message}{'was' if fit.left_out == 1 else 'were'} left out.")
+        )
+    if fit.converged and fit.spread.loose.any():
+        names = listing(map(fit.history.layout.name, np.flatnonzero(fit.spread.loose).tolist()))
+        message = (
+            f"The readings do not pin down {names}: other values fit as well, so there is no finite standard "
+            f"error. Hold a parameter with {option('fixed')}, or take it out."
+        )
+        fit.findings = [each for each in fit.findings if each.kind != "undetermined"]
+        fit.findings.append(Finding("undetermined", message, fault=True))
+    if math.isnan(fit.spread.dispersion):
+        message = (
+            "There are no more readings than parameters, so nothing shows the size of the noise. For "
+            f"standard errors, take more readings or give {option('sigma')}."
+        )
+        fit.findings.append(Finding("no_freedom", message))

@@ -17,11 +17,16 @@ from downslope.errors import InputError
 from downslope.functions.domain import OFF_DOMAIN, is_arithmetic
 
 
+class Undefined(InputError):
+    """The curve lacks a value at some reading, at a start or at all that were tried."""
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """The curve is asked at every `x`, and `pick` gives the places that have a `y` (None: all).
 
     `scale` holds one over sigma, or the root of the weight, for each real number in `y` (None: 1).
+    `corner` is that of Huber's loss. A curve that `is_pointwise` is known to need no other x than its own.
     """
 
     curve: Curve
@@ -31,6 +36,7 @@ class Problem:
     scale: Vector | None
     bounds: Bounds
     corner: float | None = None
+    is_pointwise: bool = False
 
     @classmethod
     def of(cls, curve: Curve, readings: Readings, bounds: Bounds) -> "Problem":
@@ -51,6 +57,22 @@ class Problem:
     def places(self) -> Inputs:
         """The x of each y."""
         return self.x if self.pick is None else self.x.take(self.pick)
+
+    @cached_property
+    def round_off(self) -> float:
+        """A loss that is as good as none."""
+        return 1e-24 * inner(self.target, self.target)
+
+    @cached_property
+    def flat_loss(self) -> float:
+        """The loss of a flat line through the readings' mean."""
+        if self.scale is None:
+            misses = self.shrunk(as_real(self.y - self.y.mean()))
+        else:
+            scale, target = (each.reshape(len(self.y), -1) for each in (self.scale, self.target))
+            mean = np.einsum("ij,ij->j", scale, target) / np.einsum("ij,ij->j", scale, scale)
+            misses = self.shrunk((target - mean * scale).ravel())
+        return inner(misses, misses)
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         return as_real(values) if self.scale is None else as_real(values) * self.scale
@@ -96,10 +118,10 @@ class Problem:
         residuals = self.residuals(params)
         return inner(residuals, residuals)
 
-    def on(self, rows: Rows, is_pointwise: bool = True) -> "Problem":
+    def on(self, rows: Rows) -> "Problem":
         """Some of the readings. A curve that is not pointwise is still asked at every x."""
         scale = None if self.scale is None else self.scale.reshape(len(self.y), -1)[rows].ravel()
-        if is_pointwise:
+        if self.is_pointwise:
             return replace(self, x=self.places.take(rows), pick=None, y=self.y[rows], scale=scale)
         pick = np.arange(len(self.y)) if self.pick is None else self.pick
         return replace(self, pick=pick[rows], y=self.y[rows], scale=scale)

@@ -8,10 +8,12 @@ import numpy as np
 
 from downslope.curves.jacobian import jacobian
 from downslope.curves.problem import Problem, as_real
+from downslope.curves.profile import Profile
 from downslope.descent.point import Vector
-from downslope.descent.run import Run, Valley
+from downslope.descent.run import Run, Valley, warn
 from downslope.descent.spread import Spread
 from downslope.errors import InputError
+from downslope.words import number
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -57,6 +59,30 @@ class CurveFit(Run):
         """The parameters' correlation matrix, in the order of `params`."""
         with np.errstate(all="ignore"):
             return self.spread.covariance / self.spread.errors / self.spread.errors[:, None]
+
+    def interval(self, name: Any, level: float = 0.95) -> tuple[float, float]:
+        """A parameter's interval by profile, which holds also where the loss is no parabola.
+
+        An end that the readings do not limit is the parameter's bound, or infinite.
+        """
+        problem, critical = self._problem(), self.spread.critical_value(level)
+        positions = problem.curve.shape.positions(name, "interval")
+        if len(positions) > 1:
+            raise InputError(f"{name!r} holds several numbers. Name one, such as '{name}[0]'.")
+        value, dispersion = float(self.point.params[positions[0]]), self.spread.dispersion
+        if not problem.bounds.free[positions[0]] or dispersion == 0:
+            return value, value
+        if math.isnan(dispersion):
+            return math.nan, math.nan
+        with np.errstate(all="ignore"):
+            profile = Profile(problem, self.point, self.spread, positions[0], self.nudges[positions[0]])
+            ends = profile.end(-1, critical), profile.end(1, critical)
+        if profile.lowest < self.loss - 0.01 * dispersion - problem.round_off:
+            warn(
+                f"The profile of {name!r} met a loss of {number(profile.lowest)}, below the fit's "
+                f"{number(self.loss)}, so this interval is not that of the best fit. Fit with no start."
+            )
+        return ends
 
     def predict(self, x: Any = None, params: Any = None) -> Any:
         """The curve at `x`, by default that of the readings. `params` may be another's, such as a rival's."""

@@ -3,7 +3,9 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -169,8 +171,23 @@ def _reports() -> Any:
     return runs
 
 
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Within this block, and in this thread, nothing warns: for descents of which only one will be kept."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a `DescentWarning` that points at the user's own line."""
+    if _is_quiet.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "downslope":
         frame, level = frame.f_back, level + 1
