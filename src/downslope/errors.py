@@ -43,6 +43,17 @@ class MissingColumnError(InputError):
         self.column = column
 
 
+class FormulaError(InputError):
+    """A `problem` with the characters of a formula's `text`, from `start` up to `end`."""
+
+    def __init__(self, problem: str, text: str, start: int, end: int) -> None:
+        super().__init__(problem, text, start, end)
+        self.problem, self.text, self.start, self.end = problem, text, start, end
+
+    def __str__(self) -> str:
+        return f"In the formula, at character {self.start + 1}: {self.problem}"
+
+
 @contextmanager
 def counting_from(first_row: int) -> Iterator[None]:
     """For work on a part of a table, so that an error names a row by its position in the whole."""
