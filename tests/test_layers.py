@@ -22,11 +22,16 @@ MAY_IMPORT = {
     "estimators": {"descent", "models", "tables", "sklearn"},
     "report": {"descent"},
     "report.model": {"descent", "engines", "models", "report", "tables"},
+    "report.curve": {"curves", "descent", "report"},
     "report.lesson": {"descent", "functions", "report", "tables"},
-    "cli": {"descent", "engines", "models", "report.lesson", "tables"},
+    "cli": {"curves", "descent", "engines", "models", "report.curve", "report.lesson", "tables"},
 }
-# A run and a model can write their own pages, so these methods alone import upwards, when they are called.
-LAZY_REPORTS = {("descent.run", "report.runs"), ("models.model", "report.model.writing")}
+# A result can write its own page, so these methods alone import upwards, when they are called.
+LAZY_REPORTS = {
+    ("descent.run", "report.runs"),
+    ("models.model", "report.model.writing"),
+    ("curves.result", "report.curve.writing"),
+}
 
 FILES = {
     ".".join(file.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): file

@@ -5,7 +5,7 @@ import shutil
 import polars as pl
 import pytest
 
-from downslope import DescentWarning, LinearClassifier
+from downslope import DescentWarning, LinearClassifier, fit_curve
 from downslope.report.lesson import write_lesson
 
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
@@ -108,6 +108,20 @@ def test_names_of_columns_and_classes_stay_text(visit, r):
     expect(boundary.locator(".legendtext")).to_have_text(["<b>no", "<img src=x>"])
     expect(page.get_by_role("rowheader", name=HOSTILE, exact=True).first).to_be_visible()
     assert page.locator("main a, main img, main i, th b, tspan[style*=bold]").count() == 0
+
+
+def test_a_curve_is_drawn_first_and_fits_a_phone(visit, r):
+    x = r.uniform(1e9, 1e9 + 10, 30)
+    y = x - 1e9 + r.normal(0, 0.01, 30)
+    fit = fit_curve(lambda x, centre: x[HOSTILE] - centre, {HOSTILE: x}, y, [1e9], sigma=0.01)
+    page = visit(fit.report, width=360)
+    first = page.locator("figure").first
+    expect(first.locator(".xtitle")).to_have_text(HOSTILE)
+    expect(first.locator(".errorbar")).to_have_count(30)
+    expect(page.locator(".values td")).to_contain_text("± 0.0018")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.set_viewport_size({"width": 600, "height": 800})
+    page.wait_for_function("() => document.querySelector('.chart').layout.width > 500")
 
 
 def test_a_run_in_a_notebook_draws_inside_its_frame(visit, deliveries):

@@ -1,6 +1,7 @@
 """A fitted curve: the `Run` that found it, its readings, and what follows from them."""
 
 import math
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,6 +100,17 @@ class CurveFit(Run):
             errors = np.hypot.reduce(spread.root.T @ rows, axis=0, initial=0.0)
             width, middle = (spread.critical_value(level) * errors).view(self.y.dtype), problem.values(params)
             return np.stack([middle - width, middle + width], axis=-1).reshape(*shape, 2)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, and then its descent, as one HTML file that works offline."""
+        from downslope.report.curve.writing import write_report
+
+        write_report(self, path)
+
+    def _repr_html_(self) -> str:
+        from downslope.report.curve.writing import notebook_report
+
+        return notebook_report(self)
 
     def _problem(self) -> Problem:
         if self.problem is None:

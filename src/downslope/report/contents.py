@@ -48,9 +48,11 @@ def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> S
     return scene
 
 
-def report_page(run: Run, subject: str, scene: Scene, tables: Sequence[Table]) -> str:
+def report_page(
+    run: Run, subject: str, scene: Scene, tables: Sequence[Table], template: str = "report.html", **more: Any
+) -> str:
     tables = [table for table in (*tables, _valleys(run), _settings(run)) if table.rows]
-    return render("report.html", run=run, subject=subject, scene=scene, tables=tables)
+    return render(template, run=run, subject=subject, scene=scene, tables=tables, **more)
 
 
 def _valleys(run: Run) -> Table:

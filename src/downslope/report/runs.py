@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from downslope.descent.run import Run
+from downslope.report.charts.scene import Panel
 from downslope.report.contents import MOST_LISTED, Table, first_of, report_page, scene_of
 from downslope.report.landscape.panels import landscape
 from downslope.report.landscape.probe import LossProbe
@@ -30,15 +31,20 @@ def notebook_report(run: Run) -> str:
 def _own_page(run: Run) -> str:
     with np.errstate(all="ignore"):
         trajectory = Trajectory.of(run)
-        free, panels = trajectory.free, []
-        if len(free):
-            projection = onto_axes(trajectory, free) if len(free) <= 2 else onto_slice(trajectory, free)
-            # The objective that `minimize` leaves can give its loss without the cost of a slope.
-            loss = getattr(run.objective, "loss", None)
-            probe = loss and LossProbe(loss, run.bounds)
-            panels = landscape(trajectory, projection, probe, NO_FUNCTION)
+        free, panels = trajectory.free, landscape_of(trajectory)
         subject = f"A descent over {count(len(free), 'free parameter')}"
         return report_page(run, subject, scene_of(trajectory, free, panels), [_result(trajectory, free)])
+
+
+def landscape_of(trajectory: Trajectory, curves: bool = True) -> list[Panel]:
+    """The run's own loss around its path."""
+    run, free = trajectory.run, trajectory.free
+    if not len(free):
+        return []
+    projection = onto_axes(trajectory, free) if len(free) <= 2 else onto_slice(trajectory, free)
+    # The objective that `minimize` leaves can give its loss without the cost of a slope.
+    loss = getattr(run.objective, "loss", None)
+    return landscape(trajectory, projection, loss and LossProbe(loss, run.bounds), NO_FUNCTION, curves)
 
 
 def _result(trajectory: Trajectory, free: np.ndarray) -> Table:

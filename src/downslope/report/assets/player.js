@@ -42,6 +42,30 @@ function resolve(value, from, to, share) {
   return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, resolve(each, from, to, share)]));
 }
 
+function plot(charts, figures, from = 0, to = 0, share = 1) {
+  figures.forEach(({ data, layout }, at) => {
+    const traces = data.map((trace) => ({
+      ...(trace.hovertemplate ? {} : { hoverinfo: "skip" }),
+      ...resolve(trace, from, to, share),
+    }));
+    const size = { width: charts[at].clientWidth, height: charts[at].clientHeight };
+    Plotly.react(charts[at], traces, { ...styled(layout), ...size }, CONFIG);
+  });
+}
+
+// Charts that have no frames. They are drawn again only when their width changes.
+function openStills(root) {
+  const { figures } = JSON.parse(root.querySelector("script").textContent);
+  let drawnWidth = 0;
+  const draw = () => {
+    if (!root.clientWidth || root.clientWidth === drawnWidth) return;
+    drawnWidth = root.clientWidth;
+    plot(root.querySelectorAll(".chart"), figures);
+  };
+  draw();
+  new ResizeObserver(draw).observe(root);
+}
+
 class Player {
   constructor(root) {
     this.root = root;
@@ -76,15 +100,7 @@ class Player {
 
   draw(from, to, share) {
     this.drawnWidth = this.root.clientWidth;
-    this.figures.forEach(({ data, layout }, at) => {
-      const chart = this.charts[at];
-      const traces = data.map((trace) => ({
-        ...(trace.hovertemplate ? {} : { hoverinfo: "skip" }),
-        ...resolve(trace, from, to, share),
-      }));
-      const size = { width: chart.clientWidth, height: chart.clientHeight };
-      Plotly.react(chart, traces, { ...styled(layout), ...size }, CONFIG);
-    });
+    plot(this.charts, this.figures, from, to, share);
   }
 
   show(frame, glides) {
@@ -155,9 +171,10 @@ class Player {
   }
 }
 
-// Keys go to the player that has the focus, or to the only one. Buttons and sliders keep their own keys.
+// Keys go to the player that has the focus, or to one that leads the page. Buttons and sliders keep their own keys.
 document.addEventListener("keydown", (event) => {
-  const player = players.size === 1 ? [...players.values()][0] : players.get(event.target.closest(".player"));
+  const leads = players.size === 1 && !document.querySelector(".stills");
+  const player = leads ? [...players.values()][0] : players.get(event.target.closest(".player"));
   const isTaken = event.target.matches(event.key === " " ? "button" : "input");
   if (!player || isTaken || event.altKey || event.ctrlKey || event.metaKey) return;
   const action = {
@@ -173,6 +190,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 async function openAll() {
+  document.querySelectorAll(".stills").forEach(openStills);
   for (const root of document.querySelectorAll(".player")) players.set(root, new Player(root));
   for (const [root, player] of players) {
     if (root.offsetParent && !player.drawnWidth) player.open();

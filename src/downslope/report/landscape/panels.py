@@ -62,7 +62,9 @@ def contours(x: np.ndarray, y: np.ndarray, losses: np.ndarray) -> list[Trace]:
     known = losses[np.isfinite(losses)]
     if known.size < 4 or known.min() == known.max():
         return []
-    low, (usual, high) = known.min(), np.quantile(known - known.min(), [0.5, 0.98])
+    low, (near, usual, high) = known.min(), np.quantile(known - known.min(), [0.25, 0.5, 0.98])
+    if near:  # A wall that rises exponentially would take every line for itself.
+        usual, high = min(usual, 10 * near), min(high, 1e4 * near)
     high = high or np.ptp(known)
     unit = max(usual / 6, high * 1e-12)
     gap = np.arcsinh(high / unit) / LEVELS

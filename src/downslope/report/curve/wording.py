@@ -1,0 +1,103 @@
+"""A fitted curve's figures in words, for the page and the terminal alike."""
+
+import math
+
+import numpy as np
+
+from downslope.curves.result import CurveFit
+from downslope.descent.run import verdict
+from downslope.words import count, number
+
+STRONG, MOST_PAIRS, MOST_RIVALS = 0.95, 3, 4
+_MOST_DIGITS = 15
+
+
+def rounded(value: float, error: float) -> str:
+    """`value`, down to the second digit of `error`. With no error to go by, it has seven digits."""
+    if not (0 < error < math.inf and math.isfinite(value)):
+        return f"{value + 0.0:.7g}"
+    first = _exponent(max(abs(value), error))
+    last = max(_exponent(error) - 1, first + 1 - _MOST_DIGITS)
+    if -5 < first < 7 or (first > 0 and last <= 0):
+        return f"{round(value, -last) + 0.0:,.{max(0, -last)}f}"
+    return f"{round(value / 10.0**first, first - last) + 0.0:.{first - last}f}e{first:+03d}"
+
+
+def _exponent(value: float) -> int:
+    return int(f"{value:.1e}".partition("e")[2])
+
+
+def estimates(fit: CurveFit) -> list[list[str]]:
+    """For each parameter: its name, its value ± its error, and the ends of its 95% interval."""
+    rows = []
+    for each in fit.summary().iter_rows(named=True):
+        error = each["std_error"]
+        if each["note"] or error is None:
+            rows.append(
+                [each["parameter"], f"{rounded(each['value'], 0)} ({each['note'] or 'no error'})", "", ""]
+            )
+        else:
+            value, low, high = (rounded(each[key], error) for key in ("value", "low", "high"))
+            rows.append(
+                [
+                    each["parameter"],
+                    f"{value} ± {rounded(error, error)}",
+                    *((low, high) if fit.converged else ("", "")),
+                ]
+            )
+    return rows
+
+
+def opening(fit: CurveFit) -> str:
+    free = np.count_nonzero(fit.bounds.free) if fit.bounds else len(fit.point.params)
+    readings = count(len(fit.y), "complex reading" if np.iscomplexobj(fit.y) else "reading")
+    return f"A curve with {count(int(free), 'free parameter')}, fitted to {readings}."
+
+
+def ending(fit: CurveFit) -> str:
+    """After a search, the last descent often has next to nothing left to do."""
+    if fit.converged and number(fit.history.loss[0]) == number(fit.loss):
+        return f"Reached the bottom, where the loss is {number(fit.loss)}."
+    return verdict(fit)
+
+
+def quality(fit: CurveFit) -> list[str]:
+    """How near the curve comes, where the errors come from, and which parameters trade off."""
+    sentences = [f"Half the readings lie within {number(np.median(np.abs(fit.residuals)), 3)} of the curve."]
+    freedom = count(fit.freedom, "degree of freedom", "degrees of freedom")
+    if fit.sigma is not None:
+        each = f", or {number(fit.reduced_chi2, 3)} for each; about 1 is expected" if fit.freedom else ""
+        sentences.append(f"χ² is {number(fit.chi2)} on {freedom}{each}.")
+    if not fit.converged:
+        sentences.append("The descent reached no bottom, so the errors are rough, and no interval is given.")
+    elif fit.spread.freedom == math.inf:
+        sentences.append("The errors come from the readings' known ones.")
+    elif fit.freedom:
+        weighted = "" if fit.weights is None else "weighted "
+        sentences.append(f"The errors come from the {weighted}scatter about the curve, with {freedom}.")
+    else:
+        sentences.append("With as many parameters as readings, there is no scatter to take errors from.")
+    return sentences + _correlations(fit)
+
+
+def _correlations(fit: CurveFit) -> list[str]:
+    correlation, name = np.triu(np.nan_to_num(fit.correlation()), 1), fit.history.layout.name
+    pairs = sorted(np.argwhere(np.abs(correlation) > STRONG).tolist(), key=lambda at: -abs(correlation[*at]))
+    shown = [f"{name(one)} and {name(other)} ({correlation[one, other]:.3f})" for one, other in pairs]
+    more = f"; and {count(len(pairs) - MOST_PAIRS, 'more pair')}" if len(pairs) > MOST_PAIRS else ""
+    return [f"Strongly correlated: {'; '.join(shown[:MOST_PAIRS])}{more}."] if pairs else []
+
+
+def rivals(fit: CurveFit) -> list[tuple[str, str]]:
+    """Each rival's name, and its loss and parameters."""
+    name, rows = fit.history.layout.name, []
+    for place, rival in enumerate(fit.rivals[:MOST_RIVALS], 1):
+        values = map(rounded, np.hstack([*map(np.ravel, rival.params.values())]), fit.spread.errors)
+        params = ", ".join(f"{name(at)} = {value}" for at, value in enumerate(values))
+        rows.append(
+            (
+                f"Rival {place}",
+                f"{params}. Its loss is {number(rival.loss, 5)}, against {number(fit.loss, 5)}.",
+            )
+        )
+    return rows
