@@ -2,7 +2,7 @@
 
 `app` and `flags` declare it, and import nothing heavy, so that help and usage errors come at once. Each
 command has a module in `commands`. It gets its rows from `data`, and prints through `output`. `fitting` does
-the work of `fit`. `process` looks after the standard streams and signals.
+the work of `fit`, and `curve` that of its command. `process` looks after the standard streams and signals.
 """
 
 from collections.abc import Sequence

@@ -15,12 +15,25 @@ from typer.core import TyperCommand, TyperOption
 
 from downslope import __version__
 from downslope.cli.flag_values import flag_for
-from downslope.cli.flags import Exposure, FileFlags, FitFlags, Json, ModelFlags, Report, Texts, Weight, flag
-from downslope.cli.output.terminal import note
-from downslope.errors import InputError
+from downslope.cli.flags import (
+    CurveFlags,
+    CurveOptions,
+    Exposure,
+    FileFlags,
+    FitFlags,
+    Json,
+    ModelFlags,
+    Report,
+    Texts,
+    Weight,
+    flag,
+)
+from downslope.cli.output.terminal import note, point_out
+from downslope.errors import FormulaError, InputError
 from downslope.words import alternatives, options_written
 
 DONE, BAD_INPUT, NO_BOTTOM, INTERRUPTED = 0, 2, 3, 130
+_STATUS_AFTER = {"diverged": NO_BOTTOM, "unbounded": NO_BOTTOM, "interrupted": INTERRUPTED}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _DATA = "A CSV, TSV, Parquet, XLSX or svmlight file, a folder or pattern of them, or - for standard input."
@@ -39,7 +52,7 @@ class _Command(TyperCommand):
     def format_help(self, *arguments: Any) -> None:
         """The losses are looked up only now, since importing them would slow every usage error."""
         for parameter in self.params:
-            if isinstance(parameter, TyperOption) and parameter.name == "loss":
+            if isinstance(parameter, TyperOption) and parameter.name == "loss" and self.name == "fit":
                 from downslope.models.losses import REGRESSION_LOSSES
 
                 parameter.help = f"{alternatives(REGRESSION_LOSSES)}."
@@ -81,6 +94,9 @@ def _exit_status(work: Callable[[], int | None]) -> int:
         with warnings.catch_warnings(), options_written(flag_for):
             warnings.showwarning = lambda message, *_: note(str(message), "Warning")  # type: ignore[assignment]
             return work() or DONE
+    except FormulaError as error:
+        note(str(error), "Error")
+        point_out(error.text, error.start, error.end)
     except InputError as error:
         note(f"{error}{_room_advice(error.__cause__)}", "Error")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
@@ -131,8 +147,15 @@ def fit(data: Data, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFl
         os.environ["POLARS_MAX_THREADS"] = str(min(model_flags.n_jobs or 1, os.cpu_count() or 1))
     from downslope.cli.commands.fit import fit
 
-    stop = fit(data, flags, model_flags, file_flags)
-    return {"diverged": NO_BOTTOM, "unbounded": NO_BOTTOM, "interrupted": INTERRUPTED}.get(stop, DONE)
+    return _STATUS_AFTER.get(fit(data, flags, model_flags, file_flags), DONE)
+
+
+@command
+def curve(data: Data, flags: CurveFlags, options: CurveOptions, file_flags: FileFlags) -> int:
+    """Fit a formula's parameters, with no starting values. A name that is no column is a parameter."""
+    from downslope.cli.commands.curve import curve
+
+    return _STATUS_AFTER.get(curve(data, flags, options, file_flags), DONE)
 
 
 @command

@@ -4,11 +4,17 @@ from typing import Any
 
 from downslope.errors import InputError
 
+_OTHER_NAMES = {
+    "fit_intercept": "intercept",
+    "categories": "category",
+    "sample_weight": "weight",
+    "weights": "weight",
+}
+
 
 def flag_for(option: str, value: object = None) -> str:
     """One of the library's options, with any value, as it is typed here. See `words.option`."""
-    others = {"fit_intercept": "intercept", "categories": "category", "sample_weight": "weight"}
-    flag = others.get(option, option).replace("_", "-")
+    flag = _OTHER_NAMES.get(option, option).replace("_", "-")
     if isinstance(value, bool):
         return f"--{flag}" if value else f"--no-{flag}"
     return f"--{flag}" if value is None or value is ... else f"--{flag} {value}"
@@ -69,6 +75,7 @@ PARSERS: dict[str, Any] = {
         _number(each, "alphas", "numbers between commas", text) for each in text.split(",")
     ],
     "fixed": lambda texts: _numbers_by_name(texts, "fixed", "NAME=VALUE, such as intercept=6"),
+    "start": lambda texts: _numbers_by_name(texts, "start", "NAME=VALUE, such as decay=0.5"),
     "bounds": _bounds,
     "class_weight": _class_weight,
     "hidden_layer_sizes": _widths,

@@ -28,6 +28,10 @@ def _net(text: str, *names: str, value: str | None = None) -> Any:
     return flag(text, *names, value=value, panel="Nets")
 
 
+def _curve(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="The parameters (each flag may be repeated)")
+
+
 def _descent(text: str, *names: str, value: str | None = None) -> Any:
     return flag(text, *names, value=value, panel="The descent (chosen for you when left out)")
 
@@ -118,8 +122,38 @@ class ModelFlags:
     batch_size: Annotated[int | None, _descent("Rows in each step.", value="N")] = None
 
     def given(self) -> dict[str, Any]:
-        """The options that were set, as the library takes them."""
-        return {name: PARSERS[name](each) if name in PARSERS else each for name, each in _given(self).items()}
+        return _options(self)
+
+
+@dataclass(frozen=True)
+class CurveFlags:
+    formula: Annotated[str | None, flag('Such as "level ~ first * exp(-decay * time)".', value="FORMULA")] = (
+        None
+    )
+    sigma: Annotated[str | None, flag("Each reading's known standard error.", value="COLUMN")] = None
+    weight: Weight = None
+    report: Annotated[str | None, flag("Write a page that shows the fit.", value="PAGE")] = None
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class CurveOptions:
+    """Named as the options of `fit_curve`."""
+
+    start: Annotated[Texts, _curve("Begin a parameter here; none is needed.", value="NAME=VALUE")] = None
+    fixed: Annotated[Texts, _curve("Pin one.", value="NAME=VALUE")] = None
+    bounds: Annotated[Texts, _curve("Limit one; a side may be empty.", value="NAME=LOW:HIGH")] = None
+    loss: Annotated[str | None, flag("squared, or huber to resist outliers.", value="NAME")] = None
+    epochs: Annotated[int | None, flag("The most steps of the descent.", value="N")] = None
+    random_state: Annotated[int, flag("The search's seed.", "--random-state", "--seed", value="N")] = 0
+
+    def given(self) -> dict[str, Any]:
+        return _options(self)
+
+
+def _options(flags: object) -> dict[str, Any]:
+    """The options that were set, as the library takes them."""
+    return {name: PARSERS[name](each) if name in PARSERS else each for name, each in _given(flags).items()}
 
 
 def _given(flags: object) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from downslope.words import count
 
 # A file's own names are trimmed, so none can clash with these.
 TARGET, ORDER = " target", " order"
-WEIGHT, EXPOSURE, OFFSET = " weight", " exposure", " offset"
+WEIGHT, EXPOSURE, OFFSET, SIGMA = " weight", " exposure", " offset", " sigma"
 # Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
 CHUNK_CELLS = 4_000_000
 
@@ -87,7 +87,7 @@ class Rows:
 
     def title(self, role: str) -> str:
         """A role's column, to start a sentence: "The target 'price'"."""
-        return f"The{role} {self.roles[role]!r}"
+        return f"The{role.rstrip()} {self.roles[role]!r}"
 
     def aggregate(self, *expressions: pl.Expr) -> tuple[Any, ...]:
         """The values of some aggregates."""

@@ -10,13 +10,13 @@ from downslope.words import count
 
 def usable_rows(rows: Rows) -> tuple[Rows, list[Finding]]:
     """The rows that have a target and count for something, once their weights and exposures are checked."""
-    rows, findings = _leave_out(rows, pl.col(TARGET).is_null(), TARGET, "no_target", "is missing")
+    rows, findings = leave_out(rows, pl.col(TARGET).is_null(), TARGET, "no_target", "is missing")
     checks = []
     for role in filter(rows.roles.__contains__, (WEIGHT, EXPOSURE)):
         checks += [Check(pl.col(role).is_null(), f"{rows.title(role)} is missing"), *impossible(rows, role)]
     rows.refuse(checks)
     if WEIGHT in rows.roles:
-        rows, found = _leave_out(rows, pl.col(WEIGHT) == 0, WEIGHT, "no_weight", "is zero")
+        rows, found = leave_out(rows, pl.col(WEIGHT) == 0, WEIGHT, "no_weight", "is zero")
         findings += found
     if rows.dtype(TARGET).is_float():
         rows.refuse([Check(pl.col(TARGET).is_infinite(), f"{rows.title(TARGET)} is infinite")])
@@ -24,7 +24,7 @@ def usable_rows(rows: Rows) -> tuple[Rows, list[Finding]]:
         rows = rows.with_numbers(TARGET, " --exposure is for counts and amounts.")
         unexposed, ending = pl.col(EXPOSURE) == 0, ", where the target is not. Correct or remove it."
         rows.refuse([Check(unexposed & (pl.col(TARGET) != 0), f"{rows.title(EXPOSURE)} is zero", ending)])
-        rows, found = _leave_out(rows, unexposed, EXPOSURE, "no_exposure", "is zero")
+        rows, found = leave_out(rows, unexposed, EXPOSURE, "no_exposure", "is zero")
         findings += found
     return rows, findings
 
@@ -37,11 +37,11 @@ def impossible(rows: Rows, role: str) -> list[Check]:
     ]
 
 
-def _leave_out(rows: Rows, unwanted: pl.Expr, role: str, kind: str, why: str) -> tuple[Rows, list[Finding]]:
+def leave_out(rows: Rows, unwanted: pl.Expr, role: str, kind: str, why: str) -> tuple[Rows, list[Finding]]:
     left_out, total = rows.aggregate(unwanted.sum(), pl.len())
     if left_out == total:
         raise InputError(f"{rows.title(role)} {why} in every row.")
     if not left_out:
         return rows, []
-    message = f"Left out {count(left_out, 'row')} in which the{role} {rows.roles[role]!r} {why}."
+    message = f"Left out {count(left_out, 'row')} in which the{role.rstrip()} {rows.roles[role]!r} {why}."
     return rows.where(~unwanted), [Finding(kind, message)]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import sys
 import textwrap
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from downslope.descent.run import Finding
 
 WIDEST_TEXT, NARROWEST_TEXT = 110, 12
+NEARBY = 24  # Characters shown after a mistake. Twice as many are shown before it.
 
 
 def printable(text: str) -> str:
@@ -39,6 +41,18 @@ def say(text: str = "", stream: TextIO | None = None, indent: str = "") -> None:
 def note(message: str, label: str = "Note") -> None:
     with suppress(OSError):  # The work goes on, though nobody is listening.
         say(f"{label}: {message}", sys.stderr, indent="  ")
+
+
+def point_out(text: str, start: int, end: int) -> None:
+    """Show `text`, or of a long one the nearby part, with a mark under `text[start:end]`."""
+    from rich.cells import cell_len
+
+    text, end = re.sub(r"\s", " ", text), min(end, start + NEARBY)
+    before = "…" * (start > 2 * NEARBY) + printable(text[max(0, start - 2 * NEARBY) : start])
+    marked, after = printable(text[start:end]), printable(text[end : end + NEARBY])
+    marks = " " * cell_len(before) + "^" * max(1, cell_len(marked))
+    with suppress(OSError):
+        print(f"  {before}{marked}{after}{'…' * (len(text) > end + NEARBY)}\n  {marks}", file=sys.stderr)
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:

@@ -1,5 +1,6 @@
 """What the user can say about a file."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from downslope.errors import InputError, check_choice, check_number
@@ -30,6 +31,8 @@ class Options:
     dropped: tuple[str, ...] = ()  # --drop COLUMN
     kept: tuple[str, ...] = ()  # --keep COLUMN: its cells go to `ParsedFile.kept` untouched
     needed: tuple[str, ...] = ()  # Must be there. With spellings, no other column is read.
+    # Given the file's names, picks the only columns to read. They are meant to hold numbers or dates.
+    choose: Callable[[list[str]], Sequence[str]] | None = None
     large_bytes: int | None = None  # Larger input stays on disk. None chooses from the free memory.
 
     def __post_init__(self) -> None:

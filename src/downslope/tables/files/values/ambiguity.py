@@ -144,7 +144,7 @@ def judge_strays(request: Request, trial: Trial, spelling: Spelling, evidence: E
         remedies = f"Write each percentage with its sign, as in 45%. {remedies}"
     if spelling.kind == "number":
         remedies += f", or --number {request.name!r} to read all such cells so"
-    if not request.kind_is_given:
+    if request.may_be_labels and not request.kind_is_given:
         remedies += f", or --category {request.name!r} if the column holds labels"
     raise InputError(f"{problem} {remedies}.")
 

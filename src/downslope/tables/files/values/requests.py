@@ -23,6 +23,7 @@ class Request:
     name: str
     wanted: Spelling
     kind_is_given: bool
+    may_be_labels: bool = True
 
 
 def verbatim_columns(options: Options, earlier: Earlier, names: list[str]) -> set[str]:
@@ -70,13 +71,16 @@ def requests_for(grid: Grid, options: Options, earlier: Earlier) -> tuple[list[R
                 lenient=wanted.lenient or key in numbers,
                 date_order=options.date_order or wanted.date_order,
             )
-        requests.append(Request(key, name, wanted, bool(fitted) or key in categories or key in numbers))
+        is_given = bool(fitted) or key in categories or key in numbers
+        requests.append(Request(key, name, wanted, is_given, options.choose is None))
     return requests, [Finding("unusable_columns", f"{problem} They were left out.")] if unusable else []
 
 
 def _names_to_read(grid: Grid, options: Options, earlier: Earlier) -> dict[str, str]:
     """By key. After an earlier fit, they are the needed columns alone, under the names that they had then."""
     needed = grid.keys_of(options.needed)
+    if options.choose is not None:
+        return {key: grid.names[int(key)] for key in grid.keys_of(options.choose(grid.names))}
     dropped = set(grid.keys_of(options.dropped)) - set(needed)
     if earlier is None:
         return {str(at): name for at, name in enumerate(grid.names) if str(at) not in dropped}

@@ -1,0 +1,1 @@
+"""The parts of `downslope curve`: its formula, its rows and its result."""
