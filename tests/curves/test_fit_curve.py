@@ -154,6 +154,20 @@ def test_several_columns_of_x(r, form):
     assert fit.predict(pack([1.0, 3, 2], [1.0, 1, 4])) == pytest.approx([2, 6, 0.5])
 
 
+@pytest.mark.parametrize("size", [100, 10_000])
+def test_a_curve_in_32_bits_has_the_same_errors(r, size):
+    t = np.linspace(0, 10, size)
+    y = decay(t, 5, 0.7, 1) + r.normal(0, 0.1, size)
+    coarse = fit_curve(lambda t, *p: decay(t, *p).astype(np.float32), t, y, [1, 1, 0])
+    assert coarse.covariance() == pytest.approx(curve_fit(decay, t, y)[1], rel=1e-2)
+
+
+def test_one_reading_with_a_known_error():
+    assert fit_curve(lambda x, a: a * x, [2], [3], sigma=1).interval("a") == pytest.approx(
+        (0.52, 2.48), abs=1e-4
+    )
+
+
 def test_an_image_keeps_its_shape():
     grid = np.meshgrid(np.arange(9.0), np.arange(7.0))
     image = 3 * np.exp(-((grid[0] - 5) ** 2) - (grid[1] - 2) ** 2)

@@ -62,6 +62,7 @@ def test_no_start_reaches_the_truth_in_its_plainest_form(r, case):
     y = noisy(r, curve, x, truth)
     fit = fit_curve(curve, x, y, dict.fromkeys(curve.__code__.co_varnames[1 : len(truth) + 1]))
     assert fit.converged
+    assert fit.history.loss[0] == pytest.approx(np.sum((fit.predict(x, fit.history.params[0]) - y) ** 2))
     assert fit.loss <= np.sum((curve(x, *truth) - y) ** 2)
     assert (np.abs(fit.point.params - truth) < 4 * np.array(list(fit.standard_errors().values()))).all()
 

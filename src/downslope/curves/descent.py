@@ -136,9 +136,14 @@ def _by_way_of(
     if run.stop != "interrupted" and not (run.converged and is_sound):
         return None
     if first.loss >= run.history.loss[0]:
-        run.history, run.kept_epoch = run.history.preceded_by(first), run.kept_epoch + 1
-        run.story.append(f"The first epoch was a whole descent on {count(len(sample.y), 'reading')}.")
+        begin_at(run, first, f"a whole descent on {count(len(sample.y), 'reading')}")
     return run, walker
+
+
+def begin_at(run: Run, first: Point, way: str) -> None:
+    """Put one epoch in front of the path, for a `way` that was gone on a sample."""
+    run.history, run.kept_epoch = run.history.preceded_by(first), run.kept_epoch + 1
+    run.story.append(f"One epoch at the beginning stands for {way}.")
 
 
 def _limits(problem: Problem) -> Bounds | None:

@@ -33,25 +33,35 @@ def jacobian(
 def _fitted_row(
     values: Values, params: Vector, level: Vector, at: int, bounds: Bounds
 ) -> tuple[Vector, float]:
+    """Lengthen a nudge until it shows, and shorten it until the curve is straight over it.
+
+    If shortening only bends it more, the bend is noise, as of 32-bit numbers, and longer nudges are tried.
+    """
     wanted, least = CHANGE * _length(level), 8 * float(np.spacing(abs(params[at])))
-    nudge, most = CHANGE * abs(float(params[at])) or CHANGE, max(room(params, at, bounds)) / 2
-    best = np.zeros(len(level)), nudge
+    nudge, widest = CHANGE * abs(float(params[at])) or CHANGE, max(room(params, at, bounds)) / 2
+    best, most, is_noisy = (math.inf, np.zeros(len(level)), nudge), widest, False
     for _ in range(12):
         row, second, nudge = _differences(values, params, level, at, min(nudge, most), bounds)
-        change, bend = _length(row) * nudge, _length(second)
-        if not bend <= BEND * change + 1e-9 * wanted:
-            shorter = max(0.3 * BEND * change / bend, 1e-3) if math.isfinite(bend) else 1e-3
-            if math.isfinite(change) and not best[0].any():
-                best = row, nudge
-            if nudge <= 2 * least:
+        change = _length(row) * nudge + _length(second)
+        bend = _length(second) / change if change else 0.0
+        is_better = change > 0 and bend < best[0]
+        if is_better or (change > 0 and bend <= BEND):
+            best = bend, row, nudge
+        if is_noisy:
+            if not is_better or bend <= BEND / 10:
                 break
-            nudge = most = max(nudge * shorter, least)
-            continue
-        best = row, nudge
-        if change >= wanted / 30 or nudge >= most / 2:
+            nudge *= 10
+        elif not is_better and BEND < best[0] < (0.3 if change else math.inf) and nudge < best[2]:
+            is_noisy, most, nudge = True, widest, 10 * best[2]
+        elif bend <= BEND or change < 1e-6 * wanted:
+            if change >= wanted / 30 or nudge >= most / 2:
+                break
+            nudge *= min(wanted / change, 1e6) if change else 1e6
+        elif nudge > 2 * least:
+            nudge = most = max(nudge * (0.3 * BEND / bend if bend < 0.3 else 1e-3), least)
+        else:
             break
-        nudge *= min(wanted / change, 1e6) if change else 1e6
-    return best
+    return best[1:]
 
 
 def _differences(

@@ -35,7 +35,14 @@ class Levenberg:
 
     def __init__(self, problem: Problem, params: Vector, sample: Problem | None = None) -> None:
         self.problem, self.sample, self.free = problem, sample, np.flatnonzero(problem.bounds.free).tolist()
-        self.nudges = jacobian((sample or problem).fitted, params, problem.bounds)[1]
+        fitted = (sample or problem).fitted
+        rows, self.nudges = jacobian(fitted, params, problem.bounds)
+        # A forward difference wants shorter nudges, unless noise in the curve would swamp them.
+        probe = clip(params + self.nudges / 100, problem.bounds)
+        foreseen = (probe - params) @ rows
+        missed = fitted(params) + foreseen
+        missed -= fitted(probe)
+        self.shortening = 100 if inner(missed, missed) <= 1e-6 * inner(foreseen, foreseen) else 3
         step = PIECE if problem.is_pointwise else len(problem.y)
         firsts = range(0, len(problem.y), step)
         self.pieces = [problem.on(slice(at, at + step)) for at in firsts] if len(firsts) > 1 else [problem]
@@ -123,7 +130,7 @@ class Levenberg:
 
     def _linearise(self, params: Vector, loss: float, curves: list[Vector]) -> None:
         bounds, size = self.problem.bounds, len(params)
-        nudges = np.maximum(self.nudges / 100, 4 * np.spacing(np.abs(params)))  # One side needs shorter ones.
+        nudges = np.maximum(self.nudges / self.shortening, 4 * np.spacing(np.abs(params)))
         places = [
             moved(params, at, params[at] + inward(params, at, nudges[at], bounds), bounds) for at in self.free
         ]

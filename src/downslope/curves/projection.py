@@ -67,7 +67,7 @@ class Projection:
         """NaN where the curve raises: it was not written for every wild set."""
         problem = self.problem
         curves = np.full((len(sets), len(problem.target)), np.nan)
-        step = max(2, AT_ONCE // len(problem.x))
+        step = max(2, AT_ONCE // (len(problem.x) + 1))
         for first in range(0, len(sets), step):
             rows = slice(first, first + step)
             if not (self.broadcasts and _fill(curves[rows], problem, sets[rows].T[:, :, None])):

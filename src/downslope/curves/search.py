@@ -5,6 +5,7 @@ It works on a sample of the readings, and goes on for longer while the best fit 
 
 import math
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 import numpy as np
 
@@ -26,7 +27,8 @@ FINALISTS = 6
 JUDGED = 2**15  # The most readings on which they are ranked.
 ALIAS = 30  # A curve with more `roughness` is one.
 CONTENDING = 30  # In variances: a fit that is worse than the best by more has no chance on other readings.
-WEAK = 0.2  # A fit that explains a smaller share of a sample may have followed its noise.
+WEAK = 0.2  # A fit that takes away a smaller share of a flat line's loss is little better than one.
+CHANCE = 100  # In variances: a weak fit that takes away less may have followed a sample's noise.
 
 
 @dataclass(frozen=True)
@@ -48,28 +50,31 @@ EFFORTS = (Effort(2**12, 200, 8), Effort(2**15, 1000, 1), Effort(2**20, 2000, 1)
 class Found:
     """`starts` lie at or near distinct bottoms, the best first. Its `linear` parameters were solved for.
 
-    It `has_pattern` if its residuals are no noise, and `explains` a share of a flat line's loss.
+    `guess` is where the descent to it began, and `sample` an even sample of the readings.
     """
 
     starts: Vector
     linear: tuple[int, ...]
-    has_pattern: bool
-    explains: float
+    guess: Vector
+    sample: Problem
 
 
 def search(problem: Problem, known: Vector, random: np.random.Generator, near: Vector) -> Found:
     """`known` holds the values to start from, and NaN for those to guess. Of twins, that `near` is taken."""
     known = np.where(problem.bounds.free, known, problem.bounds.low)
-    earlier = None
+    starts, guess = None, None
     for effort in EFFORTS:
-        stage = _Stage(problem, effort, known, random, earlier)
-        found = stage.judge(stage.rounds(), near)
-        earlier, is_first = found.starts, earlier is None
-        is_doubtful = found.explains < WEAK or (found.has_pattern and is_first)
+        stage, is_first = _Stage(problem, effort, known, random, starts), starts is None
+        ends, first = stage.rounds()
+        starts, guess = stage.judge(ends, near), first if guess is None else guess
         seen = stage.projection.problem if is_first else stage.surveyed
-        if not is_doubtful or not stage.unknown or len(seen.y) == len(problem.y):
+        if not stage.unknown or len(seen.y) == len(problem.y) or not stage.doubts(starts[0], is_first):
             break
-    return found
+    assert starts is not None
+    assert guess is not None
+    return Found(
+        starts, stage.projection.linear, plainest(stage.projection, guess, starts[0]), stage.surveyed
+    )
 
 
 class _Stage:
@@ -102,14 +107,14 @@ class _Stage:
         self.known = known.copy()
         self.known[list(self.projection.linear)] = 0.0
 
-    def rounds(self) -> Vector:
-        """The ends of all descents that have a finite loss."""
+    def rounds(self) -> tuple[Vector, Vector]:
+        """The ends of all descents that have a finite loss, and the guess that led to the lowest."""
         projection, patience, guesses = self.projection, self.effort.patience, self.guesses
         ends, losses = np.empty((0, len(self.known))), np.empty(0)
         if self.earlier is not None:
             ends, losses = projection.scored(self.earlier)
             guesses = Guesses(self.surveyed, self.axes, self._residuals(self.earlier[0]), self.random)
-        lowest, idle, searched = math.inf, 0, projection.problem
+        lowest, idle, searched, guess = math.inf, 0, projection.problem, self.known
         for _ in range(3 * patience):
             starts = self._fresh() if self.unknown else self.known[None]
             if self.unknown and len(ends):
@@ -117,6 +122,8 @@ class _Stage:
             solved = descend_together(projection, starts, 40, 1e-6, lowest)
             ends, losses = np.vstack([ends, solved.sets]), np.append(losses, solved.losses)
             idle = 0 if losses.min() < lowest * (1 - 1e-3) else idle + 1
+            if not idle and solved.losses.min() < lowest:
+                guess = projection.solve(starts[[solved.losses.argmin()]]).sets[0]
             lowest = losses.min()
             if not self.unknown or lowest <= searched.round_off or idle >= patience:
                 break
@@ -127,9 +134,11 @@ class _Stage:
                 ):
                     break
                 guesses = Guesses(self.surveyed, self.axes, self._residuals(best), self.random)
-        return ends[np.isfinite(losses)] if lowest < math.inf else self._give_up(ends[0])
+        if lowest == math.inf:
+            self._give_up(ends[0])
+        return ends[np.isfinite(losses)], guess
 
-    def judge(self, ends: Vector, near: Vector) -> Found:
+    def judge(self, ends: Vector, near: Vector) -> Vector:
         """Rank the ends on more readings, descend to the bottom from the best, and drop their twins."""
         projection, judged = self.projection, self.judged
         judge = replace(projection, problem=judged)
@@ -145,13 +154,15 @@ class _Stage:
         freedom = max(1, len(judged.target) - len(self.known))
         solved = solved[solved.losses <= lowest * (1 + CONTENDING / freedom) + judged.round_off]
         starts = [plainest(projection, smoothest(judge, group), near) for group in distinct(judged, solved)]
-        sets = judge.solve(np.array(starts)).sets
-        residuals, surveyed = self._residuals(sets[0]), self.surveyed
-        loss = inner(residuals, residuals)
-        if loss <= surveyed.round_off:
-            return Found(sets, projection.linear, False, 1.0)
-        explains = 1 - loss / surveyed.flat_loss if surveyed.flat_loss else 0.0
-        return Found(sets, projection.linear, has_pattern(self.axes, residuals), explains)
+        return judge.solve(np.array(starts)).sets
+
+    def doubts(self, best: Vector, by_pattern: bool) -> bool:
+        """Whether more readings might show a better fit."""
+        residuals, surveyed = self._residuals(best), self.surveyed
+        if (loss := inner(residuals, residuals)) <= surveyed.round_off:
+            return False
+        is_chance = loss > (1 - min(WEAK, CHANCE / len(surveyed.y))) * surveyed.flat_loss
+        return is_chance or (by_pattern and has_pattern(self.axes, residuals))
 
     def _proof(self, agreeing: int) -> int:
         """The rounds without a gain that vouch for a bottom which so many descents have reached."""
@@ -191,7 +202,7 @@ class _Stage:
     def _residuals(self, params: Vector) -> Vector:
         return np.nan_to_num(self.surveyed.residuals(params), posinf=0.0, neginf=0.0)
 
-    def _give_up(self, params: Vector) -> Vector:
+    def _give_up(self, params: Vector) -> NoReturn:
         self.surveyed.values(np.nan_to_num(params, nan=1.0))  # If the curve raises, its error tells the most.
         raise Undefined(
             "The curve is NaN or infinite at some reading for every start that was tried. Look for a log of "

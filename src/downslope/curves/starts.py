@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from downslope.curves.descent import PLAIN, Descent, descend_from
+from downslope.curves.descent import PLAIN, Descent, Objective, begin_at, descend_from
 from downslope.curves.huber import CORNER, with_fitted_corner, without_outliers
 from downslope.curves.problem import Problem, Undefined
-from downslope.curves.search import WEAK, Found, search
-from downslope.curves.survey import deviations
+from downslope.curves.sampling import spread_rows
+from downslope.curves.search import EFFORTS, WEAK, Found, search
+from downslope.curves.survey import axes_of, deviations, has_pattern
 from downslope.curves.twins import is_same_curve
 from downslope.descent.bounds import clip
-from downslope.descent.point import Vector
-from downslope.descent.run import Finding, Valley
+from downslope.descent.point import Point, Vector
+from downslope.descent.run import Finding, Run, Valley
 from downslope.descent.settings import Settings
 from downslope.words import count, listing, number, option
 
 POOR = 0.5  # A fit that explains a smaller share may have missed the shape of the readings.
+TELLING = 200  # With this many readings, a missed shape shows as a pattern in the residuals.
 RIVAL = 4.0  # In variances: the readings cannot rule out, at 95%, a fit that is worse by less.
 VERY_MANY = 50_000
 # With any of these the user steers the descent, and gets the one that was asked for.
@@ -46,9 +48,17 @@ class Outcome:
             loss, flat = (float(np.sum(each[usual] ** 2)) for each in (misses, deviations(problem)))
         return 1.0 if loss <= problem.round_off else 1 - loss / flat if flat else 0.0
 
+    @cached_property
+    def leaves_pattern(self) -> bool:
+        rows = spread_rows(len(self.problem.y), EFFORTS[1].surveyed, np.random.default_rng(0))
+        some = self.problem.on(rows)
+        return has_pattern(axes_of(some), some.residuals(self.descent.run.point.params))
+
     @property
     def is_poor(self) -> bool:
-        return not self.descent.run.converged or self.explains < POOR
+        if not self.descent.run.converged or self.explains < WEAK:
+            return True
+        return self.explains < POOR and (len(self.problem.y) < TELLING or self.leaves_pattern)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +128,17 @@ class Plan:
             margin = 1e-7 * lowest.run.loss + problem.round_off
             if lowest.run.loss < best.descent.run.loss - margin:
                 descents.insert(0, descend_from(problem, lowest.run.point.params, self.options))
-        run = descents[0].run
+        outcome, run = Outcome(problem, descents[0], []), descents[0].run
         run.story.insert(0, _story(problem, found))
-        if found.has_pattern and found.explains < WEAK:
+        if not self.options.keys() & STEERING:
+            _begin_at_guess(run, problem, found)
+        if outcome.explains < WEAK and outcome.leaves_pattern:
             message = (
                 "The best fit that was found is little better than a flat line, and leaves a pattern in the "
                 f"readings. Check the curve, or give a {option('start')} near the answer."
             )
             run.findings.append(Finding("poor_fit", message, fault=True))
-        return _with_rivals(Outcome(problem, descents[0], []), self._rivals(problem, descents))
+        return _with_rivals(outcome, self._rivals(problem, descents))
 
     def _rivals(self, problem: Problem, descents: list[Descent]) -> list[Valley]:
         """Other bottoms that are about as low as the first, and that draw other curves."""
@@ -136,7 +148,7 @@ class Plan:
         for descent in sorted(descents[1:], key=lambda each: each.run.loss):
             run, misses = descent.run, problem.scaled(descent.misses)
             is_close = run.converged and run.loss <= lowest + RIVAL * variance
-            if is_close and not any(is_same_curve(problem, each, misses) for each in kept):
+            if is_close and not any(is_same_curve(problem, each, misses, 1.0) for each in kept):
                 kept.append(misses)
                 rivals.append(Valley(run.params, run.loss))
         return rivals
@@ -172,6 +184,13 @@ def _better(first: Outcome | None, second: Outcome) -> Outcome:
     if not is_lower and found.loss > loss * (1 + 1e-7):
         return first
     return _with_rivals(first, rivals)
+
+
+def _begin_at_guess(run: Run, problem: Problem, found: Found) -> None:
+    """Put the search into the path, as its first epoch. The slope there is estimated from a sample."""
+    if run.history.loss[0] < (loss := problem.loss(found.guess)) < math.inf:
+        slope = Objective(found.sample)(found.guess).slope * len(problem.y) / len(found.sample.y)
+        begin_at(run, Point(found.guess, loss, slope), "the search's way down from its best guess")
 
 
 def _story(problem: Problem, found: Found) -> str:
