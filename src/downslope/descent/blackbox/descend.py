@@ -78,14 +78,15 @@ class _Record:
             if is_flat(point, box.bounds, task.tol):
                 self.latest = replace(self.latest, verdict="bottom")
                 return "converged"
-            if (
-                point.loss < -FAR_AWAY * max(1.0, abs(start.loss))
-                or inner(point.params, point.params) > far_away
-            ):
+            # A loss that is still positive may have a bottom out there, as `a * exp(-year / 4)` has.
+            is_far = inner(point.params, point.params) > far_away
+            if point.loss < (0.0 if is_far else -FAR_AWAY * max(1.0, abs(start.loss))):
                 return "unbounded"
             if 0 < point.loss < 1e-40 * min(1.0, start.loss) and _fades(box, start, point):
                 self.latest = State(self.latest.box, point, "plateau")
                 return "stalled"
+        if is_far and self.latest.verdict != "bottom" and box.residuals is None:
+            return "unbounded"
         return _FAILURES.get(self.latest.verdict, "converged")
 
     def _states(self, task: Task) -> Iterator[State]:

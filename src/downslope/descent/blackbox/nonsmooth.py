@@ -1,14 +1,15 @@
 """Non-smooth minimisation: BFGS (Lewis and Overton, 2013), in turns with Nelder and Mead's simplex (1965).
 
-The end is tested by gradient sampling.
+BFGS follows a corner quickly, but may stop short. So the bundle method finishes, and has the last word.
 """
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
 
 import numpy as np
 
-from downslope.descent.blackbox.hessians import Stencil, slope_by_losses
+from downslope.descent.blackbox.bundle import Scales, bundle
 from downslope.descent.blackbox.nudging import Evaluator
 from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.blackbox.state import Solver, State
@@ -20,27 +21,33 @@ from downslope.descent.quasi_newton import bfgs_update
 SIMPLEX_MOST = 12  # A simplex needs no slope at all, but loses its way with more parameters than this.
 PROOF_MOST = 100  # Proving that a corner is a bottom takes about n⁴ operations.
 REACHES = (0.5, 1e-2, 1e-4) * 3  # The simplex's size in each round, as a share of each parameter's.
-NEARBY = 1e-6  # Of a parameter's size: how close the slopes must be that prove a corner to be a bottom.
 
 
 def nonsmooth(state: State, sizes: Vector, first_loss: float) -> Solver:
     """Alternate the two until neither gains. The verdict is "corner" for a minimum, and else "stalled"."""
     box, evaluate = state.box, Evaluator(state.box)
     here = evaluate(state.point.params)
+    can_prove = len(sizes) <= PROOF_MOST and box.noise <= 1e-10 * max(abs(here.loss), first_loss - here.loss)
     for reach in REACHES:
         before = here.loss
         if np.isfinite(here.slope).all():
-            here = yield from _bfgs(evaluate, here, sizes)
+            here = yield from _bfgs(
+                evaluate, here, np.minimum(100 * Scales.at(box, here, sizes).units, sizes)
+            )
+        end = (yield from bundle(box, here, sizes)) if can_prove else State(box, here, "stalled")
+        here = end.point
         if len(sizes) <= SIMPLEX_MOST:
             there = evaluate(_nelder_mead(box, here, reach * sizes))
             if there.loss < here.loss:
                 here = there
                 yield State(box, here)
-        if before - here.loss <= 1e-13 * (first_loss - here.loss) + box.resolution(here.loss):
+        if end.point.loss - here.loss > end.margin:
+            end = replace(end, verdict="stalled")
+        if end.verdict == "corner" or before - here.loss <= 1e-13 * abs(here.loss) + box.resolution(
+            here.loss
+        ):
             break
-    can_prove = len(sizes) <= PROOF_MOST and box.noise <= 1e-13 * max(abs(here.loss), first_loss - here.loss)
-    is_minimum = can_prove and _is_stationary(box, evaluate, here, sizes)
-    return State(evaluate.box, here, "corner" if is_minimum else "stalled")
+    return replace(end, box=evaluate.box, point=here)
 
 
 def _bfgs(evaluate: Evaluator, here: Point, sizes: Vector) -> Generator[State, None, Point]:
@@ -70,41 +77,6 @@ def _bfgs(evaluate: Evaluator, here: Point, sizes: Vector) -> Generator[State, N
         if idle > 5 or np.abs(step).max() < 1e-15:
             break
     return here
-
-
-def _is_stationary(box: BlackBox, evaluate: Evaluator, here: Point, sizes: Vector) -> bool:
-    """Whether zero is in the convex hull of the slopes close by: no way leads down (Goldstein, 1977)."""
-    from scipy.optimize import nnls
-
-    # Adaptive nudges are sized for a parabola, and on a corner they shrink into the round-off.
-    nudges = Stencil.along_parameters(0.02 * NEARBY * sizes)
-
-    def slope_toward(direction: Vector) -> Vector:
-        place = clip(here.params + NEARBY * sizes * direction / np.abs(direction).max(), box.bounds)
-        there = evaluate(place) if box.exact else Point(place, 0.0, slope_by_losses(box, place, nudges))
-        slope = open_slope(Point(here.params, here.loss, there.slope), box.bounds)
-        return slope if math.isfinite(there.loss) else slope * np.nan
-
-    axes, random = np.eye(len(sizes)), np.random.default_rng(0)
-    slopes = [slope_toward(axis + 0.1 * random.standard_normal(len(sizes))) for axis in (*axes, *-axes)]
-    scales = np.abs(slopes).max(axis=0)
-    if not np.isfinite(scales).all() or not scales.any():
-        return False
-    scales[scales == 0] = 1.0
-    for _ in range(20 + 10 * len(sizes)):
-        columns = np.transpose(slopes / scales)
-        if not np.isfinite(columns).all():
-            break
-        shares = nnls(
-            np.vstack([columns, np.ones(len(slopes))]), np.append(np.zeros(len(sizes)), 1.0), maxiter=10_000
-        )[0]
-        rest = columns @ shares / shares.sum()
-        if np.abs(rest).max() < 1e-5:
-            return True
-        slopes += [slope_toward(-rest), slope_toward(-rest / scales / sizes)]
-        if min(slope / scales @ rest for slope in slopes[-2:]) > 0.9 * rest @ rest:
-            break
-    return False
 
 
 def _nelder_mead(box: BlackBox, here: Point, sizes: Vector) -> Vector:

@@ -92,6 +92,8 @@ def measure_noise(box: BlackBox, params: Vector, loss: float, direction: Vector)
         if not np.isfinite(losses).all():
             break
         if len(set(losses.tolist())) > 5:  # Fewer mean that the loss is rounded, and the move too short.
-            return float(np.median(np.abs(np.diff(losses, 4)))) / 2
+            noise = float(np.median(np.abs(np.diff(losses, 4)))) / 2
+            # Where the move was not short after all, this is only the round-off of much larger losses.
+            return noise if noise > 1e-11 * np.abs(losses).max() else 0.0
         direction = direction * 10
     return 0.0

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from downslope.descent.blackbox.objective import BlackBox
-from downslope.descent.bounds import clip
+from downslope.descent.bounds import Mask, clip, moved
 from downslope.descent.finite_differences import central
 from downslope.descent.point import Point, Vector
 
@@ -19,9 +19,10 @@ Verdict = Literal[
     "plateau",  # It never rises again in some direction: this is no minimum.
     "lower",  # A lower place was found.
     "stalled",  # No step works, and no check vouches for the place.
+    "adrift",  # The solver crawls, on scales that no longer suit the parameters.
     "budget",  # The solver was not done.
 ]
-_RANKS: tuple[Verdict, ...] = ("bottom", "shallow", "level", "corner", "plateau")  # From best to worst.
+_RANKS: tuple[Verdict, ...] = ("bottom", "shallow", "level", "corner", "plateau", "stalled")  # Best first.
 
 HORIZON = 1e3  # How many times a parameter's size a flat stretch is followed before it counts as endless.
 # Parameters that are flat only together cancel each other. Far out, they would show nothing but overflow.
@@ -61,6 +62,11 @@ def check_along(
             sides.append((length, change))
         is_parabola = all(length == 1 and abs(change / (RISE * margin) - 1) < 0.1 for length, change in sides)
         verdict: Verdict = "bottom" if is_parabola else _classify(box, params, loss, probe, sides)
+        # A flat stretch that ends in a jump is one step of a staircase, and the next may be lower.
+        if verdict != "plateau" and any(
+            length > 1 and 1e3 * margin < change < math.inf for length, change in sides
+        ):
+            verdict = "stalled"
         flat = flat and not sides[0][1] and not sides[1][1]
         if _RANKS.index(verdict) > _RANKS.index(worst.verdict):
             worst = Check(verdict, probe, params, loss)
@@ -74,6 +80,22 @@ def has_corner(box: BlackBox, here: Point, reach: Vector, margin: float) -> bool
         move *= (params - 2 * reach > box.bounds.low) & (params + 2 * reach < box.bounds.high)
     near, far = (central(box.loss, params, each, here.loss)[1] for each in (move, 2 * move))
     return near > margin and 1.9 < far / near < 3
+
+
+def lower_at_any_scale(box: BlackBox, here: Point, chosen: Mask, sizes: Vector) -> Vector | None:
+    """A lower place, by moving one of the `chosen` ever less until the loss no longer notices."""
+    # Where the loss nears zero, its round-off is what the parameters' last digits are worth.
+    blurred = clip(here.params * (1 + 1e-12 * np.cos(np.arange(len(sizes)))), box.bounds)
+    margin = 1e-9 * abs(here.loss) + abs(box.loss(blurred) - here.loss) + 1e-300
+    for at in np.flatnonzero(chosen).tolist():
+        for move in (1e-6 * sizes[at], -1e-6 * sizes[at]):
+            while here.params[at] + move != here.params[at]:
+                place = moved(here.params, at, here.params[at] + move, box.bounds)
+                change = box.loss(place) - here.loss
+                if change < -margin:
+                    return place
+                move *= 0.0 if change <= margin else 1e-3
+    return None
 
 
 def _first_change(
@@ -95,7 +117,7 @@ def _first_change(
         length, level = 4 * length, length
     # The last stride may have crossed a dip between the flat and the wall, so close in on the flat's end.
     if math.isnan(change) or (level and change > 1e3 * margin):
-        for _ in range(30):
+        for _ in range(50):
             middle = (level + length) / 2
             nearer = box.loss(clip(params + middle * direction, box.bounds)) - loss
             if abs(nearer) <= margin:

@@ -57,7 +57,7 @@ class Quadratic:
         fall = 0.0
         for along, curvature in zip(self.slopes, self.curvatures, strict=True):
             if along:
-                fall += abs(along) * (abs(along) / max(abs(curvature), abs(along))) / 2
+                fall += abs(along) * (abs(along) / max(abs(along), abs(curvature))) / 2
         return fall
 
     def step(self, radius: float) -> tuple[Vector, float, float]:

@@ -11,17 +11,20 @@ from operator import attrgetter
 
 import numpy as np
 
+from downslope.descent.blackbox.bundle import Scales
 from downslope.descent.blackbox.hessians import Method, Stencil, by_losses, by_residuals, by_slopes
 from downslope.descent.blackbox.lbfgs import lbfgs
 from downslope.descent.blackbox.local_model import Boldness, LocalModel
-from downslope.descent.blackbox.nonsmooth import nonsmooth
+from downslope.descent.blackbox.logarithms import Logarithms, drifted, until_adrift
+from downslope.descent.blackbox.nonsmooth import PROOF_MOST, nonsmooth
 from downslope.descent.blackbox.nudging import Evaluator, nudge_all, parameter_sizes
 from downslope.descent.blackbox.objective import BlackBox
+from downslope.descent.blackbox.optimality import check_along, has_corner, lower_at_any_scale
 from downslope.descent.blackbox.profile import check_valley, runs_off
 from downslope.descent.blackbox.quadratic import within_bounds
 from downslope.descent.blackbox.state import State, at_most
 from downslope.descent.blackbox.trust_region import WINDOW, judged, trust_region
-from downslope.descent.bounds import clip
+from downslope.descent.bounds import Mask, clip
 from downslope.descent.point import Point, Vector
 
 # Numbers of parameters. A measured Hessian is the surest guide, and costs n slopes or n² losses an epoch.
@@ -32,9 +35,10 @@ RESCUE_MOST = 150  # to here it takes over when L-BFGS fails, or makes the whole
 RESCUE_EXACT_MOST = 1_000  # and to here it takes over when L-BFGS is slow and slopes are exact.
 
 ATTEMPT_EPOCHS = 2_500
+LOGARITHM_EPOCHS = 500
 RESCUE_SLOPES = 4_000  # About what Newton's method may spend before L-BFGS goes on.
 PROFILE_LEADS = 6  # How often an attempt goes on from a lower place that a profile found.
-RESTARTS = 3  # Each can bring the parameters some ten digits nearer to their true size.
+RESTARTS = 5  # Each can bring the parameters some ten digits nearer to their true size.
 SHRUNK = 1e-5  # A parameter that ends under this share of its start was judged on too coarse a scale.
 TINY = 1e-9  # A larger loss never counts as zero, however vast the numbers on the way to it were.
 # Tried in turn from the start, until one ends at a clear bottom: they tend to fail on different problems.
@@ -45,10 +49,16 @@ Stage = Generator[State | str, None, State]
 
 @dataclass(frozen=True)
 class Task:
-    """What no stage changes: the user's `start`, and the `tol` on the slope, if any."""
+    """The user's `start`, and the `tol` on the slope, if any.
+
+    A solver that `may_drift` is not cut short for a change of scales. A restart keeps the first `sizes`, by
+    which it knows a parameter that has run off.
+    """
 
     start: Point
     tol: float | None
+    may_drift: bool = False
+    sizes: Vector | float = math.inf
 
 
 def all_stages(task: Task, box: BlackBox) -> Stage:
@@ -57,18 +67,59 @@ def all_stages(task: Task, box: BlackBox) -> Stage:
     how = "where it began (Newton's method)" if _is_small(origin) else "met by the steps before it (L-BFGS)"
     yield f"Each step was corrected for the curvature {how}."
     end = yield from _solve(task, origin)
-    for _ in range(RESTARTS):
+    task = task if end.sizes is None else replace(task, sizes=end.sizes)
+    for turn in range(RESTARTS):
+        if (chosen := _adrift(end)).any():
+            end = yield from _by_logarithms(task, end, chosen, box.noise)
+            if end.model is None and end.verdict == "bottom":  # The logarithms' own verdict.
+                break
         params = _restart_from(end, origin.point)
         if params is None:
             break
         origin = _visit(end.box, params)
         origin = replace(origin, box=replace(origin.box, noise=box.noise))
-        before, end = end, (yield from _solve(task, origin))
-        if not _overturns(end, before):
+        is_last = end.verdict == "adrift" and end.model is not None  # Logarithms did not help.
+        before, end = (
+            end,
+            (yield from _solve(replace(task, may_drift=is_last or turn == RESTARTS - 1), origin)),
+        )
+        if before.verdict != "adrift" and not _overturns(end, before):
             lower = min(before.point, end.point, key=attrgetter("loss"))
             end = replace(before, point=lower, box=min(end.box, before.box, key=attrgetter("noise")))
             break
     return _reconsidered(task, end)
+
+
+def _adrift(end: State) -> Mask:
+    """The parameters whose scale at the start says nothing of where they ended."""
+    if end.sizes is None:
+        return np.zeros(0, dtype=bool)
+    chosen = drifted(end.box, end.point, end.sizes)
+    # A model's sizes grow with the parameters, so its verdict holds unless one has shrunk.
+    has_shrunk = (chosen & (np.abs(end.point.params) < end.sizes)).any()
+    return chosen & (has_shrunk or end.verdict not in ("bottom", "plateau"))
+
+
+def _by_logarithms(task: Task, before: State, chosen: Mask, noise: float) -> Stage:
+    """Go on in the logarithms of the `chosen`. Short of a clear bottom, a gain leaves the descent adrift."""
+    logs = Logarithms(replace(before.box, noise=noise), before.point.params, chosen)
+    origin = _visit(logs.inner_box(), logs.start)
+    stage = _newton(Task(task.start, None, may_drift=True), origin, LOGARITHM_EPOCHS)
+    try:
+        while True:
+            if isinstance(news := next(stage), State):
+                yield logs.outer(news)
+    except StopIteration as stop:
+        inner: State = stop.value
+    end, gained = logs.outer(inner), _overturns(inner, before)
+    if gained:
+        yield "A parameter moved through many orders of magnitude, so its logarithm was descended."
+    is_clear = end.verdict == "bottom" and logs.can_judge(end.point)
+    if is_clear and (gained or before.verdict not in ("level", "plateau")):
+        return end
+    if gained and before.verdict != "plateau":
+        return replace(end, verdict="adrift")
+    return replace(before, point=min(before.point, end.point, key=attrgetter("loss")))
 
 
 def _is_small(state: State) -> bool:
@@ -92,11 +143,23 @@ def _solve(task: Task, origin: State) -> Stage:
         origin, task.start, params, task.tol, 12 * size if can_measure else math.inf
     )
     doubtful = end.verdict != "bottom" or size <= min(epochs, DOUBLE_CHECK_MOST)
-    if end.verdict == "budget" or (doubtful and size <= RESCUE_MOST):
-        end = yield from _newton(task, end, max(RESCUE_SLOPES // size, 2 * WINDOW))
-        if end.verdict == "budget":
-            end, _ = yield from lbfgs(end, task.start, params, task.tol, math.inf)
-    return end
+    is_cornered = size <= PROOF_MOST and _at_corner(end, params)
+    if not is_cornered and (end.verdict == "budget" or (doubtful and size <= RESCUE_MOST)):
+        end = yield from _newton(replace(task, may_drift=True), end, max(RESCUE_SLOPES // size, 2 * WINDOW))
+        if end.verdict != "budget":
+            return end
+        end, _ = yield from lbfgs(end, task.start, params, task.tol, math.inf)
+    if size <= PROOF_MOST and (is_cornered or end.verdict == "stalled" or _at_corner(end, params)):
+        sizes = np.maximum(np.abs(end.point.params), np.abs(params))
+        return (yield from _search(task, replace(end, verdict="corner"), np.where(sizes > 0, sizes, 1.0)))
+    return replace(end, verdict="stalled") if size > PROOF_MOST and _at_corner(end, params) else end
+
+
+def _at_corner(end: State, origin: Vector) -> bool:
+    """L-BFGS takes a corner for a vast curvature, and so for a sign that no fall is left."""
+    box, here = end.box, end.point
+    sizes = np.maximum(np.abs(here.params), 1e-3 * np.abs(origin))
+    return has_corner(box, here, 1e-6 * sizes, 1e3 * box.resolution(here.loss))
 
 
 def _newton(task: Task, origin: State, epochs: int) -> Stage:
@@ -121,12 +184,13 @@ def _newton(task: Task, origin: State, epochs: int) -> Stage:
         if best.verdict in ("bottom", "shallow", "corner") or abs(gain) <= margin:
             break
     assert best is not None
-    best = replace(best, box=box)
+    best = replace(best, box=box, sizes=sizes)
     # Noise looks level, and so does one step of a staircase.
     is_blank = best.verdict == "level" and (box.noise or not best.point.slope.any())
     if best.verdict in ("stalled", "corner", "plateau") or is_blank:
-        return (yield from _search(task, best, np.maximum(np.abs(best.point.params), sizes)))
-    return best if task.tol is None else (yield from _polish(best))
+        end = yield from _search(task, best, np.maximum(np.abs(best.point.params), sizes))
+        return replace(end, sizes=sizes)
+    return best if task.tol is None or best.verdict == "adrift" else (yield from _polish(best))
 
 
 def _attempt(task: Task, model: LocalModel, epochs: int, is_first: bool) -> Stage:
@@ -137,12 +201,13 @@ def _attempt(task: Task, model: LocalModel, epochs: int, is_first: bool) -> Stag
     if model.box.residuals and is_first:
         methods = [by_residuals, methods[-1]]
     for _ in range(PROFILE_LEADS):
-        end = yield from at_most(epochs, trust_region(model, methods, is_first and task.tol is None))
+        solver = trust_region(model, methods, is_first and task.tol is None)
+        end = yield from at_most(epochs, solver if task.may_drift else until_adrift(solver))
         assert end.model is not None
         model = end.model
-        if end.verdict in ("budget", "stalled"):
+        if end.verdict in ("budget", "stalled", "adrift"):
             return end
-        far = np.abs(model.here.params) > 100 * model.first_sizes
+        far = np.abs(model.here.params) > 100 * np.minimum(model.first_sizes, task.sizes)
         if far.any() and runs_off(model, far, on_loss):
             return replace(end, verdict="plateau", flat=tuple(np.flatnonzero(far).tolist()))
         if end.verdict in ("bottom", "shallow", "level") and (found := check_valley(model, methods[0])):
@@ -166,8 +231,17 @@ def _search(task: Task, before: State, sizes: Vector) -> Stage:
     """The non-smooth solver. A plateau or a level stretch stays one, unless that gains something."""
     end = yield from nonsmooth(before, sizes, task.start.loss)
     gained = before.point.loss - end.point.loss > 1e-9 * abs(end.point.loss) + 10 * end.box.noise
-    if before.verdict in ("plateau", "level") and not gained:
-        return replace(before, box=end.box, point=end.point)
+    is_sharp = False
+    if end.verdict == "corner":
+        # Slopes cannot tell a bottom from a plateau or a stair, so the loss is probed along each parameter.
+        box, here = end.box, end.point
+        reach = 1e-6 * Scales.at(box, here, sizes).units
+        along = check_along(box, here.params, here.loss, np.diag(1e-3 * reach), sizes, end.margin).verdict
+        end = replace(end, verdict="stalled") if along == "stalled" else end
+        # A Hessian that was measured across a corner means nothing, nor does the check along its axes.
+        is_sharp = along != "plateau" and has_corner(box, here, reach, end.margin)
+    if before.verdict in ("plateau", "level") and not (gained or is_sharp):
+        return replace(before, box=end.box, point=end.point, margin=end.margin)
     yield "The loss is not smooth near the end, so the last steps were found by search."
     return replace(end, is_blind=gained and before.verdict != "corner" and _is_small(end))
 
@@ -189,18 +263,24 @@ def _polish(end: State) -> Stage:
 def _restart_from(end: State, origin: Point) -> Vector | None:
     """Where to go on, if sizes and probes that were taken from a distant `origin` are too coarse here."""
     box, here = end.box, end.point
-    if end.is_blind:
+    if end.is_blind or end.verdict == "adrift":
         return here.params
-    if end.verdict not in ("bottom", "shallow", "level"):
+    if end.verdict == "budget":
         return None
     shrunk = np.abs(here.params) < SHRUNK * np.abs(origin.params)
     if not shrunk.any():
         return None
     zeroed = clip(np.where(shrunk, 0.0, here.params), box.bounds)
     loss, zero = box.loss(zeroed), min(end.model.least_rise, TINY) if end.model else 0.0
-    if (0 <= loss <= zero and 0 <= here.loss < TINY) or math.isclose(loss, here.loss, rel_tol=1e-12):
-        return None  # Their answer is zero, which has no size to find.
-    return zeroed if loss < here.loss else here.params
+    is_zero = 0 <= loss <= zero and 0 <= here.loss < TINY
+    lowest = Point(zeroed, loss, here.slope) if loss < here.loss else here
+    if _is_small(end) and lowest.loss:
+        lower = lower_at_any_scale(box, lowest, shrunk, origin.params)
+        if lower is not None:
+            return lower
+    if is_zero or end.verdict == "corner" or math.isclose(loss, here.loss, rel_tol=1e-12):
+        return None  # Their answer is zero, which has no size to find; or the proof found its own scales.
+    return lowest.params
 
 
 def _overturns(end: State, before: State) -> bool:
@@ -210,7 +290,7 @@ def _overturns(end: State, before: State) -> bool:
     if end.verdict == "stalled":
         return abs(loss) > TINY and gain > 1e-6 * abs(loss)
     margin = end.model.margin if end.model else 1e3 * end.box.resolution(loss)
-    return gain > margin
+    return gain > max(margin, end.margin)
 
 
 def _reconsidered(task: Task, end: State) -> State:

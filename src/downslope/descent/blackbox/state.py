@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from downslope.descent.blackbox.local_model import LocalModel
 from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.blackbox.optimality import Verdict
-from downslope.descent.point import Point
+from downslope.descent.point import Point, Vector
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,8 @@ class State:
 
     The trust region leaves its `model`, and L-BFGS the Hessian's `largest` eigenvalue if it found that.
     `flat` holds the positions along which the loss is level. `is_blind` says that a search got here after the
-    trust region had failed, with no corner to account for that.
+    trust region had failed, with no corner to account for that. `sizes` are those that Newton's method began
+    with, and `margin` is the fall that the proof of a corner leaves open.
     """
 
     box: BlackBox
@@ -25,6 +26,8 @@ class State:
     largest: float = 0.0
     flat: tuple[int, ...] = ()
     is_blind: bool = False
+    sizes: Vector | None = None
+    margin: float = 0.0
 
 
 Solver = Generator[State, None, State]  # Yields the state after each epoch, and returns the last, judged.

@@ -219,6 +219,12 @@ class _TrustRegion:
         loss, margin = model.here.loss, model.margin
         probes = quadratic.stencil(RISE * margin, model.longest).probes
         found = check_along(model.box, model.here.params, loss, probes, model.sizes, margin)
+        if (
+            found.verdict == "lower"
+            and 0 <= found.loss < loss < 1e-25 * model.fall
+            and self._is_nothing(loss)
+        ):
+            return Check("shallow", found.direction, model.here.params, loss)
         if found.verdict == "shallow" and quadratic.curvatures[0] < 0 and abs(loss) > 1e3 * margin:
             return replace(found, verdict="level")  # A true bottom never curves down.
         if found.verdict in ("bottom", "shallow", "corner") and not model.box.noise:
