@@ -7,7 +7,7 @@ from scipy import stats
 from downslope import fit_curve
 from downslope.descent.run import Valley
 from downslope.report.curve.points import MOST_DRAWN
-from downslope.report.curve.wording import rounded
+from downslope.report.curve.wording import plus_minus
 
 TIME = np.linspace(0, 10, 21)
 
@@ -31,14 +31,15 @@ def xy(trace):
         (0.99996, 0.0996, "1.00 ± 0.10"),
         (123456.0, 2345, "123,500 ± 2,300"),
         (1e9 + 0.25, 0.031, "1,000,000,000.250 ± 0.031"),
-        (-2.6096e-7, 2.04e-8, "-2.61e-07 ± 2.0e-08"),
-        (6.0221e23, 1.2e20, "6.0221e+23 ± 1.2e+20"),
+        (-2.6096e-7, 2.04e-8, "-2.61e-07 ± 0.20e-07"),
+        (6.0221e23, 1.2e20, "6.0221e+23 ± 0.0012e+23"),
+        (0.1000052, 5.8e-5, "0.100005 ± 0.000058"),
         (-0.0004, 5.0, "0.0 ± 5.0"),
         (2.5, 0.0, "2.5 ± 0"),
     ],
 )
 def test_a_value_has_the_digits_that_its_error_allows(value, error, shown):
-    assert f"{rounded(value, error)} ± {rounded(error, error)}" == shown
+    assert plus_minus(value, error) == shown
 
 
 def test_the_page_leads_with_the_fit_and_a_lines_band_is_the_textbooks(written):

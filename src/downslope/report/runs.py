@@ -36,7 +36,7 @@ def _own_page(run: Run) -> str:
         return report_page(run, subject, scene_of(trajectory, free, panels), [_result(trajectory, free)])
 
 
-def landscape_of(trajectory: Trajectory, curves: bool = True) -> list[Panel]:
+def landscape_of(trajectory: Trajectory, curves: bool = True, least_rise: float = 0.0) -> list[Panel]:
     """The run's own loss around its path."""
     run, free = trajectory.run, trajectory.free
     if not len(free):
@@ -44,7 +44,8 @@ def landscape_of(trajectory: Trajectory, curves: bool = True) -> list[Panel]:
     projection = onto_axes(trajectory, free) if len(free) <= 2 else onto_slice(trajectory, free)
     # The objective that `minimize` leaves can give its loss without the cost of a slope.
     loss = getattr(run.objective, "loss", None)
-    return landscape(trajectory, projection, loss and LossProbe(loss, run.bounds), NO_FUNCTION, curves)
+    probe = loss and LossProbe(loss, run.bounds, least_rise=least_rise)
+    return landscape(trajectory, projection, probe, NO_FUNCTION, curves)
 
 
 def _result(trajectory: Trajectory, free: np.ndarray) -> Table:

@@ -62,6 +62,13 @@ def test_starts_bounds_fixed_values_and_hubers_loss_are_the_librarys(curve):
     assert curve(DECAY, "--json", "--loss", "huber").json["params"] == pytest.approx(expected, rel=1e-6)
 
 
+def test_short_of_a_bottom_there_is_no_interval_and_no_band(curve):
+    flags = ["--start", "first=5", "--start", "decay=0.1", "--epochs", "1"]
+    assert curve(DECAY, "--json", *flags).json["intervals"] is None
+    assert "no interval is given" in curve(DECAY, *flags, "--report", "fit.html").out
+    assert "95% band" not in Path("fit.html").read_text(encoding="utf-8")
+
+
 def test_a_left_side_of_arithmetic_and_awkward_names(curve, save):
     data = save({"time (h)": TIME, "yield": LEVEL})
     params = curve("log(yield) = x - lambda * `time (h)`", "--json", data=data).json["params"]

@@ -17,7 +17,7 @@ from downslope.descent.loop import descend
 from downslope.descent.point import FAR_AWAY, Layout, Point, Stop, Walk, inner
 from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
-from downslope.words import listing, number
+from downslope.words import listing, number, option
 
 EPOCHS = 20_000
 _FAILURES: dict[str, Stop] = {"budget": "budget", "stalled": "stalled", "plateau": "stalled"}
@@ -140,6 +140,6 @@ def _plateau(run: Run, names: list[str]) -> Finding:
 def _undetermined(names: list[str]) -> Finding:
     message = (
         f"The loss does not pin down {listing(names)}: other values are as good as these. Hold a parameter "
-        "with fixed=, or take it out."
+        f"with {option('fixed', ...)}, or take it out."
     )
     return Finding("undetermined", message)

@@ -12,7 +12,7 @@ from downslope.report.charts.marks import BLUE, GREY, INK, STYLES, Span, Style, 
 from downslope.report.charts.predictions import row_dots
 from downslope.report.charts.scene import Panel, Trace, moving
 from downslope.report.curve.points import Points
-from downslope.report.curve.wording import MOST_RIVALS
+from downslope.report.curve.wording import MOST_RIVALS, began_at_bottom
 from downslope.report.trajectory import Trajectory
 from downslope.words import number
 
@@ -20,7 +20,7 @@ GRID, FILM_GRID = 1200, 300  # Places at which the curve is drawn, besides the r
 MOST_BARS, MOST_SLICES, MEANS = 300, 6, 100
 # An axis is logarithmic if the upper quartile is this many times the lower. Evenly spaced values give 3.
 LOG_X, LOG_Y = 8, 30
-BAND = "The band holds the true curve at each place with a chance of 95%. Readings scatter more widely."
+BAND = "If the curve has the right form, the band holds it at each place with a chance of 95%."
 Axis = dict[str, Any]
 Part = Callable[[Any], np.ndarray]
 
@@ -51,7 +51,7 @@ def fit_panels(points: Points) -> list[Panel]:
 def film(points: Points, trajectory: Trajectory) -> list[Panel]:
     """The curve as the descent moved it, where one chart can show that."""
     series = _by_level(points)
-    if not (series and points.is_pointwise and trajectory.has_path):
+    if began_at_bottom(points.fit) or not (series and points.is_pointwise and trajectory.has_path):
         return []
     series = [replace(each, rows=each.rows[:: math.ceil(len(points.drawn) / FILM_GRID)]) for each in series]
     x, axes, traces = points.columns[points.main], _axes(points), []
@@ -107,7 +107,7 @@ def _fit(points: Points, series: list[Series]) -> Panel:
             curve, band = points.curve(places), points.band(places)
         else:
             grid, curve = x[each.rows], points.fitted[each.rows]
-            band = fit.band()[each.rows] if fit.problem else np.full((len(grid), 2), np.nan)
+            band = points.band()[each.rows]
         dots = _dots(points, each, on_axis(x[each.rows], axes["xaxis"]), fit.y[each.rows], has_bars=True)
         traces += _with_band(dots, each, grid, curve, band, axes)
         has_band |= bool(np.isfinite(band).any())

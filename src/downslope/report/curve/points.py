@@ -100,10 +100,12 @@ class Points:
             return self.fit.predict(places.given, params)
         return np.full(len(places), np.nan, self.fit.y.dtype)
 
-    def band(self, places: Inputs) -> np.ndarray:
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            return self.fit.band(places.given)
-        return np.full((len(places), 2), np.nan, self.fit.y.dtype)
+    def band(self, places: Inputs | None = None) -> np.ndarray:
+        """By default at the readings. Short of a bottom there is none."""
+        if self.fit.converged:
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                return self.fit.band(None if places is None else places.given)
+        return np.full((len(places or self.inputs), 2), np.nan, self.fit.y.dtype)
 
 
 def _names(fit: CurveFit, columns: int) -> list[str]:

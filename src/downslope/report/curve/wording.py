@@ -12,11 +12,19 @@ STRONG, MOST_PAIRS, MOST_RIVALS = 0.95, 3, 4
 _MOST_DIGITS = 15
 
 
-def rounded(value: float, error: float) -> str:
-    """`value`, down to the second digit of `error`. With no error to go by, it has seven digits."""
+def plus_minus(value: float, error: float) -> str:
+    """Both in one notation, unless that would give the error a long run of zeros."""
+    return f"{rounded(value, error)} ± {rounded(error, error, value if error > 1e-7 * abs(value) else 0)}"
+
+
+def rounded(value: float, error: float, like: float = 0.0) -> str:
+    """`value` down to the second digit of `error`, or with no error to seven digits.
+
+    A larger number `like` lends it its notation.
+    """
     if not (0 < error < math.inf and math.isfinite(value)):
         return f"{value + 0.0:.7g}"
-    first = _exponent(max(abs(value), error))
+    first = _exponent(max(abs(value), error, abs(like)))
     last = max(_exponent(error) - 1, first + 1 - _MOST_DIGITS)
     if -5 < first < 7 or (first > 0 and last <= 0):
         return f"{round(value, -last) + 0.0:,.{max(0, -last)}f}"
@@ -30,21 +38,13 @@ def _exponent(value: float) -> int:
 def estimates(fit: CurveFit) -> list[list[str]]:
     """For each parameter: its name, its value ± its error, and the ends of its 95% interval."""
     rows = []
-    for each in fit.summary().iter_rows(named=True):
-        error = each["std_error"]
-        if each["note"] or error is None:
-            rows.append(
-                [each["parameter"], f"{rounded(each['value'], 0)} ({each['note'] or 'no error'})", "", ""]
-            )
+    columns = fit.summary().select("parameter", "value", "std_error", "low", "high", "note")
+    for name, value, error, low, high, note in columns.rows():
+        if note or error is None:
+            rows.append([name, f"{rounded(value, 0)} ({note or 'error unknown'})", "", ""])
         else:
-            value, low, high = (rounded(each[key], error) for key in ("value", "low", "high"))
-            rows.append(
-                [
-                    each["parameter"],
-                    f"{value} ± {rounded(error, error)}",
-                    *((low, high) if fit.converged else ("", "")),
-                ]
-            )
+            ends = [rounded(end, error) if fit.converged else "" for end in (low, high)]
+            rows.append([name, plus_minus(value, error), *ends])
     return rows
 
 
@@ -54,9 +54,13 @@ def opening(fit: CurveFit) -> str:
     return f"A curve with {count(int(free), 'free parameter')}, fitted to {readings}."
 
 
-def ending(fit: CurveFit) -> str:
+def began_at_bottom(fit: CurveFit) -> bool:
     """After a search, the last descent often has next to nothing left to do."""
-    if fit.converged and number(fit.history.loss[0]) == number(fit.loss):
+    return fit.converged and number(fit.history.loss[0]) == number(fit.loss)
+
+
+def ending(fit: CurveFit) -> str:
+    if began_at_bottom(fit):
         return f"Reached the bottom, where the loss is {number(fit.loss)}."
     return verdict(fit)
 

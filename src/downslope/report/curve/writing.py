@@ -14,6 +14,8 @@ from downslope.report.page import for_notebook, write_page
 from downslope.report.runs import landscape_of
 from downslope.report.trajectory import Trajectory
 
+ERRORS_IN_VIEW = 3  # The loss is drawn at least this many standard errors out, however short the descent.
+
 
 def write_report(fit: CurveFit, path: str | os.PathLike[str], formula: str = "", y_name: str = "y") -> None:
     write_page(path, _page(fit, formula, y_name))
@@ -26,7 +28,8 @@ def notebook_report(fit: CurveFit) -> str:
 def _page(fit: CurveFit, formula: str, y_name: str) -> str:
     with np.errstate(all="ignore"):
         points, trajectory = Points.of(fit, y_name), Trajectory.of(fit)
-        descent = [*film(points, trajectory), *landscape_of(trajectory, curves=False)]
+        rise = float(np.nan_to_num(ERRORS_IN_VIEW**2 * fit.spread.dispersion))
+        descent = [*film(points, trajectory), *landscape_of(trajectory, curves=False, least_rise=rise)]
         return report_page(
             fit,
             wording.opening(fit),
