@@ -123,3 +123,40 @@ def test_jax():
     run = minimize(lambda p: jnp.sum(jnp.cosh(p - 3)), jnp.zeros(2))
     assert (run.params.dtype, run.params.tolist()) == (jnp.float32, pytest.approx([3, 3]))
     assert "autodiff (JAX)" in run.explain()
+
+
+def short_of_a_line(p):
+    x = np.linspace(1, 2, 40)
+    short = np.where(x < 1.5, 10, 5) - p[0] - p[1] * x
+    return np.sum(short**2, where=short > 0) / 40 + 0.01 * p @ p
+
+
+def written_through_a_view(past):
+    def loss(p):
+        moved = p - 1
+        head, squares = moved[:1], np.sum(moved**2)
+        if p[0] > past:
+            head += 2
+        return squares + np.sum(moved)
+
+    return loss
+
+
+def scaled_through_a_view(p):
+    moved = p - 1
+    head = moved[:1]
+    if p[0] > 0.2:
+        head *= 0.5
+    return np.sum(moved**2) + p[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.2, "epochs": 60}], ids=str)
+@pytest.mark.parametrize("size", [2, 20])
+@pytest.mark.parametrize(
+    "loss", [short_of_a_line, written_through_a_view(-9), written_through_a_view(0.1), scaled_through_a_view]
+)
+@pytest.mark.filterwarnings("ignore::downslope.DescentWarning")
+def test_where_autograd_errs_the_run_is_that_of_nudging(loss, size, options):
+    run, nudged = (minimize(loss, np.zeros(size), gradient=way, **options) for way in (None, "nudge"))
+    assert run.loss == pytest.approx(loss(run.params))
+    assert run.loss == pytest.approx(nudged.loss, rel=1e-4, abs=1e-4)

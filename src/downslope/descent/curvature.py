@@ -72,10 +72,13 @@ def measure_curvature(
         product = hessian_product(
             lambda params: (probe or objective)(params).slope, here.params, base.slope, moving, bounds
         )
-        step = _conjugate_gradients(product, slope)
+        least, largest = extreme_eigenvalues(product, moving)
+        # Where the slope is 0, conjugate gradients would take a plain or a saddle for a bottom.
+        is_bowl = slope.any() or (largest > 0 and least > -1e-3 * largest)
+        step = _conjugate_gradients(product, slope) if is_bowl else None
         remaining = math.inf if step is None else -float(step @ slope) / 2
         return Curvature(
-            extreme_eigenvalues(product, moving)[1],
+            largest,
             np.full(len(slope), np.inf) if step is None else step,
             remaining,
         )

@@ -13,6 +13,7 @@ from downslope.descent.first_order.batches import Rows
 from downslope.descent.point import Point, Vector, inner
 from downslope.errors import InputError
 from downslope.functions.answers import Residuals, crossed_size, read_loss, sum_of_squares
+from downslope.functions.autodiff.compiled import Compiled
 from downslope.functions.autodiff.libraries import differentiate
 from downslope.functions.domain import OFF_DOMAIN
 from downslope.functions.options import take_rows
@@ -23,7 +24,8 @@ class Function:
     """Fills in the held parameters, calls the function, counts the calls, and keeps the lowest loss seen.
 
     Once the function has worked at the start, an error of its domain reads as a loss of NaN, from which a
-    descent backs away. `error` keeps the last one. `squares` says that the function returns residuals.
+    descent backs away. `error` keeps the last one. `squares` says that the function returns residuals,
+    and `varies` that it has answered differently at one place.
     """
 
     def __init__(
@@ -44,6 +46,8 @@ class Function:
         self.calls, self.residual_count = 0, 0
         self.reader, self._all_rows = Residuals(), data
         self.crossed: int | None = None
+        self.varies = False
+        self.compiled: Compiled | None = None
         self.lowest: tuple[float, Vector | None] = (math.inf, None)
         self._lowest_residuals: tuple[Vector | None, Vector] = (None, np.empty(0))
         self.error: Exception | None = None
@@ -72,6 +76,10 @@ class Function:
         if self.library is None:
             return call(self.shape.build(whole), *self.data)
         with self.library.precision():
+            if self.compiled and call is self.call:
+                answer = self.compiled.answer(whole.astype(self.library.dtype), self.data)
+                if answer is not None:
+                    return answer
             return call(self.shape.build(self.library.array(whole)), *self.data)
 
     @contextmanager
@@ -175,12 +183,27 @@ class Function:
 
     def by_autodiff(self, params: Vector, at_any_cost: bool, converts: bool) -> Point:
         def total(whole: Any) -> Any:
-            answer = self.call(self.shape.build(whole), *self.data)
-            return sum_of_squares(answer, self.reader.is_complex) if self.squares else answer
+            return self._total(self._answer(whole, *self.data))
 
         self.calls += 1
-        loss, slope = differentiate(total, self.widen(params), self.library, at_any_cost, converts)
+        whole = self.widen(params)
+        if self.compiled and self.library:
+            with self.library.precision():
+                if found := self.compiled.with_slope(whole.astype(self.library.dtype), self.data):
+                    return Point(params, float(found[0]), self.narrow(np.array(found[1], dtype=float)))
+        loss, slope = differentiate(total, whole, self.library, at_any_cost, converts)
         return Point(params, loss, self.narrow(slope))
+
+    def compile(self) -> None:
+        """From now on, use a compiled form of a JAX function, where it has one."""
+        if self.library and self.library.name == "jax" and not self.compiled:
+            self.compiled = Compiled(self._answer, self._total, self.data)
+
+    def _answer(self, whole: Any, *data: Any) -> Any:
+        return self.call(self.shape.build(whole), *data)
+
+    def _total(self, answer: Any) -> Any:
+        return sum_of_squares(answer, self.reader.is_complex) if self.squares else answer
 
     def _read_residuals(self, answer: Any) -> Vector:
         return self.reader.read(answer, is_batch=self.data is not self._all_rows)

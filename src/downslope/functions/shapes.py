@@ -1,9 +1,10 @@
-"""The user's parameters (a number, an array, or dicts and lists of them) as one flat vector, and back."""
+"""The user's parameters (numbers and arrays, in dicts, lists or records) as one flat vector, and back."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +27,19 @@ class Leaf:
         return math.prod(self.shape)
 
 
-Tree = Leaf | dict[Any, "Tree"] | list["Tree"]
+class Record(dict[Any, "Tree"]):
+    """Named parts that are no plain dict: a named tuple, a dataclass, a namespace or another mapping."""
+
+    def __init__(self, parts: dict[Any, "Tree"], kind: Any) -> None:
+        super().__init__(parts)
+        self.kind = kind
+
+    def make(self, parts: dict[Any, Any]) -> Any:
+        is_mapping = issubclass(self.kind, Mapping)
+        return self.kind(parts) if is_mapping else self.kind(**parts)
+
+
+Tree = Leaf | dict[Any, "Tree"] | list["Tree"] | tuple["Tree", ...]
 
 
 @dataclass(frozen=True)
@@ -97,10 +110,12 @@ def read_start(start: Any) -> tuple[Shape, Vector]:
 
     def read(value: Any, name: str) -> Tree:
         nonlocal size
-        if isinstance(value, Mapping):
-            return {key: read(each, f"{name}.{key}" if name else str(key)) for key, each in value.items()}
+        if (named := _named_parts(value)) is not None:
+            tree = {key: read(each, f"{name}.{key}" if name else str(key)) for key, each in named.items()}
+            return Record(tree, type(value)) if _keeps_its_type(value) else tree
         if isinstance(value, list | tuple) and _is_ragged(value):
-            return [read(each, f"{name or 'params'}[{at}]") for at, each in enumerate(value)]
+            branches = [read(each, f"{name or 'params'}[{at}]") for at, each in enumerate(value)]
+            return tuple(branches) if isinstance(value, tuple) else branches
         libraries.append(library_of(value))
         parts.append(_numbers(value, f"start[{name!r}]" if name else "start"))
         size += parts[-1].size
@@ -121,11 +136,31 @@ def check_finite(flat: Vector, shape: Shape, what: str) -> None:
         raise InputError(f"{what} must be finite, but {shape.name(at)!r} is {flat[at]}.")
 
 
+def _named_parts(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if is_dataclass(value) and not isinstance(value, type):
+        return {each.name: getattr(value, each.name) for each in fields(value) if each.init}
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    return value if isinstance(value, Mapping) else None
+
+
+def _keeps_its_type(value: Any) -> bool:
+    """A mapping that cannot be made from a dict, such as a `defaultdict`, arrives as a dict."""
+    if not isinstance(value, Mapping):
+        return True
+    try:
+        return type(value) is not dict and list(cast(Any, type(value))(dict(value))) == list(value)
+    except (TypeError, ValueError):
+        return False
+
+
 def _is_ragged(values: Any) -> bool:
     """Whether a list is one of separate parts, such as a layer's weights and biases, and not one array."""
     if all(isinstance(each, int | float) for each in values):
         return False
-    if any(isinstance(each, Mapping) or library_of(each) for each in values):
+    if any(_named_parts(each) is not None or library_of(each) for each in values):
         return True
     try:
         np.shape(values)
@@ -145,9 +180,10 @@ def _numbers(value: Any, what: str) -> Vector:
 
 def _build(tree: Tree, flat: Any, plain: bool = False) -> Any:
     if isinstance(tree, dict):
-        return {key: _build(branch, flat, plain) for key, branch in tree.items()}
-    if isinstance(tree, list):
-        return [_build(branch, flat, plain) for branch in tree]
+        parts = {key: _build(branch, flat, plain) for key, branch in tree.items()}
+        return tree.make(parts) if type(tree) is Record else parts
+    if isinstance(tree, list | tuple):
+        return type(tree)(_build(branch, flat, plain) for branch in tree)
     if not tree.shape:
         return float(flat[tree.first]) if plain else flat[tree.first]
     part = flat if tree.size == len(flat) else flat[tree.first : tree.first + tree.size]
@@ -164,13 +200,17 @@ def _leaves(tree: Tree) -> Iterator[Leaf]:
 
 def _parts(tree: Tree, value: Any, what: str) -> Iterator[Vector]:
     if isinstance(tree, dict):
-        if not isinstance(value, Mapping) or value.keys() != tree.keys():
+        named = _named_parts(value)
+        is_tuple = isinstance(tree, Record) and issubclass(tree.kind, tuple)
+        if named is None and is_tuple and isinstance(value, Collection) and len(value) == len(tree):
+            named = dict(zip(tree, value, strict=True))
+        if named is None or named.keys() != tree.keys():
             raise InputError(
                 f"{what} must be a dict with the keys {listing(tree)}, like start, not {value!r:.60}."
             )
         for key, branch in tree.items():
-            yield from _parts(branch, value[key], what)
-    elif isinstance(tree, list):
+            yield from _parts(branch, named[key], what)
+    elif isinstance(tree, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(tree):
             raise InputError(f"{what} must be a list of {len(tree)} parts, like start, not {value!r:.60}.")
         for branch, each in zip(tree, value, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 from downslope.descent.blackbox.descend import descend_black_box
 from downslope.descent.blackbox.nudging import Evaluator
 from downslope.descent.blackbox.objective import BlackBox, random_noise
+from downslope.descent.blackbox.stages import NEWTON_MOST
 from downslope.descent.bounds import Bounds
 from downslope.descent.first_order.batches import Batches, Rows
 from downslope.descent.first_order.diagnosis import unfinished
@@ -21,8 +22,11 @@ from downslope.descent.settings import Settings
 from downslope.functions.domain import is_arithmetic
 from downslope.functions.function import Function
 from downslope.functions.options import count_rows
-from downslope.functions.slopes import Gradient, Slopes, choose_slopes, recheck
+from downslope.functions.slope_check import nearby
+from downslope.functions.slopes import Gradient, Slopes, choose_slopes, has_true_loss, recheck
 from downslope.functions.uncertainty import find_spread
+
+REPEATABLE = 1e-6  # A loss that differs by a smaller share between calls is not random.
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,16 @@ class Job:
         """Descend from the free parameters in `start`; and again by nudging, if the slopes went wrong."""
         box, loss, run = self.black_box(), self.function.first_loss(start), None
         try:
-            if not self.settings.textbook:
-                box = replace(box, noise=random_noise(box, start, loss))
+            box = replace(box, noise=random_noise(box, start, loss))
+            self.function.varies = bool(box.noise) or self._varies_nearby(box, start)
+            if not self.function.varies:
+                self.function.compile()
             slopes = choose_slopes(self.function, box, start, loss, self.gradient, self.nudge, self.settings)
+            if self._needs_adam(slopes, start, None):
+                return self._by_adam(start)
             run, slopes, is_verified = self._run(slopes, start, loss)
+            if self._needs_adam(slopes, start, run):
+                return self._by_adam(start)
             end = self.function.narrow(run.point.params)
             if self._doubts(slopes, run, is_verified) and (
                 better := recheck(self.function, slopes, start, end)
@@ -84,6 +94,30 @@ class Job:
         run.bounds = self.bounds
         return run
 
+    def _varies_nearby(self, box: BlackBox, start: Vector) -> bool:
+        """Weights of zero hide dropout at the start itself."""
+        if self.gradient == "nudge" or start.all():
+            return False
+        place = nearby(box, start)
+        return abs(box.loss(place) - box.loss(place)) > 0
+
+    def _has_random_slopes(self, box: BlackBox, start: Vector) -> bool:
+        """Whether a formula's or autodiff's slope differs between calls by more than sums on a GPU do."""
+        if box.exact is None or (start.all() and not self.function.varies):
+            return False
+        one, other = box.exact(start).slope, box.exact(start).slope
+        return bool(np.abs(one - other).max() > 100 * REPEATABLE * np.abs(one).max())
+
+    def _needs_adam(self, slopes: Slopes, start: Vector, run: Run | None) -> bool:
+        """Random slopes mislead L-BFGS. Newton's method allows for noise, so that gets a `run` first."""
+        is_lost = len(start) > NEWTON_MOST if run is None else run.stop == "stalled"
+        if self.settings.textbook or slopes.source == "nudge" or not (is_lost and self.function.varies):
+            return False
+        return self._has_random_slopes(slopes.box, start)
+
+    def _by_adam(self, start: Vector) -> Run:
+        return replace(self, settings=replace(self.settings, method="adam")).descend(start)
+
     def _run(self, slopes: Slopes, start: Vector, loss: float) -> tuple[Run, Slopes, bool]:
         """The run, the slopes with the noise that it met, and whether the loss itself showed a bottom."""
         function, settings, shape = self.function, self.settings, self.function.shape
@@ -91,6 +125,8 @@ class Job:
 
         def counted(run: Run) -> object:
             run.evaluations = function.calls
+            if function.compiled:
+                function.compiled.distrust()
             return self.settings.callback and self.settings.callback(run)
 
         settings = replace(settings, callback=counted) if settings.callback else settings
@@ -101,8 +137,17 @@ class Job:
             batches = (
                 Batches(count_rows(function.data), objective.batch_slope) if settings.batch_size else None
             )
+            is_random = slopes.box.noise > REPEATABLE * abs(loss) or self._has_random_slopes(
+                slopes.box, start
+            )
             run = descend_textbook(
-                objective, function.widen(start), shape, settings, bounds=self.bounds, batches=batches
+                objective,
+                function.widen(start),
+                shape,
+                settings,
+                bounds=self.bounds,
+                batches=batches,
+                noise=slopes.box.noise if is_random else None,
             )
         else:
             first = slopes.first or objective.evaluate(start)
@@ -116,6 +161,7 @@ class Job:
         )
         run.settings["slopes"] = slopes.source
         run.story.append(slopes.story)
+        run.story += function.compiled.story if function.compiled else []
         if slopes.findings:  # A wrong gradient is the cause of what looks like a wrong rate.
             others = [each for each in run.findings if each.kind not in ("rate_too_big", "rate_too_small")]
             run.findings = [*slopes.findings, *others]
@@ -123,11 +169,20 @@ class Job:
 
     def _doubts(self, slopes: Slopes, run: Run, is_verified: bool) -> bool:
         """Whether slopes that were right near the start need a check near the end."""
-        if slopes.source == "nudge" or run.stop not in ("converged", "stalled"):
+        if slopes.source == "nudge" or run.stop == "interrupted" or self.function.varies:
             return False
+        if slopes.source == "autodiff" and not self.function.library:  # autograd errs on some plain NumPy.
+            if not (is_verified or (run.converged and slopes.box.spares_exact)):
+                return True
+            exact, end = slopes.box.exact, self.function.narrow(run.point.params)
+            return not (
+                slopes.box.spares_exact
+                or exact is None
+                or has_true_loss(self.function, slopes.box, exact(end))
+            )
         by_choice = self.settings.learning_rate is not None or self.gradient == "autodiff"
         is_proved = slopes.box.spares_exact or (is_verified and slopes.source == "autodiff")
-        return not (by_choice or (run.converged and is_proved))
+        return run.stop in ("converged", "stalled") and not (by_choice or (run.converged and is_proved))
 
     def _judge_errors(self, run: Run) -> None:
         """An error that kept the descent from a bottom is the user's to see, unless it is arithmetic's."""

@@ -47,7 +47,18 @@ def agree(claimed: Point, nudged: Point) -> bool:
     return all(abs(one - other) < 1e-5 * abs(other) for one, other in pairs)
 
 
-def find_mismatch(box: BlackBox, point: Point) -> Mismatch | None:
+def same_loss(box: BlackBox, point: Point) -> bool:
+    """Whether a traced function gave its true value. One that writes through a view does not."""
+    loss = box.loss(point.params)
+    if not math.isfinite(loss):
+        return not math.isfinite(point.loss)
+    blur = 1e-9 * abs(loss) + 1e-12 * inner(np.abs(point.slope), np.abs(point.params)) + 10 * box.noise
+    return abs(point.loss - loss) <= blur
+
+
+def find_mismatch(box: BlackBox, point: Point, is_coarse: bool = False) -> Mismatch | None:
+    """If the arithmetic `is_coarse`, only the long nudges would agree, and those are not local."""
+    nudges = tuple(each for each in NUDGES if each < 1 or not is_coarse)
     size = len(point.params)
     sizes = np.where(point.params == 0, 1.0, np.abs(point.params))
     if box.bounds is not None:
@@ -56,28 +67,30 @@ def find_mismatch(box: BlackBox, point: Point) -> Mismatch | None:
     if size > ONE_BY_ONE:
         # Moving every parameter uphill keeps one wrong slope from hiding in a sum that cancels.
         move = sizes * np.abs(_uneven(size)) * np.where(point.slope < 0, -1, 1)
-        if _measured(box, point, move, TOLERANCE / size) is None:
+        if _measured(box, point, move, TOLERANCE / size, nudges) is None:
             return None
         while len(suspects) > ONE_BY_ONE:
             middle, part = len(suspects) // 2, np.zeros(size)
             part[suspects.start : suspects[middle]] = move[suspects.start : suspects[middle]]
-            wrong = _measured(box, point, part, TOLERANCE / middle) is not None
+            wrong = _measured(box, point, part, TOLERANCE / middle, nudges) is not None
             suspects = suspects[:middle] if wrong else suspects[middle:]
     found = {}
     for at in suspects:
         move = np.zeros(size)
         move[at] = sizes[at]
-        if (measured := _measured(box, point, move, TOLERANCE)) is not None:
+        if (measured := _measured(box, point, move, TOLERANCE, nudges)) is not None:
             found[at] = measured / sizes[at]
     first = next(iter(found), None)
     return None if first is None else Mismatch(list(found), float(point.slope[first]), float(found[first]))
 
 
-def _measured(box: BlackBox, point: Point, move: Vector, tolerance: float) -> float | None:
+def _measured(
+    box: BlackBox, point: Point, move: Vector, tolerance: float, nudges: tuple[float, ...]
+) -> float | None:
     """The slope along `move`, if two nudges agree on it and none agrees with the claim."""
     claimed, trusted = inner(point.slope, move), None
     seen: list[float] = []
-    for nudge in NUDGES:
+    for nudge in nudges:
         ahead, behind = point.params + nudge * move, point.params - nudge * move
         if box.bounds is not None and any((clip(each, box.bounds) != each).any() for each in (ahead, behind)):
             continue

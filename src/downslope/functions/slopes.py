@@ -18,10 +18,10 @@ from downslope.descent.point import Objective, Point, Vector
 from downslope.descent.run import Finding
 from downslope.descent.settings import Settings
 from downslope.errors import InputError
-from downslope.functions.autodiff.errors import CannotFollow, Converts, UnknownUfunc
+from downslope.functions.autodiff.errors import CannotFollow, Converts, UnknownUfunc, Unused
 from downslope.functions.domain import OFF_DOMAIN, is_arithmetic
 from downslope.functions.function import Function
-from downslope.functions.slope_check import Mismatch, agree, find_mismatch, nearby
+from downslope.functions.slope_check import Mismatch, agree, find_mismatch, nearby, same_loss
 from downslope.words import listing, number
 
 Gradient = Callable[..., Any] | str | None
@@ -72,7 +72,7 @@ def choose_slopes(
     function.shape.flatten(function.ask(gradient, start), what)  # Errors here are the user's.
     formula = partial(_by_formula, function, gradient)
     slopes = Slopes(replace(box, exact=formula, by_formula=True), "formula", "Slopes came from your formula.")
-    mismatch = find_mismatch(box, formula(nearby(box, start)))
+    mismatch = _mismatch(function, box, formula(nearby(box, start)))
     if mismatch is None:
         return slopes
     if not by_hand:
@@ -83,14 +83,27 @@ def choose_slopes(
 def recheck(function: Function, slopes: Slopes, start: Vector, end: Vector) -> Slopes | None:
     """Slopes by nudging, if those in use are wrong near `end`."""
     box = slopes.box
-    mismatch = find_mismatch(box, Evaluator(box)(nearby(box, end, start)))
-    if mismatch is None:
+    point = Evaluator(box)(nearby(box, end, start))
+    mismatch = _mismatch(function, box, point)
+    if mismatch is None and (slopes.source == "formula" or has_true_loss(function, box, point)):
         return None
     story = f"{BY_NUDGING}, because the {slopes.source} slopes went wrong on the way."
-    found = (_wrong_gradient(function, mismatch, True, "Near the end"),) if slopes.source == "formula" else ()
-    return Slopes(
-        BlackBox(box.loss, box.bounds, residuals=box.residuals), "nudge", story, slopes.findings + found
-    )
+    found = slopes.findings
+    if mismatch and slopes.source == "formula":
+        found += (_wrong_gradient(function, mismatch, True, "Near the end"),)
+    return Slopes(BlackBox(box.loss, box.bounds, residuals=box.residuals), "nudge", story, found)
+
+
+def has_true_loss(function: Function, box: BlackBox, point: Point) -> bool:
+    """JAX and torch trace the very arithmetic that they run, so only autograd's value can be wrong."""
+    return bool(function.library) or function.varies or same_loss(box, point)
+
+
+def _mismatch(function: Function, box: BlackBox, point: Point) -> Mismatch | None:
+    if function.varies and not box.noise:  # Noise of an unknown size would pass for a slope.
+        return None
+    is_short = function.library is not None and function.library.dtype != "float64"
+    return find_mismatch(box, point, is_coarse=is_short or function.varies)
 
 
 def _wrong_gradient(
@@ -148,19 +161,26 @@ def _autodiff(
     differentiate = partial(function.by_autodiff, at_any_cost=forced, converts=converts)
     exact = partial(_or_else, function, differentiate, Evaluator(box))
     followed = Slopes(replace(box, exact=exact), "autodiff", f"Slopes came from autodiff ({name}).")
+    is_true = partial(has_true_loss, function, box)
     point = _attempt(differentiate, start) if box.nudged else None
-    if box.nudged and isinstance(point, Point) and agree(point, box.nudged.point):
+    if box.nudged and isinstance(point, Point) and agree(point, box.nudged.point) and is_true(point):
         return replace(followed, first=replace(point, loss=box.nudged.point.loss))
     if not isinstance(point, Exception):
         point = _attempt(differentiate, nearby(box, start))
-    if isinstance(point, Point) and find_mismatch(box, point) is None:
+    if isinstance(point, Point) and is_true(point) and _mismatch(function, box, point) is None:
         return followed
     failure = point if isinstance(point, Exception) else None
+    if isinstance(failure, Unused) and abs(box.loss(nearby(box, start)) - box.loss(start)) <= 3 * box.noise:
+        raise InputError(
+            "The loss does not depend on its parameters, so nothing can move. A torch module holds its own "
+            "weights: start from dict(module.named_parameters()), and call it as "
+            "torch.func.functional_call(module, params, (x,))."
+        )
     if isinstance(failure, UnknownUfunc) and (forced or len(start) > MANY) and _load_scipy_rules():
         return _autodiff(function, box, start, forced, converts)
     if failure and forced and not (converts or function.library):
         return _autodiff(function, box, start, forced, converts=True)
-    why = f"{name} gets this function's slope wrong"
+    why = f"{name} gets this function's value or slope wrong"
     if failure:
         cause = str(failure) if isinstance(failure, CannotFollow) else f"it then raised {failure!r:.100}"
         why = f"{name} cannot follow the function: {cause}"

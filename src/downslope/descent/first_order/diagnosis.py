@@ -1,6 +1,7 @@
 """Why a textbook descent went wrong, in the user's own names and numbers."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from downslope.words import count, listing, number, option
 
 TOO_SMALL = 15  # A rate this many times under the largest stable one is too small, if the run ended far off.
 FAR_OFF = 0.01  # The share of the possible fall that a run must have left to count as far off.
+NO_FALL = 1e-6  # A loss that lost a smaller share of itself did not fall.
 
 _RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent with momentum", "adam": "Adam"}
 _LEAVE_IT_OUT = "leave it out and one is chosen for you."
@@ -35,9 +37,48 @@ def diagnose(run: Run, settings: Settings, chosen: Rate, curvature: Curvature | 
             each for each in (too_big or _rate_too_small(run, settings, curvature, stable), scales) if each
         ]
     expected = settings.epochs is not None or (settings.batch_size and not _is_far_off(run, curvature))
+    if not findings and run.stop == "budget" and _never_fell(run, curvature):
+        findings = [_no_fall(run, settings)]
     if not findings and not (run.stop == "budget" and expected):
         findings = [unfinished(run)]
     run.findings += findings
+
+
+def diagnose_random(
+    run: Run, settings: Settings, chosen: Rate, noise: float, has_fallen: Callable[[], bool]
+) -> None:
+    """The same for a random loss, which has no curvature to judge by. `noise` is that of its first value."""
+    _tell(run, settings, chosen, is_random=True)
+    run.story.append("The function gives another answer at each call, so no bottom can be confirmed.")
+    first, recent = run.history.loss[0], run.history.loss[1:][-max(1, run.epochs // 4) :]
+    if run.stop in ("converged", "interrupted") or (run.stop == "budget" and not recent):
+        return
+    grew = run.stop == "diverged" or min(recent, default=first) > first + 0.1 * abs(first) + noise
+    if grew and settings.learning_rate is not None:
+        run.findings.append(_too_big(settings.learning_rate, *_divergence(run), math.inf))
+    elif run.stop != "budget":
+        run.findings.append(unfinished(run))
+    elif np.mean(recent) >= first - 2 * noise and not has_fallen():
+        run.findings.append(_no_fall(run, settings))
+
+
+def _never_fell(run: Run, curvature: Curvature) -> bool:
+    """A start that is at the bottom, but for the batches' jitter, has nowhere to fall."""
+    first = run.history.loss[0]
+    return first - min(run.history.loss) <= NO_FALL * abs(first) and curvature.remaining > FAR_OFF * abs(
+        first
+    )
+
+
+def _no_fall(run: Run, settings: Settings) -> Finding:
+    advice = "Check that it depends on the parameters that it is given, or try another start."
+    if settings.learning_rate is not None and run.history.slope_size[0]:
+        advice = f"The rate {number(settings.learning_rate)} may not suit it: {_LEAVE_IT_OUT}"
+    message = (
+        f"The loss did not fall in {count(run.epochs, 'epoch')}: it began at {number(run.history.loss[0])} "
+        f"and ended at {number(run.loss)}. {advice}"
+    )
+    return Finding("no_fall", message, fault=True)
 
 
 def unfinished(run: Run) -> Finding:
@@ -63,7 +104,7 @@ def unfinished(run: Run) -> Finding:
     return Finding(run.stop, message, fault=True)
 
 
-def _tell(run: Run, settings: Settings, chosen: Rate) -> None:
+def _tell(run: Run, settings: Settings, chosen: Rate, is_random: bool = False) -> None:
     schedule = settings.schedule if isinstance(settings.schedule, str) else "custom"
     shared = isinstance(chosen.units, float)
     run.settings.update(
@@ -82,8 +123,10 @@ def _tell(run: Run, settings: Settings, chosen: Rate) -> None:
         sentence += (
             f", from a rate of {number(chosen.rate, 2)}" if shared else ", with a rate for each parameter"
         )
-        sentence += " that was found from the curvature and "
-        sentence += "lowered to zero along the way" if settings.batch_size else "adjusted along the way"
+        sentence += f" that was found {'by trials' if is_random else 'from the curvature'} and "
+        sentence += (
+            "lowered to zero along the way" if settings.batch_size or is_random else "adjusted along the way"
+        )
     run.story.append(sentence + ("." if schedule == "constant" else f", on the {schedule} schedule."))
 
 
@@ -104,18 +147,27 @@ def _rate_too_big(run: Run, settings: Settings, curvature: Curvature, stable: fl
     else:
         grew = (unstable or run.epochs >= 10) and min(recent[1:], default=first) > first + 0.1 * abs(first)
     if run.stop == "diverged" or grew:
-        run.stop = "diverged"
-        if run.loss > first:
-            what = f"The loss grew from {number(first)} to {number(run.loss)}."
-            why = "Each step jumps over the bottom and lands higher"
-        else:
-            what = f"The loss stopped being a finite number in epoch {run.epochs + 1:,}."
-            why = "A step jumped to where the loss overflows or is not defined"
+        what, why = _divergence(run)
     elif (smooth or unstable) and _bounces(run, curvature, smooth, unstable):
         what = f"The loss stopped falling, and ended at {number(run.loss)}."
         why = "The steps jump back and forth over the bottom"
     else:
         return None
+    return _too_big(rate, what, why, stable)
+
+
+def _divergence(run: Run) -> tuple[str, str]:
+    """Mark the run as diverged, and say what happened and why."""
+    run.stop, first = "diverged", run.history.loss[0]
+    if run.loss > first:
+        what = f"The loss grew from {number(first)} to {number(run.loss)}."
+        return what, "Each step jumps over the bottom and lands higher"
+    what = f"The loss stopped being a finite number in epoch {run.epochs + 1:,}."
+    return what, "A step jumped to where the loss overflows or is not defined"
+
+
+def _too_big(rate: float, what: str, why: str, stable: float) -> Finding:
+    unstable = rate >= stable * (1 - 1e-6)
     advice = f"Rates under {number(stable, 2)} work here;" if unstable else "Try a tenth of it, or"
     if unstable and float(f"{stable:.2g}") >= rate:
         advice = f"Rates under {number(stable)} work here;"

@@ -28,7 +28,7 @@ class Rate:
 
 def whole_batch_rate(rule: str, start: Point, curvature: Curvature, bounds: Bounds | None) -> Rate:
     """A first rate of half the largest stable one. The walk adjusts it from there."""
-    units = _units(curvature)
+    units = units_of(curvature.diagonal)
     # With each parameter in units of its own curvature, no eigenvalue is larger than their number.
     largest = (
         curvature.largest
@@ -53,7 +53,7 @@ def mini_batch_rate(
     steps: int,
 ) -> Rate:
     """A rate that is stable on the sharper batches. The walk lets it fall to zero over its `steps`."""
-    units = 1.0 if batches.epoch else _units(curvature)
+    units = 1.0 if batches.epoch else units_of(curvature.diagonal)
     slope = open_slope(start, bounds) * units
     rate = _plain_rate(batch_eigenvalue(start, bounds, batches, batch_size, units), start, slope)
     if rule != "adam":
@@ -85,17 +85,23 @@ def batch_eigenvalue(
     return max(on_one_batch() for _ in range(SAMPLED_BATCHES)) if moving.any() else 0.0
 
 
-def _units(curvature: Curvature) -> Vector | float:
-    if curvature.diagonal is None or not (curvature.diagonal > 0).any():
+def units_of(diagonal: Vector | None) -> Vector | float:
+    """Each parameter's unit from its own curvature, or 1 for all if those are alike."""
+    if diagonal is None or not (diagonal > 0).any():
         return 1.0
-    curved = curvature.diagonal[curvature.diagonal > 0]
+    curved = diagonal[diagonal > 0]
     if curved.max() <= UNEQUAL**2 * curved.min():
         return 1.0
-    return np.where(curvature.diagonal > 0, curvature.diagonal, curved.max()) ** -0.5
+    return np.where(diagonal > 0, diagonal, curved.max()) ** -0.5
+
+
+def straight_rate(start: Point, slope: Vector) -> float:
+    """The rate at which a step would take a tenth off the loss, if that were straight."""
+    steepness = float(slope @ slope) or 1.0
+    return 0.1 * (abs(start.loss) or math.sqrt(steepness)) / steepness
 
 
 def _plain_rate(largest: float, start: Point, slope: Vector) -> float:
-    """One over the curvature; where the loss is straight, the rate that would take a tenth off it."""
-    steepness = float(slope @ slope) or 1.0
-    straight = 0.1 * (abs(start.loss) or math.sqrt(steepness)) / steepness
+    """One over the curvature, unless there is next to none."""
+    straight = straight_rate(start, slope)
     return 1 / largest if largest * straight > 1e-6 else straight

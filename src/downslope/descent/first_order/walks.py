@@ -1,18 +1,21 @@
 """Gradient descent, `params -= rate * slope`, on all rows or on mini-batches, by any rule of rules.py."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
+from itertools import chain, count
 
 import numpy as np
 
 from downslope.descent.bounds import Bounds, clip, is_flat, open_slope
 from downslope.descent.curvature import Curvature, measure_curvature
-from downslope.descent.first_order.batches import Batches
-from downslope.descent.first_order.diagnosis import diagnose
+from downslope.descent.first_order.batches import Batches, Rows
+from downslope.descent.first_order.diagnosis import diagnose, diagnose_random
 from downslope.descent.first_order.rates import Rate, batch_eigenvalue, mini_batch_rate, whole_batch_rate
 from downslope.descent.first_order.rules import RULES
 from downslope.descent.first_order.schedules import multipliers
+from downslope.descent.first_order.trials import TRIAL_STEPS, tried_rate
 from downslope.descent.loop import descend, mark_interrupted
 from downslope.descent.point import FAR_AWAY, Layout, Objective, Point, Vector, Walk
 from downslope.descent.run import Run
@@ -22,6 +25,7 @@ WHOLE_BATCH_EPOCHS = 10_000
 MINI_BATCH_STEPS = 5_000  # The default budget, within 5 to 500 epochs: more steps end nearer the bottom.
 RETRIES = 60  # How often an epoch is tried again at a smaller rate.
 IDLE_EPOCHS = 30  # Epochs in a row without a fall, after which a walk has stalled.
+FALL_DRAWS = 30  # More of them show a smaller fall through the noise of a random loss.
 LOOSE = 300.0  # How much further from the bottom a walk may end when round-off or the budget ends it.
 
 
@@ -83,12 +87,7 @@ def _mini_batches(tracker: "_Tracker", batches: Batches, chosen: Rate) -> Walk:
     mean = square = np.zeros(len(here.params))
     steps = batches.steps(tracker.batch_size)
 
-    def in_python(params: Vector, mean: Vector, square: Vector, rates: Vector, done: int, _: object) -> None:
-        for at, rows in enumerate(batches.shuffled(tracker.batch_size, random)):
-            slope = batches.slope(params, rows) * chosen.weights
-            moved = RULES[settings.rule](params, slope, mean, square, rates[at] * chosen.units, done + at + 1)
-            params[:], mean[:], square[:] = clip(moved[0], tracker.bounds), moved[1], moved[2]
-
+    ceiling = tracker.start.loss + 0.1 * abs(tracker.start.loss) + (tracker.noise or 0.0)
     for epoch in count():
         yield here
         if is_flat(here, tracker.bounds, settings.tol):
@@ -98,15 +97,45 @@ def _mini_batches(tracker: "_Tracker", batches: Batches, chosen: Rate) -> Walk:
             shares *= 1 - (epoch + np.arange(steps) / steps) / tracker.epochs
         for _ in range(RETRIES):
             state = here.params.copy(), mean.copy(), square.copy()
-            (batches.epoch or in_python)(*state, rate * shares, epoch * steps, random)
+            if batches.epoch:
+                batches.epoch(*state, rate * shares, epoch * steps, random)
+            else:
+                order = batches.shuffled(tracker.batch_size, random)
+                _steps(tracker, batches, order, chosen, state, rate * shares, epoch * steps)
             there = tracker.objective(state[0])
-            if not found or there.loss <= tracker.start.loss + 0.1 * abs(tracker.start.loss):
+            if not found or there.loss <= ceiling:
                 break
             rate /= 3
         else:
             return "stalled"
         here, mean, square = there, state[1], state[2]
     return "converged"
+
+
+def _steps(
+    tracker: "_Tracker",
+    batches: Batches,
+    order: Iterable[Rows],
+    chosen: Rate,
+    state: tuple[Vector, Vector, Vector],
+    rates: Vector,
+    done: int,
+) -> None:
+    """A step for each rate, which updates the parameters and the rule's memory in `state`."""
+    (params, mean, square), rule = state, RULES[tracker.settings.rule]
+    for at, (rate, rows) in enumerate(zip(rates, order, strict=False)):
+        slope = batches.slope(params, rows) * chosen.weights
+        moved = rule(params, slope, mean, square, rate * chosen.units, done + at + 1)
+        params[:], mean[:], square[:] = clip(moved[0], tracker.bounds), moved[1], moved[2]
+
+
+def _trial(tracker: "_Tracker", batches: Batches, chosen: Rate) -> float:
+    """The loss after a few steps from the start, on the same batches for every rate."""
+    random, params = np.random.default_rng(0), tracker.start.params.copy()
+    order = chain.from_iterable(batches.shuffled(tracker.batch_size, random) for _ in count())
+    state = params, np.zeros(len(params)), np.zeros(len(params))
+    _steps(tracker, batches, order, chosen, state, np.full(TRIAL_STEPS, chosen.rate), 0)
+    return tracker.objective(params).loss if np.isfinite(params).all() else math.inf
 
 
 @dataclass
@@ -120,6 +149,7 @@ class _Tracker:
     probe: Objective | None
     epochs: int
     batch_size: int
+    noise: float | None = None
     evaluations: int = 1
 
     def __post_init__(self) -> None:
@@ -167,6 +197,8 @@ class _Tracker:
     def has_arrived(self, here: Point) -> bool:
         if self.settings.tol is not None:
             return is_flat(here, self.bounds, self.settings.tol)
+        if self.noise is not None:
+            return False
         if self.settings.learning_rate is not None and self.settings.epochs is not None:
             return False
         # The Hessian costs many slopes, so it waits until the loss has settled, and then grows rarer.
@@ -189,37 +221,46 @@ def descend_textbook(
     batches: Batches | None = None,
     probe: Objective | None = None,
     show: Callable[[Point], Point] | None = None,
+    noise: float | None = None,
 ) -> Run:
     """Descend by `settings.rule`, and return the run with its diagnosis. The caller issues the warnings.
 
     `batches` is needed when `settings.batch_size` is set. `probe` is a cheaper stand-in for `objective`, such
     as a sample of its rows, on which curvature is measured. `show` translates points to the user's units.
+    `noise` is None unless the objective is random, and then how much its first loss differs between calls.
     """
-    rate, size = settings.learning_rate, settings.batch_size or 0
+    rate, size, is_random = settings.learning_rate, settings.batch_size or 0, noise is not None
     batches = batches if size and batches and size < batches.rows else None
     steps = batches.steps(size) if batches else 1
     budget = min(max(5, MINI_BATCH_STEPS // steps), 500) if batches else WHOLE_BATCH_EPOCHS
+    if is_random and not batches:
+        budget = MINI_BATCH_STEPS // 2  # Each epoch also asks for the loss.
     epochs = budget if settings.epochs is None else int(settings.epochs)
     with np.errstate(all="ignore"):
         first = objective(clip(np.array(start, dtype=float), bounds))
-        tracker = _Tracker(objective, first, settings, bounds, probe, epochs, size)
+        tracker = _Tracker(objective, first, settings, bounds, probe, epochs, size if batches else 1, noise)
+        # Random slopes of all the rows walk as those of batches do.
+        drawn = batches or Batches(1, lambda params, _: objective(params).slope)
         if rate is not None:
             chosen = Rate(float(rate))
+        elif is_random:
+            trial = partial(_trial, tracker, drawn)
+            chosen = tried_rate(settings.rule, first, tracker.objective, bounds, trial)
         elif batches:
             chosen = mini_batch_rate(
                 settings.rule, first, tracker.first_curvature(), bounds, batches, size, epochs * steps
             )
         else:
             chosen = whole_batch_rate(settings.rule, first, tracker.first_curvature(), bounds)
-        if batches:
-            walk = _mini_batches(tracker, batches, chosen)
+        if batches or (is_random and rate is None):
+            walk = _mini_batches(tracker, drawn, chosen)
         else:
             walk = _found_rate(tracker, chosen) if rate is None else _given_rate(tracker, chosen.rate)
         run = descend(
             walk,
             layout,
             epochs=epochs,
-            keep="best" if rate is None else "last",
+            keep="best" if rate is None and not is_random else "last",
             show=lambda point: show(tracker.note(point)) if show else tracker.note(point),
             callback=settings.callback,
             progress=settings.progress,
@@ -232,11 +273,20 @@ def descend_textbook(
     return run
 
 
+def _has_fallen(tracker: _Tracker) -> bool:
+    """Whether a random loss is lower at the end than at the start, on average and beyond doubt."""
+    start, end = tracker.start.params, tracker.last.params
+    falls = [tracker.objective(start).loss - tracker.objective(end).loss for _ in range(FALL_DRAWS)]
+    return bool(np.mean(falls) > 4 * np.std(falls) / math.sqrt(FALL_DRAWS))
+
+
 def _conclude(run: Run, tracker: _Tracker, chosen: Rate, batches: Batches | None) -> None:
     """Judge the run by the curvature where it ended or, if it climbed, where it was lowest."""
     settings = replace(tracker.settings, batch_size=tracker.batch_size if batches else None)
     if any(finding.kind == "interrupted" for finding in run.findings):
         return diagnose(run, settings, chosen, None, 0.0)
+    if tracker.noise is not None:
+        return diagnose_random(run, settings, chosen, tracker.noise, partial(_has_fallen, tracker))
     climbed = run.stop == "diverged" or tracker.last.loss > tracker.start.loss
     here = tracker.lowest if climbed or settings.learning_rate is None else tracker.last
     curvature = tracker.curvature(here)

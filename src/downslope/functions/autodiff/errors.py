@@ -11,3 +11,7 @@ class Converts(CannotFollow):
 
 class UnknownUfunc(CannotFollow):
     """autograd has no rule for a ufunc, though it may have one that is not loaded yet."""
+
+
+class Unused(CannotFollow):
+    """No chain of operations leads from the parameters to the loss."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.point import Vector
+from downslope.functions.autodiff.errors import Unused
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ def differentiate(
         torch, params = import_module("torch"), library.array(flat).requires_grad_()
         with torch.enable_grad():
             value = total(params)
-            (slope,) = torch.autograd.grad(value, params)
+            slope = torch.autograd.grad(value, params, allow_unused=True)[0] if value.requires_grad else None
+        if slope is None:
+            raise Unused("the loss is not computed from its parameters by torch's operations")
     else:
         with library.precision():
             value, slope = import_module("jax").value_and_grad(lambda params: total(params).sum())(

@@ -99,6 +99,7 @@ class Traced(_Shown, ArrayBox):
     def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
         if not options and (result := _by_shortcut(function, args)) is not None:
             return result
+        _check_options(options)
         twin = getattr(_HOMES.get(function.__module__), function.__name__, None)
         if hasattr(twin, "fun"):  # A primitive needs a rule for its slope, and sees no keyword arguments.
             usable = twin in primitive_vjps and any(isinstance(each, ArrayBox) for each in args)
@@ -108,6 +109,7 @@ class Traced(_Shown, ArrayBox):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and (result := _by_shortcut(ufunc, inputs)) is not None:
             return result
+        _check_options(options)
         if ufunc not in tracer.trace_primitives_map:
             raise UnknownUfunc(f"it calls {ufunc.__name__}, whose slope is not known")
         return _adopted(ArrayBox.__array_ufunc__(self, ufunc, method, *inputs, **options))
@@ -168,6 +170,12 @@ class _Kept(_Shown, np.lib.mixins.NDArrayOperatorsMixin):
         return len(self._value)
 
 
+def _check_options(options: dict[str, Any]) -> None:
+    """autograd passes this to NumPy, and then takes the slope as if it had not been given."""
+    if options.get("where", True) is not True:
+        raise CannotFollow("it passes where= to NumPy")
+
+
 def _by_shortcut(function: Any, operands: tuple[Any, ...]) -> Traced | None:
     """None leaves the operation to autograd."""
     shortcut = SHORTCUTS.get(function)
@@ -203,6 +211,7 @@ def _wrapped(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     function = _METHODS.get(f"__{name[3:]}" if is_reflected else name)
 
     def wrapped(*args: Any, **options: Any) -> Any:
+        _check_options(options)
         result = None if options else _by_shortcut(function, args[::-1] if is_reflected else args)
         return _adopted(method(*args, **options)) if result is None else result
 
