@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import curve_fit
+from scipy.special import voigt_profile
 
 from benchmarks.timing import best_time, show_row
 from downslope import fit_curve
@@ -31,12 +32,17 @@ def two_peaks(x, first, rate, one, here, narrow, other, there, wide):
     return decay(x, first, rate, 0) + peak(x, one, here, narrow, 0) + peak(x, other, there, wide, 0)
 
 
+def voigt(x, area, centre, width, damping, floor):
+    return area * voigt_profile(x - centre, width, damping) + floor
+
+
 # Each curve with its true parameters, and a start such as one would read off a chart.
 CURVES = {
     decay: ([5, 0.7, 1], [4, 1, 0.5]),
     peak: ([5, 4, 0.6, 1], [4, 4.3, 1, 0.5]),
     ringing: ([5, 0.3, 6, 0.5, 1], [4, 0.5, 5.8, 0.2, 0.5]),
     two_peaks: ([4, 0.3, 5, 3, 0.4, 3, 7, 0.8], [3, 0.2, 4, 3.2, 0.5, 2, 6.7, 1]),
+    voigt: ([5, 4, 0.3, 0.2, 1], [4, 4.2, 0.4, 0.25, 0.8]),
 }
 
 

@@ -119,6 +119,14 @@ def test_a_poor_start_is_followed_by_a_search(r, case, start):
     assert kinds(fit) == ["searched"]
 
 
+def test_a_start_that_loses_sight_of_a_peak_is_followed_by_a_search(r):
+    x = np.linspace(1e9, 1e9 + 100, 300)
+    y = noisy(r, peak, x, [2, 1e9 + 40, 1]) + (x - 1e9) / 10
+    fit = fit_curve(lambda x, a, m, s, b: peak(x, a, m, s) + b * (x - 1e9), x, y, [1, 1, 1, 1])
+    assert fit.params["m"] == pytest.approx(1e9 + 40, abs=0.1)
+    assert kinds(fit) == ["searched"]
+
+
 def test_a_rival_is_reported(r):
     x = np.linspace(-50, 50, 200)
     half = peak(x, 4, 20, 3) + r.normal(0, 0.05, len(x))

@@ -55,8 +55,14 @@ class Outcome:
         return has_pattern(axes_of(some), some.residuals(self.descent.run.point.params))
 
     @property
+    def is_settled(self) -> bool:
+        """Whether it is at a bottom, and not where some part of the curve has run out of sight."""
+        run = self.descent.run
+        return run.converged and all(finding.kind != "undetermined" for finding in run.findings)
+
+    @property
     def is_poor(self) -> bool:
-        if not self.descent.run.converged or self.explains < WEAK:
+        if not self.is_settled or self.explains < WEAK:
             return True
         return self.explains < POOR and (len(self.problem.y) < TELLING or self.leaves_pattern)
 
@@ -163,11 +169,11 @@ def _better(first: Outcome | None, second: Outcome) -> Outcome:
         return second
     run = first.descent.run
     loss = second.problem.loss(run.point.params)
-    trouble = "was little better than a flat line" if run.converged else "reached no bottom"
+    trouble = "was little better than a flat line" if first.is_settled else "reached no clear bottom"
     told = f"The fit from the given start {trouble}, so other starts were searched as well."
     is_lower = found.loss < loss * (1 - 1e-7) - second.problem.round_off
     # A start may choose the smaller of two peaks. Such a fit stands, unless the other is in another class.
-    stands = run.converged and first.explains >= WEAK and found.loss > loss / 2
+    stands = first.is_settled and first.explains >= WEAK and found.loss > loss / 2
     is_surer = found.converged and not run.converged and found.loss <= loss * (1 + 1e-7)
     if (is_lower and not stands) or is_surer:
         told += f" The result is the search's, with a loss of {number(found.loss)} against {number(loss)}."
