@@ -153,6 +153,16 @@ def test_many_readings_agree_with_scipy(r, start):
     assert (np.abs(fit.point.params - values) < 2e-3 * errors).all()
     assert list(fit.standard_errors().values()) == pytest.approx(errors, rel=5e-4)
     assert fit.history.loss[-1] == pytest.approx(fit.chi2)
+    assert np.allclose(fit.residuals, y - fit.predict(x), rtol=0, atol=1e-12)
+
+
+def test_a_curve_with_a_jump_has_no_errors_on_many_readings(r):
+    def switched_on(x, height, at):
+        return height * (x > at) * np.exp(at - x)
+
+    x = np.linspace(0, 10, 20_000)
+    fit = fit_curve(switched_on, x, switched_on(x, 2, 4) + r.normal(0, 0.5, len(x)), [2, 4.001])
+    assert fit.summary()["std_error"].is_null().all()
 
 
 @pytest.mark.parametrize("start", [None, [3, 0.31414, 3e-5, 0]])

@@ -22,7 +22,7 @@ from downslope.words import count
 MANY = 1000  # With fewer readings, the checks of `minimize` cost next to nothing.
 EPOCHS = 100  # A walk that needs more is in a valley that `minimize` follows better.
 BRIEF = 20  # Epochs.
-SAMPLE = 600  # Readings, at least: more cost their own time, and fewer another pass over all.
+SAMPLE = 1000  # Readings, at least: more cost their own time, and fewer another pass over all.
 PLAIN = {"progress", "random_state"}  # Any other option of `minimize` needs `minimize` itself.
 
 
@@ -103,18 +103,21 @@ def _walk(problem: Problem, start: Vector, progress: bool | None, epochs: int) -
         walker = Levenberg(problem, start)
         found = follow(walker.walk(start)), walker
     run, walker = found
-    misses = problem.y - problem.values(run.point.params)
-    residuals = problem.shrunk(problem.scaled(misses))
-    if run.converged and abs(inner(residuals, residuals) - run.loss) > 1e-9 * run.loss + problem.round_off:
-        run.stop = "stalled"  # The pieces do not add up, so the curve is not pointwise after all.
+    # At the start, a part of the curve that needs other x may have been switched off.
+    if (
+        problem.is_pointwise
+        and run.converged
+        and not with_pointwise_checked(problem, run.point.params[None], random).is_pointwise
+    ):
+        run.stop = "stalled"
     run.story.insert(0, "Each step was corrected for the curvature where it began (Levenberg–Marquardt).")
     run.objective, run.bounds = Objective(problem), _limits(problem)
     run.settings |= {"method": "auto", "slopes": "nudge"}
     if not run.converged:
-        return Descent(run, misses)
+        return Descent(run, problem.y - problem.values(run.point.params))
     run.valleys = [Valley(run.params, run.loss)]
     run.max_learning_rate = 1 / (float(np.linalg.eigvalsh(walker.gram)[-1]) or math.nan)
-    return Descent(run, misses, walker)
+    return Descent(run, walker.misses(), walker)
 
 
 def _by_way_of(

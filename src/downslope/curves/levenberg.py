@@ -25,13 +25,15 @@ FIRM = 1e-10  # Forward differences cannot measure a smaller eigenvalue of JᵀJ
 
 
 class Levenberg:
-    """Once a walk has converged, `here` is the bottom and `gram` is JᵀJ there.
+    """Once a walk has converged, `here` is the bottom, `gram` is JᵀJ there, and `curves` the curve.
 
     `nudges` are those of central differences. A `sample` of the readings lets steps bend with a valley.
     """
 
     here: Point
     gram: Vector
+    curves: list[Vector]
+    was_foreseen = False  # Whether a step of several standard errors gained just what JᵀJ predicted.
 
     def __init__(self, problem: Problem, params: Vector, sample: Problem | None = None) -> None:
         self.problem, self.sample, self.free = problem, sample, np.flatnonzero(problem.bounds.free).tolist()
@@ -64,10 +66,11 @@ class Levenberg:
                 if moving.any() and scaled_eigen(gram[moving][:, moving])[0][0] < FIRM:
                     return "stalled"
                 last = clip(params + newton, problem.bounds)
-                lower = self.evaluate(last)[0]
+                lower, curves = self.evaluate(last)
                 # The share by which a step misses its predicted gain is about that of the way still to go.
                 if gain <= enough or (loss - lower - gain) ** 2 <= 0.01 * enough * gain:
                     if lower < loss:
+                        self.curves = curves
                         self.here = Point(last, lower, self.here.slope + 2 * self.gram @ (last - params))
                         yield self.here
                     return "converged"
@@ -83,17 +86,29 @@ class Levenberg:
                     return "stalled"
                 damping = max(10 * damping, 1e-8)
             ratio = (loss - lower) / predicted
+            if predicted > 4 * variance:
+                self.was_foreseen = (loss - lower - predicted) ** 2 < 0.04 * predicted * variance
             damping = max(damping * (0.03 if ratio > 0.75 else 0.5 if ratio > 0.25 else 3), FIRM / 100)
             params, loss, before = trial, lower, (self.gram, predicted)
 
     def is_parabola(self, variance: float) -> bool:
         """Whether the loss rises from the bottom as JᵀJ says, which it does not if the curve has a jump."""
+        if self.was_foreseen:
+            return True
         here, curvatures = self.here, self.gram.diagonal()
         reach = np.where(curvatures > 0, 2 * np.sqrt(variance / curvatures), 0.0)
         step = clip(here.params + reach, self.problem.bounds) - here.params
         rise = inner(step, self.gram @ step)
         missed = self.evaluate(here.params + step)[0] - here.loss - inner(step, here.slope) - rise
         return abs(missed) <= 0.1 * rise + self.problem.round_off
+
+    def misses(self) -> np.ndarray:
+        """y less the curve at `here`."""
+        misses = np.concatenate(self.curves)
+        np.subtract(self.problem.target, misses, out=misses)
+        return (misses if self.problem.scale is None else misses / self.problem.scale).view(
+            self.problem.y.dtype
+        )
 
     def gram_root(self) -> Vector:
         curvatures, axes, units = scaled_eigen(self.gram)
@@ -145,6 +160,7 @@ class Levenberg:
             if piece.corner is not None:  # Huber's loss, as least squares with weights.
                 rows *= np.sqrt(np.minimum(1.0, piece.corner / np.abs(rows[size])))
             products += np.vecdot(rows[:, None], rows)
+        self.curves = curves
         self.gram = products[:size, :size] / taken / taken[:, None]
         self.here = Point(
             params, loss if math.isfinite(loss) else math.inf, 2 * products[size, :size] / taken

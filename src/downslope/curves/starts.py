@@ -24,7 +24,7 @@ from downslope.words import count, listing, number, option
 POOR = 0.5  # A fit that explains a smaller share may have missed the shape of the readings.
 TELLING = 200  # With this many readings, a missed shape shows as a pattern in the residuals.
 RIVAL = 4.0  # In variances: the readings cannot rule out, at 95%, a fit that is worse by less.
-VERY_MANY = 50_000
+VERY_MANY = 50_000  # Readings on which following a hopeless start to its end takes far longer than a search.
 # With any of these the user steers the descent, and gets the one that was asked for.
 STEERING = {"method", "learning_rate", "schedule", "epochs", "batch_size", "tol", "nudge"}
 
@@ -83,7 +83,6 @@ class Plan:
         nothing = np.full(len(start), np.nan)
         if np.isnan(start[bounds.free]).all() and bounds.free.any():
             return self._searched(nothing, nothing)
-        # Following a hopeless start to its end is slow on so many readings, and the search is not.
         is_brief = len(self.problem.y) > VERY_MANY and self.options.keys() <= PLAIN
         try:
             is_partial = np.isnan(start).any()
