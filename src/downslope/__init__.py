@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from downslope.estimators.loading import load
     from downslope.estimators.net import NetClassifier, NetRegressor
     from downslope.functions.minimize import minimize
+    from downslope.functions.scipy_method import scipy_method
 
 __version__ = "0.3.0"
 
@@ -26,6 +27,7 @@ __all__ = [
     "fit_curve",
     "load",
     "minimize",
+    "scipy_method",
 ]
 
 # Each name is imported on first use: scikit-learn alone costs a second, and most programs need only some.
@@ -41,6 +43,7 @@ _HOMES = {
     "fit_curve": "curves.fitting",
     "load": "estimators.loading",
     "minimize": "functions.minimize",
+    "scipy_method": "functions.scipy_method",
 }
 
 

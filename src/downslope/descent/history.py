@@ -25,6 +25,7 @@ class History:
     slope_size: list[float] = field(default_factory=list)
     points: dict[int, Point] = field(default_factory=dict, repr=False)
     spacing: int = 1
+    violation: list[float] = field(default_factory=list)  # Empty without constraints.
 
     @property
     def params(self) -> Sequence[Any]:

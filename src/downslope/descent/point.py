@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
-Stop = Literal["converged", "budget", "diverged", "unbounded", "stalled", "interrupted"]
+Stop = Literal["converged", "budget", "diverged", "unbounded", "stalled", "infeasible", "interrupted"]
 
 PIECE = 8192  # OpenBLAS shares a dot product among threads from 10,000 numbers.
 FAR_AWAY = 1e100  # A parameter that falls its way past this has run off for good; its square is still finite.

@@ -25,6 +25,7 @@ _VERDICTS = {
     "diverged": "Diverged after {epochs}",
     "unbounded": "Found no bottom in {epochs}",
     "stalled": "Stalled short of a bottom after {epochs}",
+    "infeasible": "Could not meet the constraints in {epochs}",
     "interrupted": "Was stopped after {epochs}",
 }
 
@@ -54,6 +55,25 @@ class Valley:
     starts: int = 1
 
 
+@dataclass(frozen=True)
+class ConstraintRow:
+    """How `low <= value <= high` stands at the end of a run. `state` is "binds", "slack" or "broken".
+
+    `multiplier` is the slope of the lowest loss by the end that binds: its shadow price.
+    """
+
+    name: str
+    value: float
+    low: float
+    high: float
+    state: str
+    multiplier: float
+
+    @property
+    def breach(self) -> float:
+        return max(self.low - self.value, self.value - self.high, 0.0)
+
+
 @dataclass(repr=False, eq=False)
 class Run:
     """The record of one descent.
@@ -80,6 +100,8 @@ class Run:
     bounds: Bounds | None = None
     errors: Callable[[str | None], Spread] | None = None
     spreads: dict[str | None, Spread] = field(default_factory=dict)
+    violation: float = 0.0  # The worst breach of a constraint, in its own units.
+    constraints: list[ConstraintRow] = field(default_factory=list)
 
     @property
     def params(self) -> Any:

@@ -11,8 +11,9 @@ from downslope.descent.loop import mark_interrupted
 from downslope.descent.run import Run, Valley
 from downslope.descent.settings import Settings
 from downslope.errors import InputError, check_choice, check_number
+from downslope.functions.constrained.job import constrain
 from downslope.functions.function import Function
-from downslope.functions.multistart import lowest_of, scatter
+from downslope.functions.multistart import scatter
 from downslope.functions.options import read_bounds, read_data
 from downslope.functions.shapes import check_finite, read_start
 from downslope.functions.single_start import Job
@@ -33,6 +34,7 @@ def minimize(
     residuals: bool = False,
     fixed: Any = None,
     bounds: Any = None,
+    constraints: Any = None,
     starts: int | Iterable[Any] | None = None,
     data: Any = None,
     batch_size: int | None = None,
@@ -55,6 +57,7 @@ def minimize(
         residuals: The function returns a vector, and the loss is the sum of its squares.
         fixed: Names or positions that keep their starting value, or a dict of the values to hold.
         bounds: `{name or position: (low, high)}`, with None for an open side.
+        constraints: SciPy's dict, `LinearConstraint` or `NonlinearConstraint`, or a list of them.
         starts: Descend from this many starts, or from each in a list, and keep the lowest.
         data: More arguments for `loss` and `gradient`.
         batch_size: Step on shuffled batches of this many rows of `data`.
@@ -76,6 +79,7 @@ def minimize(
     places = [function.narrow(clip(place, ranges)) for place in places]
     job = Job(function, ranges, settings, gradient, nudge)
     with np.errstate(all="ignore"):
+        job = constrain(job, constraints, places[0])
         runs = [job.descend(places[0])]
         if isinstance(starts, int | np.integer) and starts > 1 and runs[0].stop != "interrupted":
             end = function.narrow(runs[0].point.params) if runs[0].converged else places[0]
@@ -83,11 +87,7 @@ def minimize(
         for place in places[1:]:
             if runs[-1].stop != "interrupted":
                 runs.append(job.descend(place))
-        run = (
-            runs[0]
-            if starts is None
-            else lowest_of(runs, lambda whole: function.loss(function.narrow(whole)))
-        )
+        run = runs[0] if starts is None else job.best_of(runs)
     if starts is None and run.converged:
         run.valleys = [Valley(run.params, run.loss)]
     if runs[-1].stop == "interrupted" and run is not runs[-1]:

@@ -45,8 +45,8 @@ def _defined(loss: Callable[[Vector], float], start: Vector, place: Vector) -> V
     return start
 
 
-def lowest_of(runs: list[Run], loss: Callable[[Vector], float]) -> Run:
-    """The best run, told of the others. `loss` takes the vectors that the runs hold."""
+def lowest_of(runs: list[Run], loss: Callable[[Vector], float], starts: int) -> Run:
+    """The best of the `runs` that count, of so many `starts`. `loss` takes the vectors that they hold."""
     ranked = sorted(runs, key=lambda run: run.loss)
     tie = ranked[0].loss + 1e-12 * abs(ranked[0].loss)
     best = next((run for run in ranked if run.converged and run.loss <= tie), ranked[0])
@@ -59,13 +59,13 @@ def lowest_of(runs: list[Run], loss: Callable[[Vector], float]) -> Run:
             else:
                 group.append(run)
     best.valleys = [Valley(group[0].params, group[0].loss, len(group)) for group in groups]
-    best.story.append(f"This is the lowest of the descents from {count(len(runs), 'start')}.")
+    best.story.append(f"This is the lowest of the descents from {count(starts, 'start')}.")
     if len(groups) > 1:
         losses = ", ".join(number(valley.loss) for valley in best.valleys[:5]) + (
             ", ..." if len(groups) > 5 else ""
         )
         message = (
-            f"The {len(runs):,} starts ended in {len(groups):,} valleys, with losses of {losses}. "
+            f"The {starts:,} starts ended in {len(groups):,} valleys, with losses of {losses}. "
             "The result is the lowest, and run.valleys holds them all. More starts may find a lower one."
         )
         best.findings.append(Finding("several_valleys", message))

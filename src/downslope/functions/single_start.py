@@ -21,6 +21,7 @@ from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.functions.domain import is_arithmetic
 from downslope.functions.function import Function
+from downslope.functions.multistart import lowest_of
 from downslope.functions.options import count_rows
 from downslope.functions.slope_check import nearby
 from downslope.functions.slopes import Gradient, Slopes, choose_slopes, has_true_loss, recheck
@@ -117,6 +118,9 @@ class Job:
 
     def _by_adam(self, start: Vector) -> Run:
         return replace(self, settings=replace(self.settings, method="adam")).descend(start)
+
+    def best_of(self, runs: list[Run]) -> Run:
+        return lowest_of(runs, lambda whole: self.function.loss(self.function.narrow(whole)), len(runs))
 
     def _run(self, slopes: Slopes, start: Vector, loss: float) -> tuple[Run, Slopes, bool]:
         """The run, the slopes with the noise that it met, and whether the loss itself showed a bottom."""

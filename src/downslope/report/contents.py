@@ -9,6 +9,7 @@ import numpy as np
 from downslope.descent.run import Run
 from downslope.report.charts.loss_curve import loss_panel
 from downslope.report.charts.scene import Panel, Scene
+from downslope.report.constraints import breach_panel, standing
 from downslope.report.landscape.panels import style_of
 from downslope.report.landscape.projection import in_view
 from downslope.report.narration import sentences
@@ -40,6 +41,7 @@ def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> S
         run.history.loss, run.history.validation_loss, trajectory.epochs, run.kept_epoch, style_of(trajectory)
     )
     panels = [*panels, losses] if trajectory.has_path else [losses, *panels]
+    panels += [breach_panel(trajectory)] if run.constraints else []
     scene = trajectory.scene(panels, sentences(trajectory, free))
     if (
         run.stop == "diverged" and trajectory.has_path and len(free) > 1
@@ -51,8 +53,16 @@ def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> S
 def report_page(
     run: Run, subject: str, scene: Scene, tables: Sequence[Table], template: str = "report.html", **more: Any
 ) -> str:
-    tables = [table for table in (*tables, _valleys(run), _settings(run)) if table.rows]
+    tables = [table for table in (*tables, _constraints(run), _valleys(run), _settings(run)) if table.rows]
     return render(template, run=run, subject=subject, scene=scene, tables=tables, **more)
+
+
+def _constraints(run: Run) -> Table:
+    ranked = sorted(run.constraints, key=lambda row: ("broken", "binds", "slack").index(row.state))
+    is_priced = any(abs(row.multiplier) > 0 for row in ranked)
+    note = "A price is the change in the lowest loss for each unit that the limit is raised. " * is_priced
+    rows = [(row.name, standing(row)) for row in ranked[:MOST_LISTED]]
+    return Table("The constraints", rows, note + first_of(len(ranked)))
 
 
 def _valleys(run: Run) -> Table:

@@ -18,6 +18,9 @@ def sentences(trajectory: Trajectory, free: np.ndarray) -> list[str]:
         if run.history.validation_loss:
             words += f" On the validation rows it is {figure(run.history.validation_loss[epoch])}."
         narration.append(words)
+    for frame, epoch in enumerate(trajectory.epochs if run.history.violation else ()):
+        breach = run.history.violation[epoch]
+        narration[frame] += f" The worst breach is {figure(breach)}." if breach else " The constraints hold."
     if len(narration) > 1 and run.settings.get("method") == "auto":
         narration[1] = f"Each step is corrected for the curvature, so it needs no rate. {narration[1]}"
     if run.converged and run.kept_epoch == run.epochs and not run.history.validation_loss:

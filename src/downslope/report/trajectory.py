@@ -55,6 +55,14 @@ class Trajectory:
         return np.array([history.loss[epoch] for epoch in self.epochs] if self.has_path else [self.run.loss])
 
     @property
+    def ranks(self) -> np.ndarray:
+        """The losses, whose lowest a picture centres on. Under constraints, that is made the result's."""
+        ranks = self.losses
+        if self.run.constraints:
+            ranks[self.result] = np.nextafter(ranks.min(), -np.inf)
+        return ranks
+
+    @property
     def free(self) -> np.ndarray:
         """The positions that were descended, as far as the run itself can tell."""
         if self.run.bounds is not None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.report.charts.marks import BLUE, RED, Span, Style, Window, label, line
 from downslope.report.charts.scene import Panel, Trace, moving
+from downslope.report.landscape.edges import with_edges
 from downslope.report.landscape.probe import LossProbe, OutOfTime
 from downslope.report.landscape.projection import Projection, in_view, spans
 from downslope.report.trajectory import Trajectory
@@ -38,10 +39,11 @@ def landscape(
     """
     if probe is not None:
         with suppress(OutOfTime), warnings.catch_warnings(action="ignore"):
-            calls = probe.calls_allowed(trajectory.params[np.argmin(trajectory.losses)])
-            return _Landscape(
-                trajectory, projection, probe, spans(projection, trajectory.losses, probe)
+            calls = probe.calls_allowed(trajectory.params[np.argmin(trajectory.ranks)])
+            panels = _Landscape(
+                trajectory, projection, probe, spans(projection, trajectory.ranks, probe)
             ).panels(calls, curves)
+            return [with_edges(panel, trajectory.run, projection) for panel in panels]
         missing = "The loss is too slow to measure all around the path, so only the path is drawn."
     return [_bare_path(trajectory, projection, missing)] if trajectory.has_path else []
 
@@ -157,7 +159,7 @@ class _Landscape:
         projection, span, style = self.projection, self.spans[axis], style_of(self.trajectory)
         x, seen, alone = (
             projection.path[:, axis],
-            in_view(projection.path, self.trajectory.losses),
+            in_view(projection.path, self.trajectory.ranks),
             len(self.spans) == 1,
         )
         grid, curves = self._curves(axis, calls, seen)
@@ -208,8 +210,8 @@ class _Landscape:
 
 def _bare_path(trajectory: Trajectory, projection: Projection, missing: str) -> Panel:
     """Only the points that the run recorded, for when the loss cannot be evaluated."""
-    style, seen = style_of(trajectory), in_view(projection.path, trajectory.losses)
-    x, across = projection.path[:, 0], spans(projection, trajectory.losses, None)[0]
+    style, seen = style_of(trajectory), in_view(projection.path, trajectory.ranks)
+    x, across = projection.path[:, 0], spans(projection, trajectory.ranks, None)[0]
     if len(projection.names) == 2 and not projection.is_slice:
         y, up, title = projection.path[:, 1], label(projection.names[1]), "The path from above"
     else:

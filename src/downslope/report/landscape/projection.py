@@ -64,7 +64,7 @@ def onto_slice(
     default a parameter's unit is how far it travelled. Where the path gives no direction, a random one stands
     in.
     """
-    moves, lowest = trajectory.params - trajectory.params[0], int(np.argmin(trajectory.losses))
+    moves, lowest = trajectory.params - trajectory.params[0], int(np.argmin(trajectory.ranks))
     goal = lowest or min(1, len(moves) - 1)
     if standardise is None or restore is None:
         travel = np.abs(moves[: goal + 1]).max(axis=0)
@@ -79,14 +79,14 @@ def onto_slice(
     progress = moves @ ahead / (ahead @ ahead)
     residuals = moves - progress[:, None] * ahead
     sizes = np.nan_to_num(np.linalg.norm(residuals, axis=1), posinf=0) * in_view(
-        progress[:, None], trajectory.losses
+        progress[:, None], trajectory.ranks
     )
     if sizes.max() > 1e-5 * np.linalg.norm(ahead):
         aside = residuals[np.argmax(sizes)]
     else:
         aside = spare[1] - (spare[1] @ ahead) / (ahead @ ahead) * ahead
     aside = aside * np.linalg.norm(ahead) / np.linalg.norm(aside)
-    end = "lowest point" if lowest else "first step"
+    end = ("result" if trajectory.run.constraints else "lowest point") if lowest else "first step"
     names = [f"from the start (0) to the {end} (1)", "sideways"]
     names = names if has_moved else ["one random direction", "another random direction"]
     path, endless = np.column_stack([progress, residuals @ aside / (aside @ aside)]), np.full(2, np.inf)
