@@ -127,3 +127,10 @@ def test_a_bend_in_a_curve_or_an_exact_fit_keeps_its_errors():
     assert (abs(run.params - [2.5, 4]) < 3 * run.standard_errors()).all()
     exact = minimize(lambda p: p[0] * np.exp(-p[1] * TIME) + p[2] - np.exp(-TIME), [2, 2, 1], residuals=True)
     assert (exact.standard_errors() < 1e-10).all()
+
+
+def test_a_crowd_of_corners_never_passes_for_a_loose_parameter():
+    for seed in range(50):
+        sample = np.random.default_rng(seed).laplace(3, 1, 1001)
+        run = minimize(lambda p, x: np.sum(abs(x - p[0]) / p[1] + np.log(p[1])), [3.03, 1.01], data=sample)
+        assert "not pinned down" not in run.summary(kind="likelihood")["note"].to_list()

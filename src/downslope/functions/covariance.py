@@ -105,7 +105,7 @@ class Bowl:
 
     def _is_rough(self, at: int, rise: float, size: float) -> bool:
         """Whether the loss jumps within two errors, or leaves the quadratic however short the move."""
-        curvature = float(self.curvatures[at])
+        curvature = abs(float(self.curvatures[at]))
         error = math.sqrt(rise / curvature) if curvature > 0 else math.inf
         is_idle = error > IDLE * size
         reach = size if is_idle else 2 * error
