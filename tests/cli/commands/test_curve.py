@@ -138,3 +138,13 @@ def test_bad_usage(curve, arguments, words):
 )
 def test_a_bad_cell_is_named(curve, save, row, words):
     assert words in curve(DECAY, "--sigma", "error", data=save(EXAMPLE.read_text() + row), status=2).err
+
+
+def test_the_interval_of_a_growth_over_calendar_years_holds_the_truth(curve):
+    years = np.arange(1990.0, 2021)
+    sales = 1e-25 * np.exp(0.03 * years) + np.random.default_rng(0).normal(0, 0.5, len(years))
+    pl.DataFrame({"year": years, "sales": sales}).write_csv("sales.csv")
+    result = curve("sales ~ a * exp(b * year)", "--json", data="sales.csv").json
+    low, high = result["intervals"]["a"]
+    assert 0 < low < 1e-25 < high
+    assert result["params"]["a"] < 2 * result["standard_errors"]["a"]  # A symmetric one would pass 0.

@@ -21,16 +21,13 @@ def show_fit(fit: CurveFit) -> None:
 
 
 def as_json(fit: CurveFit, formula: Formula, columns: list[str]) -> dict[str, Any]:
-    summary, names = fit.summary(), list(fit.params)
     return {
         "formula": formula.text,
         "columns": columns,
         "rows": len(fit.y),
         "params": fit.params,
         "standard_errors": fit.standard_errors(),
-        "intervals": dict(zip(names, map(list, summary.select("low", "high").rows()), strict=True))
-        if fit.converged
-        else None,
+        "intervals": wording.intervals(fit) if fit.converged else None,
         "covariance": fit.covariance().tolist(),
         "chi2": fit.chi2,
         "freedom": fit.freedom,

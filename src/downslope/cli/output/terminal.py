@@ -101,7 +101,7 @@ def json_safe(value: Any) -> Any:
     """JSON has no NaN and no infinity; they become null."""
     if isinstance(value, dict):
         return {key: json_safe(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(json_safe, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

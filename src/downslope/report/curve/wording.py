@@ -1,6 +1,7 @@
 """A fitted curve's figures in words, for the page and the terminal alike."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from downslope.descent.run import verdict
 from downslope.words import count, number
 
 STRONG, MOST_PAIRS, MOST_RIVALS = 0.95, 3, 4
+PROFILED_READINGS, PROFILED_PARAMETERS = 1000, 12
 _MOST_DIGITS = 15
 
 
@@ -35,16 +37,25 @@ def _exponent(value: float) -> int:
     return int(f"{value:.1e}".partition("e")[2])
 
 
+def intervals(fit: CurveFit) -> dict[str, tuple[Any, Any]]:
+    """The 95% intervals: by profile where that is quick, since a loss on few readings may be no parabola."""
+    summary = fit.summary()
+    is_small = len(fit.y) <= PROFILED_READINGS and len(summary) <= PROFILED_PARAMETERS
+    return {
+        name: fit.interval(name) if is_small and fit.problem and not note else (low, high)
+        for name, low, high, note in summary.select("parameter", "low", "high", "note").rows()
+    }
+
+
 def estimates(fit: CurveFit) -> list[list[str]]:
     """For each parameter: its name, its value ± its error, and the ends of its 95% interval."""
-    rows = []
-    columns = fit.summary().select("parameter", "value", "std_error", "low", "high", "note")
-    for name, value, error, low, high, note in columns.rows():
+    rows, ends = [], intervals(fit) if fit.converged else {}
+    for name, value, error, note in fit.summary().select("parameter", "value", "std_error", "note").rows():
         if note or error is None:
             rows.append([name, f"{rounded(value, 0)} ({note or 'error unknown'})", "", ""])
         else:
-            ends = [rounded(end, error) if fit.converged else "" for end in (low, high)]
-            rows.append([name, plus_minus(value, error), *ends])
+            shown = [rounded(end, min(error, abs(end))) for end in ends[name]] if ends else ["", ""]
+            rows.append([name, plus_minus(value, error), *shown])
     return rows
 
 
