@@ -42,16 +42,15 @@ def _matter(box: BlackBox, here: Point, chosen: Mask) -> bool:
     return not rise <= 1e-6 * abs(here.loss) + 10 * box.noise
 
 
-def until_adrift(solver: Solver) -> Solver:
+def until_adrift(solver: Solver, sizes: Vector) -> Solver:
     """The trust region, cut short once it only crawls after a parameter that has drifted."""
     before = math.inf
     try:
         for epoch in itertools.count(1):
             yield (state := next(solver))
             if epoch % CRAWL == 0:
-                assert state.model is not None
                 is_slow, before = not 0 <= state.point.loss < 1e-3 * before, state.point.loss
-                if is_slow and drifted(state.box, state.point, state.model.first_sizes).any():
+                if is_slow and drifted(state.box, state.point, sizes).any():
                     break
     except StopIteration as end:
         return end.value

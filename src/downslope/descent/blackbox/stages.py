@@ -36,6 +36,7 @@ RESCUE_EXACT_MOST = 1_000  # and to here it takes over when L-BFGS is slow and s
 
 ATTEMPT_EPOCHS = 2_500
 LOGARITHM_EPOCHS = 500
+LBFGS_EPOCHS = 30  # For each parameter. After so many more, the loss is likely to have corners.
 RESCUE_SLOPES = 4_000  # About what Newton's method may spend before L-BFGS goes on.
 PROFILE_LEADS = 6  # How often an attempt goes on from a lower place that a profile found.
 RESTARTS = 5  # Each can bring the parameters some ten digits nearer to their true size.
@@ -52,13 +53,13 @@ class Task:
     """The user's `start`, and the `tol` on the slope, if any.
 
     A solver that `may_drift` is not cut short for a change of scales. A restart keeps the first `sizes`, by
-    which it knows a parameter that has run off.
+    which it knows a parameter that has drifted or run off.
     """
 
     start: Point
     tol: float | None
     may_drift: bool = False
-    sizes: Vector | float = math.inf
+    sizes: Vector | None = None
 
 
 def all_stages(task: Task, box: BlackBox) -> Stage:
@@ -67,10 +68,10 @@ def all_stages(task: Task, box: BlackBox) -> Stage:
     how = "where it began (Newton's method)" if _is_small(origin) else "met by the steps before it (L-BFGS)"
     yield f"Each step was corrected for the curvature {how}."
     end = yield from _solve(task, origin)
-    task = task if end.sizes is None else replace(task, sizes=end.sizes)
+    task, has_tried = replace(task, sizes=end.sizes), False
     for turn in range(RESTARTS):
-        if (chosen := _adrift(end)).any():
-            end = yield from _by_logarithms(task, end, chosen, box.noise)
+        if (end.verdict == "adrift" or not has_tried) and (chosen := _adrift(end, task.sizes)).any():
+            end, has_tried = (yield from _by_logarithms(task, end, chosen, box.noise)), True
             if end.model is None and end.verdict == "bottom":  # The logarithms' own verdict.
                 break
         params = _restart_from(end, origin.point)
@@ -78,25 +79,22 @@ def all_stages(task: Task, box: BlackBox) -> Stage:
             break
         origin = _visit(end.box, params)
         origin = replace(origin, box=replace(origin.box, noise=box.noise))
-        is_last = end.verdict == "adrift" and end.model is not None  # Logarithms did not help.
-        before, end = (
-            end,
-            (yield from _solve(replace(task, may_drift=is_last or turn == RESTARTS - 1), origin)),
-        )
-        if before.verdict != "adrift" and not _overturns(end, before):
+        before, did_not_help = end, end.verdict == "adrift" and end.model is not None
+        end = yield from _solve(replace(task, may_drift=did_not_help or turn == RESTARTS - 1), origin)
+        if "adrift" not in (before.verdict, end.verdict) and not _overturns(end, before):
             lower = min(before.point, end.point, key=attrgetter("loss"))
             end = replace(before, point=lower, box=min(end.box, before.box, key=attrgetter("noise")))
             break
     return _reconsidered(task, end)
 
 
-def _adrift(end: State) -> Mask:
-    """The parameters whose scale at the start says nothing of where they ended."""
-    if end.sizes is None:
+def _adrift(end: State, sizes: Vector | None) -> Mask:
+    """The parameters whose `sizes` at the start say nothing of where they ended."""
+    if sizes is None:
         return np.zeros(0, dtype=bool)
-    chosen = drifted(end.box, end.point, end.sizes)
+    chosen = drifted(end.box, end.point, sizes)
     # A model's sizes grow with the parameters, so its verdict holds unless one has shrunk.
-    has_shrunk = (chosen & (np.abs(end.point.params) < end.sizes)).any()
+    has_shrunk = (chosen & (np.abs(end.point.params) < sizes)).any()
     return chosen & (has_shrunk or end.verdict not in ("bottom", "plateau"))
 
 
@@ -148,8 +146,11 @@ def _solve(task: Task, origin: State) -> Stage:
         end = yield from _newton(replace(task, may_drift=True), end, max(RESCUE_SLOPES // size, 2 * WINDOW))
         if end.verdict != "budget":
             return end
-        end, _ = yield from lbfgs(end, task.start, params, task.tol, math.inf)
-    if size <= PROOF_MOST and (is_cornered or end.verdict == "stalled" or _at_corner(end, params)):
+        most = LBFGS_EPOCHS * size if size <= PROOF_MOST else math.inf
+        end, _ = yield from lbfgs(end, task.start, params, task.tol, most)
+    if size <= PROOF_MOST and (
+        is_cornered or end.verdict in ("stalled", "budget") or _at_corner(end, params)
+    ):
         sizes = np.maximum(np.abs(end.point.params), np.abs(params))
         return (yield from _search(task, replace(end, verdict="corner"), np.where(sizes > 0, sizes, 1.0)))
     return replace(end, verdict="stalled") if size > PROOF_MOST and _at_corner(end, params) else end
@@ -196,18 +197,18 @@ def _newton(task: Task, origin: State, epochs: int) -> Stage:
 def _attempt(task: Task, model: LocalModel, epochs: int, is_first: bool) -> Stage:
     """One run of the trust region, which goes on wherever a profile finds a lower place."""
     methods = _methods(model.box, len(model.sizes))
-    on_loss = methods[0]
+    on_loss, sizes = methods[0], model.first_sizes if task.sizes is None else task.sizes
     # Gauss–Newton can lead astray, so the second attempt does without it.
     if model.box.residuals and is_first:
         methods = [by_residuals, methods[-1]]
     for _ in range(PROFILE_LEADS):
         solver = trust_region(model, methods, is_first and task.tol is None)
-        end = yield from at_most(epochs, solver if task.may_drift else until_adrift(solver))
+        end = yield from at_most(epochs, solver if task.may_drift else until_adrift(solver, sizes))
         assert end.model is not None
         model = end.model
         if end.verdict in ("budget", "stalled", "adrift"):
             return end
-        far = np.abs(model.here.params) > 100 * np.minimum(model.first_sizes, task.sizes)
+        far = np.abs(model.here.params) > 100 * np.minimum(model.first_sizes, sizes)
         if far.any() and runs_off(model, far, on_loss):
             return replace(end, verdict="plateau", flat=tuple(np.flatnonzero(far).tolist()))
         if end.verdict in ("bottom", "shallow", "level") and (found := check_valley(model, methods[0])):
