@@ -95,6 +95,24 @@ def test_bounds_and_fixed_agree_with_scipy_and_are_never_crossed(r, size):
     assert not any(crossed)
 
 
+def test_an_equality_gives_the_fit_of_the_curve_that_has_it_written_in(y, tmp_path):
+    fit = fit_curve(decay, T, y, constraints={"type": "eq", "fun": lambda p: p["first"] + p["floor"] - 6})
+    values, covariance = curve_fit(lambda t, first, rate: decay(t, first, rate, 6 - first), T, y)
+    assert fit.point.params[:2] == pytest.approx(values, rel=1e-5)
+    assert fit.covariance()[:2, :2] == pytest.approx(covariance, rel=1e-3)
+    assert fit.freedom == len(T) - 2
+    fit.report(tmp_path / "fit.html")
+    with pytest.raises(InputError, match="constraints"):
+        fit.interval("rate")
+
+
+def test_on_the_edge_of_an_inequality_there_are_no_errors(y):
+    fit = fit_curve(decay, T, y, constraints={"type": "ineq", "fun": lambda p: 5 - p["first"] - p["floor"]})
+    assert fit.params["first"] + fit.params["floor"] == pytest.approx(5)
+    assert np.isnan(fit.covariance()).all()
+    assert "no standard errors" in fit.explain()
+
+
 def test_huber_agrees_with_statsmodels(r):
     api = pytest.importorskip("statsmodels.api")
     y = 1 + 2 * T + r.standard_t(1.5, len(T))

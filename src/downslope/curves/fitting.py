@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from downslope.curves.result import CurveFit
 from downslope.curves.starts import Outcome, Plan
 from downslope.descent.bounds import Bounds
 from downslope.descent.point import Vector, inner
-from downslope.descent.run import Finding
+from downslope.descent.run import Finding, Run, quietly
 from downslope.descent.settings import Settings
 from downslope.descent.spread import Spread
 from downslope.errors import InputError, check_choice, nearest
@@ -27,8 +27,8 @@ from downslope.functions.options import read_bounds
 from downslope.words import count, listing, option
 
 _DEFAULTS = {name: each.default for name, each in inspect.signature(minimize).parameters.items()}
-_OPTIONS = ("method", "learning_rate", "schedule", "epochs", "tol", "batch_size", "callback", "progress")
-_OPTIONS_OF_FUNCTIONS = ("random_state", "nudge", "starts")
+_SETTINGS = tuple(each.name for each in fields(Settings))
+_OPTIONS = (*_SETTINGS, "nudge", "starts", "constraints")
 
 
 def fit_curve(
@@ -60,6 +60,8 @@ def fit_curve(
     """
     check_choice("loss", loss, ("squared", "huber"))
     options = _checked(options)
+    if loss == "huber" and "constraints" in options:
+        raise InputError('constraints do not go with loss="huber". Use bounds, or write them into the curve.')
     readings = read_readings(x, y, sigma, weights)
     if isinstance(options.get("starts"), Iterable) and not isinstance(options["starts"], str | Mapping):
         options["starts"] = [_whole_start(function, each, fixed) for each in options["starts"]]
@@ -77,6 +79,9 @@ def fit_curve(
         misses = problem.scaled(outcome.descent.misses)
         chi2 = inner(misses, misses)
         spread, nudges = _spread(outcome, misses, chi2, sigma is not None)
+        freedom = len(misses) - free
+        if "constraints" in options:
+            spread, freedom = _constrained(outcome.descent.run, spread, freedom, sigma is not None)
     fit = CurveFit(
         **vars(outcome.descent.run),
         x=problem.places.given,
@@ -86,7 +91,7 @@ def fit_curve(
         used=readings.used,
         residuals=outcome.descent.misses,
         chi2=chi2,
-        freedom=len(misses) - free,
+        freedom=freedom,
         rivals=outcome.rivals,
         spread=spread,
         nudges=nudges,
@@ -101,13 +106,12 @@ def fit_curve(
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
     """Those that differ from their defaults."""
-    allowed = (*_OPTIONS, *_OPTIONS_OF_FUNCTIONS)
     for name in options:
-        if name not in allowed:
-            known = [*allowed, "start", "sigma", "weights", "loss", "fixed", "bounds"]
+        if name not in _OPTIONS:
+            known = [*_OPTIONS, "start", "sigma", "weights", "loss", "fixed", "bounds"]
             hint = {"p0": " Give start.", "absolute_sigma": " sigma is absolute, and weights are relative."}
             raise InputError(f"fit_curve has no option {name!r}.{hint.get(name) or nearest(name, known)}")
-    Settings(**{name: options[name] for name in options.keys() - {"nudge", "starts"}})
+    Settings(**{name: options[name] for name in options.keys() & _SETTINGS})
     return {
         name: value
         for name, value in options.items()
@@ -153,6 +157,16 @@ def _spread(outcome: Outcome, misses: Vector, chi2: float, is_absolute: bool) ->
         )
     spread = bowl.spread(variance, freedom, np.maximum(np.abs(point.params), nudges / CHANGE))
     return replace(spread, dispersion=dispersion), nudges
+
+
+def _constrained(run: Run, unconstrained: Spread, freedom: int, is_absolute: bool) -> tuple[Spread, int]:
+    """The covariance along the constraints, and the degrees of freedom that they leave."""
+    try:
+        with quietly():
+            return run._spread("chi2" if is_absolute else None), int(run._spread(None).freedom)
+    except InputError as error:
+        run.findings.append(Finding("no_errors", str(error)))
+        return replace(unconstrained, root=np.where(unconstrained.held, 0.0, np.nan)[:, None]), freedom
 
 
 def _note(fit: CurveFit) -> None:

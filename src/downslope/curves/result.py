@@ -67,6 +67,8 @@ class CurveFit(Run):
         An end that the readings do not limit is the parameter's bound, or infinite.
         """
         problem, critical = self._problem(), self.spread.critical_value(level)
+        if self.constraints:
+            raise InputError("A fit with constraints has no intervals by profile. Use summary().")
         positions = problem.curve.shape.positions(name, "interval")
         if len(positions) > 1:
             raise InputError(f"{name!r} holds several numbers. Name one, such as '{name}[0]'.")

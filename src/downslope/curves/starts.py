@@ -26,7 +26,7 @@ TELLING = 200  # With this many readings, a missed shape shows as a pattern in t
 RIVAL = 4.0  # In variances: the readings cannot rule out, at 95%, a fit that is worse by less.
 VERY_MANY = 50_000  # Readings on which following a hopeless start to its end takes far longer than a search.
 # With any of these the user steers the descent, and gets the one that was asked for.
-STEERING = {"method", "learning_rate", "schedule", "epochs", "batch_size", "tol", "nudge"}
+STEERING = {"method", "learning_rate", "schedule", "epochs", "batch_size", "tol", "nudge", "constraints"}
 
 
 @dataclass(frozen=True, eq=False)

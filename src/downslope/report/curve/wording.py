@@ -41,8 +41,9 @@ def intervals(fit: CurveFit) -> dict[str, tuple[Any, Any]]:
     """The 95% intervals: by profile where that is quick, since a loss on few readings may be no parabola."""
     summary = fit.summary()
     is_small = len(fit.y) <= PROFILED_READINGS and len(summary) <= PROFILED_PARAMETERS
+    can_profile = is_small and fit.problem and not fit.constraints
     return {
-        name: fit.interval(name) if is_small and fit.problem and not note else (low, high)
+        name: fit.interval(name) if can_profile and not note else (low, high)
         for name, low, high, note in summary.select("parameter", "low", "high", "note").rows()
     }
 
