@@ -15,8 +15,8 @@ from downslope import minimize, scipy_method
 
 PEERS = ("SLSQP", "trust-constr")
 CLOSE = 1e-6  # A peer's portfolio counts if its loss is this near the lowest, relatively.
-PATIENCE = 8.0  # Seconds, after which a peer's portfolio is given up.
-STEP_PATIENCE = 0.25  # The same for one of the small problems. `trust-constr` alone ever needs it.
+PATIENCE = 8.0  # Seconds of CPU, after which a peer's portfolio is given up.
+STEP_PATIENCE = 0.5  # The same for one of the small problems. `trust-constr` alone ever needs it.
 
 
 def run(only: str) -> None:
@@ -31,10 +31,10 @@ def run(only: str) -> None:
 
 
 def _giving_up_after(seconds: float):
-    deadline = time.perf_counter() + seconds
+    deadline = time.process_time() + seconds
 
     def callback(intermediate_result):
-        if time.perf_counter() > deadline:
+        if time.process_time() > deadline:
             raise StopIteration
 
     return callback
@@ -104,9 +104,9 @@ def _count_planted() -> None:
     """Minutes of work, so it runs only when it is named."""
     print("\n| planted problems | stop | at the bottom | runs |\n|---|---|---|---|")
     for is_feasible, seeds in ((True, range(2000, 2200)), (False, range(3000, 3040))):
-        ends = Counter()
+        ends, kinds = Counter(), KINDS if is_feasible else KINDS[:3]  # A clash beside a corner is slow.
         for seed in seeds:
-            problem = planted(seed, (2, 3, 4, 6, 9)[seed % 5], KINDS[seed // 2 % 4], is_feasible)
+            problem = planted(seed, (2, 3, 4, 6, 9)[seed % 5], kinds[seed // 2 % len(kinds)], is_feasible)
             found = minimize(problem.loss, problem.start, **problem.options)
             ends[found.stop, "yes" if problem.gap(found.params) < 1e-5 else "no"] += 1
         for (stop, is_there), runs in sorted(ends.items()):

@@ -167,14 +167,6 @@ def test_many_inequalities_give_the_isotonic_regression():
     np.testing.assert_allclose(run.params, isotonic_regression(y).x, atol=1e-6)
 
 
-def test_a_linear_constraint_is_not_nudged_again_and_again():
-    calls = []
-    whole = eq(lambda x: calls.append(1) or math.fsum(x) - 1)
-    run = minimize(lambda x: np.arange(1, 201) @ x**2, np.ones(200), constraints=whole)
-    assert run.loss == pytest.approx(1 / np.sum(1 / np.arange(1, 201)))
-    assert len(calls) < 20 * run.epochs + 2000
-
-
 def test_only_the_constraints_that_clash_are_named():
     def budget(x):
         return 1 - x.sum()

@@ -69,7 +69,10 @@ def test_planted_clashes(seed):
 
 def test_a_portfolio_meets_the_conditions_of_a_bottom():
     risk, slope, start = portfolio(500)
-    run = minimize(risk, start, bounds=(0, 1), constraints={"type": "eq", "fun": lambda w: w.sum() - 1})
+    calls = []
+    whole = {"type": "eq", "fun": lambda w: calls.append(1) or w.sum() - 1}
+    run = minimize(risk, start, bounds=(0, 1), constraints=whole)
+    assert len(calls) < 8000  # Nudged at each epoch, it would take 200,000.
     assert run.converged
     assert run.violation < 1e-14
     # For a convex loss, no allowed place is lower by more than the best single move promises.

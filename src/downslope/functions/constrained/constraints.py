@@ -27,6 +27,8 @@ from downslope.functions.slopes import MANY
 from downslope.words import count, listing
 
 ONCE = 1_000  # Up to this many parameters, a linear constraint is nudged.
+MOST_KEPT = 1_000_000  # Entries of a Jacobian.
+LONG = 1e-2  # A linear row's nudge, as a share of the size.
 LINEAR = 1e-9  # The share of its change by which a linear row may be missed.
 Pull = Callable[[Vector, Vector], Vector]  # From the parameters and a weight for each row.
 
@@ -46,7 +48,8 @@ class Constraint:
             at = int(np.argmax(empty))
             raise InputError(f"{self.name(at)!r} leaves no room: from {self.low[at]} to {self.high[at]}.")
         self.findings: list[Finding] = []
-        self._jacobian: Vector | None = None
+        self._is_linear = 0 < len(start) * self.size <= MOST_KEPT and self._is_straight(start)
+        self._jacobian = np.full((self.size, len(start)) if self._is_linear else 0, np.nan)
         self.exact = self._choose_pull(start) if len(start) and self.size else None
 
     def name(self, row: int) -> str:
@@ -128,9 +131,7 @@ class Constraint:
             )
             self.findings.append(Finding("wrong_gradient", message, fault=True))
         # Nudging is quicker than tracing with few parameters, or if it need be done only once.
-        is_cheap = len(start) <= MANY or (
-            len(start) <= ONCE and not function.library and self._is_straight(start)
-        )
+        is_cheap = len(start) <= MANY or (len(start) <= ONCE and self._is_linear and not function.library)
         if not is_cheap and not self._wrong_positions(self._by_autodiff, start):
             return self._by_autodiff
         return None
@@ -185,25 +186,28 @@ class Constraint:
         return total
 
     def _nudged(self, params: Vector, sizes: Vector) -> Vector:
-        """The last Jacobian will do if it foretells a move of all the parameters: the rows are linear."""
-        if self._jacobian is not None and len(params) > 2:
-            move, bounds = 1e-3 * sizes * np.cos(np.arange(len(params))), self.function.bounds
-            is_inside = clip(params + move, bounds) == params + move
-            ahead = clip(params + np.where(is_inside, move, -move), bounds)
-            missed = self.values(ahead) - self.values(params) - self._jacobian @ (ahead - params)
-            if (np.abs(missed) <= LINEAR * np.abs(self._jacobian) @ np.abs(move)).all():
-                return self._jacobian
-        self._jacobian = self._differences(params, sizes)
-        return self._jacobian
+        """The Jacobian. That of linear rows is measured once, with long nudges, and kept while it fits."""
+        sizes = np.maximum(sizes, 1e-3 * np.abs(params))
+        if self._is_linear and not self._foretells(params, sizes):
+            self._jacobian = self._differences(params, LONG * sizes)
+            self._is_linear = self._foretells(params, sizes)
+        return self._jacobian if self._is_linear else self._differences(params, PROBE / 2 * sizes)
 
-    def _differences(self, params: Vector, sizes: Vector) -> Vector:
+    def _foretells(self, params: Vector, sizes: Vector) -> bool:
+        """Whether the kept Jacobian is right about a move of all the parameters."""
+        move, bounds = LONG * sizes * np.cos(np.arange(len(params))), self.function.bounds
+        ahead = clip(params + np.where(clip(params + move, bounds) == params + move, move, -move), bounds)
+        missed = self.values(ahead) - self.values(params) - self._jacobian @ (ahead - params)
+        return bool((np.abs(missed) <= LINEAR * np.abs(self._jacobian) @ np.abs(move)).all())
+
+    def _differences(self, params: Vector, nudges: Vector) -> Vector:
         """The Jacobian by central differences; one-sided where a bound or a NaN is in the way."""
         bounds, jacobian, level = self.function.bounds, np.empty((self.size, len(params))), None
 
         def at_nudge(at: int, nudge: float) -> Vector:
             return self.values(moved(params, at, params[at] + nudge, bounds))
 
-        for at, nudge in enumerate((PROBE / 2 * np.maximum(sizes, 1e-3 * np.abs(params))).tolist()):
+        for at, nudge in enumerate(nudges.tolist()):
             if nudge <= min(room(params, at, bounds)):
                 ahead = at_nudge(at, nudge)
                 jacobian[:, at] = (ahead - at_nudge(at, -nudge)) / (2 * nudge)
