@@ -228,7 +228,8 @@ def test_ways_to_take_parameters(y, function, start, names):
         ({"p0": [1, 1, 1]}, "Give start"),
         ({"function": lambda t, a: a * t[:, None]}, r"returned the shape \(60, 1\)"),
         ({"function": lambda t, a: None}, "return missing"),
-        ({"function": lambda t, a: a / t}, "NaN or infinite"),
+        ({"function": lambda t, a: a / t}, "NaN or infinite at some reading, such as that at 0,"),
+        ({"sigma": 1e-200}, "cannot be squared safely"),
         ({"function": lambda t, *p: t}, "how many parameters"),
     ],
 )

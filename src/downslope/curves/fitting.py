@@ -26,6 +26,7 @@ from downslope.functions.minimize import minimize
 from downslope.functions.options import read_bounds
 from downslope.words import count, listing, option
 
+LARGEST = 1e120
 _DEFAULTS = {name: each.default for name, each in inspect.signature(minimize).parameters.items()}
 _SETTINGS = tuple(each.name for each in fields(Settings))
 _OPTIONS = (*_SETTINGS, "nudge", "starts", "constraints")
@@ -68,6 +69,12 @@ def fit_curve(
         start = next(iter(options["starts"]), start)
     curve, first = read_curve(function, start, fixed)
     problem = Problem.of(curve, readings, _ranges(curve, first, fixed, bounds))
+    size = max(problem.target.max(), -problem.target.min())
+    if size and not 1 / LARGEST <= size <= LARGEST:
+        raise InputError(
+            f"Readings of the size {size:.0e}, after any sigma or weights, cannot be squared safely. Choose "
+            f"a unit in which they lie between {1 / LARGEST:.0e} and {LARGEST:.0e}."
+        )
     free = int(problem.bounds.free.sum())
     if len(problem.target) < free:
         raise InputError(

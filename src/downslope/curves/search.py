@@ -18,6 +18,7 @@ from downslope.curves.swarm import descend_together
 from downslope.curves.twins import distinct, plainest, roughness, smoothest
 from downslope.descent.bounds import clip
 from downslope.descent.point import Vector, inner
+from downslope.words import number
 
 # These trade time for the chance of missing the bottom. The first three count for each nonlinear parameter.
 GUESSES = 250  # Sets that a round draws.
@@ -203,10 +204,13 @@ class _Stage:
         return np.nan_to_num(self.surveyed.residuals(params), posinf=0.0, neginf=0.0)
 
     def _give_up(self, params: Vector) -> NoReturn:
-        self.surveyed.values(np.nan_to_num(params, nan=1.0))  # If the curve raises, its error tells the most.
+        # If the curve raises, its error tells the most.
+        defined = np.isfinite(self.surveyed.values(np.nan_to_num(params, nan=1.0)))
+        place = ", ".join(number(column[defined.argmin()]) for column in self.surveyed.places.columns)
+        example = "" if defined.all() else f", such as that at {place},"
         raise Undefined(
-            "The curve is NaN or infinite at some reading for every start that was tried. Look for a log of "
-            "0 or a division by 0 in it, or give a start at which it is defined."
+            f"The curve is NaN or infinite at some reading{example} for every start that was tried. Look for "
+            "a log of 0 or a division by 0 in it, or give a start at which it is defined."
         )
 
 
