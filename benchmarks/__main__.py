@@ -12,5 +12,5 @@ for name in sys.argv[1:2] or every:
     suite = import_module(f"benchmarks.{name}")
     if hasattr(suite, "run"):
         print(f"\n## {name}\n")
-        show_header()
+        getattr(suite, "show_header", show_header)()
         suite.run(" ".join(sys.argv[2:]))

@@ -1,7 +1,7 @@
 """How often `minimize` claims a false bottom, or denies a true one, on problems whose bottoms are known.
 
-`python -m benchmarks bottoms` makes 420 runs. `python -m benchmarks.bottoms 2100 1000` makes 2,100, from seed
-1000 on.
+`python -m benchmarks bottoms` makes 420 runs. `python -m benchmarks.bottoms 2016 5000` makes 2,016, from seed
+5000 on.
 """
 
 import sys
@@ -10,8 +10,11 @@ from collections import Counter
 from benchmarks.known_bottoms import FAMILIES, outcome
 
 
+def show_header() -> None:
+    print("| family | found | falsely converged | denied | missed, and said so |\n|---|---|---|---|---|")
+
+
 def run(only: str, runs: int = 420, first_seed: int = 0) -> None:
-    print("\n| family | found | falsely converged | denied | missed, and said so |\n|---|---|---|---|---|")
     total: Counter[str] = Counter()
     for family in filter(lambda name: only in name, FAMILIES):
         seeds = range(first_seed, first_seed + runs // len(FAMILIES))
@@ -27,4 +30,5 @@ def _show(name: str, counts: Counter[str]) -> None:
 
 
 if __name__ == "__main__":
+    show_header()
     run("", *map(int, sys.argv[1:]))
