@@ -211,6 +211,15 @@ def test_no_bottom_along_the_constraints(size):
     assert run.stop == "unbounded"
 
 
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_loss_that_only_tends_to_zero_has_no_bottom(size):
+    def loss(x):
+        return np.exp(-x[0]) + np.sum((x[2:] - 1) ** 2)
+
+    with pytest.warns(DescentWarning, match="plateau|could not show"):
+        assert not minimize(loss, np.arange(size) / size, constraints=eq(lambda x: x[0] - x[1])).converged
+
+
 def test_a_run_that_is_cut_short_says_what_it_breaks():
     with pytest.warns(DescentWarning, match="breaks 'constraints\\[0\\]'"):
         run = minimize(distance, [3, 3], constraints=DISC, epochs=2)

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.descent.blackbox.descend import EPOCHS
 from downslope.descent.blackbox.nudging import Evaluator
+from downslope.descent.bounds import clip
 from downslope.descent.first_order.diagnosis import unfinished
 from downslope.descent.history import History
 from downslope.descent.loop import mark_interrupted
@@ -17,11 +18,11 @@ from downslope.descent.progress import Progress
 from downslope.descent.run import ConstraintRow, Finding, Run
 from downslope.errors import InputError
 from downslope.functions.constrained.constraints import Constraints
-from downslope.functions.constrained.feasibility import HOLDS, worst_breach
+from downslope.functions.constrained.feasibility import HOLDS, project, worst_breach
 from downslope.functions.constrained.forms import read_forms
 from downslope.functions.constrained.lagrangian import Lagrangian
 from downslope.functions.constrained.rounds import FIRST_STIFFNESS, Rounds
-from downslope.functions.constrained.scales import measure
+from downslope.functions.constrained.scales import Scales, measure
 from downslope.functions.constrained.uncertainty import constrained_spread
 from downslope.functions.multistart import lowest_of
 from downslope.functions.single_start import Job, WholeObjective
@@ -94,6 +95,8 @@ class ConstrainedJob(Job):
                 run.stop = "budget"
             path.end_at(rounds.params)
             self._accept_constant(run, rounds)
+            if run.converged and self._fades(run, rounds.lagrangian.scales):
+                run.stop, rounds.findings = "stalled", [Finding("plateau", "")]
         except KeyboardInterrupt:
             mark_interrupted(run)
         end = self.function.narrow(run.point.params)
@@ -114,6 +117,24 @@ class ConstrainedJob(Job):
                 "The loss is the same all along the path, so the result is just a place that is allowed."
             )
             run.stop, rounds.findings = "converged", [Finding("undetermined", message)]
+
+    def _fades(self, run: Run, scales: Scales) -> bool:
+        """Whether a loss that only tends to zero falls on, as far again as its last millionfold fall took."""
+        points = [point for point in run.history.points.values() if point.loss > 0]
+        earlier = [point for point in points if point.loss > 1e6 * points[-1].loss]
+        if run.loss < 0 or not earlier:
+            return False
+        last = points[-1]
+        move = self.function.narrow(last.params - earlier[-1].params)
+        shares = np.abs(move) / scales.sizes
+        move *= shares > 0.01 * shares.max()  # The other parameters have settled.
+        end, bounds = self.function.narrow(last.params), self.function.bounds
+        further, behind = clip(end + move, bounds), clip(end - move, bounds)
+        further = project(self.constraints, further, np.zeros(len(scales.rows)), scales)
+        loss = self.function.loss(further)
+        # A hinge is exactly zero further out; a fading loss is so only once it underflows.
+        falls = 0 <= loss < last.loss < 1e-3 * self.function.loss(behind) and (loss > 0 or last.loss < 1e-150)
+        return falls and worst_breach(self.constraints, further, scales) <= 100 * HOLDS
 
     def _findings(self, run: Run, rounds: Rounds) -> list[Finding]:
         broken = sorted(

@@ -28,8 +28,9 @@ from downslope.functions.constrained.scales import measure
 
 # A stiffer penalty needs fewer rounds, and makes a narrower valley for each descent.
 FIRST_STIFFNESS, EASY_STIFFNESS, TRUSTED_STIFFNESS, MOST_STIFFNESS = 30.0, 1e3, 1e7, 1e16
-EASY_EPOCHS = 50
-NEARLY = 1e-6
+BRISK, SLOW, STUCK = 0.01, 0.2, 0.5  # Shares of the gaps that a round leaves.
+EASY_EPOCHS = 50  # While rounds are shorter than this, the stiffness is raised until they are brisk.
+NEARLY = 1e-6  # Gaps that the last step may close, if the rounds cannot.
 ROUNDS = 60
 FURTHEST = 1e5  # Sizes. A round that has gone this far needs new scales.
 DOUBTS = 3  # How often a round that meets the constraints, but shows no bottom, is tried again with less.
@@ -51,50 +52,60 @@ class Rounds:
     findings: list[Finding] = field(default_factory=list)
     _cut: Literal["visit", "breach", "distance"] | None = None  # What ended the latest round early.
 
+    def __post_init__(self) -> None:
+        constraints = self.lagrangian.constraints
+        self._start, self._gaps = self.params, constraints.excess(constraints.values(self.params))
+        self._doubts, self._has_searched = 0, False
+
     def run(self) -> Stop:
-        constraints, start = self.lagrangian.constraints, self.params
-        gaps, has_searched, doubts = constraints.excess(constraints.values(start)), False, 0
         while self.count < ROUNDS and self.lagrangian.stiffness <= MOST_STIFFNESS:
             self.count += 1
-            used, is_stuck = self.lagrangian, True
-            descent, end = self._descend()
-            has_no_bottom = descent.stop == "unbounded" or np.abs(end).max() > FAR_AWAY
-            if self._cut == "visit":
-                self.params = end
-                return "interrupted"
-            is_far = has_no_bottom or self._cut == "distance"
-            if self._cut == "breach" or (
-                is_far and (self._runs_away(end, 0.0) or self._is_out_of_reach(end))
-            ):
-                self._stiffen(100)  # And once more from the same place.
-            elif has_no_bottom:
-                self.params = end
-                return "unbounded"
-            elif self._cut == "distance":
-                self._update(end)
-                continue
-            else:
-                for part in constraints.parts if descent.stop == "stalled" else ():
-                    part.trace(start)
-                before, gaps = gaps, self._update(end)
-                gap, last = self._worst(gaps), self._worst(before)
-                if self._are_closed(gaps, is_slow=gap > 0.2 * last):
-                    is_plateau = any(finding.kind == "plateau" for finding in descent.findings)
-                    if (descent.converged or is_plateau) and not self._is_too_stiff(used):
-                        return self._finish(descent)
-                    if (doubts := doubts + 1) > DOUBTS:
-                        break
-                    self._stiffen(max(0.01, FIRST_STIFFNESS / used.stiffness))
-                    continue
-                is_stuck = gap > 0.5 * last
-                is_easy = used.stiffness < EASY_STIFFNESS and descent.epochs < EASY_EPOCHS
-                if self.count > 1 and gap > (0.01 if is_easy else 0.2) * last:
-                    self._stiffen(10)
-            if is_stuck and not has_searched and self.lagrangian.stiffness > 100 * EASY_STIFFNESS:
-                has_searched = True
-                if self._finds_clash([self.params, start]):
-                    return "infeasible"
+            if stop := self._round():
+                return stop
         return "stalled"
+
+    def _round(self) -> Stop | None:
+        descent, end = self._descend()
+        if self._cut == "visit":
+            self.params = end
+            return "interrupted"
+        has_no_bottom = descent.stop == "unbounded" or np.abs(end).max() > FAR_AWAY
+        if not (self._cut or has_no_bottom):
+            return self._settle(descent, end)
+        if self._cut == "breach" or self._runs_away(end, 0.0) or self._is_out_of_reach(end):
+            self._stiffen(100)  # And once more from the same place.
+            return self._if_stuck()
+        if has_no_bottom:
+            self.params = end
+            return "unbounded"
+        self._update(end)
+        return None
+
+    def _settle(self, descent: Run, end: Vector) -> Stop | None:
+        """After a descent that ran to its end: finish, or choose the next round's stiffness."""
+        used, before = self.lagrangian, self._gaps
+        for part in used.constraints.parts if descent.stop == "stalled" else ():
+            part.trace(self._start)
+        self._gaps = self._update(end)
+        gap, last = self._worst(self._gaps), self._worst(before)
+        if self._are_closed(self._gaps, is_slow=gap > SLOW * last):
+            is_plateau = any(finding.kind == "plateau" for finding in descent.findings)
+            if (descent.converged or is_plateau) and not self._is_too_stiff(used):
+                return self._finish(descent)
+            self._doubts += 1
+            self._stiffen(max(0.01, FIRST_STIFFNESS / used.stiffness))
+            return "stalled" if self._doubts > DOUBTS else None
+        is_easy = used.stiffness < EASY_STIFFNESS and descent.epochs < EASY_EPOCHS
+        if self.count > 1 and gap > (BRISK if is_easy else SLOW) * last:
+            self._stiffen(10)
+        return self._if_stuck() if gap > STUCK * last else None
+
+    def _if_stuck(self) -> Stop | None:
+        """Once a stiff penalty has failed to close the breaches, find out whether anything can."""
+        if self._has_searched or self.lagrangian.stiffness <= 100 * EASY_STIFFNESS:
+            return None
+        self._has_searched = True
+        return "infeasible" if self._finds_clash([self.params, self._start]) else None
 
     def _descend(self) -> tuple[Run, Vector]:
         """One round's descent, and its end. It is cut if it leaves the constraints or its scales behind."""
