@@ -1,7 +1,7 @@
 """One constrained descent from one start, recorded as a `Run` of the user's own loss."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -77,6 +77,9 @@ class ConstrainedJob(Job):
         return lowest_of(allowed, loss, len(runs))
 
     def _run(self, slopes: Slopes, start: Vector, loss: float) -> tuple[Run, Slopes, bool]:
+        if slopes.box.spares_exact:  # The rounds ask autodiff for every slope, so it needs its last check.
+            box = replace(slopes.box, spares_exact=False)
+            slopes = replace(slopes, box=box, story="The slopes of the loss came from autodiff.")
         constraints, none = self.constraints, np.zeros(len(self.constraints.low))
         path = _Path(self, Evaluator(slopes.box), Progress(self.settings.progress, EPOCHS))
         path.add(start)
