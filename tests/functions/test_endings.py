@@ -88,6 +88,18 @@ def test_one_parameter_of_many_that_runs_off(floor, r):
     assert not run.converged
 
 
+@pytest.mark.parametrize("size", [2, 5, 20])
+def test_a_loss_that_fades_to_zero_along_one_parameter_has_no_bottom(size):
+    with pytest.warns(DescentWarning, match="plateau"):
+        run = minimize(lambda p: np.exp(-p[0]) + np.sum((p[1:] - 1) ** 2), np.arange(size) / size)
+    assert not run.converged
+
+
+@pytest.mark.parametrize("power", [2, 4, 8])
+def test_a_flat_bottom_at_zero_does_not_pass_for_fading(power):
+    assert minimize(lambda p: (p[0] - 3) ** power + (p[1] - 1) ** 2, [0, 0.5]).converged
+
+
 @either_slope
 def test_a_bottom_that_is_smooth_one_way_and_a_corner_another(gradient, r):
     centre = np.array([0.2, -0.3, 4.0])

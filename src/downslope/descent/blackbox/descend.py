@@ -1,10 +1,12 @@
 """Following the stages of a black-box descent, and turning their verdict into a `Run` with its findings."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from downslope.descent.blackbox.fading import fades
 from downslope.descent.blackbox.nudging import Evaluator
 from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.blackbox.stages import Task, all_stages
@@ -70,10 +72,13 @@ class _Record:
         """The points of every stage, cut short by `tol`, or by a loss that has no bottom."""
         start, box = task.start, self.latest.box
         far_away = max(FAR_AWAY**2, 1e20 * inner(start.params, start.params))
+        falls = deque([start], maxlen=4)  # Places a thousandfold apart in loss.
         for state in self._states(task):
             self.latest, point = state, state.point
             if point.loss <= self.lowest.loss:
                 self.lowest = point
+            if 0 < point.loss < 1e-3 * falls[-1].loss:
+                falls.append(point)
             yield point
             if is_flat(point, box.bounds, task.tol):
                 self.latest = replace(self.latest, verdict="bottom")
@@ -82,11 +87,13 @@ class _Record:
             is_far = inner(point.params, point.params) > far_away
             if point.loss < (0.0 if is_far else -FAR_AWAY * max(1.0, abs(start.loss))):
                 return "unbounded"
-            if 0 < point.loss < 1e-40 * min(1.0, start.loss) and _fades(box, start, point):
+            if 0 < point.loss < 1e-40 * min(1.0, start.loss) and _fades(box, start, [*falls, point]):
                 self.latest = State(self.latest.box, point, "plateau")
                 return "stalled"
         if is_far and self.latest.verdict != "bottom" and box.residuals is None:
             return "unbounded"
+        if self.latest.verdict not in _FAILURES and _fades(box, start, [*falls, self.lowest]):
+            self.latest = State(self.latest.box, self.lowest, "plateau")
         return _FAILURES.get(self.latest.verdict, "converged")
 
     def _states(self, task: Task) -> Iterator[State]:
@@ -105,11 +112,10 @@ class _Record:
             yield self.latest
 
 
-def _fades(box: BlackBox, start: Point, point: Point) -> bool:
-    """Whether a loss that is all but zero is smaller still further out, and so only tends to zero."""
-    loss = box.loss(clip(2 * point.params - start.params, box.bounds))
-    # A hinge is exactly zero further out; a fading loss is so only once it underflows.
-    return 0 <= loss < point.loss * (1e-6 if point.loss > 1e-60 else 1) and (loss > 0 or point.loss < 1e-150)
+def _fades(box: BlackBox, start: Point, path: list[Point]) -> bool:
+    sizes = np.maximum(np.abs(start.params), np.abs(path[-1].params))
+    sizes[start.params == 0] += 1
+    return fades(lambda params: box.loss(clip(params, box.bounds)), path, sizes)
 
 
 def _max_learning_rate(end: State, here: Point) -> float | None:

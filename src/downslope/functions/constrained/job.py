@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from downslope.descent.blackbox.descend import EPOCHS
+from downslope.descent.blackbox.fading import fades
 from downslope.descent.blackbox.nudging import Evaluator
 from downslope.descent.bounds import clip
 from downslope.descent.first_order.diagnosis import unfinished
@@ -122,22 +123,14 @@ class ConstrainedJob(Job):
             run.stop, rounds.findings = "converged", [Finding("undetermined", message)]
 
     def _fades(self, run: Run, scales: Scales) -> bool:
-        """Whether a loss that only tends to zero falls on, as far again as its last millionfold fall took."""
-        points = [point for point in run.history.points.values() if point.loss > 0]
-        earlier = [point for point in points if point.loss > 1e6 * points[-1].loss]
-        if run.loss < 0 or not earlier:
-            return False
-        last = points[-1]
-        move = self.function.narrow(last.params - earlier[-1].params)
-        shares = np.abs(move) / scales.sizes
-        move *= shares > 0.01 * shares.max()  # The other parameters have settled.
-        end, bounds = self.function.narrow(last.params), self.function.bounds
-        further, behind = clip(end + move, bounds), clip(end - move, bounds)
-        further = project(self.constraints, further, np.zeros(len(scales.rows)), scales)
-        loss = self.function.loss(further)
-        # A hinge is exactly zero further out; a fading loss is so only once it underflows.
-        falls = 0 <= loss < last.loss < 1e-3 * self.function.loss(behind) and (loss > 0 or last.loss < 1e-150)
-        return falls and worst_breach(self.constraints, further, scales) <= 100 * HOLDS
+        function, constraints = self.function, self.constraints
+
+        def allowed_loss(params: Vector) -> float:
+            place = project(constraints, clip(params, function.bounds), np.zeros(len(scales.rows)), scales)
+            return function.loss(place) if worst_breach(constraints, place, scales) <= 100 * HOLDS else np.inf
+
+        path = [Point(function.narrow(at.params), at.loss, at.slope) for at in run.history.points.values()]
+        return fades(allowed_loss, path, scales.sizes)
 
     def _findings(self, run: Run, rounds: Rounds) -> list[Finding]:
         broken = sorted(
