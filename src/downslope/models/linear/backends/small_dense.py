@@ -18,6 +18,7 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.column_stats import ColumnStats
 
 MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
+BANDED_WIDTH, BAND_CELLS = 48, 2**15
 
 
 def fits_small_dense(rows: int, coefficients: int) -> bool:
@@ -90,9 +91,18 @@ class SmallDenseObjective(LinearObjective):
         if loss.is_quadratic and rows.is_even:
             return matrix @ matrix.T * rows.share[0]
         if loss.outputs == 1:
-            return weighted_gram(
-                matrix.T, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share
-            )
+            return _banded_gram(matrix, loss.curvature(raw, rows.target, self.scale_at(params)) * rows.share)
         spread = (loss.mean(raw).T * np.sqrt(rows.share))[:, None] * matrix
         spread = spread.reshape(-1, len(rows.share))
         return between_classes(spread @ spread.T, loss.outputs)
+
+
+def _banded_gram(matrix: np.ndarray, curvature: Vector) -> np.ndarray:
+    """A narrow matrix goes in bands of rows, since a weighted copy of it all costs as much as the product."""
+    if not 0 < len(matrix) <= BANDED_WIDTH:
+        return weighted_gram(matrix.T, curvature)
+    total, rows = np.zeros((len(matrix), len(matrix))), BAND_CELLS // len(matrix)
+    for first in range(0, len(curvature), rows):
+        band = matrix[:, first : first + rows]
+        total += (band * curvature[first : first + rows]) @ band.T
+    return total
