@@ -1,8 +1,8 @@
 """Test problems from W. Hock and K. Schittkowski, Test Examples for Nonlinear Programming Codes (1981).
 
-Each has the book's number, start and lowest loss. The tests confirm every such loss with SciPy. A function
-takes the parameters one by one; `eq` gives the values that must be zero, and `ineq` those that must not be
-negative.
+Each has its number, start and lowest loss. They were not proofread against the book, so the tests confirm
+every such loss with SciPy. A function takes the parameters one by one; `eq` gives the values that must be
+zero, and `ineq` those that must not be negative.
 """
 
 from collections.abc import Callable
