@@ -47,3 +47,8 @@ def test_a_stair_is_no_bottom(r):
     with pytest.warns(DescentWarning):
         run = minimize(lambda p: np.where(x < p[0], p[1], p[2]) - level, [300, 0, 0], residuals=True)
     assert run.stop == "stalled"
+
+
+@pytest.mark.parametrize(("family", "seed"), [("counts", 5034), ("worst_case", 5036), ("distances", 5136)])
+def test_a_bottom_near_zero_is_not_taken_for_a_loss_that_fades(family, seed):
+    assert outcome(family, seed) == "found"

@@ -18,6 +18,8 @@ def fades(loss: Callable[[Vector], float], path: Sequence[Point], sizes: Vector)
     move *= shares > 0.01 * shares.max()  # The other parameters have settled.
     further = loss(end.params + move)
     # A hinge is exactly zero further out; a fading loss is so only once it underflows.
-    if not (0 <= further <= end.loss and (further > 0 or end.loss < 1e-150)):
+    if not 0 <= further < end.loss or (further == 0 and end.loss > 1e-150):
+        return False
+    if path[-1].loss == 0 and further > 1e-3 * end.loss:  # A true zero, with only round-off around it.
         return False
     return end.loss < 1e-3 * loss(end.params - move) and loss(end.params + 30 * move) <= end.loss
