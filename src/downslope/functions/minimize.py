@@ -11,7 +11,6 @@ from downslope.descent.loop import mark_interrupted
 from downslope.descent.run import Run, Valley
 from downslope.descent.settings import Settings
 from downslope.errors import InputError, check_choice, check_number
-from downslope.functions.constrained.job import constrain
 from downslope.functions.function import Function
 from downslope.functions.multistart import scatter
 from downslope.functions.options import read_bounds, read_data
@@ -79,7 +78,10 @@ def minimize(
     places = [function.narrow(clip(place, ranges)) for place in places]
     job = Job(function, ranges, settings, gradient, nudge)
     with np.errstate(all="ignore"):
-        job = constrain(job, constraints, places[0])
+        if constraints is not None:
+            from downslope.functions.constrained.job import constrain
+
+            job = constrain(job, constraints, places[0])
         runs = [job.descend(places[0])]
         if isinstance(starts, int | np.integer) and starts > 1 and runs[0].stop != "interrupted":
             end = function.narrow(runs[0].point.params) if runs[0].converged else places[0]

@@ -30,8 +30,6 @@ class Form:
 
 def read_forms(constraints: Any, size: int) -> list[Form]:
     """`size` is how many numbers the start holds."""
-    if constraints is None:
-        return []
     is_single = isinstance(constraints, Mapping | str) or not isinstance(constraints, Iterable)
     listed = [constraints] if is_single else constraints
     return [_read(each, f"constraints[{at}]", size) for at, each in enumerate(listed)]
