@@ -50,7 +50,8 @@ class Encoding:
     Each category has a slot (a one-hot column) for each of its `levels`, and a last one for unseen levels.
     `named` says that the columns had names. `declared` are the categories that the user or a dtype named,
     which `partial_fit` never takes for identifiers. `rounded` are those of an old model file whose long codes
-    went through floats, so that new codes must be rounded alike.
+    went through floats, so that new codes must be rounded alike. `absorbed` are the categories after a
+    formula's `|`, which are fitted like any others and left out of the summary.
     """
 
     names: Sequence[str]
@@ -60,6 +61,7 @@ class Encoding:
     ignored: frozenset[int] = frozenset()
     declared: frozenset[int] = field(default=frozenset(), compare=False)
     rounded: frozenset[int] = frozenset()
+    absorbed: frozenset[int] = frozenset()
 
     @cached_property
     def number_positions(self) -> Sequence[int]:
@@ -125,6 +127,7 @@ class Encoding:
             "dates": sorted(self.dates),
             "ignored": sorted(self.ignored),
             "rounded": sorted(self.rounded),
+            "absorbed": sorted(self.absorbed),
         }
 
     @classmethod
@@ -133,7 +136,8 @@ class Encoding:
         names = saved["names"] if named else PositionNames(range(saved["names"]))
         levels, dates, ignored = dict(saved["levels"]), frozenset(saved["dates"]), frozenset(saved["ignored"])
         rounded = saved["rounded"] if "rounded" in saved else [at for at in levels if _are_floats(levels[at])]
-        return cls(names, named, levels, dates, ignored, rounded=frozenset(rounded))
+        absorbed = frozenset(saved.get("absorbed", ()))
+        return cls(names, named, levels, dates, ignored, rounded=frozenset(rounded), absorbed=absorbed)
 
     @cached_property
     def level_slots(self) -> list[dict[Level, int]]:
