@@ -157,12 +157,6 @@ def test_a_text_column_may_be_empty_in_the_first_chunk():
     assert_allclose(model.predict(table), table["y"])
 
 
-@pytest.mark.parametrize("X", [{"km": [1, 2]}, [{"km": 1}, {"km": 2}]])
-def test_dicts_get_advice_that_works(X):
-    with pytest.raises(InputError, match="DataFrame"):
-        LinearRegressor().fit(X, [1, 2])
-
-
 def test_partial_fit_takes_a_dask_frame(r):
     table = pd.DataFrame({"km": r.normal(size=20), "kind": ["a", "b"] * 10, "y": r.normal(size=20)})
     chunk = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=2)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -18,6 +18,9 @@ from downslope.models.scores import Predict, accuracy, r_squared
 from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
 from downslope.tables.parts import Part
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Estimator(BaseEstimator):
@@ -40,6 +43,34 @@ class Estimator(BaseEstimator):
         if not encoding.named:
             raise AttributeError("feature_names_in_ needs a fit on a table whose columns have names.")
         return np.array(encoding.names, dtype=object)
+
+    def contributions(self, X: Any, offset: Any = None) -> "pl.DataFrame":
+        """What each term adds to each row's raw prediction. For linear and additive models.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. The result may have up to 200 million cells.
+        offset : array, number or column name, optional
+            Needed if the fit had one.
+
+        Returns
+        -------
+        polars.DataFrame
+            `intercept`, a column for each term, and `offset` if there is one. A row adds up to the raw
+            prediction: its log under a log link, and the log odds for classes. The intercept is the mean
+            over the fitted rows, so a term says how far it moves the row from that. Past two classes
+            there is a row for each row of `X` and each class, which a first column, `class`, names.
+
+        Examples
+        --------
+        >>> model = LinearRegressor().fit([{"km": 10}, {"km": 20}, {"km": 30}], [3, 5, 7])
+        >>> round(model.contributions({"km": 25}).item(0, "km"), 6)
+        1.0
+        """
+        from downslope.models.contributions import contributions  # It needs Polars.
+
+        return contributions(self._fitted(), X, offset)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one data-only file, which `downslope.load` opens."""

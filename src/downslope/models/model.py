@@ -52,6 +52,13 @@ class Model(ABC):
     ) -> tuple[dict[str, Any], Layout]:
         """From `parts`: the fields that this kind adds, and the layout of its run."""
 
+    def term_effects(self, block: Block) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The intercept (outputs,), and by name what each term adds to it (outputs, rows).
+
+        With the offset they add up to `raw`. Each term has a mean of 0 over the fitted rows.
+        """
+        raise InputError(f"A {self.kind} is no sum of terms. Fit a linear or an additive model for those.")
+
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.encoding, self.loss, self.classes)

@@ -18,6 +18,7 @@ from downslope.tables.cells import (
     with_every_digit,
 )
 from downslope.tables.devices import as_cupy, is_on_gpu, to_host
+from downslope.tables.records import are_records, record_columns
 from downslope.tables.sparse import SparseRows
 from downslope.words import listing
 
@@ -104,10 +105,8 @@ def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
     table = None if isinstance(X, np.ndarray) else table_columns(X)
     if table is not None:
         return _table_inputs(table)
-    if isinstance(X[0] if isinstance(X, list) and X else X, dict):
-        raise InputError(
-            "X is made of dicts. Make it a table first, with pandas.DataFrame or polars.DataFrame."
-        )
+    if are_records(X):
+        return _table_inputs(record_columns(X))
     array = as_array(X)
     _check_array(array)
     given = X if isinstance(X, list | tuple) else None if array.dtype.kind == "f" else array

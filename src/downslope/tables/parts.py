@@ -12,6 +12,7 @@ import numpy as np
 
 from downslope.errors import InputError, nearest
 from downslope.tables.cells import as_frame, is_dask, is_query
+from downslope.tables.records import are_records, as_columns
 
 _PLAIN_TYPES = {np.ndarray, type(None)}
 
@@ -62,10 +63,13 @@ class Part:
         """The same, with each column's name replaced by that column of X."""
         if not (named := self.column_names()):
             return self
-        X = as_frame(self.X)
+        X = as_columns(self.X) if are_records(self.X) else as_frame(self.X)
         self.check_names(columns_of(X))
         taken = list({name: None for name in named.values() if not isinstance(name, AlsoFeature)})
-        rest = X.drop(columns=taken) if hasattr(X, "iloc") else X.drop(taken)
+        if isinstance(X, Mapping):
+            rest: Any = {name: cells for name, cells in X.items() if name not in taken}
+        else:
+            rest = X.drop(columns=taken) if hasattr(X, "iloc") else X.drop(taken)
         return self.updated({"X": rest} | {keyword: X[str(name)] for keyword, name in named.items()})
 
     def gathered(self) -> "Part":
@@ -140,4 +144,6 @@ class Part:
 
 
 def columns_of(X: Any) -> list[str]:
+    if isinstance(X, Mapping):
+        return list(X)
     return X.collect_schema().names() if is_query(X) else list(getattr(X, "columns", ()))

@@ -63,6 +63,24 @@ class LinearModel(Model):
             raw += slots.take(codes, axis=1)
         return raw if block.offset is None else raw + block.offset
 
+    def term_effects(self, block: Block) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """A number's flag for missing cells counts with that number."""
+        self.encoding.refuse_infinite(block)
+        layout, coef, mean = self.layout, self.design_table(), self.layout.spread_out(self.mean)
+        numbers = block.numbers.to_dense() if isinstance(block.numbers, SparseRows) else block.numbers
+        flags = dict(zip(layout.flags.flagged.tolist(), layout.flags.columns.tolist(), strict=True))
+        effects: dict[int, np.ndarray] = {}
+        for at, position in enumerate(self.encoding.number_positions):
+            column, missing = 1 + at, np.isnan(numbers[:, at])
+            effects[position] = coef[:, [column]] * np.where(missing, 0, numbers[:, at] - mean[column])
+            if at in flags:
+                effects[position] += coef[:, [flags[at]]] * (missing - mean[flags[at]])
+        for each, codes in zip(layout.categories, block.codes.T, strict=True):
+            usual = coef[:, each.span] @ mean[each.span, None]
+            effects[each.position] = coef[:, layout.slots].take(codes, axis=1) - usual
+        intercept = coef[:, 0] + coef[:, 1:] @ mean[1:]
+        return intercept, {self.encoding.names[at]: effects[at] for at in sorted(effects)}
+
     def design_table(self) -> np.ndarray:
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""
         coef, mean = self.layout.spread_out(self.table), self.layout.spread_out(self.mean)
