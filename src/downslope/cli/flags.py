@@ -69,6 +69,7 @@ class FitFlags:
     task: Annotated[
         Literal["regression", "classes"] | None, flag("Text or two values mean classes.", value="TASK")
     ] = None
+    positive: Annotated[str | None, flag("Which of two classes is modelled.", value="CLASS")] = None
     model: Annotated[Literal["linear", "net"], flag("linear (the default) or net.", value="KIND")] = "linear"
     drop: Annotated[Texts, flag("Leave this column out. May be repeated.", value="COLUMN")] = None
     category: Annotated[Texts, flag("Its numbers are codes. May be repeated.", value="COLUMN")] = None
@@ -76,6 +77,7 @@ class FitFlags:
     exposure: Exposure = None
     holdout: Annotated[float | None, flag("Score on this share of rows; 0 for none.", value="SHARE")] = None
     holdout_by: Annotated[str | None, flag("Score on its last values, such as dates.", value="COLUMN")] = None
+    group: Annotated[str | None, flag("Hold out whole groups, such as patients.", value="COLUMN")] = None
     out: Annotated[str | None, flag("Save the model.", value="MODEL")] = None
     report: Report = None
     summary: Annotated[str | None, flag("Write the coefficients' table as CSV.", value="FILE")] = None

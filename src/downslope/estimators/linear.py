@@ -26,10 +26,16 @@ class _Linear(Estimator):
     def model_(self, model: LinearModel) -> None:
         self._state = model
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, groups: Any = None
+    ) -> Self:
+        """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction.
+
+        `alpha="cv"` holds out together the rows that have the same label in `groups`.
+        """
         options = LinearOptions(**self._options())
-        return self._set_model(fit_linear(options.pose(X, flat_target(y), sample_weight, offset), options))
+        problem = options.pose(X, flat_target(y), sample_weight, offset, groups)
+        return self._set_model(fit_linear(problem, options))
 
     def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, state = LinearOptions(**self._options()), getattr(self, "_state", None)

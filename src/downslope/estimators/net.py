@@ -13,10 +13,22 @@ from downslope.tables.parts import Part
 
 
 class _Net(Estimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a table. Given `X_val` and `y_val`, no rows are held out."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit to an array, a sparse matrix or a table. Given `X_val` and `y_val`, no rows are held out.
+
+        Rows that have the same label in `groups` are held out together.
+        """
         options = self._options_for(X)
-        problem = options.pose(X, flat_target(y), sample_weight)
+        problem = options.pose(X, flat_target(y), sample_weight, groups=groups)
         model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
         self.__dict__.pop("_stream", None)
         return self._set_model(model)

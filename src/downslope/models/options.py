@@ -7,7 +7,7 @@ from downslope.descent.settings import Settings
 from downslope.engines.threads import check_jobs
 from downslope.errors import InputError, nearest
 from downslope.models.losses import REGRESSION_LOSSES, Logistic, Loss, regression_loss
-from downslope.models.problem import Problem, pose
+from downslope.models.problem import GROUPS, Problem, pose
 from downslope.tables.parts import Part
 from downslope.words import option
 
@@ -54,6 +54,9 @@ class ModelOptions(Settings):
             return None
         return regression_loss(self.loss, **{name: getattr(self, name) for name in _LOSS_OPTIONS})
 
-    def pose(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Problem:
-        whole, on_gpu = Part(X, y, sample_weight, offset), self.takes_gpu_arrays and self.categories is None
+    def pose(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Problem:
+        whole = Part(X, y, sample_weight, offset, extras={} if groups is None else {GROUPS: groups})
+        on_gpu = self.takes_gpu_arrays and self.categories is None
         return pose(whole, self.regression_loss(), self.categories, self.class_weight, self.n_jobs, on_gpu)

@@ -1,7 +1,7 @@
 """The arguments of `fit`, checked and encoded once. Everything past this point trusts them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -36,6 +36,7 @@ from downslope.tables.targets import (
 )
 from downslope.words import option
 
+GROUPS = "groups"  # The extra whose rows are held out together.
 ROW_MAJOR_CELLS = 500_000  # From here on, quicker passes pay for turning a table's columns into rows.
 NAMED_SENTINELS = 3  # Columns. Each costs a look at all its rows.
 
@@ -49,6 +50,7 @@ class OutOfCoreTable:
     rows: int
     cells: int
     has_offset: bool
+    has_groups: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,21 @@ class Problem:
             self.table.has_offset if isinstance(self.table, OutOfCoreTable) else self.table.offset is not None
         )
 
+    @property
+    def has_groups(self) -> bool:
+        table = self.table
+        return table.has_groups if isinstance(table, OutOfCoreTable) else GROUPS in table.extras
+
+    def with_classes_swapped(self) -> "Problem":
+        """Of two classes the second is modelled, so this models the other one."""
+        table, classes = self.table, np.asarray(self.classes)[::-1].copy()
+        factors = None if self.class_factors is None else self.class_factors[::-1]
+        if isinstance(table, OutOfCoreTable):
+            table = replace(table, encoder=replace(table.encoder, classes=classes, factors=factors))
+        else:
+            table = replace(table, target=1 - table.target)
+        return replace(self, table=table, classes=classes, totals=self.totals[::-1], class_factors=factors)
+
     def engine(self, threads: Threads, device: str = "cpu") -> Engine:
         table = self.table
         if isinstance(table, OutOfCoreTable):
@@ -118,7 +135,7 @@ def pose(
     if not isinstance(part, Part):
         with Threads(n_jobs) as threads:
             profiles = part.map_parts(partial(_profile_part, loss, categories), threads, text_only=True)
-            return _pose_parts(part, profiles, loss, class_weight, whole.offset is not None)
+            return _pose_parts(part, profiles, loss, class_weight, whole)
     inputs = read_rows(part.X, may_stay_on_gpu)
     weight, classes, factors = read_weights(part.weight, inputs.rows), None, None
     keeps_target_on_gpu = is_on_gpu(inputs.matrix) and weight is None and class_weight is None
@@ -218,7 +235,7 @@ def _pose_parts(
     profiles: Iterable[tuple[TableProfile, int, Any]],
     loss: Loss | None,
     class_weight: Any,
-    has_offset: bool,
+    whole: Part,
 ) -> Problem:
     """`pose` for an out-of-core table, from one pass of `_profile_part`."""
     profile, cells, each_totals = None, 0, []
@@ -244,5 +261,7 @@ def _pose_parts(
         loss.check_totals(totals)
     encoding, findings = profile.encoding()
     encoder = Encoder(encoding, loss, classes, factors, for_fit=True, on_unseen=None)
-    table = OutOfCoreTable(source, encoder, profile.rows, cells, has_offset)
+    table = OutOfCoreTable(
+        source, encoder, profile.rows, cells, whole.offset is not None, GROUPS in whole.extras
+    )
     return Problem(table, encoding, loss, classes, totals, findings + class_weight_findings(factors), factors)

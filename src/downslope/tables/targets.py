@@ -119,9 +119,9 @@ def known_classes(given: Any, before: np.ndarray | None) -> np.ndarray:
             raise InputError("The first call of partial_fit needs classes=, with every class that may come.")
         return before
     classes = read_classes(given, len(given))[0]
-    if before is not None and not np.array_equal(classes, before):
+    if before is not None and not np.array_equal(classes, np.sort(before)):
         raise InputError(f"classes is {given!r}, which is not the same as before: {before!r}.")
-    return classes
+    return classes if before is None else before
 
 
 def class_weights(values: Any, rows: int, weight: np.ndarray | None) -> dict[Any, float]:

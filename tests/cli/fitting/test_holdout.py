@@ -147,3 +147,28 @@ def test_reusing_the_encoded_rows_changes_no_score(run, save, policies, monkeypa
     monkeypatch.setattr(job, "REUSED_CELLS", 0)
     monkeypatch.setattr(rows, "CHUNK_CELLS", 500)
     assert results() == pytest.approx(anew, 1e-6)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_whole_groups_are_held_out(run, save, r, stream, is_streamed):
+    shop, x = r.permutation(np.repeat(np.arange(5), [9, 12, 20, 30, 7])), r.normal(size=78)
+    y = x + 3 * r.normal(size=5)[shop]
+    predicted = np.empty(78)
+    for held in shop == np.arange(5)[:, None]:
+        predicted[held] = np.polyval(np.polyfit(x[~held], y[~held], 1), x[held])
+    stream() if is_streamed else None
+    path = save({"shop": [*shop.tolist(), None], "x": [*x, 0.0], "y": [*y, None]})
+    flags = "fit", path, "--target", "y", "--group", "shop"
+    result = run(*flags, "--json").json
+    assert result["held_out"]["rmse"] == pytest.approx(metrics.root_mean_squared_error(y, predicted))
+    assert result["columns"] == {"x": "number"}
+    assert "shop=1" in run(*flags, "--category", "shop", "--alpha", "cv", "--alphas", "1,0.1").out
+    assert "1 of the 5 groups of 'shop'" in " ".join(run(*flags, "--holdout", 0.2).out.split())
+
+
+def test_groups_are_checked(run, save):
+    path = save({"shop": ["a", "b", None, "a"], "x": [1, 2, 3, 5], "y": [1, 3, 2, 7]})
+    flags = "fit", path, "--target", "y", "--group"
+    assert "'shop' is missing in row 4" in run(*flags, "shop", status=2).err
+    assert "both name" in run(*flags, "y", status=2).err
+    assert "Give one" in run(*flags, "shop", "--holdout-by", "x", status=2).err

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from downslope.cli.data import roles
-from downslope.cli.data.rows import ORDER, Rows
+from downslope.cli.data.rows import GROUP, ORDER, Rows
 from downslope.cli.data.task import choose_loss, has_dispersion, stated_loss
 from downslope.cli.data.usable_rows import usable_rows
 from downslope.cli.fitting import holdout
@@ -98,6 +98,7 @@ def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
     named, parsed = {role.strip(): name for role, name in rows.roles.items() if role != ORDER}, rows.parsed
     ignored = (model.encoding.names[at] for at in model.encoding.ignored)
     unused = {*parsed.dropped, *ignored} - set(named.values())
+    unused |= {rows.roles.get(GROUP, GROUP)} - set(model.encoding.names)
     return named | {
         "rows": total,
         "dropped": parsed.dropped,

@@ -1,6 +1,6 @@
 """What `fit` makes of each column: the target, a weight, a feature or nothing."""
 
-from downslope.cli.data.rows import EXPOSURE, ORDER, TARGET, WEIGHT, Rows
+from downslope.cli.data.rows import EXPOSURE, GROUP, ORDER, TARGET, WEIGHT, Rows
 from downslope.cli.flags import FileFlags, FitFlags
 from downslope.descent.run import Finding
 from downslope.errors import InputError
@@ -12,13 +12,14 @@ ORDER_ROWS = 1_000_000  # These show whether a table is in order. More cost time
 
 def _named(flags: FitFlags) -> dict[str, str]:
     named = {TARGET: flags.target, WEIGHT: flags.weight, EXPOSURE: flags.exposure, ORDER: flags.holdout_by}
+    named |= {GROUP: flags.group}
     return {role: name for role, name in named.items() if name is not None}
 
 
 def file_options(flags: FitFlags, file_flags: FileFlags) -> files.Options:
     return files.Options(
         **file_flags.given(),
-        categories=tuple(flags.category or ()),
+        categories=(*(flags.category or ()), *filter(None, [flags.group])),
         dropped=tuple(flags.drop or ()),
         target=flags.target,
         needed=tuple(_named(flags).values()),
@@ -30,18 +31,20 @@ def assign_roles(parsed: files.ParsedFile, flags: FitFlags) -> Rows:
     if parsed.matrix is not None:
         if _named(flags).keys() - {TARGET} or flags.scheduler:
             raise InputError(
-                "A svmlight file cannot go with --weight, --exposure, --holdout-by or --scheduler."
+                "A svmlight file cannot go with --weight, --exposure, --holdout-by, --group or --scheduler."
             )
         return Rows.of(parsed, [], {TARGET: names[0]})
     if flags.target is None:
         raise InputError(f"Name the column to predict with --target. The columns are {listing(names, 20)}.")
     roles = {role: files.find_column(name, names) for role, name in _named(flags).items()}
-    for role in (WEIGHT, EXPOSURE):
+    for role in (WEIGHT, EXPOSURE, GROUP):
         if roles.get(role) == roles[TARGET]:
             raise InputError(f"--target and --{role.strip()} both name {roles[TARGET]!r}.")
     if roles[TARGET] in parsed.dropped:
         raise InputError(f"--target and --drop both name {roles[TARGET]!r}.")
-    others = {*parsed.dropped, *(name for role, name in roles.items() if role != ORDER)}
+    categories = {files.find_column(name, [*{*names, *parsed.dropped}]) for name in flags.category or ()}
+    also_features = {ORDER, GROUP} if roles.get(GROUP) in categories else {ORDER}
+    others = {*parsed.dropped, *(name for role, name in roles.items() if role not in also_features)}
     features = [name for name in names if name not in others]
     if not features:
         raise InputError(f"There is no column left to predict {roles[TARGET]!r} from.")

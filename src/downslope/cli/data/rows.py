@@ -14,7 +14,7 @@ from downslope.tables.lazy.streaming import frames
 from downslope.words import count
 
 # A file's own names are trimmed, so none can clash with these.
-TARGET, ORDER = " target", " order"
+TARGET, ORDER, GROUP = " target", " order", " group"
 WEIGHT, EXPOSURE, OFFSET, SIGMA = " weight", " exposure", " offset", " sigma"
 # Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
 CHUNK_CELLS = 4_000_000
@@ -178,14 +178,21 @@ class Rows:
             with scatter_frame(scheduler, frame) as scattered:
                 yield scattered, *names
 
+    def groups(self, scheduler: str | None = None) -> Any:
+        """The library's `groups`, to go with `arguments`."""
+        if GROUP not in self.roles:
+            return None
+        return GROUP if self.is_lazy or scheduler else self.column(GROUP)
+
     def _by_names(self) -> tuple[Any, ...]:
         """One frame, and the names of its target, weight and offset. Unwanted rows get a weight of 0."""
         columns = {WEIGHT: self.weight} if WEIGHT in self._role_columns or self.wanted is not None else {}
         columns |= {OFFSET: pl.col(EXPOSURE).log()} if EXPOSURE in self.roles else {}
         if self.wanted is not None:
             columns = {name: pl.when(self.wanted).then(each).otherwise(0.0) for name, each in columns.items()}
-            (filler,) = self.aggregate(pl.col(TARGET).first())
-            columns[TARGET] = pl.col(TARGET).fill_null(pl.lit(filler, self.dtype(TARGET)))
+            for role in {TARGET, GROUP} & self.roles.keys():
+                (filler,) = self.aggregate(pl.col(role).first())
+                columns[role] = pl.col(role).fill_null(pl.lit(filler, self.dtype(role)))
         frame = self.frame.with_columns(**columns).drop(ORIGIN, EXPOSURE, ORDER, strict=False)
         return frame, TARGET, *(name if name in columns else None for name in (WEIGHT, OFFSET))
 

@@ -1,5 +1,7 @@
 """Whether a target holds classes or quantities, and so which loss is fitted."""
 
+from contextlib import suppress
+
 import polars as pl
 
 from downslope.cli.data.rows import EXPOSURE, TARGET, Check, Rows
@@ -7,9 +9,11 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError, check_choice
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.options import CLASSES, ModelOptions
+from downslope.models.problem import Problem
+from downslope.tables.cells import label_text
 from downslope.tables.files.names import fold
 from downslope.tables.targets import MOST_CLASSES
-from downslope.words import alternatives, count
+from downslope.words import alternatives, count, listing
 
 # Whole numbers with at most this many values may well be the codes of classes.
 FEW_VALUES = 20
@@ -63,7 +67,7 @@ def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding
     return rows, DEFAULT_FOR_NUMBERS, findings
 
 
-def class_weights_as_read(rows: Rows, given: dict[str, float]) -> dict[str, float]:
+def class_as_read(rows: Rows, name: str) -> str:
     """Classes may be typed in any letter case, as they may be written in the file."""
     labels = rows.parsed.spellings[rows.roles[TARGET]].get("labels", [])
     known = (
@@ -71,7 +75,23 @@ def class_weights_as_read(rows: Rows, given: dict[str, float]) -> dict[str, floa
         if rows.dtype(TARGET) == pl.Boolean
         else {fold(each): each for each in labels}
     )
-    return {name if name in labels else known.get(fold(name), name): factor for name, factor in given.items()}
+    return name if name in labels else known.get(fold(name), name)
+
+
+def with_positive(problem: Problem, rows: Rows, positive: str | None) -> Problem:
+    """The problem that models the class which --positive names."""
+    if positive is None:
+        return problem
+    if problem.classes is None or len(problem.classes) > 2:
+        holds = "quantities" if problem.classes is None else f"{len(problem.classes):,} classes"
+        raise InputError(f"--positive picks one of two classes, but {rows.roles[TARGET]!r} holds {holds}.")
+    labels, name = list(map(label_text, problem.classes)), class_as_read(rows, positive)
+    if rows.dtype(TARGET).is_numeric():
+        with suppress(ValueError):
+            name = name if name in labels else label_text(float(name))
+    if name not in labels:
+        raise InputError(f"--positive names {positive!r}, but the classes are {listing(problem.classes)}.")
+    return problem if name == labels[1] else problem.with_classes_swapped()
 
 
 def _check_classes(rows: Rows, classes: int, total: int) -> None:

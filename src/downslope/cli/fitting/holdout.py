@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from downslope.cli.data.rows import ORDER, TARGET, Rows, row_uniform
+from downslope.cli.data.rows import GROUP, ORDER, TARGET, Rows, row_uniform
 from downslope.cli.fitting.job import FAILED, Job
 from downslope.cli.fitting.scoring import Guess, Scorer
 from downslope.errors import InputError
 from downslope.models.model import Model
 from downslope.models.scores import Scores
-from downslope.models.splits import held_out_share, k_folds
+from downslope.models.splits import Groups, held_out_share, k_folds
 from downslope.tables.cells import label_text
 from downslope.words import count
 
@@ -20,6 +20,7 @@ SHARE = 0.2
 # the cost shows. `work` is rows x inputs x outputs.
 MOST_FOLDED_ROWS = {"linear": 10_000, "net": 1000}
 MOST_FOLDED_WORK = 3_000_000
+MOST_FOLDED_GROUPS = 25  # Of a table of any size.
 # Up to here the split is stratified. Past it, a hash of each row's position does as well, in no memory.
 MOST_DEALT_ROWS = 200_000
 # A score gains nothing from more rows than this, so a larger table holds out less than the usual share.
@@ -47,6 +48,8 @@ def plan_at_random(rows: Rows, total: int, model: Model, share: float | None, se
     inputs = len(encoding.number_positions) + encoding.slot_starts[-1]
     work = model.loss.outputs * (total * inputs if rows.parsed.matrix is None else rows.parsed.matrix.nnz)
     is_small = total <= MOST_FOLDED_ROWS[model.kind] and work <= MOST_FOLDED_WORK
+    if GROUP in rows.roles:
+        return _plan_by_group(rows, total, model, share, is_small, np.random.default_rng(seed))
     how = " held out at random"
     if rows.is_lazy or total > MOST_DEALT_ROWS:
         return Plan([row_uniform(seed) < (share or min(SHARE, MOST_HELD_OUT / total))], how)
@@ -58,6 +61,25 @@ def plan_at_random(rows: Rows, total: int, model: Model, share: float | None, se
     else:
         masks = [held_out_share(strata, share or SHARE, random)]
     return Plan([pl.lit(pl.Series(mask)) for mask in masks], how)
+
+
+def _plan_by_group(
+    rows: Rows, total: int, model: Model, share: float | None, is_small: bool, random: np.random.Generator
+) -> Plan:
+    """Groups are dealt as rows otherwise are. The score of a few is too unsteady without folds."""
+    by = [GROUP] if model.classes is None else [GROUP, TARGET]
+    counts = rows.query.group_by(by).len().sort(by).collect()
+    ranks = [counts[role].rank("dense").to_numpy() for role in by]
+    groups = Groups.of(ranks[0], 0 if model.classes is None else ranks[1], counts["len"].to_numpy())
+    labels, strata, name = counts[GROUP].unique(maintain_order=True), groups.strata(), rows.roles[GROUP]
+    if share is None and (is_small or len(labels) <= MOST_FOLDED_GROUPS):
+        masks = k_folds(strata, random)
+        how = f", by {len(masks)}-fold cross-validation of the {len(labels):,} groups of {name!r}"
+    else:
+        masks = [held_out_share(strata, share or min(SHARE, MOST_HELD_OUT / total), random)]
+        how = f" in {masks[0].sum():,} of the {len(labels):,} groups of {name!r}, held out at random"
+    held = [pl.col(GROUP).is_in(labels.filter(mask).implode()).fill_null(False) for mask in masks]
+    return Plan(held, how)
 
 
 def plan_by_order(rows: Rows, share: float | None) -> Plan:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from downslope.cli.data.rows import OFFSET, Rows
+from downslope.cli.data.task import with_positive
 from downslope.cli.data.unseen_levels import ChunkEncoder
 from downslope.cli.flags import FitFlags
 from downslope.cli.output.terminal import Status
@@ -39,7 +40,7 @@ class Job:
         stage = f"Fitting {count(self.rows.count(), 'row')}"
         self.status.show(stage)
         with self.rows.arguments(self.flags.scheduler) as arguments:
-            problem = self.options.pose(*arguments)
+            problem = self._pose(arguments, self.rows)
             self.encoded = problem if self._is_reusable(problem) else None
             return self._fit(problem, stage)
 
@@ -47,8 +48,9 @@ class Job:
         self.status.show(stage, done)
         if problem := self._reweighted(held):
             return self._fit(problem, stage, done)
-        with self.rows.where(~held).arguments(self.flags.scheduler) as arguments:
-            return self._fit(self.options.pose(*arguments), stage, done)
+        rows = self.rows.where(~held)
+        with rows.arguments(self.flags.scheduler) as arguments:
+            return self._fit(self._pose(arguments, rows), stage, done)
 
     def encode(self, held: pl.Expr, model: Model, outputs: int) -> Iterator[tuple[Rows, Block]]:
         """The held-out rows, some at a time, each time beside their encoding for `model`."""
@@ -73,6 +75,11 @@ class Job:
                 return summarise_rows(model, *arguments, **choices)
         with Threads(self.options.n_jobs) as threads:
             return summarise(model, self.encoded.engine(threads), **choices)
+
+    def _pose(self, arguments: Any, rows: Rows) -> Problem:
+        X, y, weight, offset = arguments
+        problem = self.options.pose(X, y, weight, offset, rows.groups(self.flags.scheduler))
+        return with_positive(problem, rows, self.flags.positive)
 
     def _is_reusable(self, problem: Problem) -> bool:
         """Not with class weights, which each fold learns anew, nor with rules that count rows of weight 0."""

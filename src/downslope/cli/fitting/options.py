@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from downslope.cli.data.rows import Rows
-from downslope.cli.data.task import DEFAULT_FOR_NUMBERS, class_weights_as_read, has_dispersion
+from downslope.cli.data.task import DEFAULT_FOR_NUMBERS, class_as_read, has_dispersion
 from downslope.cli.flag_values import flag_for
 from downslope.cli.flags import FitFlags
 from downslope.errors import InputError
@@ -18,6 +18,8 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
         raise InputError(f"--holdout must be a share from 0 to under 1, such as 0.2, not {flags.holdout:g}.")
     if flags.holdout == 0 and flags.holdout_by:
         raise InputError("--holdout 0 holds out no rows, so it cannot go with --holdout-by.")
+    if flags.group and flags.holdout_by:
+        raise InputError("--group and --holdout-by each choose the rows that are held out. Give one of them.")
     if flags.model != "linear":
         for name in filter(vars(flags).get, ("summary", "robust", "errors", "repeats", "scheduler")):
             raise InputError(f"--{name} is for linear models, not for --model net.")
@@ -33,7 +35,8 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
 
 def options_for(rows: Rows, kind: str, given: dict[str, Any]) -> ModelOptions:
     if isinstance(given.get("class_weight"), dict):
-        given = given | {"class_weight": class_weights_as_read(rows, given["class_weight"])}
+        factors = {class_as_read(rows, name): factor for name, factor in given["class_weight"].items()}
+        given = given | {"class_weight": factors}
     if rows.is_lazy and kind == "linear" and "batch_size" in given:
         raise InputError("--batch-size needs a table that fits in memory. Without it, a few passes will do.")
     return _options(kind, given)

@@ -18,7 +18,7 @@ from downslope.models.net.training.epochs import EpochLoop
 from downslope.models.net.training.folds import Fold, Folds, hold_out
 from downslope.models.net.training.learner import Learner, with_class_weights
 from downslope.models.net.training.shards import Shards
-from downslope.models.problem import OutOfCoreTable, Problem
+from downslope.models.problem import GROUPS, OutOfCoreTable, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
 from downslope.temporary import TemporaryFolder
@@ -39,7 +39,8 @@ def fit_net(problem: Problem, options: NetOptions, validation: Block | None = No
         learner = Learner.begin(
             problem, options, _sample(block, random), len(block), validation is None, random
         )
-        trained, held_out = hold_out(learner.fold(block), learner.trainer.recipe, random)
+        groups = block.extras.get(GROUPS)
+        trained, held_out = hold_out(learner.fold(block), learner.trainer.recipe, random, groups)
         held_out = held_out if validation is None else learner.fold(validation)
         return _train(problem, learner, trained, trained, held_out, threads, random)
 
@@ -76,7 +77,8 @@ def _fit_in_shards(
         sample = _sample(shards.read(0), random)
         learner = Learner.begin(problem, options, sample, table.rows, validation is None, random)
         if held_out := learner.trainer.recipe.held_out:
-            shards, validation = shards.hold_out(held_out, random)
+            split = shards.hold_out_groups if problem.has_groups else shards.hold_out
+            shards, validation = split(held_out, random)
         held_rows = None if validation is None else learner.fold(validation)
         trained = replace(shards, fold=learner.fold)
         return _train(problem, learner, trained, learner.fold(sample), held_rows, threads, random)

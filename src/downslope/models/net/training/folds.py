@@ -51,9 +51,11 @@ class Folds(Protocol):
     def folds(self) -> Iterable[Fold]: ...
 
 
-def hold_out(every: Fold, recipe: Recipe, random: np.random.Generator) -> tuple[Fold, Fold | None]:
+def hold_out(
+    every: Fold, recipe: Recipe, random: np.random.Generator, groups: np.ndarray | None
+) -> tuple[Fold, Fold | None]:
     """Each member holds out a stretch of its own from one shuffled order, so the ensemble sees every row."""
     if not recipe.held_out:
         return every, None
-    trained, held_out = rotated_hold_outs(len(every.rows), recipe.held_out, recipe.members, random)
+    trained, held_out = rotated_hold_outs(len(every.rows), recipe.held_out, recipe.members, random, groups)
     return Fold(every.rows, every.table, trained), Fold(every.rows, every.table, held_out)

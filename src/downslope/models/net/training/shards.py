@@ -16,7 +16,8 @@ import numpy as np
 from downslope.engines.threads import Threads
 from downslope.models.encoder import Encoder
 from downslope.models.net.training.folds import Fold
-from downslope.models.problem import OutOfCoreTable
+from downslope.models.problem import GROUPS, OutOfCoreTable
+from downslope.models.splits import Groups
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.parts import Part
 from downslope.temporary import TemporaryFolder, append_pickle, read_pickles
@@ -55,6 +56,21 @@ class Shards:
         self.paths[0].unlink()
         append_pickle(self.paths[0], first[rest])
         return replace(self, sizes=[len(rest), *self.sizes[1:]]), first[held_out]
+
+    def hold_out_groups(self, rows: int, random: np.random.Generator) -> tuple[Self, Block]:
+        """Take whole groups out of every shard. About `rows` of their rows are kept for validation."""
+        groups = Groups.joined(Groups.of(self.read(at).extras[GROUPS]) for at in range(len(self.paths)))
+        (keys,) = groups.rotated(rows, 1, random)
+        share, held_out, sizes = rows / groups.sizes[np.isin(groups.keys, keys)].sum(), [], {}
+        for at, path in enumerate(self.paths):
+            shard = self.read(at)
+            held = random.permutation(np.flatnonzero(is_held := np.isin(shard.extras[GROUPS], keys)))
+            held_out.append(shard[held[: math.ceil(share * len(held))]])
+            path.unlink()
+            if len(rest := shard[np.flatnonzero(~is_held)]):
+                append_pickle(path, rest)
+                sizes[path] = len(rest)
+        return replace(self, paths=list(sizes), sizes=list(sizes.values())), join_blocks(held_out)
 
     def folds(self) -> Iterator[Fold]:
         assert self.fold is not None
