@@ -72,6 +72,24 @@ class Estimator(BaseEstimator):
 
         return contributions(self._fitted(), X, offset)
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """How much each input column moves the predictions over the fitted rows, as shares that add up to 1.
+
+        The measure is the mean size of the change in a row's prediction, before the link, when that column's
+        cell is swapped for another row's. A category counts as one column, and a rare level for little.
+
+        Examples
+        --------
+        >>> from downslope import LinearRegressor
+        >>> model = LinearRegressor().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 3, 4])
+        >>> model.feature_importances_.round(2)
+        array([0.75, 0.25])
+        """
+        if (shares := self._fitted().importances()) is None:
+            raise AttributeError("This model was saved before feature_importances_ was kept. Fit it again.")
+        return shares
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one data-only file, which `downslope.load` opens."""
         save_model(self._fitted(), path)

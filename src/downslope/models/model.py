@@ -14,6 +14,7 @@ from downslope.descent.run import Run
 from downslope.engines.dispatch import for_each_row
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
+from downslope.models.importance import moves_by_swapping
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
@@ -25,7 +26,11 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(eq=False, kw_only=True)
 class Model(ABC):
-    """`options` are the estimator's parameters. `origin` is what the command line knew of its file."""
+    """`options` are the estimator's parameters. `origin` is what the command line knew of its file.
+
+    `moves` are what `measure_moves` found. They are measured when first needed, so a fit pays nothing for
+    them. Until then `sample` may hold some of the fitted rows, which never go into a file or a pickle.
+    """
 
     kind: ClassVar[str]
 
@@ -36,6 +41,8 @@ class Model(ABC):
     needs_offset: bool = False
     options: dict[str, Any] = field(default_factory=dict)
     origin: dict[str, Any] = field(default_factory=dict)
+    moves: np.ndarray | None = None
+    sample: Block | None = None
 
     @abstractmethod
     def raw(self, block: Block) -> np.ndarray:
@@ -58,6 +65,30 @@ class Model(ABC):
         With the offset they add up to `raw`. Each term has a mean of 0 over the fitted rows.
         """
         raise InputError(f"A {self.kind} is no sum of terms. Fit a linear or an additive model for those.")
+
+    def measure_moves(self) -> np.ndarray | None:
+        """How far each input column moves the raw predictions (see `importance`), if that can be known.
+
+        A kind of model either sets `sample` with `draw_sample`, or works the same out from its own terms.
+        """
+        return None if self.sample is None else moves_by_swapping(self.raw, self.encoding, self.sample)
+
+    def settled_moves(self) -> np.ndarray | None:
+        if self.moves is None:
+            with np.errstate(all="ignore"):
+                self.moves, self.sample = self.measure_moves(), None
+        return self.moves
+
+    def importances(self) -> np.ndarray | None:
+        """Each input column's share of all the moves. A diverged model's are 0, as are a constant one's."""
+        if (moves := self.settled_moves()) is None:
+            return None
+        return moves / total if 0 < (total := moves.sum()) < np.inf else np.zeros(len(moves))
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.sample is not None:
+            self.settled_moves()
+        return vars(self)
 
     @cached_property
     def encoder(self) -> Encoder:

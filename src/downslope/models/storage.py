@@ -31,6 +31,8 @@ _CURVES = ("loss", "validation_loss", "slope_size")
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     own, own_arrays = model.parts()
     run, run_arrays = _run_parts(model.run)
+    if (moves := model.settled_moves()) is not None:
+        own_arrays = own_arrays | {"moves": moves}
     classes = model.classes
     described = {
         "kind": model.kind,
@@ -89,6 +91,7 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> Model:
         needs_offset=saved["needs_offset"],
         options={name: _unpack(value) for name, value in saved["options"].items()},
         origin=saved["origin"],
+        moves=arrays.get("moves"),
         **own,
     )
 

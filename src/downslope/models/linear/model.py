@@ -9,6 +9,7 @@ import numpy as np
 from downslope.descent.point import Layout, Vector
 from downslope.models.linear.design.constraints import column_bounds
 from downslope.models.linear.design.layout import ColumnLayout
+from downslope.models.linear.importance import linear_moves
 from downslope.models.linear.online.expansion import Expansion
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
@@ -41,6 +42,7 @@ class LinearModel(Model):
     bases: np.ndarray
     limit: np.ndarray | None = None
     expansion: Expansion | None = None
+    differences: np.ndarray | None = None  # Each column's mean difference, until the moves are in a file.
 
     def at(self, params: Vector) -> Self:
         """The same model at another point of `run.history.points`."""
@@ -80,6 +82,9 @@ class LinearModel(Model):
             effects[each.position] = coef[:, layout.slots].take(codes, axis=1) - usual
         intercept = coef[:, 0] + coef[:, 1:] @ mean[1:]
         return intercept, {self.encoding.names[at]: effects[at] for at in sorted(effects)}
+
+    def measure_moves(self) -> np.ndarray:
+        return linear_moves(self)
 
     def design_table(self) -> np.ndarray:
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.models.linear.importance import estimate_differences
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.penalty import Penalty
 from downslope.models.linear.setup import Setup
@@ -21,7 +22,7 @@ class Fit:
 
     def model(self) -> LinearModel:
         setup, penalty, run, objective = self.setup, self.penalty, self.descent.run, self.descent.objective
-        problem, layout = setup.problem, setup.space.layout
+        problem, layout, stats = setup.problem, setup.space.layout, setup.stats
         shown, free, loss = (
             layout.shown,
             setup.space.free | objective.space.free,
@@ -36,12 +37,13 @@ class Fit:
             options=dict(vars(setup.options)),
             layout=layout,
             table=run.point.params.reshape(loss.outputs, -1).copy(),
-            mean=setup.stats.mean[shown],
-            scale=setup.stats.scale[shown],
+            mean=stats.mean[shown],
+            scale=stats.scale[shown],
             free=free[shown],
             penalised=(penalty.penalised & free)[shown],
             alpha=float(penalty.alpha),
             bases=setup.space.bases,
             limit=None if self.limit is None else self.limit[:, shown],
             expansion=self.descent.expansion,
+            differences=estimate_differences(stats.mean, stats.variance, stats.low, stats.high)[shown],
         )

@@ -10,6 +10,7 @@ from downslope.engines.engine import weighted_rows
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
+from downslope.models.importance import draw_sample
 from downslope.models.net.backends.trainer import PARAMS
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
@@ -42,7 +43,8 @@ def fit_net(problem: Problem, options: NetOptions, validation: Block | None = No
         groups = block.extras.get(GROUPS)
         trained, held_out = hold_out(learner.fold(block), learner.trainer.recipe, random, groups)
         held_out = held_out if validation is None else learner.fold(validation)
-        return _train(problem, learner, trained, trained, held_out, threads, random)
+        model = _train(problem, learner, trained, trained, held_out, threads, random)
+        return replace(model, sample=draw_sample(block))
 
 
 def encode_validation(problem: Problem, options: NetOptions, X: Any, y: Any) -> Block | None:
@@ -81,7 +83,8 @@ def _fit_in_shards(
             shards, validation = split(held_out, random)
         held_rows = None if validation is None else learner.fold(validation)
         trained = replace(shards, fold=learner.fold)
-        return _train(problem, learner, trained, learner.fold(sample), held_rows, threads, random)
+        model = _train(problem, learner, trained, learner.fold(sample), held_rows, threads, random)
+        return replace(model, sample=draw_sample(sample))
 
 
 def _train(

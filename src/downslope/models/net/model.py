@@ -66,7 +66,7 @@ class NetModel(Model):
         return own, architecture
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {name: value for name, value in super().__getstate__().items() if not name.startswith("_")}
 
     @cached_property
     def _predictor(self) -> Predictor:

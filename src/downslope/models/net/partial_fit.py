@@ -31,6 +31,7 @@ from downslope.tables.recoding import recode, slot_map
 # Until this many rows have come, the scales are learnt anew at each doubling, and training restarts.
 SETTLED_ROWS = 1000
 LASSO_STEPS = 1000  # After this many steps, the group lasso has faded to 1/sqrt(2) of its strength.
+TELLING_ROWS = 500  # Until this many rows have come, a fitted model keeps the importances of its fit.
 
 
 @dataclass(eq=False)
@@ -52,6 +53,7 @@ class Stream:
     constant_columns: ConstantColumns | None = None
     seen: int = 0
     random: Any = None
+    resumed: bool = field(init=False)
 
     def __post_init__(self) -> None:
         options, model = self.options, self.model
@@ -66,7 +68,7 @@ class Stream:
                 f"The net was fitted with the {model.loss.name} loss, so partial_fit cannot go on with the "
                 f"{options.loss} loss. Call fit, or make a new estimator."
             )
-        self.random = self.random or options.random()
+        self.random, self.resumed = self.random or options.random(), model is not None
 
     def add(self, part: Part, classes: Any = None) -> NetModel:
         """Learn from some rows. If they are refused, nothing changes."""
@@ -130,11 +132,15 @@ class Stream:
             run = self._pass(
                 learner, self.replay.mixed_into(block, self.random) if replays else block, threads
             )
-        self.model = learner.model(run, learner.trainer.loss)
+        earlier, self.model = self.model, learner.model(run, learner.trainer.loss)
         if self.scaled_from < SETTLED_ROWS:  # A copy, since callers often fill the same buffer again.
             self.early.append(block[np.arange(len(block))])
         if replays and run.stop != "diverged":  # Such rows would spoil each later pass that drew them.
             self.replay.add(block, self.random)
+        if earlier and self.resumed and self.seen < TELLING_ROWS:
+            self.model.moves = earlier.settled_moves()
+        else:
+            self.model.sample = self.replay.blocks[0] if self.replay.blocks else block[np.arange(len(block))]
         return self.model
 
     def _pass(self, learner: Learner, block: Block, threads: Threads) -> Run:

@@ -56,8 +56,12 @@ def test_it_is_the_same_model(classes, options, table, monkeypatch, tmp_path):
     found.save(tmp_path / "sparse.model")
     for model in (found, load(tmp_path / "sparse.model")):
         for field in fields(whole.model_):
-            if isinstance(wanted := getattr(whole.model_, field.name), np.ndarray):
+            if (
+                isinstance(wanted := getattr(whole.model_, field.name), np.ndarray)
+                and field.name != "differences"
+            ):
                 assert_allclose(getattr(model.model_, field.name), wanted, atol=1e-6, err_msg=field.name)
+        assert_allclose(model.feature_importances_, whole.feature_importances_, atol=1e-5)
         assert model.get_params() == whole.get_params()
         assert model.coefficient_names_.tolist() == whole.coefficient_names_.tolist()
         assert_allclose(model.predict(X), whole.predict(X), atol=1e-6)
@@ -96,5 +100,5 @@ def test_memory_is_a_few_arrays_of_the_full_width(table, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 7 * model.coef_.nbytes
+    assert peak < 8 * model.coef_.nbytes
     model.run_.report(tmp_path / "run.html")

@@ -96,6 +96,7 @@ class Compaction:
             bases=columns[model.bases],
             limit=None if model.limit is None else self.widen(model.limit),
             expansion=expansion,
+            differences=None if model.differences is None else self.widen(model.differences),
         )
 
     def widen_run(self, run: Run) -> Run:
