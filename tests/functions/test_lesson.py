@@ -72,7 +72,7 @@ def test_a_small_rate():
 
 
 def test_a_big_rate():
-    with pytest.warns(DescentWarning, match="grew from 485 to 4,938,140.*0.35 is too big.*under 0.31"):
+    with pytest.warns(DescentWarning, match="grew from 485 to 4,938,140.*0.35 is too big.*under 0.3 work"):
         run = descend(fixed={"b": 6}, learning_rate=0.35, epochs=20)
     assert [state(run, epoch)[0] for epoch in (1, 2, 3, 20)] == [27.65, -7.18, 36.69, -1224.61]
     assert run.loss == pytest.approx(4938139.70, abs=0.15)

@@ -53,8 +53,8 @@ def test_schedules_multiply_the_rate(schedule, shares):
     [
         (square, {"learning_rate": 1}, "rate_too_big", "back and forth"),
         (abs, {"learning_rate": 0.3}, "rate_too_big", "back and forth"),
-        (square, {"learning_rate": 1e10}, "rate_too_big", "under 1 work"),
-        (square, {"learning_rate": 2, "method": "momentum"}, "rate_too_big", "under 1.9 work"),
+        (square, {"learning_rate": 1e10}, "rate_too_big", "under 0.99 work"),
+        (square, {"learning_rate": 2, "method": "momentum"}, "rate_too_big", "too big. Try 0"),
         (lambda x: 100 * x - math.log(x), {"learning_rate": 0.1}, "rate_too_big", "not defined"),
         (square, {"learning_rate": 1e-4}, "rate_too_small", "Try 0.5"),
         (square, {"learning_rate": 1e-5, "method": "adam"}, "rate_too_small", "too small"),

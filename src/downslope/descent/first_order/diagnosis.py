@@ -6,13 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from downslope.descent.curvature import Curvature
+from downslope.descent.first_order.advice import Advice, Rehearsal, just_under
 from downslope.descent.first_order.rates import UNEQUAL, Rate
 from downslope.descent.first_order.rules import MOMENTUM
+from downslope.descent.point import Point
 from downslope.descent.run import Finding, Run
 from downslope.descent.settings import Settings
 from downslope.words import count, listing, number, option
 
 TOO_SMALL = 15  # A rate this many times under the largest stable one is too small, if the run ended far off.
+WORTH_NAMING = 3  # But only if a trial shows that this many times the rate, or more, does better.
 FAR_OFF = 0.01  # The share of the possible fall that a run must have left to count as far off.
 NO_FALL = 1e-6  # A loss that lost a smaller share of itself did not fall.
 
@@ -20,8 +23,9 @@ _RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent wit
 _LEAVE_IT_OUT = "leave it out and one is chosen for you."
 
 
-def diagnose(run: Run, settings: Settings, chosen: Rate, curvature: Curvature | None, largest: float) -> None:
-    """Fill in the run's story, settings and findings. `largest` is the curvature that the steps met."""
+def diagnose(run: Run, again: Rehearsal, chosen: Rate, curvature: Curvature | None, here: Point) -> None:
+    """Fill in the run's story, settings and findings. `curvature` was measured `here`."""
+    settings = again.settings
     _tell(run, settings, chosen)
     if curvature is None:
         return
@@ -30,11 +34,11 @@ def diagnose(run: Run, settings: Settings, chosen: Rate, curvature: Curvature | 
         return
     findings = []
     if settings.learning_rate is not None and run.stop != "unbounded":
-        stable = 2 / largest if largest > 0 else math.inf
-        too_big = _rate_too_big(run, settings, curvature, stable)
-        scales = _unequal_scales(run, settings, curvature, bool(too_big))
+        stable = again.stable(here)
+        too_big = _rate_too_big(run, again, curvature, stable)
+        scales = _unequal_scales(run, again, curvature, bool(too_big))
         findings = [
-            each for each in (too_big or _rate_too_small(run, settings, curvature, stable), scales) if each
+            each for each in (too_big or _rate_too_small(run, again, curvature, stable), scales) if each
         ]
     expected = settings.epochs is not None or (settings.batch_size and not _is_far_off(run, curvature))
     if not findings and run.stop == "budget" and _never_fell(run, curvature):
@@ -45,9 +49,10 @@ def diagnose(run: Run, settings: Settings, chosen: Rate, curvature: Curvature | 
 
 
 def diagnose_random(
-    run: Run, settings: Settings, chosen: Rate, noise: float, has_fallen: Callable[[], bool]
+    run: Run, again: Rehearsal, chosen: Rate, noise: float, has_fallen: Callable[[], bool]
 ) -> None:
     """The same for a random loss, which has no curvature to judge by. `noise` is that of its first value."""
+    settings = again.settings
     _tell(run, settings, chosen, is_random=True)
     run.story.append("The function gives another answer at each call, so no bottom can be confirmed.")
     first, recent = run.history.loss[0], run.history.loss[1:][-max(1, run.epochs // 4) :]
@@ -55,7 +60,7 @@ def diagnose_random(
         return
     grew = run.stop == "diverged" or min(recent, default=first) > first + 0.1 * abs(first) + noise
     if grew and settings.learning_rate is not None:
-        run.findings.append(_too_big(settings.learning_rate, *_divergence(run), math.inf))
+        run.findings.append(_too_big(run, again, *_divergence(run)))
     elif run.stop != "budget":
         run.findings.append(unfinished(run))
     elif np.mean(recent) >= first - 2 * noise and not has_fallen():
@@ -134,13 +139,14 @@ def _is_far_off(run: Run, curvature: Curvature) -> bool:
     return FAR_OFF * (run.history.loss[0] - run.loss) < (1 - FAR_OFF) * curvature.remaining < math.inf
 
 
-def _rate_too_big(run: Run, settings: Settings, curvature: Curvature, stable: float) -> Finding | None:
+def _rate_too_big(run: Run, again: Rehearsal, curvature: Curvature, stable: float) -> Finding | None:
+    settings = again.settings
     rate, losses = settings.learning_rate or 0.0, run.history.loss
     first = losses[0]
     stable *= {"gd": 1.0, "momentum": 1 + MOMENTUM, "adam": math.inf}[settings.rule]
     unstable = rate >= stable * (1 - 1e-6)
     # Momentum and Adam overshoot and come back, and mini-batches jitter: a short or small rise is no fault.
-    smooth = settings.rule == "gd" and not settings.batch_size
+    smooth = again.is_plain
     recent = losses[-max(2, len(losses) // 4) :]
     if smooth:
         grew = run.loss > first + 1e-9 * abs(first)
@@ -153,7 +159,7 @@ def _rate_too_big(run: Run, settings: Settings, curvature: Curvature, stable: fl
         why = "The steps jump back and forth over the bottom"
     else:
         return None
-    return _too_big(rate, what, why, stable)
+    return _too_big(run, again, what, why)
 
 
 def _divergence(run: Run) -> tuple[str, str]:
@@ -166,13 +172,23 @@ def _divergence(run: Run) -> tuple[str, str]:
     return what, "A step jumped to where the loss overflows or is not defined"
 
 
-def _too_big(rate: float, what: str, why: str, stable: float) -> Finding:
-    unstable = rate >= stable * (1 - 1e-6)
-    advice = f"Rates under {number(stable, 2)} work here;" if unstable else "Try a tenth of it, or"
-    if unstable and float(f"{stable:.2g}") >= rate:
-        advice = f"Rates under {number(stable)} work here;"
-    message = f"{what} {why}, so the rate {number(rate)} is too big. {advice} {_LEAVE_IT_OUT}"
-    return Finding("rate_too_big", message, fault=True)
+def _too_big(run: Run, again: Rehearsal, what: str, why: str) -> Finding:
+    rate = again.settings.learning_rate or 0.0
+    advice = again.advise(under=rate)
+    message = f"{what} {why}, so the rate {number(rate)} is too big. "
+    if advice and advice.limit:
+        run.max_learning_rate = advice.limit
+        message += f"Rates under {just_under(advice.limit):g} work here. "
+    return Finding("rate_too_big", message + _try(advice), fault=True)
+
+
+def _try(advice: Advice | None) -> str:
+    if advice is None:
+        return _LEAVE_IT_OUT.capitalize()
+    return (
+        f"Try {advice.rate:g}, which brings the loss to {number(advice.loss)} in "
+        f"{count(advice.epochs, 'epoch')}, or {_LEAVE_IT_OUT}"
+    )
 
 
 def _bounces(run: Run, curvature: Curvature, smooth: bool, unstable: bool) -> bool:
@@ -188,39 +204,40 @@ def _bounces(run: Run, curvature: Curvature, smooth: bool, unstable: bool) -> bo
     return stuck and (unstable or rose or turned) and gap > 1e-6 * (losses[0] - lowest) + 1e-9 * abs(lowest)
 
 
-def _rate_too_small(run: Run, settings: Settings, curvature: Curvature, stable: float) -> Finding | None:
-    rate, first = settings.learning_rate or 0.0, run.history.loss[0]
-    if not _is_far_off(run, curvature) or run.loss > first:
+def _rate_too_small(run: Run, again: Rehearsal, curvature: Curvature, stable: float) -> Finding | None:
+    settings = again.settings
+    rate, losses = settings.learning_rate or 0.0, run.history.loss
+    if not _is_far_off(run, curvature) or run.loss > losses[0]:
         return None
-    if settings.rule == "adam":
-        # Adam moves about one rate a step, whatever the slope.
-        distance = float(np.abs(curvature.step).max())
-        good, crawls = distance / 20, rate * 1000 < distance and not settings.batch_size
+    if settings.rule == "adam":  # It moves about one rate a step, whatever the slope.
+        crawls = rate * 1000 < np.abs(curvature.step).max() and not settings.batch_size
     else:
-        good = stable / 2 * (1 - MOMENTUM if settings.rule == "momentum" else 1)
-        crawls = rate * TOO_SMALL < 2 * good < math.inf
-    if not crawls:
+        crawls = rate * TOO_SMALL < stable * (1 - MOMENTUM if settings.rule == "momentum" else 1) < math.inf
+    if not (crawls and (advice := again.advise())):
         return None
-    bottom = round(run.loss - curvature.remaining, 3 - math.floor(math.log10(curvature.remaining)))
+    run.max_learning_rate = advice.limit or run.max_learning_rate
+    if advice.rate < WORTH_NAMING * rate or advice.loss >= losses[min(advice.epochs, run.epochs)]:
+        return None
     message = (
-        f"After {count(run.epochs, 'epoch')} the loss is {number(run.loss)}, and the bottom is near "
-        f"{number(bottom, 3)}. The steps are short, "
-        f"so the rate {number(rate)} is too small. Try {number(good, 2)}, or {_LEAVE_IT_OUT}"
+        f"After {count(run.epochs, 'epoch')} the loss is still {number(run.loss)}. The steps are short, "
+        f"so the rate {number(rate)} is too small. {_try(advice)}"
     )
     return Finding("rate_too_small", message, fault=True)
 
 
-def _unequal_scales(run: Run, settings: Settings, curvature: Curvature, too_big: bool) -> Finding | None:
-    if settings.rule == "adam" or curvature.diagonal is None or (curvature.diagonal > 0).sum() < 2:
+def _unequal_scales(run: Run, again: Rehearsal, curvature: Curvature, too_big: bool) -> Finding | None:
+    if again.settings.rule == "adam" or curvature.diagonal is None:
         return None
-    steep = int(np.argmax(curvature.diagonal))
-    gentle = int(np.argmin(np.where(curvature.diagonal > 0, curvature.diagonal, np.inf)))
+    curved = [at for at in np.argsort(curvature.diagonal).tolist() if curvature.diagonal[at] > 0]
+    if len(named := list(filter(again.name, curved))) < 2:
+        return None
+    gentle, steep = named[0], named[-1]
     apart = math.sqrt(curvature.diagonal[steep] / curvature.diagonal[gentle])
     left = curvature.remaining > max(FAR_OFF * abs(run.loss), 1e-10 * (run.history.loss[0] - run.loss))
     if apart < 3 * UNEQUAL or not (too_big or left):
         return None
     rounded = float(f"{apart:.2g}")
-    steep_name, gentle_name = (listing([run.history.layout.name(at)]) for at in (steep, gentle))
+    steep_name, gentle_name = (listing([again.name(at)]) for at in (steep, gentle))
     message = (
         f"The scales of {steep_name} and {gentle_name} are about {number(rounded)} times apart: "
         f"a rate small enough for {steep_name} barely moves {gentle_name}. Standardise the inputs (subtract "

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from downslope.descent.bounds import Bounds, clip, is_flat, open_slope
 from downslope.descent.curvature import Curvature, measure_curvature
+from downslope.descent.first_order.advice import Rehearsal
 from downslope.descent.first_order.batches import Batches, Rows
 from downslope.descent.first_order.diagnosis import diagnose, diagnose_random
 from downslope.descent.first_order.rates import Rate, batch_eigenvalue, mini_batch_rate, whole_batch_rate
@@ -222,12 +225,14 @@ def descend_textbook(
     probe: Objective | None = None,
     show: Callable[[Point], Point] | None = None,
     noise: float | None = None,
+    name: Callable[[int], str] | None = None,
 ) -> Run:
     """Descend by `settings.rule`, and return the run with its diagnosis. The caller issues the warnings.
 
     `batches` is needed when `settings.batch_size` is set. `probe` is a cheaper stand-in for `objective`, such
     as a sample of its rows, on which curvature is measured. `show` translates points to the user's units.
     `noise` is None unless the objective is random, and then how much its first loss differs between calls.
+    `name` names the positions whose scale the user can change, if those are not just the `layout`'s.
     """
     rate, size, is_random = settings.learning_rate, settings.batch_size or 0, noise is not None
     batches = batches if size and batches and size < batches.rows else None
@@ -266,7 +271,7 @@ def descend_textbook(
             progress=settings.progress,
         )
         try:
-            _conclude(run, tracker, chosen, batches)
+            _conclude(run, tracker, chosen, _rehearsal(run, tracker, batches, name or layout.name))
         except KeyboardInterrupt:
             mark_interrupted(run)
     run.evaluations = tracker.evaluations + (run.epochs if batches else 0)
@@ -280,13 +285,42 @@ def _has_fallen(tracker: _Tracker) -> bool:
     return bool(np.mean(falls) > 4 * np.std(falls) / math.sqrt(FALL_DRAWS))
 
 
-def _conclude(run: Run, tracker: _Tracker, chosen: Rate, batches: Batches | None) -> None:
-    """Judge the run by the curvature where it ended or, if it climbed, where it was lowest."""
+def _rehearsal(run: Run, tracker: _Tracker, batches: Batches | None, name: Callable[[int], str]) -> Rehearsal:
     settings = replace(tracker.settings, batch_size=tracker.batch_size if batches else None)
+
+    def fresh(**changes: Any) -> _Tracker:
+        """A generator that the user gave as the seed must not be drawn from again."""
+        seed = settings.random_state if isinstance(settings.random_state, Integral) else None
+        own = replace(settings, random_state=seed, **changes)
+        return replace(tracker, answer=tracker.objective, settings=own)
+
+    def walk(rate: float) -> Walk:
+        again = fresh(learning_rate=rate)
+        return _mini_batches(again, batches, Rate(rate)) if batches else _given_rate(again, rate)
+
+    def scout() -> Walk:
+        chosen = whole_batch_rate("gd", tracker.start, tracker.first_curvature(), tracker.bounds)
+        return _found_rate(fresh(method="gd", schedule="constant", tol=None), chosen)
+
+    def stable(here: Point) -> float:
+        if batches:
+            largest = batch_eigenvalue(here, tracker.bounds, batches, tracker.batch_size)
+        else:
+            largest = tracker.curvature(here).largest
+        return 2 / largest if largest > 0 else math.inf
+
+    steps = batches.steps(tracker.batch_size) if batches else 1
+    again = Rehearsal(tracker.start, settings, walk, tracker.epochs, run.epochs, steps, name)
+    return again if tracker.noise is not None else replace(again, scout=scout, stable=stable)
+
+
+def _conclude(run: Run, tracker: _Tracker, chosen: Rate, again: Rehearsal) -> None:
+    """Judge the run by the curvature where it ended or, if it climbed, where it was lowest."""
+    settings = tracker.settings
     if any(finding.kind == "interrupted" for finding in run.findings):
-        return diagnose(run, settings, chosen, None, 0.0)
+        return diagnose(run, again, chosen, None, tracker.last)
     if tracker.noise is not None:
-        return diagnose_random(run, settings, chosen, tracker.noise, partial(_has_fallen, tracker))
+        return diagnose_random(run, again, chosen, tracker.noise, partial(_has_fallen, tracker))
     climbed = run.stop == "diverged" or tracker.last.loss > tracker.start.loss
     here = tracker.lowest if climbed or settings.learning_rate is None else tracker.last
     curvature = tracker.curvature(here)
@@ -295,7 +329,4 @@ def _conclude(run: Run, tracker: _Tracker, chosen: Rate, batches: Batches | None
         at_bottom = settings.tol is None and tracker.is_bottom(here, slack)
         if at_bottom or is_flat(here, tracker.bounds, settings.tol):
             run.stop = "converged"
-    largest = curvature.largest
-    if batches and settings.learning_rate is not None:
-        largest = batch_eigenvalue(here, tracker.bounds, batches, tracker.batch_size)
-    return diagnose(run, settings, chosen, curvature, largest)
+    return diagnose(run, again, chosen, curvature, here)

@@ -25,7 +25,10 @@ PROBE_ROWS_EACH = 100  # Rows for each coefficient on which a rate is found; mor
 
 
 def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
-    """The run from zeros, as in a textbook."""
+    """The run from zeros, as in a textbook; or, if a rate must be found, from where that can be done.
+
+    A loss with a log link or a scale has quite another curvature at zeros than near its targets.
+    """
     options, space = setup.options, setup.space
     bounds, batches = space.bounds_on(objective.size), None
     if options.batch_size:
@@ -42,16 +45,29 @@ def descend_by_rule(setup: Setup, objective: LinearObjective) -> Run:
             from downslope.models.linear.backends.numba_sgd import CompiledEpoch
 
             batches = replace(batches, epoch=CompiledEpoch(objective, table, bounds, options))
+    from_zeros = (
+        options.learning_rate is not None or objective.loss.is_quadratic or objective.loss.has_classes
+    )
     return descend_textbook(
         objective,
-        np.zeros(objective.size),
+        np.zeros(objective.size) if from_zeros else setup.flat_start(space),
         space.layout,
         options,
         bounds=bounds,
         batches=batches,
         probe=_probe(setup, objective) if setup.sample else None,
         show=objective.show,
+        name=partial(_unscaled_name, setup),
     )
+
+
+def _unscaled_name(setup: Setup, position: int) -> str:
+    """Empty unless standardising would change this entry, as it would not for a level or Huber's scale."""
+    space = setup.space
+    column = int(space.chosen[position % len(space.chosen)]) if position < space.size else None
+    if setup.options.standardize or column is None or column >= space.layout.numbers.end:
+        return ""
+    return space.layout.column_name(column)
 
 
 def _probe(setup: Setup, objective: LinearObjective) -> LinearObjective:
