@@ -28,3 +28,12 @@ def test_a_subclass_may_fix_options_and_add_its_own(parent, options, r):
     child, plain = clone(Child()).fit(X, y).model_, parent(**options).fit(X, y).model_
     assert child.options == plain.options
     assert_allclose(child.expect(X), plain.expect(X))
+
+
+def test_the_names_may_be_cleared_as_shap_does_and_arrays_then_go_by_position(rentals):
+    X = rentals["area", "town", "floor"].to_pandas()
+    model = LinearRegressor().fit(X, rentals["rent"])
+    model.feature_names_in_ = None
+    assert (model.predict(X.to_numpy()) == model.predict(X)).all()
+    with pytest.raises(AttributeError, match="comes from the fit"):
+        model.feature_names_in_ = ["a", "b", "c"]

@@ -166,11 +166,17 @@ def predict(
     out: Annotated[str | None, flag("Write here, not to standard output.", value="FILE")] = None,
     keep: Annotated[Texts, flag("Copy this column through. May be repeated.", value="COLUMN")] = None,
     exposure: Exposure = None,
+    interval: Annotated[
+        float | None, flag("Add a low and a high that hold this share, such as 0.9.", value="LEVEL")
+    ] = None,
+    reasons: Annotated[
+        int | None, flag("Name the N columns that moved each prediction most.", value="N")
+    ] = None,
 ) -> None:
     """Write a prediction for each row, as CSV."""
     from downslope.cli.commands.predict import predict
 
-    predict(model, data, file_flags, out, keep or [], exposure)
+    predict(model, data, file_flags, out, keep or [], exposure, interval, reasons)
 
 
 @command

@@ -44,6 +44,12 @@ class Estimator(BaseEstimator):
             raise AttributeError("feature_names_in_ needs a fit on a table whose columns have names.")
         return np.array(encoding.names, dtype=object)
 
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: None) -> None:
+        """shap sets None, so that it may pass arrays. Those are taken by position in any case."""
+        if names is not None:
+            raise AttributeError("feature_names_in_ comes from the fit. Rename the table's columns instead.")
+
     def contributions(self, X: Any, offset: Any = None) -> "pl.DataFrame":
         """What each term adds to each row's raw prediction. For linear and additive models.
 
@@ -64,6 +70,7 @@ class Estimator(BaseEstimator):
 
         Examples
         --------
+        >>> from downslope import LinearRegressor
         >>> model = LinearRegressor().fit([{"km": 10}, {"km": 20}, {"km": 30}], [3, 5, 7])
         >>> round(model.contributions({"km": 25}).item(0, "km"), 6)
         1.0
@@ -142,6 +149,37 @@ class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target of each row. A model that was fitted with an offset needs one here too."""
         return self._fitted().predict(X, offset)
+
+    def predict_interval(self, X: Any, level: float = 0.9, offset: Any = None) -> np.ndarray:
+        """A range for each row, in which its new target will probably lie.
+
+        The ranges come from the fit's own errors, whatever their shape. They are wider where those were
+        larger, and under a log link they never go below 0.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows.
+        level : float, default 0.9
+            The share of new targets that the ranges should hold, between 0 and 1.
+        offset : array, number or column name, optional
+            Needed if the fit had one.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (rows, 2): the lows and the highs.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from downslope import LinearRegressor
+        >>> km = np.linspace(10, 300, 2000)
+        >>> model = LinearRegressor().fit({"km": km}, np.random.default_rng(0).normal(km / 10, 1.2))
+        >>> model.predict_interval({"km": 120}).round()
+        array([[10., 14.]])
+        """
+        return self._fitted().interval(X, level, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R²."""

@@ -6,9 +6,13 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.models.model import Model
+from downslope.models.importance import centred
+from downslope.models.model import Model, likeliest
+from downslope.tables.block import Block
+from downslope.words import option
 
 MOST_CELLS = 200_000_000  # Of the result, at 8 bytes each.
+MOST_COLUMNS, PIECE_CELLS = 5000, 2_000_000  # For reasons, which are found a piece at a time.
 
 
 def contributions(model: Model, X: Any, offset: Any = None) -> pl.DataFrame:
@@ -27,3 +31,23 @@ def contributions(model: Model, X: Any, offset: Any = None) -> pl.DataFrame:
         name + " (term)" * (name in first or name in last): each.T.ravel() for name, each in terms.items()
     }
     return pl.DataFrame(first | named | last)
+
+
+def main_reasons(model: Model, block: Block, raw: np.ndarray, most: int) -> pl.DataFrame:
+    """`reason_1`, `effect_1` and so on: the largest of `Model.shifts`, past two classes for the likeliest."""
+    if (width := block.numbers.shape[1] + block.codes.shape[1]) > MOST_COLUMNS:
+        raise InputError(
+            f"{option('reasons')} takes up to {MOST_COLUMNS:,} columns, but the model has {width:,}."
+        )
+    tables = []
+    for piece in block.pieces(1 + PIECE_CELLS // (1 + width * len(raw))):
+        shifts, rows = model.shifts(piece), np.arange(len(piece))
+        output = likeliest(raw[:, rows + piece.first_row - block.first_row]) if len(raw) > 1 else 0
+        effects = np.reshape([centred(each)[output, rows] for each in shifts.values()], (-1, len(piece)))
+        names, columns = pl.Series(list(shifts), dtype=pl.String), {}
+        for rank, terms in enumerate(np.argsort(-np.abs(effects), axis=0, kind="stable")[:most], start=1):
+            idle = np.flatnonzero((effect := effects[terms, rows]) == 0)
+            columns[f"reason_{rank}"] = names.gather(terms).scatter(idle, None)
+            columns[f"effect_{rank}"] = pl.Series(effect).scatter(idle, None)
+        tables.append(pl.DataFrame(columns))
+    return pl.concat(tables)

@@ -2,9 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,13 +16,20 @@ from downslope.engines.dispatch import for_each_row
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
 from downslope.models.importance import moves_by_swapping
+from downslope.models.intervals.noise import Noise, keep_rows
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
+from downslope.tables.devices import to_host
 from downslope.tables.encoding import Encoding
 from downslope.tables.parts import Part
+from downslope.tables.ranges import FarValues, Ranges
+from downslope.tables.recoding import slot_map
 from downslope.tables.targets import class_factors
+from downslope.words import option
 
 Arrays = dict[str, np.ndarray]
+Ends = Callable[[Block, np.ndarray], np.ndarray]  # From rows and their raw predictions to lows and highs.
+TELLING_ROWS = 500  # Until this many new rows have come, an updated model keeps what was measured before.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,6 +51,8 @@ class Model(ABC):
     origin: dict[str, Any] = field(default_factory=dict)
     moves: np.ndarray | None = None
     sample: Block | None = None
+    ranges: Ranges | None = None
+    noise: Noise | Block | None = None  # Some fitted rows, until `measured_noise` replaces them.
 
     @abstractmethod
     def raw(self, block: Block) -> np.ndarray:
@@ -66,6 +76,10 @@ class Model(ABC):
         """
         raise InputError(f"A {self.kind} is no sum of terms. Fit a linear or an additive model for those.")
 
+    def shifts(self, block: Block) -> dict[str, np.ndarray]:
+        """By name, how far each term or column moves the raw predictions (outputs, rows) from the usual."""
+        return self.term_effects(block)[1]
+
     def measure_moves(self) -> np.ndarray | None:
         """How far each input column moves the raw predictions (see `importance`), if that can be known.
 
@@ -85,9 +99,32 @@ class Model(ABC):
             return None
         return moves / total if 0 < (total := moves.sum()) < np.inf else np.zeros(len(moves))
 
+    def trial_predictions(self, sample: Block) -> tuple[np.ndarray, float]:
+        """Raw predictions of the rows in `noise`, and how many times as large new rows' errors will be."""
+        return self.raw(sample), 1.0
+
+    def remember(self, rows: Block, earlier: "Model | None" = None) -> None:
+        """Keep what intervals and `far_values` need of the fitted `rows`, which may update `earlier`."""
+        self.ranges, self.noise = Ranges.of(rows), keep_rows(rows, 1) if self.classes is None else None
+        if earlier is not None:
+            self.ranges = earlier.ranges and self.ranges and earlier.ranges.merge(self.ranges)
+
+    def keep_noise_of(self, earlier: "Model") -> None:
+        noise, slots = earlier.measured_noise(), slot_map(earlier.encoding, self.encoding)
+        self.noise = noise and noise.recoded(slots, len(self.encoding.number_positions))
+
+    def measured_noise(self) -> Noise | None:
+        """It is measured when first needed, so that a fit pays only for a copy of some rows."""
+        if isinstance(self.noise, Block):
+            sample = self.noise.moved(to_host)
+            with np.errstate(all="ignore"):
+                self.noise = Noise.measure(self.loss, sample, *self.trial_predictions(sample))
+        return self.noise if isinstance(self.noise, Noise) else None
+
     def __getstate__(self) -> dict[str, Any]:
         if self.sample is not None:
             self.settled_moves()
+        self.measured_noise()
         return vars(self)
 
     @cached_property
@@ -120,7 +157,34 @@ class Model(ABC):
         return for_each_row(work, whole, lambda: finish(np.empty((self.loss.outputs, 0))))
 
     def _answer_part(self, finish: Callable[[np.ndarray], np.ndarray], part: Part) -> np.ndarray:
-        return finish(self.raw(self.encoder(part)))
+        return finish(self.raw(self._checked(part)))
+
+    def interval(self, X: Any, level: float, offset: Any = None) -> np.ndarray:
+        """Lows and highs (rows, 2), between which a share `level` of new targets lie."""
+        ends = partial(self._interval_part, self.intervals(level))
+        return for_each_row(ends, self.given(X, None, None, offset), lambda: np.empty((0, 2)))
+
+    def intervals(self, level: float, name: str = "level") -> Ends:
+        """`name` is that of the user's option for the level."""
+        if self.classes is not None:
+            raise InputError("Intervals are for a target of numbers. Classes have their probabilities.")
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise InputError(f"{option(name)} must be a number between 0 and 1, such as 0.9, not {level!r}.")
+        if (noise := self.measured_noise()) is None:
+            raise InputError("This model was saved without what intervals need. Fit it again.")
+        return partial(noise.interval, self.loss, level=float(level))
+
+    def _interval_part(self, ends: Ends, part: Part) -> np.ndarray:
+        return ends(block := self._checked(part), self.raw(block))
+
+    def _checked(self, part: Part) -> Block:
+        block = self.encoder(part)
+        for far in self.far_values(block):
+            far.warn()
+        return block
+
+    def far_values(self, block: Block) -> Iterable[FarValues]:
+        return self.ranges.far_values(block, self.encoding) if self.ranges else ()
 
     def _likeliest_class(self, raw: np.ndarray) -> np.ndarray:
         return np.asarray(self.classes)[likeliest(raw)]

@@ -16,10 +16,12 @@ from downslope.descent.history import History
 from downslope.descent.point import Layout, Point
 from downslope.descent.run import Finding, Run
 from downslope.errors import InputError
+from downslope.models.intervals.noise import Noise
 from downslope.models.losses import restore_loss
 from downslope.models.model import Arrays, Model
 from downslope.saving import replacing
 from downslope.tables.encoding import Encoding
+from downslope.tables.ranges import Ranges
 
 FORMAT = "downslope-model"
 VERSION = 2
@@ -33,6 +35,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     run, run_arrays = _run_parts(model.run)
     if (moves := model.settled_moves()) is not None:
         own_arrays = own_arrays | {"moves": moves}
+    own_arrays |= noise.arrays() if (noise := model.measured_noise()) else {}
+    own_arrays |= {"ranges": model.ranges.stats} if model.ranges else {}
     classes = model.classes
     described = {
         "kind": model.kind,
@@ -92,6 +96,8 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> Model:
         options={name: _unpack(value) for name, value in saved["options"].items()},
         origin=saved["origin"],
         moves=arrays.get("moves"),
+        ranges=Ranges(arrays["ranges"]) if "ranges" in arrays else None,
+        noise=Noise.restore(arrays),
         **own,
     )
 

@@ -30,6 +30,8 @@ class UnseenLevels:
     rows: int
     examples: list[Level]
 
+    kind = "unseen_levels"
+
     def __str__(self) -> str:
         return (
             f"Column {self.column!r} has {count(self.rows, 'row')} with a level that the fit never saw, such "

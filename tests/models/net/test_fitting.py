@@ -177,6 +177,7 @@ def test_missing_cells_carry_information_and_idle_columns_are_named(r):
     assert_allclose(NetRegressor().fit(X, np.full(300, 7.0)).predict(X), 7)
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the fitted range")
 def test_one_row_and_many_rows_get_the_same_predictions(r):
     X = r.normal(size=(2500, 12))
     X[::7, 0], X[:, 1] = np.nan, X[:, 1] > 0
@@ -201,6 +202,7 @@ def test_the_kernel_predicts_as_the_array_code_does(kind, r):
 @pytest.mark.parametrize(
     ("loss", "rate"), [("squared", 3.0), ("squared", 1e4), ("squared", 1e30), ("poisson", 50.0)]
 )
+@pytest.mark.filterwarnings("ignore:.*far outside the fitted range")
 def test_a_rate_too_big_is_explained_and_predictions_stay_finite(loss, rate, r):
     X, y = wavy(r, 200)
     with pytest.warns(DescentWarning, match="is too big"):
@@ -282,6 +284,7 @@ def test_a_saved_net_is_no_larger_than_its_weights_and_predicts_without_the_comp
 def test_a_file_whose_positions_lie_outside_its_weights_is_refused(name, factor, r, tmp_path):
     X, y = wavy(r, 100)
     model = NetRegressor(epochs=1).fit(pd.DataFrame(X).assign(kind=[*"ab"] * 50), y).model_
+    save_model(model, tmp_path / "net")  # This measures all that needs a sound model.
     scaler = replace(model.scaler, **{name: factor * getattr(model.scaler, name)})
     save_model(replace(model, scaler=scaler), tmp_path / "net")
     with pytest.raises(InputError, match="damaged"):

@@ -15,18 +15,31 @@ from downslope.cli.data.usable_rows import impossible
 from downslope.cli.flags import FileFlags
 from downslope.cli.output.paths import check_outputs, escape_formulas, separator_for
 from downslope.cli.output.terminal import Status, note, printable, show_findings
-from downslope.models.model import likeliest
+from downslope.errors import check_number
+from downslope.models.contributions import main_reasons
+from downslope.models.model import Ends, Model, likeliest
 from downslope.saving import replacing
 from downslope.tables.lazy.streaming import frames
 from downslope.words import count
 
+MOST_REASONS = 100
+
 
 def predict(
-    path: str, data: str, flags: FileFlags, out: str | None, kept: Sequence[str], exposure: str | None
+    path: str,
+    data: str,
+    flags: FileFlags,
+    out: str | None,
+    kept: Sequence[str],
+    exposure: str | None,
+    level: float | None,
+    reasons: int | None,
 ) -> None:
+    check_number("reasons", reasons, least=1, most=MOST_REASONS, whole=True)
     out = None if out == "-" else out
     check_outputs({"--out": out}, data, path)
     separator, model = separator_for("--out", out), open_model(path)
+    ends = None if level is None else model.intervals(level, "interval")
     encoder, done = ChunkEncoder(model), 0
     with Status(wanted=out is not None or not sys.stdout.isatty()) as status:
         status.show(f"Reading {data}")
@@ -35,7 +48,7 @@ def predict(
                 rows.refuse(impossible(rows, EXPOSURE))
             kept_columns = _KeptColumns(rows.parsed.kept)
             for chunk in rows.chunks(model.loss.outputs):
-                table = _predictions(encoder, chunk)
+                table = _predictions(encoder, chunk, ends, reasons)
                 table = kept_columns.beside(table) if kept else table
                 text = escape_formulas(table).write_csv(include_header=not done, separator=separator)
                 file.write((_without_escapes(text) if file.isatty() else text).encode())
@@ -56,11 +69,22 @@ def _opened(out: str | None) -> Iterator[BinaryIO]:
             yield file
 
 
-def _predictions(encoder: ChunkEncoder, chunk: Rows) -> pl.DataFrame:
+def _predictions(encoder: ChunkEncoder, chunk: Rows, ends: Ends | None, reasons: int | None) -> pl.DataFrame:
     model = encoder.model
-    with chunk.naming_rows(), np.errstate(over="ignore"):
-        raw = model.raw(encoder.encode(chunk, 0.0 if model.needs_offset else None))
-        mean = model.loss.mean(raw)
+    with chunk.naming_rows(), np.errstate(all="ignore"):
+        block = encoder.encode(chunk, 0.0 if model.needs_offset else None)
+        raw = model.raw(block)
+        table = _expected(model, chunk, raw)
+        if ends:
+            offset = np.log(chunk.column(EXPOSURE).cast(pl.Float64).to_numpy()) if model.needs_offset else 0.0
+            table = table.hstack(
+                pl.DataFrame(ends(block, raw + offset), ["low", "high"], orient="row").fill_nan(None)
+            )
+        return table.hstack(main_reasons(model, block, raw, reasons)) if reasons else table
+
+
+def _expected(model: Model, chunk: Rows, raw: np.ndarray) -> pl.DataFrame:
+    mean = model.loss.mean(raw)
     if model.classes is not None:
         labels = pl.Series(model.classes.tolist())
         names = [f"probability_{label}" for label in labels.cast(pl.String)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.descent.run import Finding, Run
 from downslope.engines.threads import Threads
+from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
 from downslope.models.linear.inference.sparse_data import sparse_data_findings
@@ -26,6 +27,8 @@ from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.choose import choose_backend
 from downslope.models.linear.solver.descend import EXACT_ROWS, Descent, descend_automatically
 from downslope.models.problem import Problem
+from downslope.tables.block import Block, join_blocks
+from downslope.tables.ranges import Ranges
 from downslope.words import count, number
 
 
@@ -44,6 +47,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
                 setup = replace(setup, options=replace(options, cv=None))
         fit = _descend(setup, penalty)
         model = fit.model()
+        _remember(model, fit.setup)
         later = sparse_data_findings(fit, model)
     setup, penalty, run, space = fit.setup, fit.penalty, fit.descent.run, fit.setup.space
     constant = setup.stats.constant_findings(space.layout, space.free, space.held != 0)
@@ -60,6 +64,17 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
     if choice:
         choice.tell(run)
     return model
+
+
+def _remember(model: LinearModel, setup: Setup) -> None:
+    """`Model.remember`, from what the fit has found already. A table in parts is not read again."""
+    stats, table, span = setup.stats, setup.problem.table, model.layout.numbers.span
+    if not isinstance(table, Block) and model.classes is None:
+        table = join_blocks(list((setup.sample or setup.engine).map(keep_rows)))
+    if not setup.table_stats.is_sparse:
+        rows = np.full(len(stats.mean), setup.engine.rows)
+        model.ranges = Ranges(np.array([stats.low, stats.high, stats.mean, stats.variance, rows])[:, span])
+    model.noise = keep_rows(table) if isinstance(table, Block) and model.classes is None else None
 
 
 def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:

@@ -11,6 +11,7 @@ from downslope.models.linear.design.constraints import column_bounds
 from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.importance import linear_moves
 from downslope.models.linear.online.expansion import Expansion
+from downslope.models.linear.optimism import used_freedom
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.tables.block import Block
@@ -85,6 +86,11 @@ class LinearModel(Model):
 
     def measure_moves(self) -> np.ndarray:
         return linear_moves(self)
+
+    def trial_predictions(self, sample: Block) -> tuple[np.ndarray, float]:
+        """As in generalised cross-validation (Craven and Wahba, 1979)."""
+        rows = self.run.settings["rows"]
+        return self.raw(sample), rows / max(rows - used_freedom(self, sample), 1e-9)
 
     def design_table(self) -> np.ndarray:
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""

@@ -11,8 +11,9 @@ from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
 from downslope.models.importance import draw_sample
+from downslope.models.intervals.noise import keep_rows
 from downslope.models.net.backends.trainer import PARAMS
-from downslope.models.net.model import NetModel
+from downslope.models.net.model import HELD_OUT_BY, NetModel
 from downslope.models.net.options import NetOptions
 from downslope.models.net.training.diagnosis import diagnose, unused_columns
 from downslope.models.net.training.epochs import EpochLoop
@@ -44,7 +45,8 @@ def fit_net(problem: Problem, options: NetOptions, validation: Block | None = No
         trained, held_out = hold_out(learner.fold(block), learner.trainer.recipe, random, groups)
         held_out = held_out if validation is None else learner.fold(validation)
         model = _train(problem, learner, trained, trained, held_out, threads, random)
-        return replace(model, sample=draw_sample(block))
+        _remember(model, block, validation, held_out)
+        return model
 
 
 def encode_validation(problem: Problem, options: NetOptions, X: Any, y: Any) -> Block | None:
@@ -84,7 +86,20 @@ def _fit_in_shards(
         held_rows = None if validation is None else learner.fold(validation)
         trained = replace(shards, fold=learner.fold)
         model = _train(problem, learner, trained, learner.fold(sample), held_rows, threads, random)
-        return replace(model, sample=draw_sample(sample))
+        _remember(model, sample, validation)
+        return model
+
+
+def _remember(model: NetModel, block: Block, validation: Block | None, held_out: Fold | None = None) -> None:
+    """A net can learn its rows by heart, so the noise is measured on those that were held out."""
+    model.sample = draw_sample(block)
+    model.remember(block)
+    if model.classes is None and validation is not None:
+        model.noise = keep_rows(validation, 1)
+    elif model.classes is None and held_out is not None:
+        members, rows = held_out.indices.shape
+        extras = {HELD_OUT_BY: np.arange(members).repeat(rows)}
+        model.noise = keep_rows(replace(block[held_out.indices.ravel()], extras=extras), 1)
 
 
 def _train(

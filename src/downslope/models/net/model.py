@@ -21,6 +21,8 @@ from downslope.tables.encoding import Encoding
 # The key of each of the scaler's arrays in the model file, which calls a bin a ramp, as the user docs do.
 _SCALER_KEYS = {field.name: f"scaler.{field.name.replace('bin', 'ramp')}" for field in fields(Scaler)}
 
+HELD_OUT_BY = "member"  # In a sample's extras.
+
 
 @dataclass(eq=False, kw_only=True)
 class NetModel(Model):
@@ -49,6 +51,35 @@ class NetModel(Model):
         outputs *= scale / self.architecture.members
         outputs += centre if block.offset is None else centre + block.offset
         return outputs.clip(-700.0, 700.0) if self.loss.link.multiplies else outputs
+
+    def shifts(self, block: Block) -> dict[str, np.ndarray]:
+        """What is lost when a number is put at its mean, or a level is replaced by its category's mean."""
+        if self.ranges is None or not isinstance(block.numbers, np.ndarray):
+            raise InputError("A net gives reasons only for dense rows. If these are, fit the net again.")
+        encoding, raw, shifts = self.encoding, self.raw(block), {}
+        for at, position in enumerate(encoding.number_positions):
+            numbers = block.numbers.astype(float)
+            numbers[:, at] = self.ranges.stats[2, at]
+            shifts[encoding.names[position]] = raw - self.raw(replace(block, numbers=numbers))
+        for at, position in enumerate(encoding.levels):
+            codes = block.codes.copy()
+            codes[:, at] = encoding.slot_starts[at + 1] - 1
+            shifts[encoding.names[position]] = raw - self.raw(replace(block, codes=codes))
+        return shifts
+
+    def trial_predictions(self, sample: Block) -> tuple[np.ndarray, float]:
+        """Each row is predicted by the member that did not learn from it, if `HELD_OUT_BY` names one.
+
+        One member errs a little more than all together, and these rows chose the epoch, which offsets that.
+        """
+        if HELD_OUT_BY not in sample.extras:
+            return self.raw(sample), 1.0
+        raw, single = np.empty((1, len(sample))), replace(self.architecture, members=1)
+        for member, params in enumerate(self.run.point.params.reshape(self.architecture.members, -1)):
+            run = replace(self.run, point=replace(self.run.point, params=params))
+            rows = np.flatnonzero(sample.extras[HELD_OUT_BY] == member)
+            raw[:, rows] = replace(self, architecture=single, run=run).raw(sample[rows])
+        return raw, 1.0
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         saved = {"architecture": asdict(self.architecture), "units": asdict(self.target_scale)}

@@ -13,6 +13,7 @@ from downslope.engines.threads import Threads
 from downslope.errors import InputError
 from downslope.models.chunks import read_chunk
 from downslope.models.encoder import Encoder
+from downslope.models.model import TELLING_ROWS
 from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
 from downslope.models.net.recipe import STREAM_ROWS, for_stream
@@ -31,7 +32,6 @@ from downslope.tables.recoding import recode, slot_map
 # Until this many rows have come, the scales are learnt anew at each doubling, and training restarts.
 SETTLED_ROWS = 1000
 LASSO_STEPS = 1000  # After this many steps, the group lasso has faded to 1/sqrt(2) of its strength.
-TELLING_ROWS = 500  # Until this many rows have come, a fitted model keeps the importances of its fit.
 
 
 @dataclass(eq=False)
@@ -137,10 +137,13 @@ class Stream:
             self.early.append(block[np.arange(len(block))])
         if replays and run.stop != "diverged":  # Such rows would spoil each later pass that drew them.
             self.replay.add(block, self.random)
+        self.model.remember(block, earlier)
         if earlier and self.resumed and self.seen < TELLING_ROWS:
+            self.model.keep_noise_of(earlier)
             self.model.moves = earlier.settled_moves()
         else:
             self.model.sample = self.replay.blocks[0] if self.replay.blocks else block[np.arange(len(block))]
+            self.model.noise = self.model.sample if self.model.classes is None else None
         return self.model
 
     def _pass(self, learner: Learner, block: Block, threads: Threads) -> Run:

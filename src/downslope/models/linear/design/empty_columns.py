@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.descent.point import Point
 from downslope.descent.run import Finding, Run
+from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.constraints import column_bounds, fixed_columns
 from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.model import LinearModel
@@ -45,6 +46,7 @@ def fit_compacted(
         callback=None if callback is None else lambda run: callback(compaction.widen_run(run)),
     )
     model = compaction.widen_model(fit(compaction.narrow(problem), narrowed))
+    model.noise = keep_rows(problem.block) if model.classes is None else None
     model.options.update(fixed=options.fixed, bounds=options.bounds, callback=callback)
     return model
 

@@ -28,6 +28,7 @@ from downslope.models.linear.solver.descend import descend_with
 from downslope.models.linear.solver.loop import Optimiser
 from downslope.models.linear.solver.proximal_newton import ProximalNewton
 from downslope.models.linear.solver.quasi_newton import QuasiNewton
+from downslope.models.model import TELLING_ROWS
 from downslope.models.problem import Problem
 from downslope.words import count
 
@@ -62,6 +63,9 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
     )
     model.run.story.insert(0, added)
     model.run.findings[:0] = problem.findings
+    model.remember(problem.block, earlier)
+    if setup.engine.rows < TELLING_ROWS:
+        model.keep_noise_of(earlier)
     return replace(model, origin=earlier.origin | {"held_out": None} if earlier.origin else {})
 
 

@@ -1,0 +1,1 @@
+"""Prediction intervals, for any model and loss, from the residuals of some of the fitted rows."""

@@ -1,0 +1,114 @@
+"""The range of each number at the fit, and the new values that lie far outside it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+
+from downslope.descent.run import warn
+from downslope.tables.block import Block
+from downslope.tables.encoding import Encoding
+from downslope.words import count, number
+
+# How far a value may lie past an end of the range, in units of that end's distance from the mean. An end that
+# is more standard deviations out than this allows that many: a long tail has further values to come.
+FAR = 4.0
+PIECE_CELLS, LINE_CELLS = 65_536, 1024  # What stays in cache, and what a row must have to reduce quickly.
+
+
+@dataclass(frozen=True)
+class FarValues:
+    """In `rows` rows, a column has values such as `example`. At the fit it ran from `low` to `high`."""
+
+    column: str
+    rows: int
+    example: str
+    low: str
+    high: str
+
+    kind = "far_values"
+
+    def __str__(self) -> str:
+        return (
+            f"Column {self.column!r} has {count(self.rows, 'row')} with a value far outside the fitted "
+            f"range of {self.low} to {self.high}, such as {self.example}. Such predictions are guesses. "
+            "Check the unit, and empty any cell that is a code for a missing value."
+        )
+
+    def warn(self) -> None:
+        warn(str(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """`stats` has the low, high, mean, variance and number of rows of each column of `Block.numbers`."""
+
+    stats: np.ndarray
+
+    @classmethod
+    def of(cls, block: Block) -> Self | None:
+        """Of the rows that have weight. A sparse matrix has none: its rare columns take any value."""
+        if not isinstance(block.numbers, np.ndarray):
+            return None
+        pieces = block.pieces(1 + PIECE_CELLS // (1 + block.numbers.shape[1]) + LINE_CELLS)
+        return reduce(cls.merge, (cls(_stats(piece.dense[piece.weights > 0])) for piece in pieces))
+
+    def merge(self, other: Self) -> Self:
+        (low, high, mean, variance, rows), new = self.stats, other.stats
+        share, apart = new[4] / np.maximum(rows + new[4], 1), new[2] - mean
+        variance = (1 - share) * (variance + share * apart**2) + share * new[3]
+        ends = np.fmin(low, new[0]), np.fmax(high, new[1])
+        return type(self)(np.array([*ends, mean + share * apart, variance, rows + new[4]]))
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The lowest and the highest ordinary value of each column. A constant one has no limits."""
+        ends, mean, spread = self.stats[:2], self.stats[2], np.sqrt(self.stats[3])
+        with np.errstate(all="ignore"):
+            reach = np.maximum(np.abs(ends - mean), spread)
+            margin = np.where(ends[0] < ends[1], reach * np.maximum(FAR, reach / spread), np.inf)
+        return ends + [[-1], [1]] * margin
+
+    def far_values(self, block: Block, encoding: Encoding) -> Iterator[FarValues]:
+        """Infinite ones are left to `Encoding.refuse_infinite`."""
+        numbers, (least, most) = block.numbers, self.limits
+        if not isinstance(numbers, np.ndarray) or not numbers.size:
+            return
+        for at in _outside(numbers, least, most).nonzero()[0].tolist():
+            cells = numbers[:, at]
+            if len(far := cells[((cells < least[at]) | (cells > most[at])) & np.isfinite(cells)]):
+                write = _date if encoding.number_positions[at] in encoding.dates else number
+                values = map(write, map(float, (far[0], *self.stats[:2, at])))
+                yield FarValues(encoding.number_name(at), len(far), *values)
+
+
+def _stats(numbers: np.ndarray) -> np.ndarray:
+    cells = np.asfortranarray(numbers, float)
+    rows = (cells == cells).sum(axis=0)
+    mean = np.nansum(cells, axis=0) / np.maximum(rows, 1)
+    variance = np.nansum(np.square(cells - mean), axis=0) / np.maximum(rows, 1)
+    return np.array(
+        [*(end.reduce(cells, initial=np.nan) for end in (np.fmin, np.fmax)), mean, variance, rows]
+    )
+
+
+def _outside(numbers: np.ndarray, least: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """Which columns pass their limits. NumPy reduces short rows slowly, so several are joined into one."""
+    rows, width = numbers.shape
+    if rows == 1:
+        return (numbers[0] < least) | (numbers[0] > most)
+    if numbers.size < PIECE_CELLS or not numbers.flags.c_contiguous:
+        numbers = np.asfortranarray(numbers) if numbers.size < PIECE_CELLS else numbers
+        return (np.fmin.reduce(numbers) < least) | (np.fmax.reduce(numbers) > most)
+    joined = 1 + LINE_CELLS // width
+    lines = numbers[: rows - rows % joined].reshape(-1, joined * width)
+    step = 1 + PIECE_CELLS // lines.shape[1]
+    pieces = (lines[first : first + step] for first in range(0, len(lines), step))
+    ends = np.array([(np.fmin.reduce(piece), np.fmax.reduce(piece)) for piece in pieces]).reshape(-1, width)
+    return _outside(np.asfortranarray(np.vstack([ends, numbers[rows - rows % joined :]])), least, most)
+
+
+def _date(days: float) -> str:
+    return str(np.datetime64(int(days // 1), "D"))
