@@ -11,7 +11,7 @@ Python's own parser would refuse names such as `yield` and `lambda`, and change 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -82,6 +82,29 @@ class Expression:
     def names(self) -> list[Name]:
         """Every use of a name, from left to right."""
         return [step for step in self.steps if isinstance(step, Name)]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Each name once."""
+        return tuple(dict.fromkeys(use.name for use in self.names))
+
+    def to_json(self) -> list[Any]:
+        """A step is a number, a name, or an action with its count of arguments."""
+        return [
+            [step.action, step.arguments] if isinstance(step, Call) else getattr(step, "name", step)
+            for step in self.steps
+        ]
+
+    @classmethod
+    def from_json(cls, saved: list[Any]) -> Self:
+        def step(each: Any) -> float | Name | Call:
+            if isinstance(each, list):
+                if each[0] not in _ACTIONS:
+                    raise ValueError(f"There is no action {each[0]!r}.")
+                return Call(*each)
+            return Name(each, 0, 0) if isinstance(each, str) else float(each)
+
+        return cls(tuple(map(step, saved)))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """`values` has a number or an array for each name. What has no value is NaN or infinite."""

@@ -40,6 +40,7 @@ class ScatteredFrame:
     """A Polars table whose chunks were sent to the workers. It stands in for X."""
 
     chunks: list[Any]
+    columns: list[str]
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def scatter_frame(address: str, table: Any) -> Iterator[ScatteredFrame]:
             size = max(1, min(SCATTERED_CELLS // frame.width, -(-len(frame) // len(client.nthreads()))))
             chunks += client.scatter(list(frame.iter_slices(size)), hash=False)
         try:
-            yield ScatteredFrame(chunks)
+            yield ScatteredFrame(chunks, columns_of(table))
         except CancelledError:
             raise InputError(
                 "A worker was lost along with the rows that were sent to it. Run the fit again."
@@ -72,8 +73,7 @@ def open_cluster(whole: Part) -> "ClusterSource":
         client = distributed.get_client()
     except ValueError:
         client = None
-    if not isinstance(whole.X, ScatteredFrame):
-        whole.check_names(columns_of(whole.X))
+    whole.check_names(columns_of(whole.X))
     lazy = _lazy_chunks(whole := whole.one_query())
     every, spill = [*chain.from_iterable(lazy.values())], TemporaryFolder()
     if client is None:

@@ -54,7 +54,7 @@ class DiskSource:
         self, work: Callable[[Part], Result], threads: Threads, text_only: bool = False
     ) -> Iterator[Result]:
         lazy, first = self.whole.X, 0
-        schema, named = lazy.collect_schema(), self.whole.column_names().values()
+        schema, named = lazy.collect_schema(), self.whole.named_columns()
         skipped = [name for name, kind in schema.items() if kind.is_numeric() and name not in named]
         skipped = skipped if text_only and not self.has_coded_categories and named else []
         size = max(1, PART_CELLS // len(schema))

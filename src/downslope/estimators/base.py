@@ -10,13 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from downslope.descent.run import Run
-from downslope.errors import check_choice
+from downslope.errors import InputError, check_choice
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
 from downslope.models.options import CLASSES
 from downslope.models.scores import Predict, accuracy, r_squared
 from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
+from downslope.tables.formula.terms import choose_target
 from downslope.tables.parts import Part
 
 if TYPE_CHECKING:
@@ -35,14 +36,14 @@ class Estimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._fitted().encoding.names)
+        return len(self._fitted().encoding.input_names)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         encoding = self._fitted().encoding
         if not encoding.named:
             raise AttributeError("feature_names_in_ needs a fit on a table whose columns have names.")
-        return np.array(encoding.names, dtype=object)
+        return np.array(encoding.input_names, dtype=object)
 
     @feature_names_in_.setter
     def feature_names_in_(self, names: None) -> None:
@@ -110,7 +111,16 @@ class Estimator(BaseEstimator):
         offset: Any = None,
     ) -> None:
         """Write the fit as one HTML file that works offline. Given rows, it draws them and their loss too."""
-        self._fitted().report(path, X, y, sample_weight, offset)
+        rows = (X, y, sample_weight, offset) if X is None else self._rows(X, y, sample_weight, offset)
+        self._fitted().report(path, *rows)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> tuple[Any, ...]:
+        """These arguments for the fitted model, with any formula's left side as the target."""
+        encoding = self._fitted().encoding
+        if encoding.source is encoding:
+            return X, y, sample_weight, offset
+        whole = Part(X, choose_target(encoding.target, X, y), sample_weight, offset).keeping_columns()
+        return whole.X, whole.y, whole.weight, whole.offset
 
     def _store_params(self, arguments: dict[str, Any]) -> None:
         """Store the arguments of `__init__` untouched, as scikit-learn asks."""
@@ -120,8 +130,10 @@ class Estimator(BaseEstimator):
         """Not `get_params`: a user's subclass may fix some of our options, and add others of its own."""
         return {name: getattr(self, name) for name in _option_names(type(self)) if hasattr(self, name)}
 
-    def _score(self: Any, measure: Callable[[Predict, Part], float], whole: Part) -> float:
-        self._fitted()  # After `partial_fit` this runs the fit, which parallel parts must not each start.
+    def _score(self: Any, measure: Callable[[Predict, Part], float], *rows: Any) -> float:
+        whole = Part(*self._rows(*rows))  # After `partial_fit` this runs the fit, which no part must start.
+        if whole.y is None:
+            raise InputError("score requires y to be passed, but the target y is None.")
         return measure(self.predict, whole)
 
     def _set_model(self, model: Model) -> Self:
@@ -181,9 +193,9 @@ class Regressor(RegressorMixin, Estimator):
         """
         return self._fitted().interval(X, level, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R²."""
-        return self._score(r_squared, Part(X, y, sample_weight, offset))
+        return self._score(r_squared, X, y, sample_weight, offset)
 
     def _options(self) -> dict[str, Any]:
         check_choice("loss", self.loss, tuple(REGRESSION_LOSSES))
@@ -210,9 +222,9 @@ class Classifier(ClassifierMixin, Estimator):
         """The probability of each class (rows, classes), in the order of `classes_`."""
         return self._fitted().expect(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows whose class is right."""
-        return self._score(accuracy, Part(X, y, sample_weight))
+        return self._score(accuracy, X, y, sample_weight)
 
     def _options(self) -> dict[str, Any]:
         return {"loss": CLASSES, **super()._options()}

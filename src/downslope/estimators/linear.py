@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from downslope.errors import InputError
 from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
@@ -11,6 +12,8 @@ from downslope.models.linear.online.partial_fit import RowBuffer
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.selection.path import CoefficientPath
 from downslope.models.scores import accuracy
+from downslope.tables.formula.parsing import parse
+from downslope.tables.formula.terms import choose_target
 from downslope.tables.parts import Part
 
 
@@ -27,33 +30,39 @@ class _Linear(Estimator):
         self._state = model
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, groups: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, *, groups: Any = None
     ) -> Self:
         """Fit to an array, a sparse matrix or a table. `offset` is added to each row's raw prediction.
 
+        With a `formula` that has a left side, leave `y` out.
         `alpha="cv"` holds out together the rows that have the same label in `groups`.
         """
         options = LinearOptions(**self._options())
-        problem = options.pose(X, flat_target(y), sample_weight, offset, groups)
+        problem = options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset, groups)
         return self._set_model(fit_linear(problem, options))
 
     def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, state = LinearOptions(**self._options()), getattr(self, "_state", None)
+        if options.formula is not None:
+            raise InputError(
+                "partial_fit takes no formula, since its bases and means need all the rows. "
+                "For a table past memory, give fit a Polars LazyFrame."
+            )
         buffer = state if isinstance(state, RowBuffer) else RowBuffer(options, state)
         buffer.options = options
         buffer.add(part, classes)
         self._state = buffer
         return self
 
-    def path(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:
+    def path(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:
         """The coefficients at each of `alphas`, or along the default path. It leaves the estimator as is."""
         options = LinearOptions(**dict[str, Any](self._options(), alpha="cv"))
-        return fit_path(options.pose(X, flat_target(y), sample_weight, offset), options)
+        return fit_path(options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset), options)
 
     def summary(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         *,
@@ -71,7 +80,7 @@ class _Linear(Estimator):
         choices = {"errors": errors, "robust": robust, "level": level, "repeats": repeats}
         from downslope.models.linear.inference.summary import summarise_rows  # It needs Polars.
 
-        return summarise_rows(self._fitted(), X, y, sample_weight, offset, **choices)
+        return summarise_rows(self._fitted(), *self._rows(X, y, sample_weight, offset), **choices)
 
     @property
     def coefficient_names_(self) -> np.ndarray:
@@ -101,12 +110,25 @@ class _Linear(Estimator):
 
 
 class LinearRegressor(_Linear, Regressor):
-    """A line, or a generalised linear model, fitted with no tuning. docs/models.md has the options."""
+    """A line, or a generalised linear model, fitted with no tuning. docs/models.md has the options.
+
+    Parameters
+    ----------
+    formula : str, optional
+        The target and the terms, as in ``"log(wage) ~ union * tenure | firm"``. See docs/formulas.md.
+
+    Examples
+    --------
+    >>> model = LinearRegressor(formula="area ~ I(side^2)").fit({"side": [1, 2, 3], "area": [1, 4, 9]})
+    >>> model.predict({"side": 5}).round(6)
+    array([25.])
+    """
 
     def __init__(
         self,
         loss: str = "squared",
         *,
+        formula: str | None = None,
         power: float | None = None,
         alpha: float | str | None = None,
         l1_ratio: float = 0.0,
@@ -151,6 +173,7 @@ class LinearClassifier(_Linear, Classifier):
     def __init__(
         self,
         *,
+        formula: str | None = None,
         alpha: float | str | None = None,
         l1_ratio: float = 0.0,
         alphas: Any = None,
@@ -206,9 +229,15 @@ class LinearClassifier(_Linear, Classifier):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is right."""
-        return self._score(accuracy, Part(X, y, sample_weight, offset))
+        return self._score(accuracy, X, y, sample_weight, offset)
+
+
+def _target(options: LinearOptions, X: Any, y: Any) -> Any:
+    if options.formula is None or y is None:
+        return y
+    return choose_target(parse(options.formula, None).target, X, y)
 
 
 def _by_row(raw: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if "spellings" in model.origin and model.encoding.named:
         from downslope.tables.files.values.respelling import Respelling
 
-        respelling = Respelling.of(model.encoding, model.origin["spellings"])
+        respelling = Respelling.of(model.encoding.source, model.origin["spellings"])
         model.encoder = _FileEncoder(model.encoding, model.loss, model.classes, respell=respelling)
     regressor, classifier = _ESTIMATORS[model.kind]
     estimator = regressor() if model.classes is None else classifier()

@@ -30,7 +30,8 @@ class Encoder:
     on_unseen: OnUnseen = UnseenLevels.warn
 
     def __call__(self, part: Part) -> Block:
-        found = self.encoding.encode(read_inputs(part.X), self.on_unseen)
+        with counting_from(part.first_row):
+            found = self.encoding.encode(read_inputs(part.X), self.on_unseen)
         if part.y is None and part.offset is None and not part.first_row and not part.extras:
             return found
         rows, target = len(found), None

@@ -21,6 +21,7 @@ from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.devices import to_host
 from downslope.tables.encoding import Encoding
+from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.parts import Part
 from downslope.tables.ranges import FarValues, Ranges
 from downslope.tables.recoding import slot_map
@@ -84,8 +85,15 @@ class Model(ABC):
         """How far each input column moves the raw predictions (see `importance`), if that can be known.
 
         A kind of model either sets `sample` with `draw_sample`, or works the same out from its own terms.
+        With a formula, the sample is of the raw columns: `Problem.raw_sample`.
         """
-        return None if self.sample is None else moves_by_swapping(self.raw, self.encoding, self.sample)
+        if self.sample is None:
+            return None
+        if not isinstance(encoding := self.encoding, FormulaEncoding):
+            return moves_by_swapping(self.raw, encoding, self.sample)
+        expand, source = partial(encoding.expand, strict=False), encoding.source
+        moves = moves_by_swapping(lambda rows: self.raw(expand(rows)), source, self.sample)
+        return np.bincount(np.array(list(map(encoding.input_names.index, source.names)), int), moves)
 
     def settled_moves(self) -> np.ndarray | None:
         if self.moves is None:
@@ -192,7 +200,8 @@ class Model(ABC):
     def given(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Part:
         if self.needs_offset and offset is None:
             raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
-        return Part(X, y, sample_weight, offset)
+        whole = Part(X, y, sample_weight, offset)
+        return whole.keeping_columns() if isinstance(self.encoding, FormulaEncoding) else whole
 
     def report(
         self,

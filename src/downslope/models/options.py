@@ -58,5 +58,8 @@ class ModelOptions(Settings):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Problem:
         whole = Part(X, y, sample_weight, offset, extras={} if groups is None else {GROUPS: groups})
+        return self._pose(whole)
+
+    def _pose(self, whole: Part) -> Problem:
         on_gpu = self.takes_gpu_arrays and self.categories is None
         return pose(whole, self.regression_loss(), self.categories, self.class_weight, self.n_jobs, on_gpu)

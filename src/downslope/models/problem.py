@@ -1,6 +1,6 @@
 """The arguments of `fit`, checked and encoded once. Everything past this point trusts them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -68,6 +68,7 @@ class Problem:
     totals: np.ndarray
     findings: list[Finding]
     class_factors: np.ndarray | None = None
+    raw_sample: Block | None = None  # With a formula, some rows of the raw columns.
 
     @property
     def block(self) -> Block:
@@ -129,14 +130,19 @@ def pose(
     class_weight: Any = None,
     n_jobs: int | None = None,
     may_stay_on_gpu: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Problem:
-    """Check and encode the arguments of `fit`. `loss` is None when the target holds classes."""
+    """Check and encode the arguments of `fit`, with all of X or only some `columns`.
+
+    `loss` is None when the target holds classes.
+    """
     part = locate(whole, categories is not None)
     if not isinstance(part, Part):
         with Threads(n_jobs) as threads:
-            profiles = part.map_parts(partial(_profile_part, loss, categories), threads, text_only=True)
+            profile = partial(_profile_part, loss, categories, columns)
+            profiles = part.map_parts(profile, threads, text_only=True)
             return _pose_parts(part, profiles, loss, class_weight, whole)
-    inputs = read_rows(part.X, may_stay_on_gpu)
+    inputs = read_rows(part.X, may_stay_on_gpu).select(columns)
     weight, classes, factors = read_weights(part.weight, inputs.rows), None, None
     keeps_target_on_gpu = is_on_gpu(inputs.matrix) and weight is None and class_weight is None
     if loss is None:
@@ -214,9 +220,11 @@ def _sentinels(block: Block, encoding: Encoding, is_amount: bool) -> list[Findin
     return [Finding("sentinel", message, fault=True) for message in messages]
 
 
-def _profile_part(loss: Loss | None, categories: Any, part: Part) -> tuple[TableProfile, int, Any]:
+def _profile_part(
+    loss: Loss | None, categories: Any, columns: Any, part: Part
+) -> tuple[TableProfile, int, Any]:
     """A part's profile, its number of cells, and its `Loss.totals` (for classes, the weight of each)."""
-    inputs = read_rows(part.X)
+    inputs = read_rows(part.X).select(columns)
     with counting_from(part.first_row):
         weight = read_weights(part.weight, inputs.rows, may_be_all_zero=True)
         if loss is None:

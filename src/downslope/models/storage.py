@@ -21,6 +21,7 @@ from downslope.models.losses import restore_loss
 from downslope.models.model import Arrays, Model
 from downslope.saving import replacing
 from downslope.tables.encoding import Encoding
+from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.ranges import Ranges
 
 FORMAT = "downslope-model"
@@ -83,7 +84,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 def _restore(saved: dict[str, Any], arrays: Arrays) -> Model:
     module, name = _KINDS[saved["kind"]]
     kind: Any = getattr(import_module(f"downslope.models.{module}"), name)
-    encoding = Encoding.from_json(saved["encoding"])
+    encoding = (FormulaEncoding if "formula" in saved["encoding"] else Encoding).from_json(saved["encoding"])
     classes = saved["classes"] and np.array(saved["classes"]["labels"], saved["classes"]["type"])
     loss = restore_loss(saved["loss"]["name"], saved["loss"]["shape"], 0 if classes is None else len(classes))
     own, layout = kind.restore(saved["model"], arrays, encoding, loss, classes)

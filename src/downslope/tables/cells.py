@@ -33,12 +33,14 @@ class Numbers:
 class Labels:
     """Row `i` holds `distinct[codes[i]]`; the code -1 is a missing cell.
 
-    They are `declared` if the column's type says that it is a category.
+    They are `declared` if the column's type says that it is a category, and `ordered` if it also says that
+    `distinct` is in order.
     """
 
     codes: np.ndarray
     distinct: Sequence[Any]
     declared: bool = False
+    ordered: bool = False
 
 
 Cells = Numbers | Labels
@@ -278,7 +280,7 @@ def _pandas_cells(series: Any) -> Cells:
     if getattr(dtype, "tz", None):
         return _array_cells(series.dt.tz_convert(None).to_numpy())
     if dtype.name == "category":
-        return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist(), declared=True)
+        return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist(), True, bool(dtype.ordered))
     if is_from("pyarrow", "DictionaryType", getattr(dtype, "pyarrow_dtype", None)):
         return _polars_cells(as_series(series.array.__arrow_array__()))
     try:
@@ -305,7 +307,7 @@ def _polars_cells(series: Any) -> Cells:
         physical = series.to_physical().cast(pl.Int32).fill_null(-1)
         labels = series.dtype.categories
         distinct = labels if dtype == pl.Enum else labels.to_series()
-        return Labels(physical.to_numpy(), distinct.to_list(), declared=dtype != pl.String)
+        return Labels(physical.to_numpy(), distinct.to_list(), dtype != pl.String, dtype == pl.Enum)
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128) or (
         dtype in (pl.Int64, pl.UInt64) and series.has_nulls()
     ):

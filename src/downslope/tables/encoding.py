@@ -11,6 +11,8 @@ from downslope.descent.run import warn
 from downslope.errors import InputError, RowError, nearest
 from downslope.tables.block import Block
 from downslope.tables.cells import EXACT_BELOW, Cells, Labels, Numbers, as_labels, category_labels, label_text
+from downslope.tables.formula.recipes import Cross
+from downslope.tables.formula.terms import Target
 from downslope.tables.inputs import Inputs, PositionNames
 from downslope.tables.iso_dates import read_dates
 from downslope.tables.sparse import SparseRows
@@ -29,13 +31,14 @@ class UnseenLevels:
     column: str
     rows: int
     examples: list[Level]
+    effect: str = "the column's mean effect"
 
     kind = "unseen_levels"
 
     def __str__(self) -> str:
         return (
             f"Column {self.column!r} has {count(self.rows, 'row')} with a level that the fit never saw, such "
-            f"as {listing(self.examples)}. Such rows get the column's mean effect."
+            f"as {listing(self.examples)}. Such rows get {self.effect}."
         )
 
     def warn(self) -> None:
@@ -53,7 +56,10 @@ class Encoding:
     `named` says that the columns had names. `declared` are the categories that the user or a dtype named,
     which `partial_fit` never takes for identifiers. `rounded` are those of an old model file whose long codes
     went through floats, so that new codes must be rounded alike. `absorbed` are the categories after a
-    formula's `|`, which are fitted like any others and left out of the summary.
+    formula's `|`, which are fitted like any others and left out of the summary. At a fit, `bases` are the
+    base levels that are settled already, and the `baseless` categories have none.
+
+    With a formula these are the design's columns, and `source` has the table's. See `formula/encoding.py`.
     """
 
     names: Sequence[str]
@@ -64,6 +70,40 @@ class Encoding:
     declared: frozenset[int] = field(default=frozenset(), compare=False)
     rounded: frozenset[int] = frozenset()
     absorbed: frozenset[int] = frozenset()
+    bases: Mapping[int, Level] = field(default_factory=dict, compare=False)
+    baseless: frozenset[int] = field(default=frozenset(), compare=False)
+
+    @property
+    def source(self) -> "Encoding":
+        """That of the table's own columns. One that a formula uses as number and category comes twice."""
+        return self
+
+    @property
+    def target(self) -> Target | None:
+        """A formula's left side."""
+        return None
+
+    @cached_property
+    def crosses(self) -> Mapping[int, Cross]:
+        """The categories that a formula made by crossing others."""
+        return {}
+
+    def term_of(self, position: int) -> str:
+        """The name of the term that a column belongs to. A formula's term may have many."""
+        return self.names[position]
+
+    def columns_of(self, position: int) -> Sequence[str]:
+        """The names of the table's columns that a column is made from."""
+        return [self.names[position]]
+
+    @cached_property
+    def input_names(self) -> Sequence[str]:
+        """The table's columns that the model knows, each once."""
+        return self.names if self.source is self else list(dict.fromkeys(self.source.names))
+
+    @cached_property
+    def levels_by_name(self) -> Mapping[str, Sequence[Level]]:
+        return {self.names[position]: levels for position, levels in self.levels.items()}
 
     @cached_property
     def number_positions(self) -> Sequence[int]:
@@ -76,8 +116,8 @@ class Encoding:
     def slot_starts(self) -> list[int]:
         """The first slot of each category, and then the number of slots."""
         starts = [0]
-        for levels in self.levels.values():
-            starts.append(starts[-1] + len(levels) + 1)
+        for at, levels in self.levels.items():
+            starts.append(starts[-1] + (self.crosses[at].slots if at in self.crosses else len(levels) + 1))
         return starts
 
     def number_name(self, column: int) -> str:
@@ -192,11 +232,17 @@ class Encoding:
         if matrix is not None:
             return matrix.take(wanted, axis=1)
         places, table = [where[position] for position in wanted], inputs.columns
-        if table and table.plain.issuperset(places) and not self.dates and len(places) >= STACKED_FROM:
+        if (
+            table
+            and table.stack
+            and table.plain.issuperset(places)
+            and not self.dates
+            and len(places) >= STACKED_FROM
+        ):
             return table.stack(places, order)
         columns = [self._number_cells(inputs, position, where[position]) for position in wanted]
         all_single = bool(columns) and all(column.dtype == np.float32 for column in columns)
-        return _side_by_side(columns, inputs.rows, np.float32 if all_single else np.float64, order)
+        return side_by_side(columns, inputs.rows, np.float32 if all_single else np.float64, order)
 
     def _number_cells(self, inputs: Inputs, position: int, at: int) -> np.ndarray:
         cells, had = inputs.cells(at), "dates" if position in self.dates else "numbers"
@@ -215,6 +261,10 @@ class Encoding:
         raise InputError(f"Column {self.names[position]!r} held {had} at the fit, but now holds {has}.")
 
 
+def level_name(column: str, level: Level) -> str:
+    return f"{column} (missing)" if level is None else f"{column}={level}"
+
+
 def _are_floats(levels: Sequence[Level]) -> bool:
     """Whether there are long codes among the levels, and each of them is what a float would make of it."""
     codes = [level for level in levels if level and level.removeprefix("-").isdecimal()]
@@ -226,7 +276,7 @@ def _numerals(columns: int) -> list[str]:
     return list(map(str, range(columns)))
 
 
-def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type, order: Any) -> np.ndarray:
+def side_by_side(columns: list[np.ndarray], rows: int, dtype: type, order: Any) -> np.ndarray:
     """Columns as one array; a row-major one is written a cache-sized band of rows at a time."""
     if order == "F":
         return np.array(columns, dtype).reshape(len(columns), rows).T

@@ -65,6 +65,16 @@ class Inputs:
         """The columns that must be read to tell what they hold."""
         return [at for at in range(len(self.names)) if at not in self.columns.plain] if self.columns else []
 
+    def select(self, names: Sequence[str] | None) -> "Inputs":
+        """Some columns of a table, in this order. None is all of them."""
+        if names is None or self.columns is None:
+            return self
+        table, where = self.columns, {name: at for at, name in enumerate(self.names)}
+        places = [where[name] for name in names]
+        plain = frozenset(at for at, place in enumerate(places) if place in table.plain)
+        columns = TableColumns(list(names), self.rows, lambda at: self.cells(places[at]), plain)
+        return Inputs(self.rows, names, True, columns=columns)
+
     def read_ahead(self, mapper: Callable[..., Iterable[Any]]) -> None:
         """Read the `unknown` columns of a large table now, through `mapper`, which may use threads."""
         if self.rows >= PARALLEL_ROWS:

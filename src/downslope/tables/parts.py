@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.errors import InputError, nearest
+from downslope.errors import InputError, counting_from, nearest
 from downslope.tables.cells import as_frame, is_dask, is_query
 from downslope.tables.records import are_records, as_columns
 
@@ -18,7 +18,17 @@ _PLAIN_TYPES = {np.ndarray, type(None)}
 
 
 class AlsoFeature(str):
-    """The name of a column that is read as an extra, and stays in X too. Any other named column leaves X."""
+    """The name of a column that is read as an extra, and stays in X too. Any other named column leaves X.
+
+    A subclass may work its values out from other `columns`.
+    """
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (str(self),)
+
+    def take(self, X: Any) -> Any:
+        return X[str(self)]
 
 
 @dataclass(frozen=True)
@@ -66,11 +76,22 @@ class Part:
         X = as_columns(self.X) if are_records(self.X) else as_frame(self.X)
         self.check_names(columns_of(X))
         taken = list({name: None for name in named.values() if not isinstance(name, AlsoFeature)})
-        if isinstance(X, Mapping):
-            rest: Any = {name: cells for name, cells in X.items() if name not in taken}
+        if not taken:
+            rest = X
+        elif isinstance(X, Mapping):
+            rest = {name: cells for name, cells in X.items() if name not in taken}
         else:
             rest = X.drop(columns=taken) if hasattr(X, "iloc") else X.drop(taken)
-        return self.updated({"X": rest} | {keyword: X[str(name)] for keyword, name in named.items()})
+        with counting_from(self.first_row):
+            return self.updated({"X": rest} | {key: _reader(name).take(X) for key, name in named.items()})
+
+    def keeping_columns(self) -> "Part":
+        """The same, with named columns staying in X, as they must where a formula may use them too."""
+        return self.updated({keyword: _reader(name) for keyword, name in self.column_names().items()})
+
+    def named_columns(self) -> dict[str, str]:
+        """Each column of X that some argument reads, with that argument's keyword."""
+        return {each: key for key, name in self.column_names().items() for each in _reader(name).columns}
 
     def gathered(self) -> "Part":
         """The same, `resolved`, with all that is lazy brought into memory."""
@@ -128,7 +149,7 @@ class Part:
         return chunks
 
     def check_names(self, columns: list[str]) -> None:
-        for keyword, name in self.column_names().items():
+        for name, keyword in self.named_columns().items():
             if name not in columns:
                 raise InputError(
                     f"{keyword} names {name!r}, which is no column of X.{nearest(name, columns)}"
@@ -141,6 +162,10 @@ class Part:
             f"with those of {others}. Keep the columns in one table and name them, as in "
             f"fit(table, 'price'); or {run} that table first, and take them all from the result."
         )
+
+
+def _reader(name: str) -> AlsoFeature:
+    return name if isinstance(name, AlsoFeature) else AlsoFeature(name)
 
 
 def columns_of(X: Any) -> list[str]:

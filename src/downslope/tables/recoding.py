@@ -92,4 +92,6 @@ def profile_of(block: Block, encoding: Encoding, categories: Iterable[Any] | Non
         for position, slots in zip(encoding.levels, encoding.level_slots, strict=True)
     }
     codes = category_positions(encoding.names, categories) | encoding.declared
-    return TableProfile(encoding.names, encoding.named, codes, len(block), tallies, set(encoding.dates))
+    orders = {position: [base] for position, base in encoding.bases.items()}
+    names, dates = encoding.names, set(encoding.dates)
+    return TableProfile(names, encoding.named, codes, len(block), tallies, dates, orders=orders)

@@ -37,7 +37,8 @@ class TableProfile:
 
     `codes` are the columns that are categories by the user's word, or by their dtype. `tallies` counts the
     rows of each level, for those and for the columns of text. `text_dates` are columns of text that have held
-    only ISO dates so far. `ignored` are the columns that only identify rows.
+    only ISO dates so far. `ignored` are the columns that only identify rows. `orders` lists the
+    levels of each category whose dtype has an order.
     """
 
     names: Sequence[str]
@@ -48,6 +49,7 @@ class TableProfile:
     dates: set[int] = field(default_factory=set)
     text_dates: set[int] = field(default_factory=set)
     ignored: dict[int, Finding] = field(default_factory=dict)
+    orders: dict[int, list[Level]] = field(default_factory=dict)
 
     @classmethod
     def take(
@@ -68,6 +70,8 @@ class TableProfile:
                 for label, times in zip(labels.distinct, tally, strict=False):
                     if times:
                         found[label_text(label)] += times
+                if labels.ordered:
+                    profile.orders[position] = list(map(label_text, labels.distinct))
                 if labels.declared:
                     profile.codes.add(position)
                 elif position not in profile.codes and _are_dates(found):
@@ -83,6 +87,7 @@ class TableProfile:
         self.rows += other.rows
         self.dates |= other.dates
         self.codes |= other.codes
+        self.orders |= other.orders
         self.text_dates = (self.text_dates | other.text_dates) - self._not_dates() - other._not_dates()
         for position in other.tallies.keys() - self.ignored.keys():
             tally = self.tallies.setdefault(position, Counter())
@@ -102,7 +107,12 @@ class TableProfile:
                 levels[position] = ordered_levels([*tally, None] if tally.total() < self.rows else tally)
         dates, ignored = frozenset((self.dates | self.text_dates) - levels.keys()), frozenset(self.ignored)
         findings += [self.ignored[at] for at in sorted(ignored)]
-        return Encoding(self.names, self.named, levels, dates, ignored, frozenset(self.codes)), findings
+        present = {
+            at: [each for each in order if each in self.tallies[at]] for at, order in self.orders.items()
+        }
+        bases = {at: order[0] for at, order in present.items() if order}
+        declared = frozenset(self.codes)
+        return Encoding(self.names, self.named, levels, dates, ignored, declared, bases=bases), findings
 
     def _not_dates(self) -> set[int]:
         texts = self.tallies.keys() - self.text_dates

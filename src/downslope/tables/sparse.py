@@ -1,6 +1,6 @@
 """Compressed sparse rows as three plain arrays: slices are views, and SciPy need not be imported."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,6 +31,16 @@ class SparseRows:
         """A one in each column that `codes` (rows, categories) names."""
         starts = np.arange(len(codes) + 1, dtype=np.int64) * codes.shape[1]
         return cls(starts, codes.reshape(-1), np.ones(codes.size), width)
+
+    @classmethod
+    def from_columns(cls, columns: Iterable[np.ndarray], rows: int) -> Self:
+        """From dense columns, of which only one is held at a time."""
+        from scipy.sparse import csc_array
+
+        filled = [(places := np.flatnonzero(column), column[places]) for column in columns]
+        starts = np.cumsum([0, *(len(places) for places, _ in filled)])
+        places, values = map(np.concatenate, zip(*filled, strict=True))
+        return cls.from_scipy(csc_array((values, places, starts), shape=(rows, len(filled))))
 
     @classmethod
     def joined(cls, parts: Sequence["SparseRows"]) -> Self:

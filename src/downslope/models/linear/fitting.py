@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.descent.run import Finding, Run
 from downslope.engines.threads import Threads
+from downslope.errors import InputError
 from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
@@ -28,6 +29,7 @@ from downslope.models.linear.solver.choose import choose_backend
 from downslope.models.linear.solver.descend import EXACT_ROWS, Descent, descend_automatically
 from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
+from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.ranges import Ranges
 from downslope.words import count, number
 
@@ -44,7 +46,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
         if choice:
             penalty = replace(penalty, alpha=float(choice.alphas[choice.best]))
             if not isinstance(options.cv, Integral):  # A model holds neither rows nor code.
-                setup = replace(setup, options=replace(options, cv=None))
+                setup = replace(setup, options=replace(setup.options, cv=None))
         fit = _descend(setup, penalty)
         model = fit.model()
         _remember(model, fit.setup)
@@ -84,6 +86,12 @@ def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
 
 
 def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tuple[Setup, Penalty]:
+    if isinstance(encoding := problem.encoding, FormulaEncoding):
+        for position in encoding.smooth:
+            raise InputError(
+                f"{encoding.names[position]!r} cannot be fitted yet. Use poly(x, 3) for a curve."
+            )
+        options = replace(options, fit_intercept=encoding.has_intercept)
     engine = problem.engine(threads, options.device)
     setup = Setup.prepare(problem, options, engine, threads, choose_backend(problem, options, engine))
     return setup, choose_penalty(setup.first_loss, problem.totals, setup.rows_worth, setup.stats, options)

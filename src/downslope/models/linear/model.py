@@ -82,10 +82,14 @@ class LinearModel(Model):
             usual = coef[:, each.span] @ mean[each.span, None]
             effects[each.position] = coef[:, layout.slots].take(codes, axis=1) - usual
         intercept = coef[:, 0] + coef[:, 1:] @ mean[1:]
-        return intercept, {self.encoding.names[at]: effects[at] for at in sorted(effects)}
+        terms: dict[str, np.ndarray] = {}
+        for position in sorted(effects):
+            term = self.encoding.term_of(position)
+            terms[term] = terms.get(term, 0.0) + effects[position]
+        return intercept, terms
 
-    def measure_moves(self) -> np.ndarray:
-        return linear_moves(self)
+    def measure_moves(self) -> np.ndarray | None:
+        return linear_moves(self) if self.encoding.source is self.encoding else super().measure_moves()
 
     def trial_predictions(self, sample: Block) -> tuple[np.ndarray, float]:
         """As in generalised cross-validation (Craven and Wahba, 1979)."""
@@ -96,8 +100,7 @@ class LinearModel(Model):
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""
         coef, mean = self.layout.spread_out(self.table), self.layout.spread_out(self.mean)
         for each in self.layout.categories:
-            unseen = each.span.start + np.flatnonzero(mean[each.span.start : each.end] == 0)
-            coef[:, unseen] = coef[:, each.span] @ mean[each.span, None]
+            each.complete(coef, mean)
         return coef
 
     def penalty(self, params: Vector) -> float:

@@ -10,6 +10,8 @@ import numpy as np
 from downslope.errors import InputError, check_number
 from downslope.models.jit import thresholds
 from downslope.models.options import ModelOptions
+from downslope.models.problem import Problem
+from downslope.tables.parts import Part
 from downslope.words import option
 
 
@@ -19,6 +21,7 @@ class LinearOptions(ModelOptions):
 
     takes_gpu_arrays = True
 
+    formula: Any = None
     alpha: Any = None
     l1_ratio: float = 0.0
     alphas: Any = None
@@ -38,6 +41,16 @@ class LinearOptions(ModelOptions):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.bounds, Mapping | None):
             raise InputError(f"bounds must be a dict such as {{'km': (0, None)}}, not {self.bounds!r}.")
+
+    def _pose(self, whole: Part) -> Problem:
+        if self.formula is None:
+            return super()._pose(whole)
+        from downslope.models.formulas import pose_formula
+
+        loss, intercept = self.regression_loss(), self.fit_intercept
+        return pose_formula(
+            whole, self.formula, intercept, loss, self.categories, self.class_weight, self.n_jobs
+        )
 
     def compiles(self, cells: int, is_sparse: bool) -> bool:
         """`is_sparse` says that the table is sparse or has categories."""

@@ -35,6 +35,7 @@ class Fit:
             run=run,
             needs_offset=problem.has_offset,
             options=dict(vars(setup.options)),
+            sample=problem.raw_sample,
             layout=layout,
             table=run.point.params.reshape(loss.outputs, -1).copy(),
             mean=stats.mean[shown],

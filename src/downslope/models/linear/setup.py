@@ -68,7 +68,7 @@ class Setup:
             problem.refuse_infinite(threads)
         layout = ColumnLayout.of(encoding, moments.missing.nonzero()[0], problem.classes)
         stats = ColumnStats.from_moments(moments, layout, table_stats.slot_exposure)
-        bases = layout.largest_levels(stats.exposure)
+        bases = layout.bases(stats.exposure)
         space = choose_space(stats, layout, bases, table_stats.is_sparse, options, compiled)
         return cls(
             problem,

@@ -44,6 +44,9 @@ class ColumnStats:
             share = missing / (missing + present)
             of_flags = np.array([share, share * (1 - share), present == 0, share > 0])
         mean, variance, low, high = layout.joined(_INTERCEPT, of_cells, of_flags)
+        for category in layout.categories:  # An interaction's cells that have rows, but no coefficient.
+            spare = slice(category.span.stop, category.end)
+            mean[spare] = variance[spare] = low[spare] = high[spare] = 0.0
         step, varies = high - low, low < high
         # Only a column of two values reaches this bound on the variance (Bhatia and Davis, 2000).
         two_valued = varies & (variance >= (high - mean) * (mean - low) * (1 - 1e-9))
@@ -62,7 +65,11 @@ class ColumnStats:
 
     def constant_findings(self, layout: ColumnLayout, free: np.ndarray, held: np.ndarray) -> list[Finding]:
         idle = layout.numbers.span.start + np.flatnonzero(~(free | held)[layout.numbers.span])
-        single = [category.name for category in layout.categories if category.size == 1]
+        single = [
+            category.name
+            for category in layout.categories
+            if category.size == 1 and not self.varies[category.span.start]
+        ]
         total = len(idle) + len(single)
         if not total:
             return []

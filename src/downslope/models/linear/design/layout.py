@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.descent.point import Vector
-from downslope.models.linear.design.terms import Category, Intercept, MissingFlags, Numbers, Term
+from downslope.models.linear.design.terms import Category, Interaction, Intercept, MissingFlags, Numbers, Term
 from downslope.tables.encoding import Encoding
 from downslope.tables.inputs import PositionNames
 
@@ -33,12 +33,11 @@ class ColumnLayout:
         """`flagged` lists the number columns that have missing cells."""
         numbers = Numbers(slice(1, 1 + len(encoding.number_positions)), encoding)
         flags = MissingFlags(slice(numbers.end, numbers.end + len(flagged)), encoding, flagged)
-        categories = [
-            Category(
-                slice(flags.end + start, flags.end + start + len(levels)), encoding.names[at], at, levels
-            )
-            for (at, levels), start in zip(encoding.levels.items(), encoding.slot_starts, strict=False)
-        ]
+        categories: list[Category] = []
+        for (at, levels), start in zip(encoding.levels.items(), encoding.slot_starts, strict=False):
+            parts = slice(flags.end + start, flags.end + start + len(levels)), encoding.names[at], at, levels
+            cross = encoding.crosses.get(at)
+            categories.append(Interaction(*parts, cross) if cross else Category(*parts))
         outputs = ("",) if classes is None or len(classes) == 2 else list(map(str, classes))
         return cls(encoding, numbers, flags, categories, outputs)
 
@@ -107,6 +106,16 @@ class ColumnLayout:
         return np.concatenate(
             [term.sources(old) for term, old in zip(self.terms, earlier.terms, strict=True)]
         )
+
+    def bases(self, exposure: np.ndarray) -> np.ndarray:
+        """The column of each category's base. One that has no base gets a spare slot, which is no level."""
+        encoding, bases = self.encoding, self.largest_levels(exposure)
+        for place, category in enumerate(self.categories):
+            if category.position in encoding.baseless:
+                bases[place] = category.span.stop
+            elif category.position in encoding.bases:
+                bases[place] = category.span.start + category.levels.index(encoding.bases[category.position])
+        return bases
 
     def largest_levels(self, amounts: np.ndarray) -> np.ndarray:
         """The column of each category's first level with the largest of `amounts`, which are by column."""

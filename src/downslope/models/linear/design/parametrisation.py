@@ -82,7 +82,7 @@ class ParameterSpace:
         if len(self.bases) and self.free[0] and not self.is_pinned[0]:
             is_base[self.bases] = ~np.isin(
                 np.arange(len(self.bases)), self.layout.category_of[self.is_pinned]
-            )
+            ) & (self.layout.category_of[self.bases] >= 0)
         return is_base
 
     def by_output(self, vector: np.ndarray) -> np.ndarray:

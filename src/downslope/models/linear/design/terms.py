@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from downslope.tables.encoding import Encoding, Level
+from downslope.tables.encoding import Encoding, Level, level_name
+from downslope.tables.formula.recipes import Cross
 
 ABSENT = -1
 
@@ -94,7 +95,12 @@ class Category(Term):
         return self.span.stop + 1
 
     def label(self, at: int) -> str:
-        return f"{self.name} (missing)" if self.levels[at] is None else f"{self.name}={self.levels[at]}"
+        return level_name(self.name, self.levels[at])
+
+    def complete(self, coef: np.ndarray, share: np.ndarray) -> None:
+        """In place, give the levels that the fit never saw the mean effect. Both go by column."""
+        unseen = self.span.start + np.flatnonzero(share[self.span.start : self.span.stop + 1] == 0)
+        coef[:, unseen] = coef[:, self.span] @ share[self.span, None]
 
     def ranks(self) -> np.ndarray:
         return np.full(self.size, self.position)
@@ -103,3 +109,24 @@ class Category(Term):
         """A new level was an unseen one."""
         known, unseen = dict(zip(earlier.levels, earlier.columns.tolist(), strict=True)), earlier.span.stop
         return np.array([*(known.get(level, unseen) for level in self.levels), unseen])
+
+
+@dataclass(frozen=True, eq=False)
+class Interaction(Category):
+    """Crossed categories, whose levels are cells. Those that have no coefficient follow the span."""
+
+    cross: Cross
+
+    @property
+    def end(self) -> int:
+        return self.span.start + self.cross.slots
+
+    def label(self, at: int) -> str:
+        return str(self.levels[at])
+
+    def complete(self, coef: np.ndarray, share: np.ndarray) -> None:
+        """An empty cell stays at 0 if other terms carry it, as they do a cell with a base level."""
+        if all(base is None for base in self.cross.left_out):
+            super().complete(coef, share)
+        if self.cross.shares:
+            self.cross.fill_unseen(coef[:, self.span.start : self.end])
