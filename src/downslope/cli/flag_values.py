@@ -9,6 +9,7 @@ _OTHER_NAMES = {
     "categories": "category",
     "sample_weight": "weight",
     "weights": "weight",
+    "offset": "exposure",
 }
 
 

@@ -66,6 +66,7 @@ class FileFlags:
 @dataclass(frozen=True)
 class FitFlags:
     target: Annotated[str | None, flag("The column to predict.", value="COLUMN")] = None
+    formula: Annotated[str | None, flag('Or the terms too: "price ~ area * town".', value="FORMULA")] = None
     task: Annotated[
         Literal["regression", "classes"] | None, flag("Text or two values mean classes.", value="TASK")
     ] = None

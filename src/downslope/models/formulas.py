@@ -34,7 +34,7 @@ def pose_formula(
 ) -> Problem:
     """`pose`, for the design that a formula makes of X."""
     columns = _column_names(whole.X)
-    formula = parse(text, columns, whole.column_names().values())
+    formula = parse(text, columns, whole.column_names().values(), whole.y is not None)
     formula = replace(
         formula, has_intercept=(formula.has_intercept and has_intercept) or bool(formula.absorbed)
     )
@@ -46,6 +46,7 @@ def pose_formula(
     whole = _narrowed(whole.keeping_columns(), formula, columns)
     problem = pose(whole, loss, coded, class_weight, n_jobs, columns=names)
     _refuse_identifiers(problem, text)
+    problem.findings.extend(formula.target.findings() if formula.target else ())
     plan, table = Plan(formula, problem.encoding, declared, problem.loss.link.multiplies), problem.table
     if not isinstance(table, OutOfCoreTable):
         encoding = plan.encoding(plan.survey(table))

@@ -192,7 +192,9 @@ class Model(ABC):
         return block
 
     def far_values(self, block: Block) -> Iterable[FarValues]:
-        return self.ranges.far_values(block, self.encoding) if self.ranges else ()
+        """A formula's encoding tells of them itself, by the raw columns."""
+        is_plain = self.encoding.source is self.encoding
+        return self.ranges.far_values(block, self.encoding) if self.ranges and is_plain else ()
 
     def _likeliest_class(self, raw: np.ndarray) -> np.ndarray:
         return np.asarray(self.classes)[likeliest(raw)]

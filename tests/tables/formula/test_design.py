@@ -174,7 +174,7 @@ def test_absorbed_categories_are_fitted_like_others(table):
     assert [encoding.names[at] for at in sorted(encoding.absorbed)] == ["k", "a:b"]
     assert model.feature_names_in_.tolist() == ["x", "a", "c", "k", "z", "b"]
     assert_allclose(model.predict(table), peer.fittedvalues, 1e-7, 1e-9)
-    assert model.run_.findings == []
+    assert [finding.kind for finding in model.run_.findings] == ["computed_target"]
 
 
 def test_a_slope_for_each_of_many_levels_is_stored_sparsely():

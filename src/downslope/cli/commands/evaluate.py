@@ -28,13 +28,15 @@ def evaluate(
 ) -> None:
     """A column that is None is the one of the fit. An empty `weight` means none."""
     model = open_model(path)
-    if not (target := target or model.origin.get("target")):
+    left_side = model.encoding.target
+    if not (target := target or (left_side.columns[0] if left_side else model.origin.get("target"))):
         raise InputError("The model was saved from Python, so name the column of true values with --target.")
     weight = model.origin.get("weight") if weight is None else weight
     roles = {TARGET: target} | ({WEIGHT: weight} if weight else {}) | exposure_role(model, exposure)
     with Status() as status:
         status.show(f"Reading {data}")
         with read_for(model, data, flags, roles) as rows:
+            target = rows.roles[TARGET] if left_side else target
             rows, findings = usable_rows(rows)
             rows = rows.as_rates() if model.loss.has_dispersion else rows
             scorer, found = _score(model, rows, status)

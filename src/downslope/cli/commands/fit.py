@@ -1,13 +1,14 @@
 """`downslope fit`: read, fit to all rows, score on held-out ones, write the files, and show the result."""
 
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from downslope.cli.data import roles
+from downslope.cli.data.formulas import read_formula
 from downslope.cli.data.rows import GROUP, ORDER, Rows
 from downslope.cli.data.task import choose_loss, has_dispersion, stated_loss
 from downslope.cli.data.usable_rows import usable_rows
@@ -33,6 +34,8 @@ REPORT_CELLS = 5_000_000  # Of a table on disk, a report draws this much, taken 
 def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFlags) -> str:
     """Returns how the work stopped, in the words of `Run.stop`."""
     stated, given = stated_loss(flags.task, model_flags.loss, flags.exposure is not None), model_flags.given()
+    formula, target = read_formula(flags.formula, flags.target)
+    flags, given = replace(flags, target=target), given | ({"formula": formula.text} if formula else {})
     check_flags(flags, given, stated)
     check_outputs({"--out": flags.out, "--report": flags.report, "--summary": flags.summary}, data)
     refuse_table_names({"--out": flags.out, "--report": flags.report})
@@ -40,9 +43,9 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
     with Status() as status, announcing_compiler(), ExitStack() as stack:
         status.show(f"Reading {data}")
         with loading_compiler(data):
-            parsed = stack.enter_context(files.read(data, roles.file_options(flags, file_flags)))
+            parsed = stack.enter_context(files.read(data, roles.file_options(flags, file_flags, formula)))
         show_findings(parsed.findings)
-        rows, left_out = usable_rows(roles.assign_roles(parsed, flags))
+        rows, left_out = usable_rows(roles.assign_roles(parsed, flags, formula))
         rows, loss, task_findings = choose_loss(rows, stated)
         found = [*left_out, *task_findings, *roles.order_findings(rows, flags)]
         show_findings(found)
@@ -96,13 +99,20 @@ def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
 def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
     """What later commands need to know. The labels of unused columns, such as names, stay out of the file."""
     named, parsed = {role.strip(): name for role, name in rows.roles.items() if role != ORDER}, rows.parsed
-    ignored = (model.encoding.names[at] for at in model.encoding.ignored)
-    unused = {*parsed.dropped, *ignored} - set(named.values())
-    unused |= {rows.roles.get(GROUP, GROUP)} - set(model.encoding.names)
+    source, target = model.encoding.source, model.encoding.target
+    used = (
+        {name for at, name in enumerate(source.names) if at not in source.ignored}
+        if source.named
+        else {*parsed.names}
+    )
+    used |= {
+        *(name for role, name in named.items() if role != GROUP.strip()),
+        *(target.columns if target else ()),
+    }
     return named | {
         "rows": total,
         "dropped": parsed.dropped,
-        "spellings": {name: each for name, each in parsed.spellings.items() if name not in unused},
+        "spellings": {name: each for name, each in parsed.spellings.items() if name in used},
         "guess": asdict(Guess.of(rows, model.classes is not None)),
     }
 
@@ -137,7 +147,9 @@ def _write_summary_and_report(job: Job, model: Any, summary: pl.DataFrame | None
         written.append(f"Wrote the summary to {flags.summary!r}.")
     if flags.report:
         job.status.show("Drawing the report")
-        rows = job.rows.sample(REPORT_CELLS // len(model.encoding.names)) if job.rows.is_lazy else job.rows
+        rows = (
+            job.rows.sample(REPORT_CELLS // (1 + len(model.encoding.names))) if job.rows.is_lazy else job.rows
+        )
         with rows.arguments() as arguments:
             model.report(flags.report, *arguments)
         written.append(f"Wrote the report to {flags.report!r}.")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from downslope.cli.data.formulas import with_left_side
 from downslope.cli.data.rows import EXPOSURE, TARGET, WEIGHT, Rows
 from downslope.cli.flags import FileFlags
 from downslope.cli.output.terminal import show_findings
@@ -51,9 +52,13 @@ def read_for(
     model: Model, data: str, flags: FileFlags, roles: dict[str, str], kept: Sequence[str] = ()
 ) -> Iterator[Rows]:
     """A model that was fitted to an array has no names, so it takes the other columns in their order."""
-    encoding, spellings = model.encoding, _spellings(model, roles)
+    encoding, spellings = model.encoding.source, _spellings(model, roles)
     features = (
         [name for name, kind in encoding.kinds().items() if kind != "ignored"] if encoding.named else []
+    )
+    target = model.encoding.target
+    features += (
+        [name for name in target.columns[1:] if name not in features] if target and TARGET in roles else []
     )
     if spellings is None:  # The file would be read as for a new fit, but Python's took codes as numbers.
         flags = replace(flags, keep_codes=True)
@@ -69,7 +74,7 @@ def read_for(
         lacking = [role for role, name in roles.items() if name == error.column]
         raise InputError(" ".join([str(error), *(_REMEDIES[role] for role in lacking)])) from None
     with parsed:
-        show_findings(parsed.findings)
+        show_findings([*parsed.findings, *(target.findings() if target else ())])
         if parsed.matrix is not None:
             parsed.matrix.resize((parsed.rows, len(encoding.names)))
             yield Rows.of(parsed, [], {TARGET: parsed.names[0]} if TARGET in roles else {})
@@ -77,24 +82,27 @@ def read_for(
         roles = {role: files.find_column(name, parsed.names) for role, name in roles.items()}
         if not encoding.named:
             features = _by_position(parsed, roles, len(encoding.names))
-        yield Rows.of(parsed, features, roles)
+        yield with_left_side(Rows.of(parsed, features, roles), target if TARGET in roles else None)
 
 
 def _spellings(model: Model, roles: dict[str, str]) -> dict[str, Any] | None:
     """Those of the fit. Of a model from Python, only the kinds and the labels are known."""
-    encoding = model.encoding
+    encoding = model.encoding.source
     if "spellings" in model.origin:
         fitted = model.origin["spellings"]
         renamed = {name: fitted.get(model.origin.get(role.strip())) for role, name in roles.items()}
         return {name: each for name, each in renamed.items() if each} | fitted
     if not encoding.named:
         return None
-    labels = {encoding.names[at]: list(filter(None, levels)) for at, levels in encoding.levels.items()}
+    numbers = {
+        encoding.names[at]: "date" if at in encoding.dates else "number" for at in encoding.number_positions
+    }
+    labels = {name: list(filter(None, levels)) for name, levels in encoding.levels_by_name.items()}
     if TARGET in roles and model.classes is not None and model.classes.dtype.kind in "OU":
         labels[roles[TARGET]] = list(map(label_text, model.classes))
     kinds = {"number": {"kind": "number", "any_unit": True}, "date": {"kind": "date"}}
-    return {name: kinds[kind] for name, kind in encoding.kinds().items() if kind in kinds} | {
-        name: {"kind": "label", "labels": each, "keep_case": True} for name, each in labels.items()
+    return {name: {"kind": "label", "labels": each, "keep_case": True} for name, each in labels.items()} | {
+        name: kinds[kind] for name, kind in numbers.items()
     }
 
 

@@ -1,10 +1,13 @@
 """What `fit` makes of each column: the target, a weight, a feature or nothing."""
 
+from downslope.cli.data import formulas
 from downslope.cli.data.rows import EXPOSURE, GROUP, ORDER, TARGET, WEIGHT, Rows
 from downslope.cli.flags import FileFlags, FitFlags
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.tables import files
+from downslope.tables.formula.parsing import parse
+from downslope.tables.formula.terms import Formula
 from downslope.words import listing
 
 ORDER_ROWS = 1_000_000  # These show whether a table is in order. More cost time.
@@ -16,22 +19,24 @@ def _named(flags: FitFlags) -> dict[str, str]:
     return {role: name for role, name in named.items() if name is not None}
 
 
-def file_options(flags: FitFlags, file_flags: FileFlags) -> files.Options:
-    return files.Options(
+def file_options(flags: FitFlags, file_flags: FileFlags, formula: Formula | None) -> files.Options:
+    options = files.Options(
         **file_flags.given(),
         categories=(*(flags.category or ()), *filter(None, [flags.group])),
         dropped=tuple(flags.drop or ()),
         target=flags.target,
         needed=tuple(_named(flags).values()),
     )
+    return formulas.file_options(options, formula)
 
 
-def assign_roles(parsed: files.ParsedFile, flags: FitFlags) -> Rows:
+def assign_roles(parsed: files.ParsedFile, flags: FitFlags, formula: Formula | None) -> Rows:
     names = parsed.names
     if parsed.matrix is not None:
-        if _named(flags).keys() - {TARGET} or flags.scheduler:
+        if _named(flags).keys() - {TARGET} or flags.scheduler or formula:
             raise InputError(
-                "A svmlight file cannot go with --weight, --exposure, --holdout-by, --group or --scheduler."
+                "A svmlight file cannot go with --formula, --weight, --exposure, --holdout-by, --group "
+                "or --scheduler."
             )
         return Rows.of(parsed, [], {TARGET: names[0]})
     if flags.target is None:
@@ -45,10 +50,13 @@ def assign_roles(parsed: files.ParsedFile, flags: FitFlags) -> Rows:
     categories = {files.find_column(name, [*{*names, *parsed.dropped}]) for name in flags.category or ()}
     also_features = {ORDER, GROUP} if roles.get(GROUP) in categories else {ORDER}
     others = {*parsed.dropped, *(name for role, name in roles.items() if role not in also_features)}
-    features = [name for name in names if name not in others]
-    if not features:
+    used = set(formulas.columns_used(formula))
+    features = [name for name in names if name not in others or name in used]
+    if not features and formula is None:
         raise InputError(f"There is no column left to predict {roles[TARGET]!r} from.")
-    return Rows.of(parsed, features, roles)
+    if formula:
+        parse(formula.text, names)  # It points out a name in another letter case.
+    return formulas.with_left_side(Rows.of(parsed, features, roles), formula.target if formula else None)
 
 
 def named_categories(rows: Rows, flags: FitFlags) -> list[str] | None:

@@ -94,7 +94,8 @@ class Job:
 
     def _reweighted(self, held: pl.Expr) -> Problem | None:
         """The encoded rows, with no weight on the held-out ones. A level with no weight counts as unseen."""
-        if (problem := self.encoded) is None:
+        # A formula's bases and shares come from its rows, so a fold must learn them anew.
+        if (problem := self.encoded) is None or self.flags.formula:
             return None
         weight = problem.block.weights * ~self._mask(held)
         totals = problem.loss.totals(problem.block.target, weight)

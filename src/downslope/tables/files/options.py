@@ -31,6 +31,7 @@ class Options:
     dropped: tuple[str, ...] = ()  # --drop COLUMN
     kept: tuple[str, ...] = ()  # --keep COLUMN: its cells go to `ParsedFile.kept` untouched
     needed: tuple[str, ...] = ()  # Must be there. With spellings, no other column is read.
+    only_needed: bool = False  # Nor is it then.
     # Given the file's names, picks the only columns to read. They are meant to hold numbers or dates.
     choose: Callable[[list[str]], Sequence[str]] | None = None
     large_bytes: int | None = None  # Larger input stays on disk. None chooses from the free memory.

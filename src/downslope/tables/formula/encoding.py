@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from downslope.tables.formula.recipes import (
 )
 from downslope.tables.formula.terms import Target, evaluate
 from downslope.tables.inputs import Inputs
+from downslope.tables.ranges import Ranges
 from downslope.tables.sparse import SparseRows
 
 # A slope for each level of a large category is stored sparsely: from this many number columns, and up to
@@ -52,6 +53,7 @@ class FormulaEncoding(Encoding):
     """`recipes` has one for each of the design's columns. `raw` encodes the columns that the formula reads.
 
     `smooth` are the positions of the arguments of `s(...)`, which keep their gaps. No other number has any.
+    `ranges` are those of the raw numbers, in which a wrong unit shows once, and is not hidden by a log.
     """
 
     text: str
@@ -59,6 +61,7 @@ class FormulaEncoding(Encoding):
     has_intercept: bool
     raw: Encoding
     recipes: Sequence[Recipe]
+    ranges: Ranges
     smooth: frozenset[int] = frozenset()
 
     @property
@@ -88,7 +91,12 @@ class FormulaEncoding(Encoding):
         return self.raw.kinds()
 
     def encode(self, inputs: Inputs, on_unseen: OnUnseen = UnseenLevels.warn, *, order: str = "F") -> Block:
-        return self.expand(self.raw.encode(inputs, on_unseen), on_unseen, order)
+        """`on_unseen` is told of far values too."""
+        block = self.raw.encode(inputs, on_unseen)
+        design, tell = self.expand(block, on_unseen, order), cast(Any, on_unseen)
+        for far in self.ranges.far_values(block, self.raw) if tell else ():
+            tell(far)
+        return design
 
     def expand(
         self, block: Block, on_unseen: OnUnseen = None, order: str = "F", strict: bool = True
@@ -120,6 +128,7 @@ class FormulaEncoding(Encoding):
             "has_intercept": self.has_intercept,
             "raw": self.raw.to_json(),
             "recipes": list(map(recipe_to_json, self.recipes)),
+            "ranges": self.ranges.stats.tolist(),
             "smooth": sorted(self.smooth),
         }
         return super().to_json() | {"formula": formula}
@@ -134,6 +143,7 @@ class FormulaEncoding(Encoding):
             has_intercept=formula["has_intercept"],
             raw=Encoding.from_json(formula["raw"]),
             recipes=list(map(recipe_from_json, formula["recipes"])),
+            ranges=Ranges(np.array(formula["ranges"], float)),
             smooth=frozenset(formula["smooth"]),
         )
 

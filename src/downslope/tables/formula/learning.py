@@ -21,6 +21,7 @@ from downslope.tables.formula.encoding import FormulaEncoding, RawColumns, cell_
 from downslope.tables.formula.polynomials import polynomials, quadrature
 from downslope.tables.formula.recipes import Cross, Gap, Indicator, Levels, Product, Quantity, Recipe
 from downslope.tables.formula.terms import Factor, Formula, Term, evaluate, text_error
+from downslope.tables.ranges import Ranges
 from downslope.tables.schema_inference import MOST_LEVELS
 from downslope.words import listing
 
@@ -53,6 +54,7 @@ class Survey:
     points: dict[Factor, np.ndarray]
     cells: dict[Term, np.ndarray]
     gaps: set[str]
+    ranges: Any
 
     def merge(self, other: "Survey") -> "Survey":
         return Survey(
@@ -61,6 +63,7 @@ class Survey:
             {key: np.hstack([each, other.points[key]]) for key, each in self.points.items()},
             {key: np.union1d(each, other.cells[key]) for key, each in self.cells.items()},
             self.gaps | other.gaps,
+            self.ranges.merge(other.ranges),
         )
 
 
@@ -95,7 +98,8 @@ class Plan:
                     gaps.update(name for name in columns if np.isnan(raw.numbers[name][counted]).any())
         crosses = [tuple(piece) for _, piece in self._pieces if len(piece) > 1 and _is_codes(piece)]
         cells = {each: np.unique(raw.keys(_columns(each), self._shape(each))[counted]) for each in crosses}
-        return Survey(np.array([block.by_slot(weight), block.by_slot(exposure)]), sums, points, cells, gaps)
+        by_slot = np.array([block.by_slot(weight), block.by_slot(exposure)])
+        return Survey(by_slot, sums, points, cells, gaps, Ranges.of(block))
 
     def encoding(self, survey: Survey) -> FormulaEncoding:
         design = _Design(self, survey)
@@ -255,6 +259,7 @@ class _Design:
             has_intercept=formula.has_intercept,
             raw=self.source,
             recipes=self.recipes,
+            ranges=self.survey.ranges,
             **marked,
         )
 

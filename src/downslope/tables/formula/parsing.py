@@ -36,8 +36,13 @@ _OPERATORS = ("+", "-", ":", "*", "/", "^", "**")
 _SPECIAL = ("I", "C", "poly", "s")
 
 
-def parse(text: Any, columns: Sequence[str] | None, taken: Collection[str] = ()) -> Formula:
-    """`columns` are the table's; None checks only the syntax. A dot stands for all but the `taken` ones."""
+def parse(
+    text: Any, columns: Sequence[str] | None, taken: Collection[str] = (), has_y: bool = False
+) -> Formula:
+    """`columns` are the table's; None checks only the syntax. A dot stands for all but the `taken` ones.
+
+    If the fit `has_y`, the table need not have the left side's columns.
+    """
     if not isinstance(text, str):
         raise InputError(f"{option('formula')} must be text such as 'price ~ area + town', not {text!r}.")
     if len(text) > LONGEST:
@@ -45,11 +50,12 @@ def parse(text: Any, columns: Sequence[str] | None, taken: Collection[str] = ())
     reader = _Reader(text, columns)
     *left, right = reader.split(reader.tokens, "~")
     main, *after_bar = reader.split(right, "|")
-    target = reader.target(left[0]) if left and left[0] else None
+    target = _Reader(text, None if has_y else columns).target(left[0]) if left and left[0] else None
     absorbed = reader.absorbed(after_bar[0]) if after_bar else []
     used = {*taken, *(target.columns if target else ()), *(each.name for term in absorbed for each in term)}
     terms, has_intercept = reader.side(main, [name for name in columns or () if name not in used])
-    formula = Formula(text, target, terms, absorbed, has_intercept or bool(absorbed))
+    has_dot = any(token.text == "." for token in main)
+    formula = Formula(text, target, terms, absorbed, has_intercept or bool(absorbed), has_dot)
     if target and not target.is_computed and target in formula.columns:
         raise InputError(f"The formula has its target, {str(target)!r}, on both sides.")
     if not (terms or formula.has_intercept or columns is None):

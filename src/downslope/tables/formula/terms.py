@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from downslope.arithmetic import Expression
+from downslope.descent.run import Finding
 from downslope.errors import InputError, RowError
 from downslope.tables.cells import Numbers, label_text
 from downslope.tables.inputs import read_inputs
@@ -62,13 +63,20 @@ class Target(AlsoFeature):
     def take(self, X: Any) -> Any:
         if not self.is_computed:
             return X[self.columns[0]]
+        return evaluate(self, self.expression, self.numbers(X))
+
+    def numbers(self, X: Any) -> dict[str, np.ndarray]:
         inputs, values = read_inputs(X), {}
         for column in self.columns:
             cells = inputs.cells(inputs.names.index(column))
             if not isinstance(cells, Numbers):
                 raise text_error(self, column, cells.distinct)
             values[column] = cells.values.astype(np.float64, copy=False)
-        return evaluate(self, self.expression, values)
+        return values
+
+    def findings(self) -> list[Finding]:
+        message = f"Predictions and scores are of {str(self)!r}, not of {listing(self.columns)}."
+        return [Finding("computed_target", message)] if self.is_computed else []
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class Formula:
     terms: Sequence[Term]
     absorbed: Sequence[Term]
     has_intercept: bool
+    has_dot: bool
 
     @property
     def factors(self) -> list[Factor]:

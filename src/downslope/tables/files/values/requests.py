@@ -82,6 +82,8 @@ def _names_to_read(grid: Grid, options: Options, earlier: Earlier) -> dict[str, 
     if options.choose is not None:
         return {key: grid.names[int(key)] for key in grid.keys_of(options.choose(grid.names))}
     dropped = set(grid.keys_of(options.dropped)) - set(needed)
+    if earlier is None and options.only_needed:
+        return {key: grid.names[int(key)] for key in sorted(needed, key=int)}
     if earlier is None:
         return {str(at): name for at, name in enumerate(grid.names) if str(at) not in dropped}
     fitted = {fold(name): name for name in earlier} | {name: name for name in earlier}
