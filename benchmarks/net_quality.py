@@ -68,10 +68,15 @@ class Split:
 
 def standard_split(name: str, seed: int = 0) -> Split:
     (about,) = (t for t in json.loads((TABLES / "tables.json").read_text()) if t["file"] == f"{name}.parquet")
-    X = pd.read_parquet(TABLES / about["file"])
-    y = X.pop(about["target"]).to_numpy()
+    table = pd.read_parquet(TABLES / about["file"])
+    return split_at_random(table, about["target"], about["task"] in ("binary", "multiclass"), seed)
+
+
+def split_at_random(table: pd.DataFrame, target: str, has_classes: bool, seed: int = 0) -> Split:
+    """A fifth of the rows are for the test."""
+    X, y = table.drop(columns=target), table[target].to_numpy()
     test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [len(X) // 5])
-    return Split(X.iloc[train], y[train], X.iloc[test], y[test], about["task"] in ("binary", "multiclass"))
+    return Split(X.iloc[train], y[train], X.iloc[test], y[test], has_classes)
 
 
 def peer_errors() -> dict[str, dict[str, float]]:
