@@ -15,11 +15,13 @@ from downslope.models.intervals.noise import keep_rows
 from downslope.models.net.backends.trainer import PARAMS
 from downslope.models.net.model import HELD_OUT_BY, NetModel
 from downslope.models.net.options import NetOptions
+from downslope.models.net.scaling.dates import with_trends
 from downslope.models.net.training.diagnosis import diagnose, unused_columns
 from downslope.models.net.training.epochs import EpochLoop
 from downslope.models.net.training.folds import Fold, Folds, hold_out
 from downslope.models.net.training.learner import Learner, with_class_weights
 from downslope.models.net.training.shards import Shards
+from downslope.models.net.training.story import describe_date
 from downslope.models.problem import GROUPS, OutOfCoreTable, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
@@ -93,6 +95,10 @@ def _fit_in_shards(
 def _remember(model: NetModel, block: Block, validation: Block | None, held_out: Fold | None = None) -> None:
     """A net can learn its rows by heart, so the noise is measured on those that were held out."""
     model.sample = draw_sample(block)
+    has_trends = model.loss.outputs == 1  # A trend is an offset, which softmax cannot take.
+    if model.dates and has_trends:
+        model.dates = with_trends(model.dates, model.sample, model.raw_of_inputs)
+    model.run.story += [describe_date(date, model.encoding, has_trends) for date in model.dates]
     model.remember(block)
     if model.classes is None and validation is not None:
         model.noise = keep_rows(validation, 1)

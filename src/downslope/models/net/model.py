@@ -13,9 +13,11 @@ from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.models.net.architecture import Architecture
 from downslope.models.net.predict import Predictor
+from downslope.models.net.scaling.dates import DateInput, Dates, with_calendar
 from downslope.models.net.scaling.inputs import Scaler
 from downslope.models.net.scaling.target import TargetScale
 from downslope.tables.block import Block
+from downslope.tables.calendar import CYCLES
 from downslope.tables.encoding import Encoding
 
 # The key of each of the scaler's arrays in the model file, which calls a bin a ramp, as the user docs do.
@@ -33,6 +35,7 @@ class NetModel(Model):
     architecture: Architecture
     scaler: Scaler
     target_scale: TargetScale
+    dates: Dates = ()
     compile_from: int = thresholds.NET_PREDICTION.command
 
     def at(self, flat_params: np.ndarray) -> Self:
@@ -45,6 +48,10 @@ class NetModel(Model):
         return replace(self, run=replace(self.run, point=replace(self.run.point, params=params)))
 
     def raw(self, block: Block) -> np.ndarray:
+        return self.raw_of_inputs(with_calendar(block, self.dates))
+
+    def raw_of_inputs(self, block: Block) -> np.ndarray:
+        """`raw` for rows that have their calendar already."""
         work = len(block) * self.architecture.members * self.architecture.dense_size
         outputs = self._predictor.summed_outputs(block, work >= self.compile_from, self.options.get("n_jobs"))
         centre, scale = self.target_scale.centre, self.target_scale.scale
@@ -82,7 +89,11 @@ class NetModel(Model):
         return raw, 1.0
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
-        saved = {"architecture": asdict(self.architecture), "units": asdict(self.target_scale)}
+        saved = {
+            "architecture": asdict(self.architecture),
+            "units": asdict(self.target_scale),
+            "dates": list(map(asdict, self.dates)),
+        }
         return saved, {key: getattr(self.scaler, name) for name, key in _SCALER_KEYS.items()}
 
     @classmethod
@@ -93,7 +104,16 @@ class NetModel(Model):
         architecture = Architecture(**shape | {"widths": tuple(shape["widths"])})
         scaler = Scaler(**{name: arrays[key] for name, key in _SCALER_KEYS.items()})
         _check_bounds(architecture, scaler)
-        own = {"architecture": architecture, "scaler": scaler, "target_scale": TargetScale(**saved["units"])}
+        dates = tuple(
+            DateInput(**date | {"cycles": tuple(date["cycles"])}) for date in saved.get("dates", ())
+        )
+        if any(
+            encoding.number_positions[date.column] not in encoding.dates or set(date.cycles) - set(CYCLES)
+            for date in dates
+        ):
+            raise ValueError("The dates do not suit the columns.")
+        target_scale = TargetScale(**saved["units"])
+        own = {"architecture": architecture, "scaler": scaler, "target_scale": target_scale, "dates": dates}
         return own, architecture
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from downslope.models.net.options import NetOptions
 from downslope.models.net.recipe import STREAM_ROWS, for_stream
 from downslope.models.net.scaling.column_stats import with_new_levels
 from downslope.models.net.scaling.constant_columns import ConstantColumns
+from downslope.models.net.scaling.dates import with_calendar
 from downslope.models.net.training.diagnosis import overflow_finding
 from downslope.models.net.training.epochs import EpochLoop, has_overflowed
 from downslope.models.net.training.learner import Learner, with_class_weights
@@ -87,8 +88,8 @@ class Stream:
         if encoder.encoding is not encoding:
             self._widen(self.learner, encoder.encoding)
         if self.constant_columns and len(self.constant_columns.places):
-            trainer = self.learner.trainer
-            self.constant_columns, trainer.scaler = self.constant_columns.after(block, trainer.scaler)
+            trainer, dated = self.learner.trainer, with_calendar(block, self.learner.dates)
+            self.constant_columns, trainer.scaler = self.constant_columns.after(dated, trainer.scaler)
         return self._learn(self.learner, block)
 
     def _outgrows_scales(self, block: Block) -> bool:
@@ -106,11 +107,13 @@ class Stream:
         totals = loss.totals(sample.target, sample.weight) + loss.has_classes * sample.weight.mean()
         problem = Problem(sample, encoding, loss, encoder.classes, totals, [])
         rows = max(STREAM_ROWS, len(sample) + 1)
-        self.learner = Learner.begin(problem, self.options, sample, rows, False, random)
+        self.learner = Learner.begin(problem, self.options, sample, rows, False, random, is_stream=True)
         self.model, self.random, self.scaled_from = None, random, len(sample)
         self.replay, self.early, self.seen = Replay(), [], 0
         self.only_target = None if loss.has_classes or np.ptp(sample.target) else float(sample.target[0])
-        self.constant_columns = ConstantColumns.of(sample, self.learner.trainer.scaler)
+        self.constant_columns = ConstantColumns.of(
+            with_calendar(sample, self.learner.dates), self.learner.trainer.scaler
+        )
         for chunk in chunks:
             model = self._learn(self.learner, chunk)
         return model

@@ -24,9 +24,10 @@ def diagnose(run: Run, recipe: Recipe, start: np.ndarray) -> None:
 
 
 def unused_columns(scaler: Scaler, encoding: Encoding) -> list[Finding]:
-    if len(scaler.sparse_slots) or len(scaler.columns) == len(encoding.number_positions):
+    if len(scaler.sparse_slots):
         return []
-    idle = np.setdiff1d(np.arange(len(encoding.number_positions)), scaler.columns).tolist()
+    if not (idle := np.setdiff1d(np.arange(len(encoding.number_positions)), scaler.columns).tolist()):
+        return []
     which = (
         "Column {} never changes, so it was" if len(idle) == 1 else "Columns {} never change, so they were"
     )

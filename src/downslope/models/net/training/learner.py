@@ -18,6 +18,7 @@ from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
 from downslope.models.net.recipe import Recipe, choose_recipe, most_bins
 from downslope.models.net.scaling.column_stats import learn_scaler
+from downslope.models.net.scaling.dates import Dates, favouring_seasons, learn_dates, with_calendar
 from downslope.models.net.scaling.inputs import Rows, Scaler
 from downslope.models.net.scaling.target import TargetScale, learn_target_scale
 from downslope.models.net.training.folds import Fold
@@ -47,6 +48,7 @@ class Learner:
     target_scale: TargetScale
     mean_weight: float
     trainer: Trainer
+    dates: Dates
 
     @classmethod
     def begin(
@@ -57,11 +59,16 @@ class Learner:
         rows: int,
         holds_out: bool,
         random: np.random.Generator,
+        is_stream: bool = False,
     ) -> Self:
         """A new net. `sample` is a random part of the table's `rows`, without any of weight zero."""
         encoding, loss, is_whole = problem.encoding, problem.loss, len(sample) == rows
         bins = most_bins(options, rows)
-        scaler = learn_scaler(sample, encoding, bins=bins, is_plain=options.is_plain, is_whole=is_whole)
+        dates = () if options.is_plain else learn_dates(sample, encoding, is_stream)
+        scaler = learn_scaler(
+            with_calendar(sample, dates), encoding, bins=bins, is_plain=options.is_plain, is_whole=is_whole
+        )
+        scaler = favouring_seasons(scaler, dates)
         recipe = choose_recipe(options, rows, scaler.slots, loss.outputs, holds_out)
         widths = (scaler.inputs, *recipe.hidden, loss.outputs)
         architecture = Architecture(widths, scaler.slots, recipe.members, recipe.activation)
@@ -75,7 +82,9 @@ class Learner:
         trainer = _trainer(options, architecture, scaler, loss, recipe, start)
         target_scale = learn_target_scale(sample, loss, problem.totals, is_whole)
         mean_weight = float(sample.weights.mean())
-        return cls(options, encoding, problem.classes, problem.has_offset, target_scale, mean_weight, trainer)
+        return cls(
+            options, encoding, problem.classes, problem.has_offset, target_scale, mean_weight, trainer, dates
+        )
 
     @classmethod
     def resume(cls, model: NetModel, options: NetOptions, rows: int, mean_weight: float) -> Self:
@@ -94,7 +103,14 @@ class Learner:
         loss = loss.with_shape(loss.shape / target_scale.scale) if loss.has_scale else loss
         trainer = _trainer(options, architecture, model.scaler, loss, recipe, start)
         return cls(
-            options, model.encoding, model.classes, model.needs_offset, target_scale, mean_weight, trainer
+            options,
+            model.encoding,
+            model.classes,
+            model.needs_offset,
+            target_scale,
+            mean_weight,
+            trainer,
+            model.dates,
         )
 
     @property
@@ -102,6 +118,7 @@ class Learner:
         return self.target_scale.loss_factor(self.trainer.loss)
 
     def scale(self, block: Block) -> Rows:
+        block = with_calendar(block, self.dates)
         rows = self.trainer.scaler.scale(block, self.encoding)
         return self.target_scale.attach(rows, block, self.trainer.loss, self.mean_weight)
 
@@ -127,6 +144,7 @@ class Learner:
             options={field.name: getattr(options, field.name) for field in fields(options)},
             architecture=trainer.architecture,
             scaler=trainer.scaler,
+            dates=self.dates,
             target_scale=replace(self.target_scale, scale=self.target_scale.scale * logit_scale),
         )
 

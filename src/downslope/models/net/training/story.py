@@ -3,6 +3,8 @@
 from downslope.descent.run import Run
 from downslope.models.net.architecture import Architecture
 from downslope.models.net.recipe import Recipe
+from downslope.models.net.scaling.dates import DateInput
+from downslope.tables.encoding import Encoding
 from downslope.words import count, number
 
 _RULE_NAMES = {"gd": "plain gradient descent", "momentum": "gradient descent with momentum", "adam": "Adam"}
@@ -24,6 +26,13 @@ def describe(run: Run, recipe: Recipe, architecture: Architecture) -> None:
         members=recipe.members,
     )
     run.story = _story(run, recipe, architecture)
+
+
+def describe_date(date: DateInput, encoding: Encoding, has_trend: bool) -> str:
+    parts = ", ".join(("trend", *date.cycles[:-1])) + "".join(f" and {last}" for last in date.cycles[-1:])
+    beyond = "goes on in a straight line" if has_trend else "stays level"
+    name = encoding.number_name(date.column)
+    return f"The net was given the {parts} of {name!r}. Outside the fitted dates, the trend {beyond}."
 
 
 def _story(run: Run, recipe: Recipe, architecture: Architecture) -> list[str]:
