@@ -15,6 +15,18 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def percent(share: float) -> str:
+    """To a tenth of a point, but never rounded to nothing or to everything."""
+    text = f"{100 * share:,.1f}"
+    return (
+        "<0.1%"
+        if text == "0.0" and share > 0
+        else ">99.9%"
+        if text == "100.0" and share < 1 - 1e-9
+        else f"{text}%"
+    )
+
+
 def count(amount: int, noun: str, plural: str | None = None) -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
@@ -28,7 +40,12 @@ def listing(items: Iterable[object], most: int = 6, total: int = 0) -> str:
     shown = [repr(str(item)) for item in every[:most]]
     if (more := max(total, len(every)) - len(shown)) > 0:
         shown.append(f"{more:,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return joined(shown)
+
+
+def joined(phrases: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
 def alternatives(names: Iterable[str]) -> str:

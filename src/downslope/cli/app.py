@@ -190,6 +190,7 @@ def evaluate(
     weight: Weight = None,
     no_weight: Annotated[bool, flag("Count all rows alike, unlike the fit.", "--no-weight")] = False,
     exposure: Exposure = None,
+    by: Annotated[str | None, flag("Also score each group of this column.", value="COLUMN")] = None,
     json: Json = False,
 ) -> None:
     """Score a saved model on rows whose target is known."""
@@ -197,7 +198,7 @@ def evaluate(
         raise InputError("--weight cannot go with --no-weight. Leave one of them out.")
     from downslope.cli.commands.evaluate import evaluate
 
-    evaluate(model, data, file_flags, target, "" if no_weight else weight, exposure, json)
+    evaluate(model, data, file_flags, target, "" if no_weight else weight, exposure, by, json)
 
 
 @command

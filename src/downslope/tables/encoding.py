@@ -96,6 +96,26 @@ class Encoding:
         """The names of the table's columns that a column is made from."""
         return [self.names[position]]
 
+    def made_from(self, column: int) -> list[int]:
+        """The positions of the columns that are made from one of `input_names`."""
+        if self.source is self:
+            return [column]
+        return [at for at in range(len(self.names)) if self.input_names[column] in self.columns_of(at)]
+
+    def source_position(self, column: int) -> int:
+        """The position in `source` of one of `input_names`."""
+        return column if self.source is self else self.source.names.index(self.input_names[column])
+
+    def cells_of(self, block: Block, position: int) -> np.ndarray:
+        """One column of `block`: its numbers, or each row's place among a category's levels."""
+        if position in self.levels:
+            category = list(self.levels).index(position)
+            return block.codes[:, category] - self.slot_starts[category]
+        at, numbers = self.number_positions.index(position), block.numbers
+        return (
+            numbers.to_scipy()[:, [at]].toarray()[:, 0] if isinstance(numbers, SparseRows) else numbers[:, at]
+        )
+
     @cached_property
     def input_names(self) -> Sequence[str]:
         """The table's columns that the model knows, each once."""

@@ -3,8 +3,9 @@
 from typing import Any
 
 from downslope.cli.output.paths import check_outputs, refuse_table_names
-from downslope.cli.output.results import as_json, show_model
+from downslope.cli.output.results import as_json, show_account
 from downslope.cli.output.terminal import note, say, show_json
+from downslope.models.account.telling import Account
 from downslope.models.storage import load_model
 
 
@@ -16,9 +17,9 @@ def explain(path: str, report: str | None, json: bool) -> None:
         model.report(report)
         note(f"Wrote the report to {report!r}.")
     if json:
-        show_json(as_json(model))
+        show_json(as_json(Account.of(model)))
         return
-    show_model(model)
+    show_account(Account.of(model))
     say()
     for sentence in model.run.story:
         say(sentence)

@@ -23,6 +23,8 @@ from downslope.cli.output.paths import check_outputs, escape_formulas, refuse_ta
 from downslope.cli.output.terminal import Status, json_safe, note, show_findings, show_json
 from downslope.descent.run import Finding
 from downslope.errors import InputError
+from downslope.models.account.leaks import leak_findings, may_leak
+from downslope.models.account.telling import Account
 from downslope.models.model import Model
 from downslope.models.storage import save_model
 from downslope.saving import replacing
@@ -58,15 +60,17 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
             model.run.findings[:] = [each for each in model.run.findings if each.kind != "sentinel"]
         later = list(model.run.findings)
         model.run.findings[:0] = [*parsed.findings, *found]
-        written = _save(model, flags.out)
-        summary = _summarise(job, model) if stop != "interrupted" else None
+        try:
+            summary = _look_closer(job, model, later) if stop not in (*FAILED, "interrupted") else None
+        finally:  # Whatever stops that, the model is whole.
+            written = _save(model, flags.out)
         job.encoded = None
         written += _write_summary_and_report(job, model, summary)
     try:
         if flags.json:
-            show_json(results.as_json(model))
+            show_json(results.as_json(Account.of(model)))
         else:
-            results.show_model(model, summary)
+            results.show_account(Account.of(model))
     finally:
         show_findings(later)
         for message in written:
@@ -128,15 +132,27 @@ def _save(model: Model, path: str | None) -> list[str]:
     return [f"Wrote the model to {path!r}."]
 
 
-def _summarise(job: Job, model: Any) -> pl.DataFrame | None:
+def _look_closer(job: Job, model: Model, findings: list[Finding]) -> pl.DataFrame | None:
+    """Add what the account needs of the rows to the model: leaks, also to `findings`, and errors."""
+    account = Account.of(model)
+    if may_leak(account):
+        leaks = leak_findings(account, job.sample(model))
+        findings += leaks
+        model.run.findings += leaks
+    if (summary := _summarise(job, account)) is not None:
+        model.origin["estimates"] = account.with_summary(summary).estimates
+    return summary
+
+
+def _summarise(job: Job, account: Account) -> pl.DataFrame | None:
     """The table of standard errors. They assume convergence, so without it they come only on request."""
-    flags, is_converged = job.flags, model.run.converged
-    shown = is_converged and not flags.json and results.is_readable(model)
-    if model.kind != "linear" or model.run.stop in FAILED or not (shown or flags.summary):
+    flags, coefficients = job.flags, account.coefficients
+    is_shown = not flags.json or flags.out or flags.report
+    if coefficients is None or not (flags.summary or (is_shown and coefficients.errors_are_worthwhile())):
         return None
-    if not is_converged:
+    if not account.model.run.converged:
         note("The standard errors assume a finished descent.", "Warning")
-    return job.summarise(model)
+    return job.summarise(account.model)
 
 
 def _write_summary_and_report(job: Job, model: Any, summary: pl.DataFrame | None) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from downslope.cli.data.formulas import with_left_side
-from downslope.cli.data.rows import EXPOSURE, TARGET, WEIGHT, Rows
+from downslope.cli.data.rows import BY, EXPOSURE, TARGET, WEIGHT, Rows
 from downslope.cli.flags import FileFlags
 from downslope.cli.output.terminal import show_findings
 from downslope.errors import InputError, MissingColumnError
@@ -20,6 +20,7 @@ from downslope.words import count, listing
 _REMEDIES = {
     TARGET: "If the true values have another name here, give --target.",
     WEIGHT: "Name the weights with --weight, or give --no-weight.",
+    BY: "--by names the column whose groups are scored.",
     EXPOSURE: "The model needs an exposure: name its column with --exposure.",
 }
 
@@ -76,6 +77,8 @@ def read_for(
     with parsed:
         show_findings([*parsed.findings, *(target.findings() if target else ())])
         if parsed.matrix is not None:
+            if BY in roles:
+                raise InputError("A svmlight file has no named columns, so it cannot go with --by.")
             parsed.matrix.resize((parsed.rows, len(encoding.names)))
             yield Rows.of(parsed, [], {TARGET: parsed.names[0]} if TARGET in roles else {})
             return
@@ -108,6 +111,8 @@ def _spellings(model: Model, roles: dict[str, str]) -> dict[str, Any] | None:
 
 def _by_position(parsed: files.ParsedFile, roles: dict[str, str], width: int) -> list[str]:
     features = [name for name in parsed.names if name not in roles.values()]
+    if len(features) != width and BY in roles:  # It may be a feature too.
+        return _by_position(parsed, {role: name for role, name in roles.items() if role != BY}, width)
     if len(features) != width and parsed.kept is not None:
         features = [name for name in features if name not in parsed.kept.collect_schema()]
     if len(features) != width:

@@ -71,6 +71,6 @@ def named_categories(rows: Rows, flags: FitFlags) -> list[str] | None:
 def order_findings(rows: Rows, flags: FitFlags) -> list[Finding]:
     top = rows.parsed.frame.head(ORDER_ROWS)
     found = files.row_number_findings(top, [*rows.roles.values(), *rows.parsed.dropped])
-    if flags.holdout != 0 and not flags.holdout_by:
+    if flags.holdout != 0 and not (flags.holdout_by or flags.group):
         found |= dict(list(files.date_order_findings(top).items())[:1])
     return list(found.values())

@@ -14,7 +14,7 @@ from downslope.tables.lazy.streaming import frames
 from downslope.words import count
 
 # A file's own names are trimmed, so none can clash with these.
-TARGET, ORDER, GROUP = " target", " order", " group"
+TARGET, ORDER, GROUP, BY = " target", " order", " group", " by"
 WEIGHT, EXPOSURE, OFFSET, SIGMA = " weight", " exposure", " offset", " sigma"
 # Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
 CHUNK_CELLS = 4_000_000

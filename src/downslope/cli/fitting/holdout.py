@@ -9,8 +9,8 @@ from downslope.cli.data.rows import GROUP, ORDER, TARGET, Rows, row_uniform
 from downslope.cli.fitting.job import FAILED, Job
 from downslope.cli.fitting.scoring import Guess, Scorer
 from downslope.errors import InputError
+from downslope.models.account.quality import Quality
 from downslope.models.model import Model
-from downslope.models.scores import Scores
 from downslope.models.splits import Groups, held_out_share, k_folds
 from downslope.tables.cells import label_text
 from downslope.words import count
@@ -32,14 +32,6 @@ class Plan:
     """Each of `folds` picks the rows that one model is scored on. `how` follows their number in a phrase."""
 
     folds: list[pl.Expr]
-    how: str
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    scores: Scores
-    baseline: Scores
-    rows: int
     how: str
 
 
@@ -97,7 +89,7 @@ def plan_by_order(rows: Rows, share: float | None) -> Plan:
     return Plan([(order >= pl.lit(first).first()).fill_null(False)], f" with {name!r} from {shown} on")
 
 
-def score(job: Job, plan: Plan, final: Model) -> HeldOut:
+def score(job: Job, plan: Plan, final: Model) -> Quality:
     """Raises InputError if the rows are too few, or a fold's descent fails."""
     classes = [] if final.classes is None else list(map(label_text, final.classes))
     scorer, targets = Scorer(final.loss, classes), job.rows.without_features()
@@ -115,7 +107,7 @@ def score(job: Job, plan: Plan, final: Model) -> HeldOut:
     if not scorer.rows:
         raise InputError("There are too few rows.")
     how = count(scorer.rows, "row") + plan.how + job.rows.per_unit
-    return HeldOut(*scorer.result(), scorer.rows, how)
+    return scorer.whole.quality(how)
 
 
 def _fit_fold(job: Job, held: pl.Expr, fold: int, folds: int) -> Model:

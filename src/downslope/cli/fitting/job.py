@@ -24,6 +24,7 @@ from downslope.words import count
 FAILED = ("diverged", "unbounded")
 # From either size, copying and encoding the rows again would take about as long as the fit itself.
 REUSED_CELLS, REUSED_COLUMNS = 1_000_000, 1000
+SAMPLED_ROWS, SAMPLED_CELLS = 100_000, 2_000_000
 
 
 @dataclass
@@ -63,6 +64,15 @@ class Job:
         encoder = ChunkEncoder(model)  # Unseen levels are to be expected here, so its findings are dropped.
         for chunk in self.rows.where(held).chunks(outputs):
             yield chunk, encoder.encode(chunk, chunk.column(OFFSET))
+
+    def sample(self, model: Model) -> Block:
+        """Some rows at random, with their target, as `model` encodes them before any formula."""
+        most = min(SAMPLED_ROWS, SAMPLED_CELLS // min(len(model.encoding.names), REUSED_COLUMNS))
+        if self.encoded is not None and model.encoding.source is model.encoding:
+            whole = self.encoded.block
+            return whole[np.flatnonzero(np.random.default_rng(0).random(len(whole)) < most / len(whole))]
+        with self.rows.sample(most).arguments() as arguments:
+            return replace(model.encoder, encoding=model.encoding.source)(model.given(*arguments).gathered())
 
     def summarise(self, model: Any) -> pl.DataFrame:
         from downslope.models.linear.inference.summary import summarise, summarise_rows

@@ -1,15 +1,16 @@
 """A model's scores on a file's rows, beside those of a baseline that guesses the mean."""
 
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from downslope.cli.data.rows import EXPOSURE, OFFSET, TARGET, WEIGHT, Rows
+from downslope.models.account.quality import Comparison
 from downslope.models.losses import Loss
 from downslope.models.model import Model
-from downslope.models.scores import Scores, Tally, tally
 from downslope.tables.block import Block
 from downslope.tables.cells import label_text
 from downslope.tables.targets import class_positions
@@ -43,14 +44,25 @@ class Scorer:
 
     def __init__(self, loss: Loss, classes: list[str]) -> None:
         self.loss, self.classes = loss, classes
-        self._model = self._baseline = Tally()
+        self.whole = Comparison()
+        self.by_group: defaultdict[int, Comparison] = defaultdict(Comparison)
 
     @property
     def rows(self) -> int:
-        return self._model.rows
+        return self.whole.own.rows
 
-    def add(self, chunk: Rows, guess: Guess, model: Model | None = None, block: Block | None = None) -> None:
-        """`block` is the chunk as `model` encodes it. With no model, the guess stands in for one."""
+    def add(
+        self,
+        chunk: Rows,
+        guess: Guess,
+        model: Model | None = None,
+        block: Block | None = None,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        """`block` is the chunk as `model` encodes it. With no model, the guess stands in for one.
+
+        `groups` has a number for each row, under which it is also added to `by_group`.
+        """
         column, weight = chunk.column(TARGET), chunk.column(WEIGHT)
         rows, weight = len(column), None if weight is None else weight.to_numpy()
         with np.errstate(all="ignore"), chunk.naming_rows():
@@ -61,15 +73,15 @@ class Scorer:
                 self.loss.check_target(target)
             guessed = self._guessed(chunk, guess, rows)
             raw = guessed if model is None or block is None else self._predicted(model, block, guess)
-        self._model += tally(self.loss, raw, target, weight)
-        self._baseline += replace(tally(self.loss, guessed, target, weight), ranked=())
-
-    def result(self) -> tuple[Scores, Scores]:
-        """The model's scores and the guess's."""
-        own, baseline = self._model.scores(), self._baseline.scores()
-        if "auc" in own:  # The guess ranks nothing, though the folds' guesses differ a little.
-            baseline["auc"] = np.nan if np.isnan(own["auc"]) else 0.5
-        return own, baseline
+        offset = chunk.column(OFFSET)
+        arrays = raw, guessed, target, weight, None if offset is None else offset.to_numpy()
+        self.whole += Comparison.of(self.loss, *arrays)
+        if groups is not None:
+            order = np.argsort(groups, kind="stable")
+            for own in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
+                some: Any = (None if each is None else each[..., own] for each in arrays)
+                group = int(groups[own[0]])
+                self.by_group[group] = (self.by_group[group] + Comparison.of(self.loss, *some)).in_brief()
 
     def _guessed(self, chunk: Rows, guess: Guess, rows: int) -> np.ndarray:
         if self.classes:

@@ -8,6 +8,8 @@ from downslope.descent.run import Finding
 
 # Fewer rows fall into order by chance, and 1, 2, 3 is as likely a dose or a year as a row number.
 _FEWEST_ROWS = 10
+# How much of a table is searched for an order within groups, and the steps in order that rule out chance.
+_GROUPED_ROWS, _GROUPED_COLUMNS, _GROUPED_DATES, _GROUPED_STEPS = 20_000, 200, 5, 16
 
 
 def row_number_findings(frame: pl.DataFrame | pl.LazyFrame, skip: Collection[str] = ()) -> dict[str, Finding]:
@@ -40,19 +42,40 @@ def _counts_rows(column: pl.Expr) -> pl.Expr:
 
 
 def date_order_findings(frame: pl.DataFrame | pl.LazyFrame) -> dict[str, Finding]:
-    """The columns of dates that the rows are sorted by, for a fit that holds out rows at random."""
+    """The columns of dates that the rows are sorted by, for a fit that holds out rows at random.
+
+    They may be sorted throughout, or within the groups of another column.
+    """
     positions = [
         at for at, dtype in enumerate(frame.collect_schema().dtypes()) if dtype in (pl.Date, pl.Datetime)
     ]
+    whole = _for_all_rows(frame, positions, _is_sorted)
+    orders = {name: "" for name, fits in whole.items() if fits}
+    if whole and not orders:
+        top = frame.lazy().head(_GROUPED_ROWS).collect()
+        groups = ((name, _group_sorted_by(top, top[name])) for name in list(whole)[:_GROUPED_DATES])
+        orders = {name: f" within each {group!r}" for name, group in groups if group is not None}
     return {
         name: Finding(
             "date_order",
-            f"The rows are in order of {name!r}, but were held out at random, which flatters a model that "
-            f"will predict the future. To score it on the latest rows, give --holdout-by {name!r}.",
+            f"The rows are in order of {name!r}{within}, but were held out at random, which flatters a model "
+            f"that will predict the future. To score it on the latest rows, give --holdout-by {name!r}.",
         )
-        for name, fits in _for_all_rows(frame, positions, _is_sorted).items()
-        if fits
+        for name, within in orders.items()
     }
+
+
+def _group_sorted_by(top: pl.DataFrame, dates: pl.Series) -> str | None:
+    """The column with the longest runs of equal cells, among those within whose runs `dates` are sorted."""
+    steps = dates.cast(pl.Int64).diff().fill_null(0).to_numpy()
+    up, down = steps > 0, steps < 0
+    onward, back = (up, down) if up.sum() >= down.sum() else (down, up)
+    runs = {}
+    for column in top.get_columns()[:_GROUPED_COLUMNS]:
+        changes = column.ne_missing(column.shift()).to_numpy()
+        if changes[back].all() and (onward & ~changes).sum() >= max(_GROUPED_STEPS, onward.sum() / 2):
+            runs[column.name] = changes.sum()
+    return min(runs, key=runs.__getitem__, default=None)
 
 
 def _is_sorted(column: pl.Expr) -> pl.Expr:

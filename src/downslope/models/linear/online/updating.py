@@ -66,7 +66,7 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
     model.remember(problem.block, earlier)
     if setup.engine.rows < TELLING_ROWS:
         model.keep_noise_of(earlier)
-    return replace(model, origin=earlier.origin | {"held_out": None} if earlier.origin else {})
+    return replace(model, origin=earlier.origin and earlier.origin | {"held_out": None, "estimates": None})
 
 
 def _solver(setup: Setup, objective: UpdateObjective, start: Vector) -> Solver:

@@ -1,0 +1,121 @@
+"""The account of a model: what it is, how good it is, what matters, and its terms."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.models.account.coefficients import Coefficients
+from downslope.models.account.listing import Listing
+from downslope.models.account.quality import Quality
+from downslope.models.linear.model import LinearModel
+from downslope.models.model import Model
+from downslope.tables.formula.encoding import FormulaEncoding
+from downslope.words import count, joined, number, option, percent
+
+MAIN_COLUMNS = 10
+NAMED_BOUNDS = 6
+_KINDS = {"linear": "A linear model", "net": "A neural net", "additive": "An additive model"}
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """`quality` and `estimates` need rows. The command line keeps those of its fit in `origin`."""
+
+    model: Model
+    target: str | None
+    quality: Quality | None
+    estimates: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        origin = model.origin
+        quality = Quality(**origin["held_out"]) if origin.get("held_out") else None
+        target = model.encoding.target or origin.get("target")
+        return cls(model, target and str(target), quality, origin.get("estimates") or [])
+
+    def with_summary(self, summary: Any) -> Self:
+        """With the errors from a linear model's Polars summary."""
+        assert self.coefficients is not None
+        return replace(self, estimates=self.coefficients.kept_of(summary))
+
+    @cached_property
+    def importances(self) -> np.ndarray | None:
+        return self.model.importances()
+
+    @cached_property
+    def main(self) -> list[int]:
+        """The places in `input_names` of the columns that move the predictions most, in that order."""
+        if (shares := self.importances) is None:
+            return []
+        moving = np.flatnonzero(shares)
+        return moving[np.argsort(-shares[moving], kind="stable")[:MAIN_COLUMNS]].tolist()
+
+    @cached_property
+    def coefficients(self) -> Coefficients | None:
+        model = self.model
+        return Coefficients(model, self.main, self.estimates) if isinstance(model, LinearModel) else None
+
+    def opening(self) -> str:
+        model, classes = self.model, self.model.classes
+        origin, target = model.origin, "the target" if self.target is None else repr(self.target)
+        if classes is None:
+            what = target + (f" for each unit of {origin['exposure']!r}" if "exposure" in origin else "")
+            what += f" ({model.loss.name.replace('_', ' ')} loss)" * (not model.loss.is_quadratic)
+        elif len(classes) == 2:
+            what = f"whether {target} is {str(classes[1])!r} rather than {str(classes[0])!r}"
+        else:
+            what = f"the {len(classes):,} classes of {target}"
+        encoding = model.encoding.source
+        kinds = Counter(encoding.kinds().values()) if encoding.named else {"number": len(encoding.names)}
+        columns = [
+            count(kinds[kind], kind, plural)
+            for kind, plural in (("number", None), ("date", None), ("category", "categories"))
+            if kinds.get(kind)
+        ]
+        rows = "" if self.rows is None else f" in {count(self.rows, 'row')}"
+        return f"{_KINDS[model.kind]} of {what}, from {joined(columns) or 'no column'}{rows}."
+
+    @property
+    def rows(self) -> int | None:
+        return self.model.origin.get("rows", self.model.run.settings.get("rows"))
+
+    def conditions(self) -> list[str]:
+        """What else shaped the fit."""
+        model, said = self.model, []
+        if isinstance(model.encoding, FormulaEncoding):
+            said.append(f"The formula is {model.encoding.text}")
+        if "weight" in model.origin:
+            said.append(f"The rows are weighted by {model.origin['weight']!r}.")
+        elif not model.origin and self.is_weighted and model.options.get("class_weight") is None:
+            said.append(f"The rows have weights, which add up to {number(model.run.settings['weight'])}.")
+        if model.needs_offset and "exposure" not in model.origin:
+            exposure = ", the log of its exposure" * model.loss.link.multiplies
+            said.append(f"Each row has an offset{exposure}.")
+        if isinstance(model, LinearModel) and model.options.get("alpha") == "cv":
+            said.append(f"Cross-validation chose the penalty {option('alpha', number(model.alpha))}.")
+        if stopped := self.coefficients and self.coefficients.stopped():
+            more = [f"{len(stopped) - NAMED_BOUNDS:,} more"] * (len(stopped) > NAMED_BOUNDS)
+            said.append(f"A bound stopped {joined([*stopped[:NAMED_BOUNDS], *more])}.")
+        return said
+
+    @property
+    def is_weighted(self) -> bool:
+        settings = self.model.run.settings
+        return "weight" in settings and settings["weight"] != settings.get("rows")
+
+    def ranking(self) -> Listing | None:
+        """Of the main columns, if there is a choice."""
+        shares, names = self.importances, self.model.encoding.input_names
+        if shares is None or not self.main or len(names) - len(self.model.encoding.source.ignored) < 2:
+            return None
+        rows, others = [(names[at], percent(shares[at])) for at in self.main], len(names) - len(self.main)
+        rest = percent(max(0.0, 1 - shares[self.main].sum()) * (np.count_nonzero(shares) > len(self.main)))
+        notes = [f"The other {count(others, 'column has', 'columns have')} {rest}."] * (others > 0)
+        title = "What matters, by each column's share of the movement in the predictions"
+        return Listing(title, ["column", "importance"], rows, notes=notes)
+
+    def terms(self) -> Listing | None:
+        return self.coefficients.listing() if self.coefficients else None
