@@ -32,6 +32,14 @@ def test_arrays_in_any_chunks(client, arrays):
         LinearClassifier().fit(spread, y[1:])
 
 
+@pytest.mark.parametrize("loss", ["negative_binomial", "quantile"])
+def test_losses_that_are_fitted_in_stages(loss, client, r):
+    X = r.normal(size=(200, 1))
+    y = r.negative_binomial(2, 1 / (1 + 2 ** X[:, 0]))
+    spread = LinearRegressor(loss, tol=1e-5).fit(da.from_array(X, chunks=100), y)
+    assert spread.run_.loss == pytest.approx(LinearRegressor(loss).fit(X, y).run_.loss, rel=1e-5)
+
+
 def test_frames_with_categories(client, table):
     frame = dd.from_pandas(table.to_pandas(), npartitions=5)
     local = LinearRegressor("poisson").fit(table, "claims", "weight", "log_years")

@@ -8,14 +8,17 @@ from sklearn.metrics import mean_tweedie_deviance, roc_auc_score
 from downslope import InputError, LinearRegressor, load
 from downslope.models.jit.compiling import compiled
 from downslope.models.jit.elementary import exp, log1p
-from downslope.models.losses import REGRESSION_LOSSES, log_loss, regression_loss
+from downslope.models.losses import REGRESSION_LOSSES, NegativeBinomial, Quantile, log_loss, regression_loss
 from downslope.models.losses.amounts import LogLinkLoss
 from downslope.models.scores import scores
 
 
-@pytest.mark.parametrize("name", ["squared", "huber", "poisson", "gamma", "tweedie", "log"])
+@pytest.mark.parametrize(
+    "name", ["squared", "huber", "poisson", "gamma", "tweedie", "log", "spread", "smooth"]
+)
 def test_slope_and_curvature_match_nudges(name, r):
-    loss = log_loss(2) if name == "log" else regression_loss(name)
+    shaped = {"log": log_loss(2), "spread": NegativeBinomial(0.7), "smooth": Quantile(0.8).smoothed(0.3)}
+    loss = shaped.get(name) or regression_loss(name)
     raw, target = r.normal(size=(1, 50)), r.integers(0, 2, 50) + (0.0 if name == "log" else 0.5)
     (up, up_slope), (down, down_slope) = loss.on_rows(raw + 1e-6, target), loss.on_rows(raw - 1e-6, target)
     assert_allclose(loss.on_rows(raw, target)[1][0], (up - down) / 2e-6, atol=1e-7)

@@ -97,6 +97,7 @@ class ModelFlags:
 
     loss: Annotated[str | None, _model("The loss for a target of numbers.", value="NAME")] = None
     power: Annotated[float | None, _model("Tweedie's power.", value="P")] = None
+    quantile: Annotated[float | None, _model("For --loss quantile; 0.5 by default.", value="SHARE")] = None
     class_weight: Annotated[Texts, _model("'balanced', or CLASS=WEIGHT, repeated.", value="WEIGHT")] = None
     random_state: Annotated[int | None, _model("The seed.", "--random-state", "--seed", value="N")] = None
     n_jobs: Annotated[int | None, _model("How many cores to use; all by default.", value="N")] = None

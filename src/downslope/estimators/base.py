@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from downslope.errors import InputError, check_choice
 from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.model import Model
 from downslope.models.options import CLASSES
-from downslope.models.scores import Predict, accuracy, r_squared
+from downslope.models.scores import Predict, accuracy, quantile_score, r_squared
 from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
 from downslope.tables.formula.terms import choose_target
@@ -158,6 +159,20 @@ class Estimator(BaseEstimator):
 class Regressor(RegressorMixin, Estimator):
     loss: str
 
+    @property
+    def dispersion_(self) -> float:
+        """The negative binomial's fitted dispersion: the variance is `mean + dispersion_ * mean**2`.
+
+        It is 0 if the counts vary no more than Poisson's, and the model is then the Poisson one.
+
+        Examples
+        --------
+        >>> LinearRegressor("negative_binomial").fit(policies, "claims").dispersion_  # doctest: +SKIP
+        """
+        if not (loss := self._fitted().loss).refits_shape:
+            raise AttributeError('dispersion_ needs a fit with loss="negative_binomial".')
+        return loss.shape
+
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected target of each row. A model that was fitted with an offset needs one here too."""
         return self._fitted().predict(X, offset)
@@ -194,8 +209,10 @@ class Regressor(RegressorMixin, Estimator):
         return self._fitted().interval(X, level, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """R²."""
-        return self._score(r_squared, X, y, sample_weight, offset)
+        """R². For a quantile, D²: the share by which its own loss is under that of the best constant."""
+        loss = self._fitted().loss
+        measure = partial(quantile_score, loss) if loss.has_corner else r_squared
+        return self._score(measure, X, y, sample_weight, offset)
 
     def _options(self) -> dict[str, Any]:
         check_choice("loss", self.loss, tuple(REGRESSION_LOSSES))

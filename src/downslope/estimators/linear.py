@@ -130,6 +130,7 @@ class LinearRegressor(_Linear, Regressor):
         *,
         formula: str | None = None,
         power: float | None = None,
+        quantile: float | None = None,
         alpha: float | str | None = None,
         l1_ratio: float = 0.0,
         alphas: Any = None,

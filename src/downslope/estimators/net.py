@@ -66,6 +66,7 @@ class NetRegressor(_Net, Regressor):
         *,
         loss: str = "squared",
         power: float | None = None,
+        quantile: float | None = None,
         dropout: float | None = None,
         weight_decay: float | None = None,
         members: int | None = None,

@@ -24,6 +24,7 @@ class ModelOptions(Settings):
 
     loss: str = "squared"
     power: float | None = None
+    quantile: float | None = None
     categories: Any = None
     class_weight: Any = None
     n_jobs: int | None = None

@@ -14,6 +14,7 @@ import numpy as np
 from downslope.engines.dispatch import for_each_part
 from downslope.errors import InputError, counting_from
 from downslope.models.losses import Loss
+from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.model import likeliest
 from downslope.tables.parts import Part
 from downslope.tables.targets import check_some_weight, class_positions, read_numbers, read_weights
@@ -75,8 +76,10 @@ def tally(loss: Loss, raw: np.ndarray, target: np.ndarray, weight: Weight) -> Ta
         ranked = raw[0], target, np.ones(len(target)) if weight is None else weight
         return found if loss.outputs > 1 else replace(found, ranked=ranked)
     if loss.link.multiplies:
-        deviance = 2 * (loss.on_rows(raw, target)[0] + loss.constant(target))
-        return _errors(loss.mean(raw), target, weight, deviance=deviance)
+        return _errors(loss.mean(raw), target, weight, deviance=loss.deviance(raw, target))
+    if loss.has_corner:
+        own = {"quantile_loss": loss.on_rows(raw, target)[0], "below": target <= raw[0]}
+        return _errors(raw[0], target, weight, **own)
     return _errors(loss.mean(raw), target, weight)
 
 
@@ -96,6 +99,21 @@ def r_squared(predict: Predict, whole: Part) -> float:
     return float(found["rmse"] == 0) if is_constant else found["r2"]
 
 
+def quantile_score(loss: Loss, predict: Predict, whole: Part) -> float:
+    """A quantile model's `score`: the share by which its loss is under that of the best constant (D²)."""
+    parts = for_each_part(partial(_on_part, _rows_to_score, predict), whole)
+    predicted, target, weight = np.concatenate(parts, axis=1)
+    check_some_weight(weight.any())
+    guess = weighted_quantiles(target, weight, loss.shape)
+    own, guessed = (weight @ loss.row(raw, target, loss.shape)[0] for raw in (predicted, guess))
+    return float(1 - own / guessed if guessed else own == 0)
+
+
+def _rows_to_score(predicted: np.ndarray, y: Any, weight: Weight) -> np.ndarray:
+    target = read_numbers("The target", y, len(predicted))
+    return np.array([predicted, target, np.ones(len(target)) if weight is None else weight])
+
+
 def accuracy(predict: Predict, whole: Part) -> float:
     """A classifier's `score`. A class that the fit never saw counts as a miss."""
     return _over_parts(_tally_classes, predict, whole).scores()["accuracy"]
@@ -110,7 +128,7 @@ def _over_parts(compare: Callable[..., Tally], predict: Predict, whole: Part) ->
     return total
 
 
-def _on_part(compare: Callable[..., Tally], predict: Predict, part: Part) -> Tally:
+def _on_part(compare: Callable[..., Any], predict: Predict, part: Part) -> Any:
     with counting_from(part.first_row):
         predicted = predict(part.X) if part.offset is None else predict(part.X, part.offset)
         return compare(predicted, part.y, read_weights(part.weight, len(predicted), may_be_all_zero=True))

@@ -79,7 +79,7 @@ def _score(
     findings = []
     if model.classes is None:
         rows = rows.with_numbers(TARGET, "")
-    here, encoder = Guess.of(rows, model.classes is not None), ChunkEncoder(model)
+    here, encoder = Guess.of(rows, model.loss), ChunkEncoder(model)
     guess = Guess(**model.origin["guess"]) if "guess" in model.origin else here
     scorer = Scorer(model.loss, [])
     if model.classes is not None:

@@ -117,7 +117,7 @@ def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
         "rows": total,
         "dropped": parsed.dropped,
         "spellings": {name: each for name, each in parsed.spellings.items() if name in used},
-        "guess": asdict(Guess.of(rows, model.classes is not None)),
+        "guess": asdict(Guess.of(rows, model.loss)),
     }
 
 

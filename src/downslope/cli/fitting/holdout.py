@@ -94,7 +94,7 @@ def score(job: Job, plan: Plan, final: Model) -> Quality:
     classes = [] if final.classes is None else list(map(label_text, final.classes))
     scorer, targets = Scorer(final.loss, classes), job.rows.without_features()
     for fold, held in enumerate(plan.folds):
-        guess = Guess.of(targets.where(~held), bool(classes))
+        guess = Guess.of(targets.where(~held), final.loss)
         if guess.rows < (1 if classes else 2):
             raise InputError("There are too few rows.")
         if len(guess.shares) == 1:  # With one class left, the guess stands in for a model.

@@ -10,30 +10,42 @@ import polars as pl
 from downslope.cli.data.rows import EXPOSURE, OFFSET, TARGET, WEIGHT, Rows
 from downslope.models.account.quality import Comparison
 from downslope.models.losses import Loss
+from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.model import Model
 from downslope.tables.block import Block
 from downslope.tables.cells import label_text
 from downslope.tables.targets import class_positions
 
+QUANTILE_ROWS = 2_000_000  # Of a larger table, a sample tells the quantile to guess.
+
 
 @dataclass(frozen=True)
 class Guess:
-    """The baseline, which ignores the features: the mean (for each unit of exposure), or the class shares."""
+    """The baseline, which ignores the features: the mean (for each unit of exposure), or the class shares.
+
+    Under the quantile loss, `mean` is that quantile.
+    """
 
     rows: int
     mean: float = 0.0
     shares: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, rows: Rows, has_classes: bool) -> Self:
+    def of(cls, rows: Rows, loss: Loss) -> Self:
         weight = rows.weight
-        if has_classes:
+        if loss.has_classes:
             groups = rows.query.group_by(TARGET).agg(weight.sum().alias("weight"), pl.len()).collect()
             groups = groups.sort(TARGET)
             shares = zip(
                 map(label_text, groups[TARGET]), groups["weight"] / groups["weight"].sum(), strict=True
             )
             return cls(int(groups["len"].sum()), shares=dict(shares))
+        if loss.has_corner:
+            some = rows.without_features().sample(QUANTILE_ROWS).query.select(TARGET, weight.alias(WEIGHT))
+            target, weights = some.collect().to_numpy().T
+            return cls(
+                rows.count(), float(weighted_quantiles(target, weights, loss.shape)) if len(target) else 0.0
+            )
         exposure = weight * pl.col(EXPOSURE) if EXPOSURE in rows.roles else weight
         number, mean = rows.aggregate(pl.len(), (weight * pl.col(TARGET)).sum() / exposure.sum())
         return cls(number, mean)

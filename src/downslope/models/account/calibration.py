@@ -25,6 +25,7 @@ class Calibration:
     Its rows are the count, the weight (times any exposure), the weighted expected and actual target, the
     square of the gap between those, and the variance that the loss implies for it. Past two classes, the
     expected target is the probability of the likeliest class, and the actual one is whether that is right.
+    For a quantile they are its level, and whether the target is at or below the prediction.
     """
 
     sums: np.ndarray = field(default_factory=lambda: np.zeros((6, 0)))
@@ -36,8 +37,11 @@ class Calibration:
             expected, target = expected.max(axis=1), likeliest(raw) == target
         elif loss.has_classes:
             expected = expected[:, 1]
+        elif loss.has_corner:
+            expected, target = np.full(len(target), loss.shape), target <= expected
         size = weight * np.exp(offset) if loss.link.multiplies and offset is not None else weight
-        variance = expected * (1 - expected) if loss.has_classes else loss.variance(expected)
+        is_share = loss.has_classes or loss.has_corner
+        variance = expected * (1 - expected) if is_share else loss.variance(expected)
         weighted = weight * np.array([expected, target, weight * (target - expected) ** 2, weight * variance])
         return cls(np.vstack([np.ones(len(target)), size, weighted]))
 
@@ -68,6 +72,7 @@ def bins_listing(title: str, heading: str, names: Sequence[str], bins: Sequence[
         notes.append(
             "Actual is the share classed right, and expected the probability of the likeliest class."
         )
+    notes += ["Actual is the share of targets at or below their prediction."] * loss.has_corner
     header = [heading, "rows", "actual", "expected", "ratio" if is_ratio else "gap", ""]
     return Listing(title, header, rows, (0, 5), notes)
 

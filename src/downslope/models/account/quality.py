@@ -18,12 +18,14 @@ _MEANINGS = {
     "mae": "the mean size of the errors",
     "r2": "the share of the spread explained",
     "deviance": "the misfit; lower is better",
+    "quantile_loss": "the misfit; lower is better",
+    "below": "the share at or below the prediction",
     "log_loss": "the surprise; lower is better",
     "accuracy": "the share classed right",
     "auc": "the share of pairs ranked right",
 }
 _IN_WORDS = {"rmse": "typical error", "mae": "mean error", "log_loss": "log loss"}
-_SHARES = ("r2", "accuracy", "auc")
+_SHARES = ("r2", "accuracy", "auc", "below")
 
 Standing = Literal["better", "unclear", "no better"]
 
@@ -45,6 +47,8 @@ class Quality:
 
     @property
     def guess(self) -> str:
+        if "quantile_loss" in self.scores:
+            return "guessing the quantile"
         return "guessing the shares" if "accuracy" in self.scores else "guessing the mean"
 
     def cut(self, loss: Loss) -> float:

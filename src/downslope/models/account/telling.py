@@ -63,7 +63,10 @@ class Account:
         origin, target = model.origin, "the target" if self.target is None else repr(self.target)
         if classes is None:
             what = target + (f" for each unit of {origin['exposure']!r}" if "exposure" in origin else "")
-            what += f" ({model.loss.name.replace('_', ' ')} loss)" * (not model.loss.is_quadratic)
+            if model.loss.has_corner:
+                what = f"the {model.loss.shape:g} quantile of {what}"
+            elif not model.loss.is_quadratic:
+                what += f" ({model.loss.name.replace('_', ' ')} loss)"
         elif len(classes) == 2:
             what = f"whether {target} is {str(classes[1])!r} rather than {str(classes[0])!r}"
         else:

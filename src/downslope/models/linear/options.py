@@ -36,6 +36,8 @@ class LinearOptions(ModelOptions):
         super().__post_init__()
         if self.alpha is not None or self.l1_ratio != 0 or self.alphas is not None or self.cv is not None:
             self._check_penalty()
+        if self.textbook and (loss := self.regression_loss()) and (loss.has_corner or loss.refits_shape):
+            raise _needs_default_method(f"A linear model with the {loss.name} loss")
         for name in ("standardize", "fit_intercept"):
             if getattr(self, name) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
@@ -74,10 +76,7 @@ class LinearOptions(ModelOptions):
             )
         if self.textbook and (is_chosen or (self.l1_ratio and self.alpha)):
             what = option("alpha", "cv") if is_chosen else "A lasso's exact zeros"
-            raise InputError(
-                f"{what} can only be had from the default method. Leave out {option('method')}, "
-                f"{option('learning_rate')}, {option('schedule')} and {option('batch_size')}."
-            )
+            raise _needs_default_method(what)
         if self.alphas is not None and not is_chosen:  # scikit-learn's checks set cv whatever alpha is.
             raise InputError(
                 f"{option('alphas')} belongs to {option('alpha', 'cv')}, "
@@ -92,3 +91,10 @@ class LinearOptions(ModelOptions):
                 raise InputError(f"alphas must be a list of numbers above 0, not {self.alphas!r}.")
             for alpha in self.alphas:
                 check_number(f"Each of {option('alphas')}", "None" if alpha is None else alpha, above=0)
+
+
+def _needs_default_method(what: str) -> InputError:
+    return InputError(
+        f"{what} can only be had from the default method. Leave out {option('method')}, "
+        f"{option('learning_rate')}, {option('schedule')} and {option('batch_size')}."
+    )

@@ -95,12 +95,13 @@ class Setup:
 
     @property
     def first_loss(self) -> Loss:
-        """The loss, with the target's spread as Huber's first scale."""
+        """The loss, with the target's spread as Huber's first scale, or as the width of a corner."""
         loss, weight = self.problem.loss, self.total_weight
-        if not loss.has_scale:
+        if not (loss.has_scale or loss.has_corner):
             return loss
         spread, size = self.table_stats.sums[2] / weight, self.problem.totals[1] / weight
-        return loss.with_shape(float(spread**0.5 or abs(size) or 1.0))
+        scale = float(spread**0.5 or abs(size) or 1.0)
+        return loss.smoothed(scale) if loss.has_corner else loss.with_shape(scale)
 
     def rebased(self, is_eligible: np.ndarray) -> Self:
         """With each movable base that is not eligible replaced by the largest level that is."""

@@ -7,11 +7,13 @@ from downslope.errors import InputError, check_choice
 from downslope.models.losses.amounts import Gamma, Poisson, Tweedie
 from downslope.models.losses.base import Loss
 from downslope.models.losses.classes import Logistic, Softmax
+from downslope.models.losses.counts import NegativeBinomial
 from downslope.models.losses.numbers import Huber, Squared
+from downslope.models.losses.quantile import Quantile
 from downslope.words import option
 
 REGRESSION_LOSSES: dict[str, type[Loss]] = {
-    each.name: each for each in (Squared, Huber, Poisson, Gamma, Tweedie)
+    each.name: each for each in (Squared, Huber, Poisson, NegativeBinomial, Gamma, Tweedie, Quantile)
 }
 
 

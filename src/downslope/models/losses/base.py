@@ -10,6 +10,11 @@ from downslope.models.losses.links import IDENTITY, Link
 
 RowFunction = Callable[..., Any]
 
+SHAPE_STEPS, SETTLED_SHAPE = (
+    40,
+    1e-5,
+)  # The most steps of a shape in a row, and the share that a last one moves.
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -35,6 +40,8 @@ class Loss:
     has_classes: ClassVar[bool] = False
     has_scale: ClassVar[bool] = False  # Whether `shape` is a scale of the errors, fitted with the model.
     has_dispersion: ClassVar[bool] = False  # Whether the errors' size must be estimated, beside `variance`.
+    refits_shape: ClassVar[bool] = False  # Whether `shape` is fitted between steps, as `refitted` does.
+    has_corner: ClassVar[bool] = False  # Whether it has no curvature until it is `smoothed`.
 
     @classmethod
     def from_option(cls, value: float) -> Self:
@@ -63,6 +70,30 @@ class Loss:
     def with_shape(self, shape: float) -> Self:
         return replace(self, shape=shape)
 
+    def shape_sums(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """What `with_better_shape` needs of some rows; those of blocks add up. The first is the slope."""
+        return np.zeros(1)
+
+    def with_better_shape(self, sums: np.ndarray) -> Self:
+        """One step towards the shape that fits best while the predictions are held."""
+        return self
+
+    def refitted(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Self:
+        """With the shape that fits these predictions (outputs, rows) best, if it has one to fit."""
+        loss = self
+        for _ in range(SHAPE_STEPS):
+            before, loss = loss.shape, loss.with_better_shape(loss.shape_sums(raw, target, weight))
+            if loss.shape == before or abs(loss.shape - before) <= SETTLED_SHAPE * before:
+                break
+        return loss
+
+    def smoothed(self, width: float) -> "Loss":
+        """With any corner rounded off over errors of about this size."""
+        return self
+
+    def unsmoothed(self) -> "Loss":
+        return self
+
     def for_errors(self, robust: bool) -> Self:
         """With the curvature for standard errors: the observed one for a sandwich, or else the expected."""
         return self
@@ -75,6 +106,9 @@ class Loss:
     def constant(self, target: Any) -> Any:
         """What each row's loss lacks of half its deviance."""
         return np.zeros_like(target)
+
+    def deviance(self, raw: Any, target: Any) -> Any:
+        return 2 * (self.on_rows(raw, target)[0] + self.constant(target))
 
     def total_constant(self, target: Any, weight: Any) -> float:
         if type(self).constant is Loss.constant:  # This spares a large fit a pass over zeros.

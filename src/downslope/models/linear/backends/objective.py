@@ -1,10 +1,11 @@
 """The objective of a linear model: the mean loss over an engine's rows, plus the ridge penalty."""
 
 import math
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,8 +17,13 @@ from downslope.models.linear.backends.gram import Gram, Partition
 from downslope.models.linear.backends.quadratic import Quadratic
 from downslope.models.linear.backends.sweep import Sweep
 from downslope.models.linear.design.column_stats import ColumnStats
+from downslope.models.linear.design.matrix import Design, pieces
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.losses import Loss
+from downslope.tables.block import Block
+from downslope.tables.devices import to_host
+
+RowSums = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]
 
 ROUND_OFF = 4 * math.ulp(1.0)
 LEAST_SCALE = 1e-12  # Of Huber's first scale. An exact fit would drive the scale to zero.
@@ -30,6 +36,7 @@ class LinearObjective:
 
     For Huber's loss the vector has one more entry: the log of the scale, over `loss.shape`. `lasso` is the
     L1 weight of each free column, which is not smooth, and so is left to the solver to add (`l1_box`).
+    `holds_shape` says that the loss's shape was fitted earlier, and must stay.
     """
 
     engine: Engine
@@ -41,6 +48,7 @@ class LinearObjective:
     target_size: float
     lasso: np.ndarray | None = None
     evaluations: int = 0
+    holds_shape: bool = False
     quadratic: Quadratic | None = field(default=None, init=False)
     _last: Point | None = field(default=None, init=False)
     _scales: dict[float, float] = field(default_factory=dict)
@@ -77,6 +85,20 @@ class LinearObjective:
         for derived in ("vector_ridge", "l1_box"):
             vars(other).pop(derived, None)
         return other
+
+    def change_loss(self, loss: Loss) -> None:
+        """Go on with another shape of the same loss."""
+        if loss.refits_shape and loss != self.loss:
+            (constant,) = add_up(self.engine.map(partial(_constant, loss)))
+            self.constant = constant / self.total_weight
+        self.loss, self._last = loss, None
+
+    def add_up_rows(self, params: Vector, work: RowSums) -> Any:
+        """The sum of `work(raw, target, weight)` over pieces of the rows, which it gets as NumPy arrays."""
+        self.evaluations += 1
+        return sum(
+            self.engine.map(partial(_row_sums, self.space.design, self.space.design_coef(params), work))
+        )
 
     def scale_at(self, params: Vector) -> float:
         """The loss's `shape` at this vector."""
@@ -169,7 +191,8 @@ class LinearObjective:
         return self.space.show(point)
 
     def fitted_loss(self, shown: Point) -> Loss:
-        return self.loss.with_shape(self._scales[shown.loss]) if shown.loss in self._scales else self.loss
+        loss = self.loss.unsmoothed()
+        return loss.with_shape(self._scales[shown.loss]) if shown.loss in self._scales else loss
 
     def loss_scale(self, here: Point) -> float:
         """The size of the loss that gains are held against. Wild targets swell Huber's, but not its scale."""
@@ -182,6 +205,8 @@ class LinearObjective:
         if not self.loss.link.adds:  # Softmax takes each chance from 1, however small the loss.
             return ROUND_OFF * (1 + size) * (loss + abs(self.constant) + (self.loss.outputs > 1))
         error = ROUND_OFF * (size + abs(self.target_size))
+        if self.loss.has_corner:
+            return error + ROUND_OFF * loss
         if self.loss.has_scale:
             # Near its floor, the scale magnifies the errors' round-off until the slope is mostly noise.
             is_spent = here.params[-1] < math.log(SPENT_SCALE)
@@ -209,3 +234,16 @@ class LinearObjective:
         matrix = gram.add_up(engine)[0][0] * (loss.shown / self.total_weight / scale)
         matrix /= scale[:, None]
         return matrix
+
+
+def _constant(loss: Loss, block: Block) -> tuple[float]:
+    return (loss.total_constant(block.target, block.weight),)
+
+
+def _row_sums(design: Design, coef: np.ndarray, work: RowSums, block: Block) -> Any:
+    return sum(
+        work(
+            *map(to_host, (design.raw(piece, design.dense_columns(piece), coef), piece.target, piece.weights))
+        )
+        for piece in pieces(block, 0.25)
+    )

@@ -14,7 +14,7 @@ from downslope.descent.bounds import Mask
 from downslope.descent.point import Point, Vector
 from downslope.engines.engine import Engine
 from downslope.models.linear.backends.gram import between_classes, weighted_gram
-from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.backends.objective import LinearObjective, RowSums
 from downslope.models.linear.design.column_stats import ColumnStats
 
 MOST_CELLS, MOST_COEFFICIENTS = 3_000_000, 320
@@ -49,6 +49,10 @@ class SmallDenseObjective(LinearObjective):
     def longest_move(self, step: Vector, engine: Engine | None = None, is_risky: bool = False) -> float:
         moves = self.space.by_output(step).dot(self._rows.matrix)
         return float((self.loss.risk(moves, self._rows.target) if is_risky else np.abs(moves)).max())
+
+    def add_up_rows(self, params: Vector, work: RowSums) -> np.ndarray:
+        rows, self.evaluations = self._rows, self.evaluations + 1
+        return work(self._raw(params)[None], rows.target, rows.share * (self.total_weight / self.loss.shown))
 
     @cached_property
     def _rows(self) -> _Rows:

@@ -81,6 +81,6 @@ class StatsPass:
             if loss.link.multiplies and block.slots:
                 slot_exposure = block.by_slot(exposure)
         sums[0] = loss.total_constant(block.target, block.weight)
-        if loss.has_scale:
+        if loss.has_scale or loss.has_corner:
             sums[2] = float(block.weights @ (block.target - float(self.totals[1] / self.totals[0])) ** 2)
         return sums, slot_exposure

@@ -12,6 +12,7 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import pieces
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.inference.covariance import InverseHessian, space_at_fit
+from downslope.models.linear.inference.density import with_density
 from downslope.models.linear.inference.leverage import Cases, Whitener
 from downslope.models.linear.inference.sandwich import Sandwich
 from downslope.models.linear.model import LinearModel
@@ -86,6 +87,11 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     partition = Partition.whole(space)
     if len(partition.full) * loss.outputs > MOST_COEFFICIENTS:
         return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
+    if loss.has_corner:
+        with_kernel = with_density(loss, space, engine, request.cases, request.textbook, request.robust)
+        if isinstance(with_kernel, str):
+            return Variances.refused(model, with_kernel)
+        loss = with_kernel
     floor = -1.0 if model.limit is None else certainty_floor(model.run.loss, engine.rows)
     sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request.cases))))
     is_runaway = model.layout.spread_out(model.penalised) & space.free
@@ -160,6 +166,8 @@ def _by_sandwich(sandwich: Sandwich, engine: Engine, sums: _Residuals, left: flo
 def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, fitted: int) -> str | None:
     if request.robust or loss.has_scale:
         return "as asked" if request.robust else "as Huber's loss needs"
+    if loss.has_corner:
+        return "with the density at the quantile from a kernel"
     if request.textbook:
         return None
     if sums.squared_weight * sums.cases > sums.weight**2 * (1 + 1e-9):

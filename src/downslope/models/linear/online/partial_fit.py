@@ -55,6 +55,11 @@ class RowBuffer:
 
     def __post_init__(self) -> None:
         if self.earlier is not None:
+            if self.earlier.loss.has_corner:
+                raise InputError(
+                    f"A fitted {self.earlier.loss.name} model keeps too little of its rows to add more. "
+                    "Fit all the rows again, or give every chunk to partial_fit."
+                )
             self.encoding, self.classes = self.earlier.encoding, self.earlier.classes
 
     def add(self, part: Part, classes: Any = None) -> None:

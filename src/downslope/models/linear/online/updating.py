@@ -36,6 +36,7 @@ from downslope.words import count
 def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions) -> LinearModel:
     """`problem` holds the new rows, in an encoding that may have more levels than that of `earlier`."""
     with Threads(options.n_jobs) as threads, np.errstate(all="ignore"):
+        problem = replace(problem, loss=earlier.loss)
         engine = problem.engine(threads)
         compiled = choose_backend(problem, options, engine).kind == "numba"
         setup = Setup.prepare(problem, options, engine, threads, Backend("numba" if compiled else "arrays"))
@@ -48,6 +49,7 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
         objective = UpdateObjective(
             *(setup.engine, earlier.loss, space, ridge, weight, setup.table_stats.sums[0] / weight),
             *(problem.totals[1] / new_weight, lasso),
+            holds_shape=True,
             prior=make_prior(earlier, setup, source, penalty, old_weight / weight),
             earlier_share=old_weight / weight,
         )

@@ -24,7 +24,7 @@ from downslope.tables.devices import to_host
 from downslope.words import count, number
 
 # The share of a fold's loss that may be left. The choice of folds moves a held-out loss far more.
-PRECISION = 1e-7
+PRECISION, CORNER_PRECISION = 1e-7, 1e-5
 SCORED_NUMBERS = 5_000_000  # Coefficients of a path that wait to be scored in one pass.
 
 
@@ -70,14 +70,16 @@ def cross_validate(setup: Setup, penalty: Penalty) -> Choice:
     folds = engine_folds(setup.options.cv, setup.problem, setup.engine, setup.options.random())
     path, whole = choose_path(setup, penalty), setup.objective(penalty)
     precision = SMALL_PRECISION if setup.engine.rows <= SMALL_ROWS else PRECISION
+    precision = CORNER_PRECISION if whole.loss.has_corner else precision
     sums, weight, settled = np.zeros(len(path.alphas)), 0.0, np.ones(len(path.alphas), bool)
     with Progress(setup.options.progress, len(folds) * len(sums)) as bar:
         for done, fold in enumerate(folds):
             held_out = SomeRows(setup.engine, fold.held_out, setup.engine.rows, setup.engine.cells)
-            waiting: list[Vector] = []
-            for at, (point, is_bottom) in enumerate(path.follow(*_training(setup, whole, fold), precision)):
+            waiting: list[tuple[Loss, Vector]] = []
+            fits = path.follow(*_training(setup, whole, fold), precision)
+            for at, (point, loss, is_bottom) in enumerate(fits):
                 settled[at] &= is_bottom
-                waiting.append(point.params)
+                waiting.append((loss, point.params))
                 bar.update(done * len(sums) + at + 1, point.loss)
                 if at + 1 == len(sums) or len(waiting) * whole.size > SCORED_NUMBERS:
                     losses, held_weight = _score(whole, held_out, waiting)
@@ -107,23 +109,26 @@ def _totals(loss: Loss, block: Block) -> tuple[np.ndarray, float]:
     return loss.totals(target, weight), loss.total_constant(target, weight)
 
 
-def _score(objective: LinearObjective, engine: Engine, path: list[Vector]) -> tuple[np.ndarray, float]:
+def _score(
+    objective: LinearObjective, engine: Engine, path: list[tuple[Loss, Vector]]
+) -> tuple[np.ndarray, float]:
     """The summed loss at each vector of `path`, and the weight of the rows."""
-    fits = [(objective.loss_at(params), objective.space.design_coef(params)) for params in path]
-    losses, totals, constant = add_up(engine.map(partial(_losses, objective.space.design, fits)))
-    return objective.loss.shown * (losses + constant), objective.loss.total_weight(totals)
+    fits = [(loss, objective.space.design_coef(params)) for loss, params in path]
+    losses, totals = add_up(engine.map(partial(_losses, objective.space.design, fits)))
+    return objective.loss.shown * losses, objective.loss.total_weight(totals)
 
 
 def _losses(design: Design, fits: list[tuple[Loss, np.ndarray]], block: Block) -> Sums:
     """Each piece of the rows is predicted by all the fits at once."""
     (loss, _), coef, sums = fits[0], np.concatenate([coef for _, coef in fits]), np.zeros(len(fits))
+    shapes = {each: _totals(each, block) for each in {each for each, _ in fits}}
     for piece in pieces(block, max(1.0, len(coef) * len(block) / block.cells), least=256):
         raw = design.raw(piece, design.dense_columns(piece), coef).reshape(len(fits), loss.outputs, -1)
-        if loss.has_scale:
+        if len(shapes) > 1:
             losses = np.stack(
                 [each.on_rows(one, piece.target)[0] for (each, _), one in zip(fits, raw, strict=True)]
             )
         else:
             losses = loss.on_rows(raw.transpose(1, 0, 2), piece.target)[0]
         sums += to_host(losses @ piece.weights)
-    return sums, *_totals(loss, block)
+    return sums + np.array([shapes[each][1] for each, _ in fits]), shapes[loss][0]

@@ -12,9 +12,10 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.penalty import Penalty
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.choose import choose_solver
-from downslope.models.linear.solver.descend import CLOSE, EPOCHS
+from downslope.models.linear.solver.descend import CLOSE, EPOCHS, walk_to_bottom
 from downslope.models.linear.solver.loop import Optimiser
 from downslope.models.linear.solver.stopping import StoppingRule
+from downslope.models.losses import Loss
 from downslope.words import number
 
 ALPHAS = 50
@@ -36,8 +37,11 @@ class Path:
 
     def follow(
         self, setup: Setup, objective: LinearObjective, precision: float
-    ) -> Iterator[tuple[Point, bool]]:
-        """Each bottom, and whether it was reached. `objective` gives the rows, and `setup` their sample."""
+    ) -> Iterator[tuple[Point, Loss, bool]]:
+        """Each bottom, the loss as fitted there, and whether it was reached.
+
+        `objective` gives the rows, and `setup` their sample.
+        """
         optimiser, params = None, self.start
         for alpha in self.alphas.tolist():
             ridge, lasso = replace(self.penalty, alpha=alpha).strengths(setup.space)
@@ -47,10 +51,10 @@ class Path:
             else:
                 optimiser.solver.preconditioner.change_penalty(objective, params)
             point, stop = _settle(optimiser, params, precision)
-            params = point.params
+            params, loss = point.params, objective.loss_at(point.params).unsmoothed()
             if objective.loss.has_scale and params[-1] < np.log(VANISHED_SCALE):
                 optimiser, params = None, np.append(params[:-1], 0.0)
-            yield point, stop == "converged"
+            yield point, loss, stop == "converged"
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +77,7 @@ def trace_path(setup: Setup, penalty: Penalty) -> CoefficientPath:
     precision = SMALL_PRECISION if setup.engine.rows <= SMALL_ROWS else CLOSE
     fits = [
         (space.user_coef(point.params)[:, space.layout.shown], point.loss, is_bottom)
-        for point, is_bottom in path.follow(setup, setup.objective(penalty), precision)
+        for point, _, is_bottom in path.follow(setup, setup.objective(penalty), precision)
     ]
     table, loss, converged = map(np.array, zip(*fits, strict=True))
     table = table if setup.problem.loss.has_classes else table[:, 0]
@@ -121,6 +125,7 @@ def _without_effects(setup: Setup, objective: LinearObjective) -> tuple[Vector, 
         )
         optimiser = choose_solver(setup, alone, params[is_kept])
         params[is_kept] = _settle(optimiser, params[is_kept], 1e-16)[0].params
+        objective = replace(objective, loss=alone.loss)
     return params, objective.unpenalised(params).slope
 
 
@@ -138,7 +143,7 @@ def _mean_curvature(setup: Setup, objective: LinearObjective, params: Vector) ->
 
 def _settle(optimiser: Optimiser, start: Vector, precision: float) -> tuple[Point, Stop]:
     solver = optimiser.solver
-    walk = optimiser.walk(start, StoppingRule(solver.setup, solver.objective, precision))
+    walk = walk_to_bottom(optimiser, start, StoppingRule(solver.setup, solver.objective, precision))
     try:
         for _ in range(EPOCHS):
             point = next(walk)

@@ -172,7 +172,10 @@ def _fit_runaways(setup: Setup, penalty: Penalty, runaways: _Runaways, first: De
         second = second.unwatched()
     if not free[0]:
         second = _on_moved_rows(second, np.flatnonzero(columns), runaways.anchors[columns])
-    objective = second.objective(penalty)
+    fitted = first.objective
+    objective = replace(
+        second.objective(penalty), loss=fitted.loss, constant=fitted.constant, holds_shape=True
+    )
     if not free[0]:  # The rows that were left out add what they did in the first stage.
         objective.constant += first.run.loss - objective.unpenalised(space.vector_of(limit)).loss
     start = space.clipped(np.zeros(space.size))

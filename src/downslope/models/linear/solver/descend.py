@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from downslope.descent.loop import descend
-from downslope.descent.point import Vector
+from downslope.descent.point import Vector, Walk
 from downslope.descent.run import Finding, Run
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.online.expansion import Expansion
@@ -14,10 +14,12 @@ from downslope.models.linear.preconditioners.collinearity import collinear_findi
 from downslope.models.linear.preconditioners.factors import WEAK
 from downslope.models.linear.preconditioners.schur import SchurPreconditioner
 from downslope.models.linear.setup import Setup
+from downslope.models.linear.solver.alternation import walk_in_turns
 from downslope.models.linear.solver.base import Solver
 from downslope.models.linear.solver.choose import choose_solver
 from downslope.models.linear.solver.loop import Optimiser
 from downslope.models.linear.solver.quasi_newton import QuasiNewton
+from downslope.models.linear.solver.smoothing import walk_by_smoothing
 from downslope.models.linear.solver.stopping import StoppingRule
 from downslope.words import count, number
 
@@ -95,7 +97,7 @@ def descend_with(
     options = setup.options
     rule = StoppingRule(setup, objective, _precision(optimiser.solver), options.tol, True, may_be_unbounded)
     run = descend(
-        optimiser.walk(start, rule, from_no_effects),
+        walk_to_bottom(optimiser, start, rule, from_no_effects),
         setup.space.layout,
         epochs=EPOCHS if options.epochs is None else options.epochs,
         keep="last",
@@ -115,12 +117,25 @@ def descend_with(
     _tell(run, setup, preconditioner.measures, groups)
     if run.stop == "unbounded":
         return Descent(run, objective, optimiser.runaway, optimiser.separates_all)
-    columns, hessian = preconditioner.hessian() or (np.zeros(0, int), np.zeros((0, 0)))
+    known = None if objective.loss.has_corner else preconditioner.hessian()
+    columns, hessian = known or (np.zeros(0, int), np.zeros((0, 0)))
     variance = setup.stats.variance / np.square(setup.stats.scale)
     expansion = Expansion(columns, objective.space.centre[columns], hessian, variance)
     return Descent(
         run, objective, is_singular=len(groups) > 0 or preconditioner.is_singular, expansion=expansion
     )
+
+
+def walk_to_bottom(
+    optimiser: Optimiser, start: Vector, rule: StoppingRule, from_no_effects: bool = False
+) -> Walk:
+    """The optimiser's walk; or one of several stages, between which the loss changes its shape."""
+    objective = optimiser.solver.objective
+    if objective.loss.has_corner:
+        return walk_by_smoothing(optimiser, start, rule)
+    if objective.loss.refits_shape and not objective.holds_shape:
+        return walk_in_turns(optimiser, start, rule, from_no_effects)
+    return optimiser.walk(start, rule, from_no_effects)
 
 
 def _precision(solver: Solver) -> float:
@@ -140,7 +155,8 @@ def _fit_sample(optimiser: Optimiser, start: Vector, may_be_unbounded: bool) -> 
     sample = replace(setup.on_sample(whole), ridge=ridge)
     optimiser.solver.preconditioner.change_rows(sample, start)
     rule = StoppingRule(setup, sample, whole.size / sample.engine.rows)
-    *_, last = islice(optimiser.walk(start, rule, from_no_effects=True), SAMPLE_EPOCHS)
+    *_, last = islice(walk_to_bottom(optimiser, start, rule, from_no_effects=True), SAMPLE_EPOCHS)
+    whole.change_loss(sample.loss)
     optimiser.solver.preconditioner.change_rows(whole, last.params)
     return last.params
 

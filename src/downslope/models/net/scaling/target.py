@@ -6,6 +6,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.models.losses import Loss
+from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.net.scaling.inputs import Rows
 from downslope.tables.block import Block
 
@@ -56,6 +57,9 @@ def learn_target_scale(sample: Block, loss: Loss, totals: np.ndarray, is_whole: 
         return TargetScale(median)
     if span == 0:
         return TargetScale(median, (1e-12 if is_whole else 1.0) * (abs(median) or 1.0))
+    if loss.has_corner:  # The net starts from the best constant, in units that wild targets do not swell.
+        usual = float(np.median(np.abs(target - median)) or np.abs(target - median).mean())
+        return TargetScale(float(weighted_quantiles(target, weights, loss.shape)), 1.5 * usual)
     if loss.has_scale and (usual := float(np.median(np.abs(target - median)))):
         return TargetScale(median, 1.5 * usual)
     shares = (target - median) / span  # Squares of a tiny target would vanish.

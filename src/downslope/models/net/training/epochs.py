@@ -97,6 +97,8 @@ class EpochLoop:
 
     def _point(self, loss: float, slope: np.ndarray) -> Point:
         held_out, logit_scale = (None, 1.0) if self.validation is None else self._validate(self.validation)
+        if self.validation is None and self.trainer.loss.refits_shape:
+            self._validate(self.sample)
         self.losses.append(self.trainer.loss)
         self.logit_scales.append(logit_scale)
         return Point(
@@ -107,6 +109,7 @@ class EpochLoop:
         """The validation loss, and the best factor on the logits.
 
         If all members share the rows, it is the ensemble's loss. Otherwise each member predicts its own rows.
+        A dispersion is fitted here, since the rows that a net has learnt would understate it.
         """
         loss, indices = self.trainer.loss, fold.indices[0] if fold.is_shared else fold.indices.reshape(-1)
         outputs = self.trainer.predict(fold.table, fold.indices, self.threads)
@@ -117,6 +120,8 @@ class EpochLoop:
             logit_scale = best_logit_scale(
                 raw, target, weight, self.logit_scales[-1] if self.logit_scales else 1.0
             )
+        if loss.refits_shape:
+            loss = self.trainer.loss = loss.refitted(raw + offset.astype(float), target.astype(float), weight)
         losses = loss.on_rows(logit_scale * raw + offset, target)[0] + loss.constant(target)
         return self.factor * float(losses @ weight / weight.sum()), logit_scale
 

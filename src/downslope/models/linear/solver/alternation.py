@@ -1,0 +1,48 @@
+"""Fitting a loss's shape in turns with the coefficients, as `glm.nb` does (Venables and Ripley, 2002).
+
+A dispersion and the coefficients hardly affect each other's best values, so a few turns settle both.
+"""
+
+import math
+
+from downslope.descent.point import Vector, Walk
+from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.solver.loop import Optimiser
+from downslope.models.linear.solver.stopping import StoppingRule
+from downslope.models.losses import Loss
+from downslope.models.losses.base import SHAPE_STEPS
+
+NEAR = 0.1  # After a step that changes the shape by under this share, the next can wait for the next turn.
+
+
+def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_no_effects: bool) -> Walk:
+    """It ends when a new shape would gain no more than the rule allows. The objective keeps the last one."""
+    params, gain = start, math.inf
+    loss, _ = _refitted(optimiser.solver.objective, params)
+    while True:
+        optimiser.solver.objective.change_loss(loss)
+        optimiser.solver.preconditioner.measure(params)
+        walk = optimiser.walk(params, rule, from_no_effects)
+        try:
+            while True:
+                yield (here := next(walk))
+        except StopIteration as end:
+            if end.value != "converged":
+                return end.value
+        params, last_gain, from_no_effects = here.params, gain, False
+        loss, gain = _refitted(optimiser.solver.objective, params)
+        goal = min(rule.precision * here.loss, rule.allowed_gain(here.loss))
+        if gain <= goal or 0.5 * last_gain < gain <= optimiser.solver.noise(here):
+            return "converged"
+
+
+def _refitted(objective: LinearObjective, params: Vector) -> tuple[Loss, float]:
+    """The loss with about the best shape for these coefficients, and roughly what that gains."""
+    loss, gain = objective.loss, 0.0
+    for _ in range(SHAPE_STEPS):
+        sums = objective.add_up_rows(params, loss.shape_sums)
+        before, loss = loss.shape, loss.with_better_shape(sums)
+        gain += abs(sums[0] * (loss.shape - before)) / 2 / objective.total_weight
+        if abs(loss.shape - before) <= NEAR * before:
+            break
+    return loss, gain

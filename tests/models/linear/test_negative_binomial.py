@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from downslope import InputError, LinearRegressor, NetRegressor
+from downslope.models.losses import regression_loss
+from downslope.models.losses.gamma_function import log_factorial, stirling_remainder
+
+
+def counts(r, raw, dispersion):
+    return r.poisson(np.exp(raw) * r.gamma(1 / dispersion, dispersion, len(raw)))
+
+
+def peer_fit(model, X, y, offset=None, **options):
+    start = 1.01 * np.r_[model.intercept_, model.coef_[: X.shape[1]], model.dispersion_]
+    peer = sm.NegativeBinomial(y, sm.add_constant(X), offset=offset)
+    return peer.fit(start, method="newton", tol=1e-12, disp=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "dispersion", "size"), [(40, 2, 0), (2000, 0.02, 2), (900, 20, 3), (500, 0.3, 9)]
+)
+def test_the_fit_is_statsmodels(rows, dispersion, size, r):
+    X, offset = r.normal(size=(rows, 3)), r.normal(size=rows) / 4
+    y = counts(r, size + offset + X @ [0.5, -0.3, 0], dispersion)
+    model = LinearRegressor("negative_binomial").fit(X, y, offset=offset)
+    peer = peer_fit(model, X, y, offset)
+    assert_allclose([model.intercept_, *model.coef_, model.dispersion_], peer.params, rtol=1e-6, atol=1e-8)
+    assert model.run_.loss == pytest.approx(-peer.llf / rows)
+    assert np.diff(model.run_.history.loss).max() < 1e-9
+
+
+def test_a_large_table_starts_from_a_sample(r):
+    X = r.normal(size=(110_000, 5))
+    y = counts(r, X[:, 0] / 2, 0.6)
+    model = LinearRegressor("negative_binomial").fit(X, y)
+    peer = peer_fit(model, X, y)
+    assert model.run_.settings["sample_rows"]
+    assert (np.abs([model.intercept_, *model.coef_, model.dispersion_] - peer.params) < peer.bse / 20).all()
+
+
+def test_counts_that_vary_little_get_the_poisson_model(r):
+    X = r.normal(size=(300, 2))
+    y = r.binomial(6, special.expit(X[:, 0] / 3))
+    model, poisson = LinearRegressor("negative_binomial").fit(X, y), LinearRegressor("poisson").fit(X, y)
+    assert model.dispersion_ == 0
+    errors = [each.summary(X, y, errors="textbook").select("coef", "std_error") for each in (model, poisson)]
+    assert_allclose(*errors, rtol=1e-7)
+    assert not hasattr(poisson, "dispersion_")
+
+
+def test_weights_are_repeats_in_any_unit(r):
+    X, weight = r.normal(size=(200, 2)), r.integers(0, 4, 200)
+    y = counts(r, 1 + X[:, 0], 1)
+    weighted = LinearRegressor("negative_binomial").fit(X * 1e6, y, weight * 1e-9)
+    repeated = LinearRegressor("negative_binomial").fit(X.repeat(weight, 0), y.repeat(weight))
+    assert_allclose(
+        [*weighted.coef_ * 1e6, weighted.dispersion_], [*repeated.coef_, repeated.dispersion_], 1e-6
+    )
+
+
+def test_a_level_with_no_events_leaves_the_rest_alone(r):
+    X = np.c_[r.normal(size=400), np.arange(400) < 10]
+    y = counts(r, 1 + X[:, 0], 1) * (1 - X[:, 1])
+    model = LinearRegressor("negative_binomial").fit(X, y)
+    peer = peer_fit(model, X[10:, :1], y[10:])
+    assert_allclose([model.intercept_, model.coef_[0], model.dispersion_], peer.params, rtol=1e-6)
+
+
+def test_each_penalty_of_a_path_has_its_own_dispersion(r):
+    X = r.normal(size=(300, 8))
+    y, held = counts(r, 1 + X[:, 0], 0.3), np.arange(300) < 100
+    folds, alphas = [(np.flatnonzero(~held), np.flatnonzero(held))], [0.3, 0.01]
+    options = {"l1_ratio": 1, "standardize": False}
+    model = LinearRegressor("negative_binomial", alpha="cv", alphas=alphas, cv=folds, **options).fit(X, y)
+    for alpha, loss in zip(alphas, model.cv_loss_, strict=True):
+        one = LinearRegressor("negative_binomial", alpha=alpha, **options).fit(X[~held], y[~held])
+        chance = 1 / (1 + one.dispersion_ * one.predict(X[held]))
+        assert loss == pytest.approx(-stats.nbinom.logpmf(y[held], 1 / one.dispersion_, chance).mean(), 1e-5)
+
+
+@pytest.mark.parametrize("dispersion", [1e-4, 0.5, 30])
+@pytest.mark.parametrize("start", [0, 1e-5, 1e4])
+def test_the_dispersion_is_refitted_from_any_start(dispersion, start, r):
+    raw = r.normal(8, 1, 500)
+    y, loss = counts(r, raw, dispersion) * 1.0, regression_loss("negative_binomial").with_shape(start)
+    found = loss.refitted(raw[None], y, np.ones(500)).shape * np.array([0.999, 1, 1.001])[:, None]
+    assert stats.nbinom.logpmf(y, 1 / found, 1 / (1 + found * np.exp(raw))).sum(axis=1).argmax() == 1
+
+
+def test_the_gamma_function():
+    x = np.geomspace(1e-3, 300, 50)
+    assert_allclose(log_factorial(x), special.gammaln(x + 1), atol=1e-12)
+    assert_allclose(stirling_remainder(x, 1) + np.log(x) - 0.5 / x, special.digamma(x), atol=1e-12)
+    assert_allclose(stirling_remainder(x, 2) + (1 + 0.5 / x) / x, special.polygamma(1, x), rtol=1e-12)
+
+
+def test_a_net_fits_the_dispersion_too(r):
+    X = r.normal(size=(2000, 1))
+    net = NetRegressor(loss="negative_binomial", epochs=10).fit(X, counts(r, 1 + np.sin(2 * X[:, 0]), 0.5))
+    assert net.dispersion_ == pytest.approx(0.5, rel=0.25)
+
+
+def test_a_textbook_rule_is_refused():
+    with pytest.raises(InputError, match="default method"):
+        LinearRegressor("negative_binomial", method="adam").fit([[1], [2]], [1, 2])
