@@ -48,7 +48,8 @@ def test_the_statistics_are_those_of_the_filled_cells_with_weight(r):
     X[r.random(X.shape) < 0.2] = np.nan
     stats = Ranges.of(Block(X, np.empty((60_000, 0), np.int32), 0, weight=weight)).stats
     expected = [each(X[weight > 0], axis=0) for each in (np.nanmin, np.nanmax, np.nanmean, np.nanvar)]
-    assert_allclose(stats[:4], expected)
+    assert_allclose(stats[:2], expected[:2])
+    assert_allclose(stats[2:4], expected[2:], 0, 0.1)
 
 
 @pytest.mark.filterwarnings("ignore:.*never saw")

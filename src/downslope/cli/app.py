@@ -180,6 +180,20 @@ def predict(
 
 
 @command
+def export(
+    model: Saved,
+    out: Annotated[str, flag("A name that ends in .sql or .onnx.", value="FILE")],
+    table: Annotated[str, flag("The table that the SQL reads; data by default.", value="NAME")] = "data",
+    dialect: Annotated[str, flag("duckdb (the default), sqlite or postgresql.", value="NAME")] = "duckdb",
+    keep: Annotated[Texts, flag("Pass this column through the SQL. May be repeated.", value="COLUMN")] = None,
+) -> None:
+    """Write a saved model as SQL or ONNX, to predict without Python."""
+    from downslope.cli.commands.export import export
+
+    export(model, out, table, dialect, keep or [])
+
+
+@command
 def evaluate(
     model: Saved,
     data: Data,

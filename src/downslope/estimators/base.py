@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -103,6 +103,38 @@ class Estimator(BaseEstimator):
         """Write the model as one data-only file, which `downslope.load` opens."""
         save_model(self._fitted(), path)
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        table: str = "data",
+        dialect: str = "duckdb",
+        keep: str | Iterable[str] = (),
+    ) -> None:
+        """Write the whole model as SQL or ONNX, which predict from raw columns without Python.
+
+        Parameters
+        ----------
+        path : str or path
+            A name that ends in ``.sql`` gives one SELECT, for a linear or an additive model. One that ends
+            in ``.onnx`` gives a graph with an input for each column, and needs the package onnx.
+        table : str, default "data"
+            For SQL: the table or view to read, perhaps as "schema.table".
+        dialect : {"duckdb", "sqlite", "postgresql"}, default "duckdb"
+            For SQL: the database.
+        keep : str or list of str, optional
+            For SQL: columns to pass through, such as a key.
+
+        Examples
+        --------
+        >>> from downslope import LinearRegressor
+        >>> model = LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7])
+        >>> model.export("hours.sql", table="orders", dialect="sqlite", keep=["id"])  # doctest: +SKIP
+        """
+        from downslope.models.export.writing import export_model
+
+        export_model(self._fitted(), path, table, dialect, keep)
+
     def report(
         self,
         path: str | os.PathLike[str],
@@ -137,7 +169,8 @@ class Estimator(BaseEstimator):
             raise InputError("score requires y to be passed, but the target y is None.")
         return measure(self.predict, whole)
 
-    def _set_model(self, model: Model) -> Self:
+    def _set_model(self, model: Model, offset: Any = None) -> Self:
+        model.offset_name = offset if isinstance(offset, str) else None
         self.model_ = model
         model.run.warn_of_faults()
         return self

@@ -39,7 +39,7 @@ class _Linear(Estimator):
         """
         options = LinearOptions(**self._options())
         problem = options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset, groups)
-        return self._set_model(fit_linear(problem, options))
+        return self._set_model(fit_linear(problem, options), offset)
 
     def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, state = LinearOptions(**self._options()), getattr(self, "_state", None)

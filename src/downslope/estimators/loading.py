@@ -22,7 +22,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         from downslope.tables.files.values.respelling import Respelling
 
         respelling = Respelling.of(model.encoding.source, model.origin["spellings"])
-        model.encoder = _FileEncoder(model.encoding, model.loss, model.classes, respell=respelling)
+        model.encoder = _FileEncoder(
+            model.encoding, model.loss, model.classes, ranges=model.raw_ranges, respell=respelling
+        )
     regressor, classifier = _ESTIMATORS[model.kind]
     estimator = regressor() if model.classes is None else classifier()
     estimator.set_params(

@@ -9,8 +9,10 @@ from downslope.errors import InputError, counting_from
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding, OnUnseen, UnseenLevels
+from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
+from downslope.tables.ranges import Ranges
 from downslope.tables.targets import class_positions, read_extras, read_numbers, read_weights, weigh_classes
 
 
@@ -19,7 +21,7 @@ class Encoder:
     """Encodes a part as the fit's rows were. `factors` are the classes' weights.
 
     `for_fit` says that these are the fit's own rows. A class that is unknown there has weight 0, and is no
-    error.
+    error. `on_unseen` is also told of values far outside the `ranges`.
     """
 
     encoding: Encoding
@@ -28,10 +30,15 @@ class Encoder:
     factors: np.ndarray | None = None
     for_fit: bool = False
     on_unseen: OnUnseen = UnseenLevels.warn
+    ranges: Ranges | None = None
 
     def __call__(self, part: Part) -> Block:
         with counting_from(part.first_row):
-            found = self.encoding.encode(read_inputs(part.X), self.on_unseen)
+            found = (source := self.encoding.source).encode(read_inputs(part.X), self.on_unseen)
+            if self.ranges and self.on_unseen:
+                list(map(self.on_unseen, self.ranges.far_values(found, source)))
+            if isinstance(self.encoding, FormulaEncoding):
+                found = self.encoding.expand(found, self.on_unseen)
         if part.y is None and part.offset is None and not part.first_row and not part.extras:
             return found
         rows, target = len(found), None

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Real
@@ -15,6 +15,7 @@ from downslope.descent.run import Run
 from downslope.engines.dispatch import for_each_row
 from downslope.errors import InputError
 from downslope.models.encoder import Encoder
+from downslope.models.export.graph import Node, Number
 from downslope.models.importance import moves_by_swapping
 from downslope.models.intervals.noise import Noise, keep_rows
 from downslope.models.losses import Loss
@@ -23,7 +24,7 @@ from downslope.tables.devices import to_host
 from downslope.tables.encoding import Encoding
 from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.parts import Part
-from downslope.tables.ranges import FarValues, Ranges
+from downslope.tables.ranges import Ranges
 from downslope.tables.recoding import slot_map
 from downslope.tables.targets import class_factors
 from downslope.words import option
@@ -48,6 +49,7 @@ class Model(ABC):
     classes: np.ndarray | None
     run: Run
     needs_offset: bool = False
+    offset_name: str | None = None  # If the fit took the offset from a column of its table.
     options: dict[str, Any] = field(default_factory=dict)
     origin: dict[str, Any] = field(default_factory=dict)
     moves: np.ndarray | None = None
@@ -69,6 +71,10 @@ class Model(ABC):
         cls, saved: dict[str, Any], arrays: Arrays, encoding: Encoding, loss: Loss, classes: np.ndarray | None
     ) -> tuple[dict[str, Any], Layout]:
         """From `parts`: the fields that this kind adds, and the layout of its run."""
+
+    def trace(self, numbers: list[Number], places: list[Node]) -> list[Node]:
+        """`raw` as a graph, without the offset. A level's place is its slot less its category's first."""
+        raise InputError(f"A model of the kind {self.kind!r} cannot be exported.")
 
     def term_effects(self, block: Block) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The intercept (outputs,), and by name what each term adds to it (outputs, rows).
@@ -112,7 +118,7 @@ class Model(ABC):
         return self.raw(sample), 1.0
 
     def remember(self, rows: Block, earlier: "Model | None" = None) -> None:
-        """Keep what intervals and `far_values` need of the fitted `rows`, which may update `earlier`."""
+        """Keep what intervals and range warnings need of the fitted `rows`, which may update `earlier`."""
         self.ranges, self.noise = Ranges.of(rows), keep_rows(rows, 1) if self.classes is None else None
         if earlier is not None:
             self.ranges = earlier.ranges and self.ranges and earlier.ranges.merge(self.ranges)
@@ -133,11 +139,16 @@ class Model(ABC):
         if self.sample is not None:
             self.settled_moves()
         self.measured_noise()
-        return vars(self)
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @property
+    def raw_ranges(self) -> Ranges | None:
+        """With a formula, `ranges` are the design's, where a log would hide a wrong unit."""
+        return self.encoding.ranges if isinstance(self.encoding, FormulaEncoding) else self.ranges
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.encoding, self.loss, self.classes)
+        return Encoder(self.encoding, self.loss, self.classes, ranges=self.raw_ranges)
 
     def class_factors(self, totals: np.ndarray) -> np.ndarray | None:
         """What the fit multiplied each class by. If it kept no record, the classes' `totals` tell."""
@@ -161,11 +172,19 @@ class Model(ABC):
 
     def answer(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any = None) -> np.ndarray:
         """`finish` of the raw predictions, a part at a time where X is on disk or on a cluster."""
+        if type(X) is dict and (raw := self._one_row(X, offset)) is not None:
+            return finish(raw)
         work, whole = partial(self._answer_part, finish), self.given(X, None, None, offset)
         return for_each_row(work, whole, lambda: finish(np.empty((self.loss.outputs, 0))))
 
+    @cached_property
+    def _one_row(self) -> Callable[[dict[str, Any], Any], np.ndarray | None]:
+        from downslope.models.export.one_row import one_row_scorer
+
+        return one_row_scorer(self)
+
     def _answer_part(self, finish: Callable[[np.ndarray], np.ndarray], part: Part) -> np.ndarray:
-        return finish(self.raw(self._checked(part)))
+        return finish(self.raw(self.encoder(part)))
 
     def interval(self, X: Any, level: float, offset: Any = None) -> np.ndarray:
         """Lows and highs (rows, 2), between which a share `level` of new targets lie."""
@@ -183,18 +202,7 @@ class Model(ABC):
         return partial(noise.interval, self.loss, level=float(level))
 
     def _interval_part(self, ends: Ends, part: Part) -> np.ndarray:
-        return ends(block := self._checked(part), self.raw(block))
-
-    def _checked(self, part: Part) -> Block:
-        block = self.encoder(part)
-        for far in self.far_values(block):
-            far.warn()
-        return block
-
-    def far_values(self, block: Block) -> Iterable[FarValues]:
-        """A formula's encoding tells of them itself, by the raw columns."""
-        is_plain = self.encoding.source is self.encoding
-        return self.ranges.far_values(block, self.encoding) if self.ranges and is_plain else ()
+        return ends(block := self.encoder(part), self.raw(block))
 
     def _likeliest_class(self, raw: np.ndarray) -> np.ndarray:
         return np.asarray(self.classes)[likeliest(raw)]

@@ -45,7 +45,7 @@ class UnseenLevels:
         warn(str(self))
 
 
-OnUnseen = Callable[[UnseenLevels], None] | None
+OnUnseen = Callable[[Any], None] | None
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,8 @@ class Encoding:
         """Where each column is in `inputs`: by name when both have names, and otherwise by position."""
         if self.named and inputs.numbered and set(self.names) <= set(_numerals(len(inputs.names))):
             return list(map(int, self.names))
-        if not (self.named and inputs.named):
+        has_our_names = inputs.named and len(inputs.names) == len(self.names) and "x0" in inputs.names
+        if not inputs.named or not (self.named or (has_our_names and set(inputs.names) == set(self.names))):
             if len(inputs.names) != len(self.names):
                 raise InputError(
                     f"X has {len(inputs.names)} features, but downslope is expecting {len(self.names)} "

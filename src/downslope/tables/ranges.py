@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from downslope.descent.run import warn
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 from downslope.words import count, number
@@ -15,6 +14,7 @@ from downslope.words import count, number
 # How far a value may lie past an end of the range, in units of that end's distance from the mean. An end that
 # is more standard deviations out than this allows that many: a long tail has further values to come.
 FAR = 4.0
+SAMPLE_ROWS = 5000  # For the mean and the spread.
 PIECE_CELLS, LINE_CELLS = 65_536, 1024  # What stays in cache, and what a row must have to reduce quickly.
 
 
@@ -37,13 +37,10 @@ class FarValues:
             "Check the unit, and empty any cell that is a code for a missing value."
         )
 
-    def warn(self) -> None:
-        warn(str(self))
-
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """`stats` has the low, high, mean, variance and number of rows of each column of `Block.numbers`."""
+    """`stats` has the low, high, mean, variance and number of rows of each raw column of numbers."""
 
     stats: np.ndarray
 
@@ -52,8 +49,16 @@ class Ranges:
         """Of the rows that have weight. A sparse matrix has none: its rare columns take any value."""
         if not isinstance(block.numbers, np.ndarray):
             return None
-        pieces = block.pieces(1 + PIECE_CELLS // (1 + block.numbers.shape[1]) + LINE_CELLS)
-        return reduce(cls.merge, (cls(_stats(piece.dense[piece.weights > 0])) for piece in pieces))
+        numbers = (
+            block.numbers if block.weight is None or block.weight.all() else block.numbers[block.weight > 0]
+        )
+        ends, some = _ends(numbers), np.asfortranarray(numbers[:: 1 + len(numbers) // SAMPLE_ROWS], float)
+        if len(some) < len(numbers):
+            some = np.vstack([some, ends])  # So that a rare column has a spread.
+        rows = np.maximum((some == some).sum(axis=0), 1)
+        mean = np.nansum(some, axis=0) / rows
+        variance = np.nansum(np.square(some - mean), axis=0) / rows
+        return cls(np.array([*ends, mean, variance, len(numbers) * (ends[0] <= ends[1])]))
 
     def merge(self, other: Self) -> Self:
         (low, high, mean, variance, rows), new = self.stats, other.stats
@@ -76,7 +81,8 @@ class Ranges:
         numbers, (least, most) = block.numbers, self.limits
         if not isinstance(numbers, np.ndarray) or not numbers.size:
             return
-        for at in _outside(numbers, least, most).nonzero()[0].tolist():
+        low, high = _ends(numbers)
+        for at in ((low < least) | (high > most)).nonzero()[0].tolist():
             cells = numbers[:, at]
             if len(far := cells[((cells < least[at]) | (cells > most[at])) & np.isfinite(cells)]):
                 write = _date if encoding.number_positions[at] in encoding.dates else number
@@ -84,30 +90,21 @@ class Ranges:
                 yield FarValues(encoding.number_name(at), len(far), *values)
 
 
-def _stats(numbers: np.ndarray) -> np.ndarray:
-    cells = np.asfortranarray(numbers, float)
-    rows = (cells == cells).sum(axis=0)
-    mean = np.nansum(cells, axis=0) / np.maximum(rows, 1)
-    variance = np.nansum(np.square(cells - mean), axis=0) / np.maximum(rows, 1)
-    return np.array(
-        [*(end.reduce(cells, initial=np.nan) for end in (np.fmin, np.fmax)), mean, variance, rows]
-    )
-
-
-def _outside(numbers: np.ndarray, least: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """Which columns pass their limits. NumPy reduces short rows slowly, so several are joined into one."""
+def _ends(numbers: np.ndarray) -> np.ndarray:
+    """Each column's least and greatest value. NumPy reduces short rows slowly, so several are joined."""
     rows, width = numbers.shape
-    if rows == 1:
-        return (numbers[0] < least) | (numbers[0] > most)
+    if rows <= 1:
+        return numbers.repeat(2, axis=0) if rows else np.full((2, width), np.nan)
     if numbers.size < PIECE_CELLS or not numbers.flags.c_contiguous:
         numbers = np.asfortranarray(numbers) if numbers.size < PIECE_CELLS else numbers
-        return (np.fmin.reduce(numbers) < least) | (np.fmax.reduce(numbers) > most)
+        return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
     joined = 1 + LINE_CELLS // width
     lines = numbers[: rows - rows % joined].reshape(-1, joined * width)
-    step = 1 + PIECE_CELLS // lines.shape[1]
-    pieces = (lines[first : first + step] for first in range(0, len(lines), step))
-    ends = np.array([(np.fmin.reduce(piece), np.fmax.reduce(piece)) for piece in pieces]).reshape(-1, width)
-    return _outside(np.asfortranarray(np.vstack([ends, numbers[rows - rows % joined :]])), least, most)
+    pieces = np.array_split(lines, min(len(lines), 1 + lines.size // PIECE_CELLS))
+    ends = np.array([(np.fmin.reduce(piece), np.fmax.reduce(piece)) for piece in pieces])
+    ends = np.vstack([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])]).reshape(-1, width)
+    ends = np.vstack([ends, numbers[rows - rows % joined :]])
+    return np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)])
 
 
 def _date(days: float) -> str:

@@ -25,6 +25,7 @@ from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.models.account.leaks import leak_findings, may_leak
 from downslope.models.account.telling import Account
+from downslope.models.export.by_hand import with_scoring_columns
 from downslope.models.model import Model
 from downslope.models.storage import save_model
 from downslope.saving import replacing
@@ -159,7 +160,9 @@ def _write_summary_and_report(job: Job, model: Any, summary: pl.DataFrame | None
     flags, written = job.flags, []
     if flags.summary and summary is not None:
         with replacing(flags.summary) as draft, draft.open("wb") as file:
-            escape_formulas(summary).write_csv(file, separator=separator_for("--summary", flags.summary))
+            escape_formulas(with_scoring_columns(model, summary)).write_csv(
+                file, separator=separator_for("--summary", flags.summary)
+            )
         written.append(f"Wrote the summary to {flags.summary!r}.")
     if flags.report:
         job.status.show("Drawing the report")

@@ -24,10 +24,7 @@ class ChunkEncoder:
         features = chunk.features()
         if not features.shape[1]:  # All of the model's columns were ignored, but the rows still count.
             features = chunk.frame
-        block = self._encoder(Part(features, offset=offset))
-        for far in self.model.far_values(block):
-            self._count(far)
-        return block
+        return self._encoder(Part(features, offset=offset))
 
     def findings(self) -> list[Finding]:
         return [Finding(each.kind, str(each), fault=True) for each in self._unseen.values()]

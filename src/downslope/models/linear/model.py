@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.descent.point import Layout, Vector
+from downslope.models.export.graph import Node, Number, dot, lookup
 from downslope.models.linear.design.constraints import column_bounds
 from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.importance import linear_moves
@@ -65,6 +66,16 @@ class LinearModel(Model):
         for codes in block.codes.T:
             raw += slots.take(codes, axis=1)
         return raw if block.offset is None else raw + block.offset
+
+    def trace(self, numbers: list[Number], places: list[Node]) -> list[Node]:
+        layout, (*_, fill) = self.layout, self._parts
+        columns = [each.filled(usual) for each, usual in zip(numbers, fill, strict=True)]
+        columns += [numbers[at].or_else(0.0, 1.0) for at in layout.flags.flagged]
+        categories, raw = list(zip(layout.categories, places, strict=True)), []
+        for coef in self.design_table():
+            effects = [lookup(coef[each.span.start : each.end], place) for each, place in categories]
+            raw.append(dot(columns + effects, [*coef[1 : layout.flags.end], *[1.0] * len(effects)], coef[0]))
+        return raw
 
     def term_effects(self, block: Block) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A number's flag for missing cells counts with that number."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.descent.point import Layout
 from downslope.errors import InputError
+from downslope.models.export.graph import Node, Number
 from downslope.models.jit import thresholds
 from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
@@ -16,6 +17,7 @@ from downslope.models.net.predict import Predictor
 from downslope.models.net.scaling.dates import DateInput, Dates, with_calendar
 from downslope.models.net.scaling.inputs import Scaler
 from downslope.models.net.scaling.target import TargetScale
+from downslope.models.net.tracing import trace_calendar, trace_members
 from downslope.tables.block import Block
 from downslope.tables.calendar import CYCLES
 from downslope.tables.encoding import Encoding
@@ -58,6 +60,14 @@ class NetModel(Model):
         outputs *= scale / self.architecture.members
         outputs += centre if block.offset is None else centre + block.offset
         return outputs.clip(-700.0, 700.0) if self.loss.link.multiplies else outputs
+
+    def trace(self, numbers: list[Number], places: list[Node]) -> list[Node]:
+        numbers, trend = trace_calendar(numbers, self.dates)
+        outputs = trace_members(self._predictor, numbers, places)
+        raw: Any = outputs * (self.target_scale.scale / self.architecture.members) + self.target_scale.centre
+        raw = raw + Node("stack", (trend,)) if self.dates else raw
+        raw = np.minimum(np.maximum(raw, -700.0), 700.0) if self.loss.link.multiplies else raw
+        return [Node("take", (raw,), output) for output in range(self.loss.outputs)]
 
     def shifts(self, block: Block) -> dict[str, np.ndarray]:
         """What is lost when a number is put at its mean, or a level is replaced by its category's mean."""
@@ -115,9 +125,6 @@ class NetModel(Model):
         target_scale = TargetScale(**saved["units"])
         own = {"architecture": architecture, "scaler": scaler, "target_scale": target_scale, "dates": dates}
         return own, architecture
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if not name.startswith("_")}
 
     @cached_property
     def _predictor(self) -> Predictor:

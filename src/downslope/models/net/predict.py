@@ -60,7 +60,7 @@ class Predictor:
             return launch.predict(net, launch.table_of(rows), self._params, every, alone)
 
     def _by_arrays(self, rows: Rows) -> np.ndarray:
-        scaler, weights, activation = self.scaler, self._weights, ACTIVATIONS[self.architecture.activation]
+        scaler, weights, activation = self.scaler, self.weights, ACTIVATIONS[self.architecture.activation]
         numbers = rows.numbers.astype(weights.embeddings.dtype, copy=False)
         inputs = with_bins(np, numbers, scaler.bin_sources, scaler.bins)
         levels = (slice(None), rows.codes) if rows.codes.size else None
@@ -76,7 +76,7 @@ class Predictor:
         return min(COMPILED_PIECE_ROWS, 64 + COMPILED_PIECE_NUMBERS // self.scaler.numbers)
 
     @cached_property
-    def _weights(self) -> Weights:
+    def weights(self) -> Weights:
         if self.fitted.size > SMALL_WEIGHTS:
             return self.architecture.split(self._params)
         return self._with_unseen_levels(self.fitted.reshape(self.architecture.members, -1).astype(float))

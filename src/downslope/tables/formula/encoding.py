@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -91,12 +91,7 @@ class FormulaEncoding(Encoding):
         return self.raw.kinds()
 
     def encode(self, inputs: Inputs, on_unseen: OnUnseen = UnseenLevels.warn, *, order: str = "F") -> Block:
-        """`on_unseen` is told of far values too."""
-        block = self.raw.encode(inputs, on_unseen)
-        design, tell = self.expand(block, on_unseen, order), cast(Any, on_unseen)
-        for far in self.ranges.far_values(block, self.raw) if tell else ():
-            tell(far)
-        return design
+        return self.expand(self.raw.encode(inputs, on_unseen), on_unseen, order)
 
     def expand(
         self, block: Block, on_unseen: OnUnseen = None, order: str = "F", strict: bool = True
