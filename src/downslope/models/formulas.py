@@ -19,6 +19,7 @@ from downslope.tables.formula.parsing import parse
 from downslope.tables.formula.terms import Formula
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part, columns_of
+from downslope.tables.records import are_records
 from downslope.tables.schema_inference import category_positions
 from downslope.words import option
 
@@ -65,7 +66,7 @@ def pose_formula(
 def _column_names(X: Any) -> list[str]:
     names: Any = columns_of(X)
     if not (names and all(isinstance(name, str) for name in names)):
-        inputs = None if hasattr(X, "shape") and not names else read_inputs(X)
+        inputs = read_inputs(X) if names or are_records(X) else None
         if not (inputs and inputs.named):
             raise InputError(
                 f"{option('formula')} needs a table whose columns have names, such as a DataFrame."

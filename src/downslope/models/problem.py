@@ -158,7 +158,7 @@ def pose(
         with Threads(n_jobs) as threads:
             inputs.read_ahead(threads.map)
     encoding, findings = TableProfile.take(inputs, categories, weight).encoding()
-    order = "C" if inputs.rows * len(inputs.names) >= ROW_MAJOR_CELLS else "F"
+    order = "C" if inputs.rows * len(inputs.names) >= ROW_MAJOR_CELLS and columns is None else "F"
     offset = read_offset(part.offset, inputs.rows, loss)
     rows = encoding.encode(inputs, on_unseen=None, order=order)
     findings += _target_among_columns(part, inputs)

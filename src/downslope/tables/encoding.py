@@ -282,6 +282,11 @@ class Encoding:
         raise InputError(f"Column {self.names[position]!r} held {had} at the fit, but now holds {has}.")
 
 
+def first_largest(amounts: np.ndarray) -> int:
+    """The place of a category's default base. Round-off does not break a tie."""
+    return int((amounts >= amounts.max() * (1 - 1e-12)).argmax())
+
+
 def level_name(column: str, level: Level) -> str:
     return f"{column} (missing)" if level is None else f"{column}={level}"
 

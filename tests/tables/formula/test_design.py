@@ -18,7 +18,7 @@ def peer_design(formula, table):
     """formulaic's target and matrix, under our names."""
     y, X = formulaic.model_matrix(formula, table, context={"sqrt": np.sqrt})
     names = [re.sub(r"(?:C\((\w+)\)|(\w+))\[(?:T\.)?(\w+)\]", r"\1\2=\3", name) for name in X.columns]
-    return y.iloc[:, 0], pd.DataFrame(X.to_numpy(float), columns=names).rename(
+    return y.iloc[:, 0], pd.DataFrame(X.to_numpy(float), X.index, names).rename(
         columns={"Intercept": "intercept"}
     )
 
@@ -204,3 +204,19 @@ def test_a_slope_for_each_of_many_levels_is_stored_sparsely():
 def test_refusals(formula, message, table):
     with pytest.raises(InputError, match=message):
         LinearRegressor(formula=formula).fit(table.assign(id=[f"p{at}" for at in table.index]))
+
+
+@pytest.mark.parametrize("formula", ["n ~ a * c + x", "n ~ 0 + a:c + x"])
+@pytest.mark.parametrize("cell", [("a3", "c2"), ("a3", "c1"), ("a1", "c1")])
+def test_a_cell_with_no_events_leaves_the_other_rows_alone(cell, formula, table):
+    is_pure = (table.a == cell[0]) & (table.c == cell[1])
+    table = table.assign(n=table.n * ~is_pure)
+    peer = sm.GLM(
+        *peer_design("n ~ 0 + C(cell) + x", table.assign(cell=table.a + table.c)[~is_pure]),
+        sm.families.Poisson(),
+    ).fit()
+    model = LinearRegressor("poisson", formula=formula).fit(table)
+    slope = model.summary(table, errors="textbook").filter(term="x")
+    assert_allclose(slope.select("coef", "std_error").row(0), [peer.params["x"], peer.bse["x"]], 1e-5)
+    assert_allclose(model.predict(table[~is_pure]), peer.fittedvalues, 0.1)
+    assert 0 < model.predict(table[is_pure]).mean() < table.n.mean() / 5

@@ -39,13 +39,20 @@ class RawColumns:
             source.number_name(at): np.ascontiguousarray(cells, np.float64)
             for at, cells in enumerate(block.dense.T)
         }
-        self.levels = {
-            source.names[position]: codes - start
+        self.slots = {
+            source.names[position]: (codes, start)
             for position, codes, start in zip(source.levels, block.codes.T, source.slot_starts, strict=False)
         }
+        self._levels: dict[str, np.ndarray] = {}
+
+    def levels(self, column: str) -> np.ndarray:
+        """Each row's place among the column's levels, in the type that NumPy indexes and counts with."""
+        if column not in self._levels:
+            self._levels[column] = np.subtract(*self.slots[column], dtype=np.intp)
+        return self._levels[column]
 
     def keys(self, columns: Sequence[str], shape: Sequence[int]) -> np.ndarray:
-        return cell_keys([self.levels[column] for column in columns], shape)
+        return cell_keys([self.levels(column) for column in columns], shape)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +112,8 @@ class FormulaEncoding(Encoding):
                 if on_unseen:
                     self._tell_of_empty_cells(position, keys, on_unseen)
             else:
-                codes[:, category] = start + raw.levels[self.columns_of(position)[0]]
+                slots, raw_start = raw.slots[self.columns_of(position)[0]]
+                codes[:, category] = slots + (start - raw_start)
         with np.errstate(all="ignore"):
             columns = self._number_columns(raw, strict)
             numbers = (
@@ -157,7 +165,7 @@ class FormulaEncoding(Encoding):
                 for column, level, share in recipe.indicators:
                     by_level = np.zeros(len(self.raw.levels_by_name[column]) + 1)
                     by_level[[level, -1]] = 1.0, share
-                    factors.append(by_level.take(raw.levels[column]))
+                    factors.append(by_level.take(raw.levels(column)))
                 yield reduce(np.multiply, factors)
 
     @cached_property
@@ -173,6 +181,8 @@ class FormulaEncoding(Encoding):
     def _tell_of_empty_cells(self, position: int, keys: np.ndarray, tell: Any) -> None:
         """Cells of known levels that the fit never saw together. Unseen levels have been told of already."""
         cross = self.crosses[position]
+        if len(cross.seen) == math.prod(size - 1 for size in cross.shape):
+            return
         empty = keys[~np.isin(keys, cross.seen)]
         levels = np.array(np.unravel_index(empty, cross.shape, order="F"))
         empty = empty[(cross.shape > levels.T + 1).all(axis=1)]

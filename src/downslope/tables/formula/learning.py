@@ -5,7 +5,7 @@ to what the recipes need besides: each level's weight, each number's mean, and t
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,7 +15,7 @@ import numpy as np
 
 from downslope.errors import InputError, counting_from, nearest
 from downslope.tables.block import Block
-from downslope.tables.encoding import Encoding, level_name
+from downslope.tables.encoding import Encoding, first_largest, level_name
 from downslope.tables.formula.contrasts import Piece, pieces
 from downslope.tables.formula.encoding import FormulaEncoding, RawColumns, cell_names
 from downslope.tables.formula.polynomials import polynomials, quadrature
@@ -43,13 +43,13 @@ def source_columns(formula: Formula, categories: Collection[str]) -> tuple[list[
 
 @dataclass(frozen=True)
 class Survey:
-    """`by_slot` has each raw slot's weight and exposure, and `sums` each number's weight and weighted sum.
+    """`totals` has the weight and the exposure of each level of the categories that interact.
 
-    `points` stand for the rows in each polynomial, `cells` are each cross's seen ones, and `gaps` are the
-    columns that have a missing number.
+    `sums` has each number's weight and weighted sum, and `points` stand for its rows if it is a polynomial's.
+    `cells` are each cross's seen ones. `gaps` are the columns that have a missing number.
     """
 
-    by_slot: np.ndarray
+    totals: dict[str, np.ndarray]
     sums: dict[Factor, np.ndarray]
     points: dict[Factor, np.ndarray]
     cells: dict[Term, np.ndarray]
@@ -58,7 +58,7 @@ class Survey:
 
     def merge(self, other: "Survey") -> "Survey":
         return Survey(
-            self.by_slot + other.by_slot,
+            {key: each + other.totals[key] for key, each in self.totals.items()},
             {key: each + other.sums[key] for key, each in self.sums.items()},
             {key: np.hstack([each, other.points[key]]) for key, each in self.points.items()},
             {key: np.union1d(each, other.cells[key]) for key, each in self.cells.items()},
@@ -76,30 +76,39 @@ class Plan:
     categories: Collection[str]
     is_exposure: bool
 
+    @np.errstate(all="ignore")
     def survey(self, block: Block) -> Survey:
         """Of a block of the raw columns. Rows of weight 0 are checked, and do not count."""
-        weight = block.weights
+        weight, found = block.weights, Survey({}, {}, {}, {}, set(), Ranges.of(block))
+        exposure = weight * np.exp(block.offset) if self.is_exposure and block.offset is not None else weight
         counted = slice(None) if weight.all() else weight > 0
-        with counting_from(block.first_row), np.errstate(all="ignore"):
+        with counting_from(block.first_row):
             raw = RawColumns(self.source, replace(block, first_row=0))
-            exposure = (
-                weight * np.exp(block.offset) if self.is_exposure and block.offset is not None else weight
-            )
-            sums, points, gaps = {}, {}, set[str]()
             for factor in self._numbers:
-                values = evaluate(factor.name, factor.expression, raw.numbers)[counted]
-                is_filled = ~np.isnan(values)
-                values, weights = values[is_filled], weight[counted][is_filled]
-                sums[factor] = np.array([weights.sum(), weights @ values])
+                values, weights = (
+                    evaluate(factor.name, factor.expression, raw.numbers)[counted],
+                    weight[counted],
+                )
+                if (is_missing := np.isnan(values)).any():
+                    values, weights = values[~is_missing], weights[~is_missing]
+                    columns = _columns([factor]) if factor.kind != "smooth" else []
+                    found.gaps.update(name for name in columns if np.isnan(raw.numbers[name][counted]).any())
+                found.sums[factor] = np.array([weights.sum(), weights @ values])
                 if factor.kind == "poly":
-                    points[factor] = quadrature(values, factor.degree)
-                if factor.kind != "smooth" and not is_filled.all():
-                    columns = factor.expression.columns
-                    gaps.update(name for name in columns if np.isnan(raw.numbers[name][counted]).any())
-        crosses = [tuple(piece) for _, piece in self._pieces if len(piece) > 1 and _is_codes(piece)]
-        cells = {each: np.unique(raw.keys(_columns(each), self._shape(each))[counted]) for each in crosses}
-        by_slot = np.array([block.by_slot(weight), block.by_slot(exposure)])
-        return Survey(by_slot, sums, points, cells, gaps, Ranges.of(block))
+                    found.points[factor] = quadrature(values, factor.degree)
+        for term, piece in self._pieces:
+            names = [each.name for each in piece if each.kind == "category" and len(piece) > 1]
+            if len(names) == len(piece):
+                found.cells[tuple(piece)] = _distinct(raw.keys(names, self.shape(names))[counted])
+            for name, size in zip(names, self.shape(names), strict=True):
+                if name not in found.totals and term not in self._absorbed:
+                    totals = [np.bincount(raw.levels(name), each, size)[:-1] for each in (weight, exposure)]
+                    found.totals[name] = np.array(totals)
+        return found
+
+    def shape(self, categories: Iterable[str]) -> list[int]:
+        """Their counts of levels, with one more for unseen ones."""
+        return [len(self.source.levels_by_name[name]) + 1 for name in categories]
 
     def encoding(self, survey: Survey) -> FormulaEncoding:
         design = _Design(self, survey)
@@ -152,21 +161,14 @@ class Plan:
         is_twice = factor.kind == "category" and replace(factor, kind="number") in self._numbers
         return f"C({factor.name})" if is_twice else factor.name
 
-    def _shape(self, categories: Collection[Factor]) -> list[int]:
-        return [len(self.source.levels_by_name[each.name]) + 1 for each in categories]
-
     def _check_size(self, found: Sequence[tuple[Term, Piece]]) -> None:
         numbers = 0
         for term, piece in found:
-            name, categories = (
-                ":".join(each.name for each in term),
-                [f for f in piece if f.kind == "category"],
-            )
-            shape = self._shape(categories)
+            name = ":".join(each.name for each in term)
+            shape = self.shape(each.name for each in piece if each.kind == "category")
             if not _is_codes(piece):
-                levels = math.prod(
-                    size - 1 - piece[each] for each, size in zip(categories, shape, strict=True)
-                )
+                loses_base = (loses for each, loses in piece.items() if each.kind == "category")
+                levels = math.prod(size - 1 - loses for size, loses in zip(shape, loses_base, strict=True))
                 numbers += levels * math.prod(each.degree for each in piece)
                 if numbers > MOST_NUMBERS:
                     raise InputError(
@@ -190,17 +192,8 @@ class _Design:
         self.levels: dict[int, Any] = {}
         self.bases: dict[int, Any] = {}
         self.marked: dict[str, set[int]] = {key: set() for key in ("dates", "absorbed", "baseless", "smooth")}
-        self.shares: dict[str, list[float]] = {}
-        self.base_of: dict[str, int] = {}
-        for (position, levels), start in zip(
-            self.source.levels.items(), self.source.slot_starts, strict=False
-        ):
-            name, (weight, exposure) = (
-                self.source.names[position],
-                survey.by_slot[:, start : start + len(levels)],
-            )
-            self.shares[name] = (weight / weight.sum()).tolist()
-            self.base_of[name] = self._base(position, exposure)
+        self.shares = {name: (weight / weight.sum()).tolist() for name, (weight, _) in survey.totals.items()}
+        self.base_of = self._settled_bases()
 
     def add_numbers(self, term: str, piece: Piece) -> None:
         choices = [self._choices(factor, loses_base) for factor, loses_base in piece.items()]
@@ -222,9 +215,10 @@ class _Design:
         if len(columns) == 1:
             recipe: Recipe = Levels(term, columns)
             self.levels[position] = self.source.levels_by_name[columns[0]]
-            self.bases[position] = self.levels[position][self.base_of[columns[0]]]
+            if columns[0] in self.base_of:
+                self.bases[position] = self.levels[position][self.base_of[columns[0]]]
         else:
-            recipe = Cross(term, columns, self.plan._shape(piece), self.survey.cells[tuple(piece)].tolist())
+            recipe = Cross(term, columns, self.plan.shape(columns), self.survey.cells[tuple(piece)].tolist())
             if not is_absorbed:
                 left_out = [self.base_of[each.name] if loses else None for each, loses in piece.items()]
                 recipe = replace(recipe, left_out=left_out, shares=[self.shares[each] for each in columns])
@@ -291,19 +285,28 @@ class _Design:
             raise InputError(f"{factor.name!r} needs at least {factor.degree + 1} different values.")
         yield from (Quantity(f"{factor.name}[{at}]", each, 0.0) for at, each in enumerate(found, 1))
 
-    def _base(self, position: int, exposure: np.ndarray) -> int:
-        """The level that was asked for; or else an ordered category's first; or else the largest."""
-        name, levels = self.source.names[position], self.source.levels[position]
-        asked = {each.base for each in self.plan.formula.factors if each.name == name} - {None}
-        for base in asked:
-            if base not in levels:
-                known = list(filter(None, levels))
+    def _settled_bases(self) -> dict[str, int]:
+        """The level that was asked for; or else an ordered category's first; or else the largest.
+
+        The fit itself finds the largest level of a category that does not interact.
+        """
+        source, levels = self.source, self.source.levels_by_name
+        bases = {name: first_largest(exposure) for name, (_, exposure) in self.survey.totals.items()}
+        bases |= {source.names[at]: source.levels[at].index(base) for at, base in source.bases.items()}
+        for name, base in (
+            (each.name, each.base) for each in self.plan.formula.factors if each.base is not None
+        ):
+            if base not in levels[name]:
+                known = list(filter(None, levels[name]))
                 hint = nearest(base, known[:10_000]) or f" Its levels are {listing(known)}."
                 raise InputError(f"The formula's base {base!r} is no level of {name!r}.{hint}")
-            return levels.index(base)
-        if position in self.source.bases:
-            return levels.index(self.source.bases[position])
-        return int((exposure >= exposure.max() * (1 - 1e-12)).argmax())
+            bases[name] = levels[name].index(base)
+        return bases
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """Counting is several times as fast as sorting, where the keys are small."""
+    return np.flatnonzero(np.bincount(keys)) if keys.max(initial=0) < len(keys) else np.unique(keys)
 
 
 def _is_codes(piece: Piece) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.descent.point import Vector
 from downslope.models.linear.design.terms import Category, Interaction, Intercept, MissingFlags, Numbers, Term
-from downslope.tables.encoding import Encoding
+from downslope.tables.encoding import Encoding, first_largest
 from downslope.tables.inputs import PositionNames
 
 
@@ -120,10 +120,7 @@ class ColumnLayout:
     def largest_levels(self, amounts: np.ndarray) -> np.ndarray:
         """The column of each category's first level with the largest of `amounts`, which are by column."""
         spans = [category.span for category in self.categories]
-        firsts = [
-            span.start + (amounts[span] >= amounts[span].max() * (1 - 1e-12)).argmax() for span in spans
-        ]
-        return np.array(firsts, int)
+        return np.array([span.start + first_largest(amounts[span]) for span in spans], int)
 
     def mean_levels(self, coef: np.ndarray, share: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """For each level, the mean effect of its category's `counted` levels by their `share`; else 0."""
