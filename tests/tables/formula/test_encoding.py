@@ -128,3 +128,12 @@ def test_what_takes_no_formula(table):
         LinearRegressor(formula="x0").fit(np.eye(3), [1, 2, 3])
     with pytest.raises(InputError, match="partial_fit takes no formula"):
         LinearRegressor(formula="x").partial_fit(table, "y")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x * z * a * b", "y ~ x:a + z * x | a", "y ~ x:a:b | b:a"])
+def test_contributions_do_not_depend_on_a_column_s_zero(formula, table):
+    model, moved = LinearRegressor(formula=formula), table.assign(x=table.x + 100, z=table.z - 30)
+    parts = model.fit(table).contributions(table).to_numpy()
+    assert_allclose(parts.sum(axis=1), model.predict(table), 1e-8)
+    assert_allclose(parts[:, 1:].mean(axis=0), 0, atol=1e-8)
+    assert_allclose(model.fit(moved).contributions(moved).to_numpy(), parts, atol=1e-6)

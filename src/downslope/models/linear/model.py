@@ -11,6 +11,7 @@ from downslope.models.export.graph import Node, Number, dot, lookup
 from downslope.models.linear.design.constraints import column_bounds
 from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.importance import linear_moves
+from downslope.models.linear.interactions import transfers
 from downslope.models.linear.online.expansion import Expansion
 from downslope.models.linear.optimism import used_freedom
 from downslope.models.losses import Loss
@@ -92,6 +93,8 @@ class LinearModel(Model):
         for each, codes in zip(layout.categories, block.codes.T, strict=True):
             usual = coef[:, each.span] @ mean[each.span, None]
             effects[each.position] = coef[:, layout.slots].take(codes, axis=1) - usual
+        for position, change in transfers(layout, coef, mean, replace(block, numbers=numbers)):
+            effects[position] += change
         intercept = coef[:, 0] + coef[:, 1:] @ mean[1:]
         terms: dict[str, np.ndarray] = {}
         for position in sorted(effects):

@@ -111,7 +111,7 @@ Recipe = Product | Gap | Levels | Cross
 _KINDS: Mapping[str, Any] = {kind.__name__.lower(): kind for kind in (Product, Gap, Levels, Cross)}
 
 
-def cell_keys(levels: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
+def cell_keys(levels: Sequence[np.ndarray] | np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """The first category varies fastest, as in statsmodels."""
     keys: Any = 0
     for each, size in zip(levels[::-1], shape[::-1], strict=True):
