@@ -75,7 +75,7 @@ class Encoding:
 
     @property
     def source(self) -> "Encoding":
-        """That of the table's own columns. One that a formula uses as number and category comes twice."""
+        """That of the table's own columns. One that a formula uses both bare and in C() comes twice."""
         return self
 
     @property
@@ -157,7 +157,10 @@ class Encoding:
         codes = np.empty((inputs.rows, len(self.levels)), np.int32)
         for category, position in enumerate(self.levels):
             labels = self.labels(position, inputs.cells(where[position]))
-            codes[:, category] = self._slots(category, position, labels, on_unseen)
+            is_repeat = (
+                self.levels_by_name[self.names[position]] is not self.levels[position]
+            )  # See `source`.
+            codes[:, category] = self._slots(category, position, labels, None if is_repeat else on_unseen)
         return Block(self._numbers(inputs, where, order), codes, self.slot_starts[-1])
 
     def labels(self, position: int, cells: Cells) -> Labels:

@@ -110,7 +110,7 @@ def test_an_empty_cell(cell, table):
         assert_allclose(model.predict(table), peer.predict(peer_design("y ~ a * c", table)[1]), 1e-6)
 
 
-@pytest.mark.parametrize("formula", ["y ~ a * b * I(x + 2000)", "y ~ 0 + a:b + a:x", "y ~ a:c:b"])
+@pytest.mark.parametrize("formula", ["y ~ a * b * I(x + 2000)", "y ~ 0 + a:b + C(a):x", "y ~ a:c:b"])
 def test_an_unseen_level_gets_the_mean_of_the_known_ones(formula, table):
     model, rows = LinearRegressor(formula=formula).fit(table), table.head(20)
     shares = table.a.value_counts(normalize=True)
