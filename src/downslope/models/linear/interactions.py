@@ -45,8 +45,8 @@ def transfers(
                 positions[lower] = layout.categories[place].position
                 before[lower] = (block.codes[:, place] == lower - layout.slots.start) - mean[lower]
             if lower is not None:
-                for each in {column, lower} - before.keys():
-                    before[each] = block.dense[:, each - 1] - mean[each]
+                for at in {column, lower} - before.keys():
+                    before[at] = block.dense[:, at - 1] - mean[at]
                 after[column] = after.get(column, before[column]) - centre * after.get(lower, before[lower])
                 moved[:, lower] += centre * moved[:, column]
     for column, cells in before.items():
