@@ -145,14 +145,23 @@ def test_the_lesson_steps_diverges_and_checks_answers(visit):
     expect(page.locator("#rate output")).to_have_text("0.35")
     expect(page.locator("#rate .finding:visible")).to_contain_text("Diverged")
     expect(page.locator("#rate .choice:visible")).to_contain_text("off the chart")
+    expect(page.locator("#rate .verdict:visible")).to_contain_text("Diverges")
+    page.locator("#scale .scrub:visible").fill("3")
+    expect(page.locator("#scale .choice:visible [data-name=contours]")).to_contain_text("off the chart")
+    page.get_by_label("Standardised").check()
+    bowl = page.locator("#scale .choice:visible .contourlevel").first.bounding_box()
+    assert bowl["width"] == pytest.approx(bowl["height"], rel=0.05)
     page.get_by_label("No rate given").check()
     expect(page.locator("#scale .finding:visible")).to_contain_text("Reached the bottom")
 
     typed, picked = page.locator(".exercise").all()[:2]
-    for answer, reply in [("0", "Not yet"), ("four", "Not yet"), (" 4,0", "Right")]:
+    for answer, reply in [("0", "Not yet"), ("four", "Not yet"), (" 4,0", "Right"), ("w = 4", "Right")]:
         typed.locator("input").fill(answer)
+        expect(typed.locator(".reply")).to_be_empty()
         press(typed, "Check")
         expect(typed.locator(".reply")).to_contain_text(reply)
+    picked.get_by_text("Show the worked answer").click()
+    expect(picked.get_by_text("downhill is to the left")).to_be_visible()
     for answer, reply in [("larger", "Not yet"), ("smaller", "Right")]:
         picked.get_by_label(answer).check()
         press(picked, "Check")

@@ -84,6 +84,57 @@ def test_units_do_not_change_the_picture(written, unit):
     np.testing.assert_allclose(picture(unit), picture(1.0), rtol=1e-3)
 
 
+def test_a_slice_between_bounds_shows_the_loss_and_names_the_bounds_that_bind(written):
+    page = written(
+        minimize(lambda p: np.sum((p - [1, -2, 3, -4, 5, 0.5]) ** 2), np.zeros(6), bounds=(0, 2)).report
+    )
+    lines = page["slice"].trace(type="contour")
+    assert 0.1 < np.ptp(lines["y"]) < 10
+    row, column = np.unravel_index(np.argmin(np.array(lines["z"], float)), np.shape(lines["z"]))
+    assert (lines["x"][column], lines["y"][row]) == pytest.approx((1, 0), abs=0.1)
+    assert "'params[1]' and 'params[3]' ended on their lower bounds" in page.text
+    assert "params[4]2 (at its upper bound)" in page.text
+
+
+def stars(chart):
+    """Their places, which must be on the chart."""
+    marks = chart.trace(meta="landmarks")
+    for axis in "xy":
+        low, high = chart.layout[f"{axis}axis"]["range"]
+        assert low <= min(marks[axis]) <= max(marks[axis]) <= high
+    return np.column_stack([marks["x"], marks["y"]])
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_a_crawl_is_drawn_with_the_bottom_that_it_missed(written, size):
+    run = minimize(lambda p: 7 + np.sum((p - 12) ** 2), np.zeros(size), learning_rate=1e-6, epochs=20)
+    page = written(run.report)
+    expected = {1: [12, 7], 2: [12, 12], 5: [1 / 4e-5, 0]}[size]
+    assert stars(page.charts[0])[0] == pytest.approx(expected, rel=1e-3, abs=1e-2)
+    assert page["epochs"].layout["yaxis"]["range"][0] < 7
+
+
+def test_a_run_that_arrived_or_has_no_bottom_gets_no_star(written):
+    for loss in (lambda w: (w - 12) ** 2, lambda w: -w):
+        assert "landmarks" not in written(minimize(loss, 0, learning_rate=0.1, epochs=30).report).source
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_every_valley_is_drawn(written, size):
+    run = minimize(lambda p: np.sum(p**4 - 3 * p**2 + p), np.ones(size), starts=16)
+    page = written(run.report)
+    assert len(run.valleys) > size
+    expected = [[*each.params, each.loss][:2] for each in run.valleys]
+    if size > 2:
+        expected = [[at + 1, each.loss] for at, each in enumerate(run.valleys)]
+    np.testing.assert_allclose(stars(page["valleys"] if size > 2 else page.charts[0]), expected, rtol=1e-3)
+
+
+def test_a_blow_up_is_told_once(written):
+    text = written(minimize(lambda w: w * w, 1, learning_rate=1.5, epochs=5).report).text
+    assert text.lower().count("the loss grew from") == 1
+
+
 def test_a_long_run_keeps_its_first_steps_its_end_and_a_spike(written, deliveries):
     run = deliveries.descend(learning_rate=0.001, epochs=10_000)
     run.history.loss[7777] = 1e5

@@ -48,11 +48,12 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Valley:
-    """A distinct bottom, and how many starts led to it."""
+    """A distinct bottom, and how many starts led to it. Among several, `flat` is `params` as a vector."""
 
     params: Any
     loss: float
     starts: int = 1
+    flat: Vector | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Run:
 
     def explain(self) -> str:
         """The descent in words."""
-        return "\n".join([verdict(self), *self.story, *(f"- {finding}" for finding in self.findings)])
+        return "\n".join([headline(self), *self.story, *(f"- {finding}" for finding in self.findings)])
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the descent as one HTML file that works offline. It calls the function for a second or so."""
@@ -176,14 +177,25 @@ class Run:
         return f"Run(stop={self.stop!r}, loss={self.loss:.6g}, epochs={self.epochs})"
 
 
+def _ending(run: Run) -> str:
+    """How the run ended, with no full stop."""
+    return _VERDICTS[run.stop].format(epochs=count(run.epochs, "epoch"))
+
+
 def verdict(run: Run) -> str:
-    """How the run ended, in one sentence."""
+    """The same in a sentence, with what became of the loss."""
     first = run.history.loss[0]
     if run.loss == first:
         change = f"stayed at {number(first)}"
     else:
         change = f"{'fell' if run.loss < first else 'grew'} from {number(first)} to {number(run.loss)}"
-    return f"{_VERDICTS[run.stop].format(epochs=count(run.epochs, 'epoch'))}: the loss {change}."
+    return f"{_ending(run)}: the loss {change}."
+
+
+def headline(run: Run) -> str:
+    """The verdict for a place above the findings, of which a blow-up's tells of the loss itself."""
+    is_told = run.stop == "diverged" and any(each.kind == "rate_too_big" for each in run.findings)
+    return f"{_ending(run)}." if is_told else verdict(run)
 
 
 def _reports() -> Any:

@@ -58,7 +58,7 @@ def lowest_of(runs: list[Run], loss: Callable[[Vector], float], starts: int) -> 
                 groups.append([run])
             else:
                 group.append(run)
-    best.valleys = [Valley(group[0].params, group[0].loss, len(group)) for group in groups]
+    best.valleys = [Valley(low.params, low.loss, 1 + len(rest), low.point.params) for low, *rest in groups]
     best.story.append(f"This is the lowest of the descents from {count(starts, 'start')}.")
     if len(groups) > 1:
         losses = ", ".join(number(valley.loss) for valley in best.valleys[:5]) + (

@@ -12,7 +12,7 @@ from downslope.report.charts.scene import Panel, Scene
 from downslope.report.constraints import breach_panel, standing
 from downslope.report.landscape.panels import style_of
 from downslope.report.landscape.projection import in_view
-from downslope.report.narration import sentences
+from downslope.report.narration import MOST_NAMED, sentences
 from downslope.report.page import render
 from downslope.report.trajectory import Trajectory
 from downslope.words import count, number
@@ -37,8 +37,14 @@ def first_of(total: int) -> str:
 def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> Scene:
     """`panels`, with the loss by epoch and the narration. Charts that move come first."""
     run = trajectory.run
+    floor, history = next((each.floor for each in panels if each.floor), None), run.history
     losses = loss_panel(
-        run.history.loss, run.history.validation_loss, trajectory.epochs, run.kept_epoch, style_of(trajectory)
+        history.loss,
+        history.validation_loss,
+        trajectory.epochs,
+        run.kept_epoch,
+        style_of(trajectory),
+        floor=floor,
     )
     panels = [*panels, losses] if trajectory.has_path else [losses, *panels]
     panels += [breach_panel(trajectory)] if run.constraints else []
@@ -66,10 +72,13 @@ def _constraints(run: Run) -> Table:
 
 
 def _valleys(run: Run) -> Table:
-    rows = [
-        (f"loss {number(each.loss, 6)}", count(each.starts, "start")) for each in run.valleys[:MOST_LISTED]
-    ]
-    return Table("Valleys found", rows if len(rows) > 1 else [])
+    rows = []
+    for place, each in enumerate(run.valleys[:MOST_LISTED] if len(run.valleys) > 1 else (), 1):
+        flat = [] if each.flat is None or len(each.flat) > MOST_NAMED else each.flat.tolist()
+        where = f" at {', '.join(map(number, flat))}" if flat else ""
+        starts = count(each.starts, "start").replace(" ", "\N{NO-BREAK SPACE}")
+        rows.append((f"{place}. loss {number(each.loss, 6)}{where}", starts))
+    return Table("Valleys found", rows, first_of(len(run.valleys)))
 
 
 def _settings(run: Run) -> Table:

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from downslope.descent.run import verdict
+from downslope.descent.run import headline
 from downslope.report.formatting import figure, literal
 from downslope.saving import replacing
 from downslope.words import number
@@ -39,7 +39,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.filters.update(figure=figure, number=number, verdict=verdict, literal=literal)
+    templates.filters.update(figure=figure, number=number, verdict=headline, literal=literal)
     templates.globals.update(asset=_asset)
     return templates
 

@@ -11,19 +11,22 @@ for (const chooser of document.querySelectorAll(".chooser")) {
     }
     if (target.type === "range") {
       chooser.querySelector("output").textContent = target.ariaValueText = chosen.dataset.name;
+      chooser.querySelectorAll(".verdict").forEach((verdict, at) => (verdict.hidden = choices[at] !== chosen));
     }
     players.get(chosen.querySelector(".player")).open(target.type === "range" ? "end" : "play");
   });
 }
 
 for (const form of document.querySelectorAll(".exercise")) {
+  const reply = form.querySelector(".reply");
+  form.addEventListener("input", () => (reply.textContent = ""));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const typed = form.elements.answer.value.trim().replace(",", ".").replace("−", "-");
+    // "w = 4" and a whole sum that ends in "= 4" are answers too.
+    const typed = form.elements.answer.value.split("=").pop().trim().replace(/\.$/, "").replace(",", ".").replace("−", "-");
     const isRight = typed !== "" && Math.abs(Number(typed) - Number(form.dataset.answer)) < 0.005;
     const replies = JSON.parse(form.dataset.replies);
     const why = replies[form.querySelector("[type=radio]") ? Number(typed) : isRight ? 0 : 1];
-    const reply = form.querySelector(".reply");
     reply.textContent = `${isRight ? "✓ Right." : "✗ Not yet."} ${why}`;
     reply.classList.toggle("right", isRight);
   });

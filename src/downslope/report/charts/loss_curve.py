@@ -54,16 +54,24 @@ def loss_panel(
     kept: int,
     style: Style,
     name: str = "validation",
+    floor: tuple[str, float] | None = None,
 ) -> Panel:
-    """`epochs` are those of the frames. `held_out` is the validation loss, if there is one."""
+    """`epochs` are those of the frames. `held_out` is the validation loss, if there is one.
+
+    A `floor` names the bottom and its loss. Without it, a crawl would fill the chart and look like a fall.
+    """
     last = len(losses) - 1
     # A training loss that sinks towards zero must not flatten the validation loss, which matters more.
-    layout = epoch_axes(last, np.array([*losses, *held_out]), may_be_log=spans_decades(held_out or losses))
+    shown = np.array([*losses, *held_out, *(floor[1:] if floor else ())])
+    layout = epoch_axes(last, shown, may_be_log=spans_decades(held_out or losses))
     drawn = on_axis(losses, layout["yaxis"])
     traces, caption = [by_epoch(drawn.tolist(), style, "training" if held_out else "")], ""
     if held_out:
         traces.append(by_epoch(held_out, STYLES[1], name))
         caption = "The dashed line is measured on rows that the descent did not learn from. "
+    if floor:
+        level = on_axis([floor[1]] * 2, layout["yaxis"])
+        traces.append(line(across([0, last], last), level, STYLES[2].colour, 1.5, "dot", floor[0]))
     if held_out or kept != last:
         at = float(across(kept, last))
         stroke = {"color": GREY.colour, "width": 1.5, "dash": "dot"}

@@ -115,6 +115,11 @@ def ball(x: Any, y: Any, style: Style, name: str = "") -> Trace:
     return trace | {"meta": "ball", "cliponaxis": False}
 
 
+def words_when(is_shown: np.ndarray, words: str) -> dict[str, Any]:
+    """A mark's text in each frame. Plotly removes an empty one, and fails to put it back at the next draw."""
+    return moving([[words if each else "\N{NO-BREAK SPACE}"] for each in is_shown], glides=False)
+
+
 @dataclass(frozen=True)
 class Window:
     """The part of the plane that a chart shows. A ball outside it is drawn at the edge, with a label."""
@@ -135,7 +140,7 @@ class Window:
             trace["marker"]["opacity"] = moving(np.where(away, 0.45, 1.0), glides=False)
             trace |= {
                 "mode": "markers+text",
-                "text": moving([["off the chart" if each else ""] for each in away], glides=False),
+                "text": words_when(away, "off the chart"),
                 "textposition": moving(places, glides=False),
                 "textfont": {"color": style.colour},
             }

@@ -4,7 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from downslope.report.charts.marks import BLUE, GREY, INK, STYLES, Span, Style, Window, dots, label, line
+from downslope.report.charts.marks import (
+    BLUE,
+    GREY,
+    INK,
+    STYLES,
+    Span,
+    Style,
+    Window,
+    dots,
+    label,
+    line,
+    words_when,
+)
 from downslope.report.charts.scene import Panel, Trace, moving
 
 MOST_CONFUSED = MOST_EFFECTS = 10
@@ -30,9 +42,7 @@ def curve_panel(
     traces = [row_dots(x, y, len(x), name="rows"), fit]
     is_gone = ~((curves.min(axis=1) <= window.up.high) & (curves.max(axis=1) >= window.up.low))
     if is_gone.any():
-        words = moving(
-            [["the prediction is off the chart" if each else ""] for each in is_gone], glides=False
-        )
+        words = words_when(is_gone, "the prediction is off the chart")
         place = {"x": [window.across.middle], "y": [window.up.high - 0.05 * window.up.width]}
         traces.insert(
             0,

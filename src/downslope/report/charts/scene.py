@@ -15,13 +15,17 @@ DIGITS = 5  # Of an array's spread. Fewer make a smaller file, and show as jitte
 
 @dataclass(frozen=True)
 class Panel:
-    """One chart. `name` says what kind it is, to styles and tests. `title` and `caption` are plain text."""
+    """One chart. `name` says what kind it is, to styles and tests. `title` and `caption` are plain text.
+
+    `floor` is the name and the loss of a bottom that the chart marks, and that the run did not reach.
+    """
 
     name: str
     title: str
     traces: list[Trace]
     layout: dict[str, Any]
     caption: str = ""
+    floor: tuple[str, float] | None = None
 
     def noting(self, *notes: str) -> Self:
         """With those of `notes` that are not empty after its caption."""

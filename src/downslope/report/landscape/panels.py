@@ -3,14 +3,17 @@
 import math
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
+from downslope.descent.bounds import clip
 from downslope.report.charts.marks import BLUE, RED, Span, Style, Window, label, line
 from downslope.report.charts.scene import Panel, Trace, moving
 from downslope.report.landscape.edges import with_edges
+from downslope.report.landscape.landmarks import Landmarks, find_landmarks, valley_tour
 from downslope.report.landscape.probe import LossProbe, OutOfTime
 from downslope.report.landscape.projection import Projection, in_view, spans
 from downslope.report.trajectory import Trajectory
@@ -32,18 +35,29 @@ def landscape(
     probe: LossProbe | None,
     missing: str = "",
     curves: bool = True,
+    to_scale: bool = False,
 ) -> list[Panel]:
     """Without a `probe` only the path is drawn, and `missing` says why.
 
-    `curves` adds to the contours of two parameters a curve for each.
+    `curves` adds to the contours of two parameters a curve for each. `to_scale` gives both one unit.
     """
     if probe is not None:
         with suppress(OutOfTime), warnings.catch_warnings(action="ignore"):
             calls = probe.calls_allowed(trajectory.params[np.argmin(trajectory.ranks)])
-            panels = _Landscape(
-                trajectory, projection, probe, spans(projection, trajectory.ranks, probe)
-            ).panels(calls, curves)
-            return [with_edges(panel, trajectory.run, projection) for panel in panels]
+            marks = find_landmarks(trajectory, projection, probe, calls)
+            shown = spans(projection, trajectory.ranks, probe, marks.places)
+            if to_scale:
+                half = max(span.width for span in shown) / 2
+                shown = [Span(span.middle - half, span.middle + half) for span in shown]
+            has_tour = projection.is_slice and len(trajectory.run.valleys) > 1
+            tour = [valley_tour(trajectory.run, probe, calls // 4)] if has_tour else []
+            first, *rest = _Landscape(trajectory, projection, probe, shown, marks).panels(calls, curves)
+            if to_scale:
+                first.layout["xaxis"] |= {"constrain": "domain"}
+                first.layout["yaxis"] |= {"constrain": "domain", "scaleanchor": "x"}
+            if len(marks.losses) == 1 and probe.is_own:
+                first = replace(first, floor=(marks.name, float(marks.losses[0])))
+            return [with_edges(panel, trajectory.run, projection) for panel in (first, *rest, *tour)]
         missing = "The loss is too slow to measure all around the path, so only the path is drawn."
     return [_bare_path(trajectory, projection, missing)] if trajectory.has_path else []
 
@@ -100,6 +114,7 @@ class _Landscape:
     projection: Projection
     probe: LossProbe
     spans: list[Span]
+    marks: Landmarks
 
     def panels(self, calls: int, curves: bool) -> list[Panel]:
         if len(self.spans) == 1:
@@ -118,6 +133,7 @@ class _Landscape:
         x, y = (span.grid(len(losses)) for span in self.spans)
         traces = [
             *contours(x, y, losses),
+            *self.marks.stars(*self.marks.places.T),
             *window.trail(projection.path[:, 0], projection.path[:, 1], style),
             window.ball(projection.path[:, 0], projection.path[:, 1], style),
         ]
@@ -129,8 +145,11 @@ class _Landscape:
                 if self.trajectory.has_path
                 else "The run was too large to keep its path, so the ball marks the result."
             )
+        corners = projection.origin + np.array([*product(x[[0, -1]], y[[0, -1]])]) @ projection.directions
+        if (clip(corners, projection.bounds) != corners).any():
+            caption += " Where the slice leaves the bounds, it shows the nearest place within them."
         if np.isnan(losses).any():
-            caption += " Blank parts are out of bounds or have no finite loss."
+            caption += " Blank parts have no finite loss."
         axes = window.axes(*(name if projection.is_slice else label(name) for name in projection.names))
         name = "slice" if projection.is_slice else "contours"
         return Panel(name, title, traces, axes, caption).noting(self.probe.note)
@@ -164,11 +183,13 @@ class _Landscape:
         )
         grid, curves = self._curves(axis, calls, seen)
         heights, slopes = self._heights_and_slopes(axis, seen)
-        window = Window(span, height_span(curves, heights[seen]))
+        marked = self.marks.losses if alone else []
+        window = Window(span, height_span(curves, np.append(heights[seen], marked)))
         curves = window.up.near(curves)
         curve = line(grid, curves[0] if alone else moving(curves))
         curve["line"]["shape"] = "spline" if len(grid) < 40 else "linear"
-        trail = window.trail(x, heights, style) if alone else []
+        stars = self.marks.stars(self.marks.places[:, axis], self.marks.losses)
+        trail = [*stars, *window.trail(x, heights, style)] if alone else []
         traces = [curve, *trail, window.tangent(x, heights, slopes), window.ball(x, heights, style)]
         if alone:
             gaps = " Where the curve is missing, the loss is not finite." if np.isnan(curves).any() else ""
@@ -187,7 +208,7 @@ class _Landscape:
         points = min(CURVE_POINTS if len(self.spans) == 1 else 41, max(9, calls // len(places)))
         grid = self.spans[axis].grid(points)
         if len(self.spans) == 1:  # However sharp the curve is, it must pass under the ball.
-            grid = np.union1d(grid, path[seen])
+            grid = np.union1d(grid, np.vstack([path[seen], self.marks.places]))
 
         @cache
         def losses(key: tuple[float, ...]) -> list[float]:

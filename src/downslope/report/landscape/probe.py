@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from downslope.descent.bounds import Bounds
+from downslope.descent.bounds import Bounds, clip
 from downslope.descent.point import Vector
 
 # The most that a landscape may cost. It aims at two thirds of this, so a slow loss gets a coarser one.
@@ -48,6 +48,9 @@ class LossProbe:
         self.spent += took
         self.quickest = min(self.quickest, took)
         return loss if abs(loss) < 1e300 else math.nan
+
+    def inside(self, params: Vector) -> Vector:
+        return clip(params, self.limits)
 
     def has_time_for(self, seconds: float) -> bool:
         return self.spent + seconds < SECONDS * 2 / 3

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.descent.bounds import Bounds, clip
 from downslope.descent.point import Vector
 from downslope.report.charts.marks import Span
 from downslope.report.landscape.probe import LossProbe
@@ -21,7 +22,8 @@ class Projection:
     """A line or a plane in parameter space: coordinates stand for `origin + coordinates @ directions`.
 
     `path` (frames, 1 or 2) has the projected trajectory, and `low` and `high` bound each coordinate.
-    `is_slice` says that the directions mix all the parameters.
+    `is_slice` says that the directions mix all the parameters. A slice through a point on a bound may leave
+    the `bounds` at once on both sides, so it is folded onto them, as the descent's own steps are.
     """
 
     names: list[str]
@@ -31,9 +33,10 @@ class Projection:
     low: np.ndarray
     high: np.ndarray
     is_slice: bool = False
+    bounds: Bounds | None = None
 
     def place(self, coordinates: np.ndarray) -> Vector:
-        return self.origin + coordinates @ self.directions
+        return clip(self.origin + coordinates @ self.directions, self.bounds)
 
 
 def onto_axes(trajectory: Trajectory, positions: np.ndarray) -> Projection:
@@ -91,9 +94,8 @@ def onto_slice(
     names = names if has_moved else ["one random direction", "another random direction"]
     path, endless = np.column_stack([progress, residuals @ aside / (aside @ aside)]), np.full(2, np.inf)
     path[np.abs(path) < 1e-9] = 0
-    return Projection(
-        names, trajectory.params[0], restore(np.array([ahead, aside])), path, -endless, endless, True
-    )
+    directions, bounds = restore(np.array([ahead, aside])), trajectory.run.bounds
+    return Projection(names, trajectory.params[0], directions, path, -endless, endless, True, bounds)
 
 
 def in_view(path: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -106,8 +108,10 @@ def in_view(path: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return seen
 
 
-def spans(projection: Projection, losses: np.ndarray, probe: LossProbe | None) -> list[Span]:
-    """For each coordinate, a range that holds the path and shows the far side of the minimum too."""
+def spans(
+    projection: Projection, losses: np.ndarray, probe: LossProbe | None, marks: np.ndarray | None = None
+) -> list[Span]:
+    """For each coordinate, a range that holds the path and the `marks`, and the far side of the minimum."""
     seen, lowest = in_view(projection.path, losses), int(np.argmin(losses))
     path = projection.path[seen]
     if probe is None:
@@ -115,11 +119,19 @@ def spans(projection: Projection, losses: np.ndarray, probe: LossProbe | None) -
     centre = projection.path[lowest if seen[lowest] else 0]
     if not lowest and len(path) > 2:  # It leaps from side to side, so the bottom is in between.
         centre = (path.min(axis=0) + path.max(axis=0)) / 2
+    if marks is not None and len(marks):
+        path = np.vstack([path, marks])
+        centre = marks[0] if len(marks) == 1 else (path.min(axis=0) + path.max(axis=0)) / 2
+    margin = MARGIN**2 if marks is not None and len(marks) > 1 else MARGIN
     rise = max(probe.least_rise, LEAST_RISE * np.ptp(losses[seen])) or abs(losses[0]) / 2 or 1.0
     found = []
-    for axis, direction in enumerate(projection.directions):
-        radius = MARGIN * float(np.abs(path[:, axis] - centre[axis]).max())
-        radius = _radius_for_rise(probe, projection.place(centre), direction, radius, rise, abs(centre[axis]))
+    for axis, unit in enumerate(np.eye(len(centre))):
+
+        def loss(offset: float, unit: np.ndarray = unit) -> float:
+            return probe.loss(projection.place(centre + offset * unit))
+
+        radius = margin * float(np.abs(path[:, axis] - centre[axis]).max())
+        radius = _radius_for_rise(loss, radius, rise, abs(centre[axis]))
         low, high = (
             max(centre[axis] - radius, projection.low[axis]),
             min(centre[axis] + radius, projection.high[axis]),
@@ -128,14 +140,12 @@ def spans(projection: Projection, losses: np.ndarray, probe: LossProbe | None) -
     return found
 
 
-def _radius_for_rise(
-    probe: LossProbe, middle: Vector, direction: Vector, least: float, rise: float, size: float
-) -> float:
+def _radius_for_rise(loss: Callable[[float], float], least: float, rise: float, size: float) -> float:
     """The distance, of at least `least`, at which the loss has changed by about `rise`."""
-    here, least = probe.loss(middle), max(least, 1e-9 * size)
+    here, least = loss(0.0), max(least, 1e-9 * size)
     radius = least or 1e-12
     for _ in range(8 if least > 1e-6 * size else 22):
-        changes = [abs(probe.loss(middle + side * radius * direction) - here) for side in (-1, 1)]
+        changes = [abs(loss(side * radius) - here) for side in (-1, 1)]
         change = max((each for each in changes if each == each), default=math.inf)
         if change >= rise:
             return max(least, radius * max(1 / 8, math.sqrt(rise / change)))

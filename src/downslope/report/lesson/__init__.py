@@ -37,7 +37,7 @@ def write_lesson(
             race=beyond.race(),
             net=beyond.net(),
             held_out=beyond.held_out(),
-            exercises=exercises(),
+            exercises=exercises(line, together.good_rate(line)),
         )
     write_page(path, page)
 

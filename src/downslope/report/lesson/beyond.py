@@ -16,7 +16,7 @@ from downslope.report.trajectory import Trajectory
 
 
 def valleys() -> dict[str, Any]:
-    hills, runs, best = examples.valleys()
+    code, hills, runs, best = examples.perform(examples.valleys)
     trajectories, grid = [Trajectory.of(run) for run in runs], np.linspace(-6, 7, 200)
     window = Window(Span(grid[0], grid[-1]), Span.around(hills(grid)))
     traces = [line(grid, hills(grid))]
@@ -32,11 +32,11 @@ def valleys() -> dict[str, Any]:
     ]
     panel = Panel("curve", "A loss with several valleys", traces, window.axes("w", "loss"))
     scene = trajectories[0].scene([panel], narration)
-    return {"scene": scene, "code": examples.source(examples.valleys), "best": best}
+    return {"scene": scene, "code": code, "best": best}
 
 
 def race() -> dict[str, Any]:
-    error, runs = examples.race()
+    code, error, runs = examples.perform(examples.race)
     trajectories = {name: Trajectory.of(run) for name, run in runs.items()}
     first = next(iter(trajectories.values()))
     epochs = first.epochs
@@ -66,11 +66,11 @@ def race() -> dict[str, Any]:
         f"Losses: {', '.join(f'{name} {figure(run.history.loss[epoch])}' for name, run in runs.items())}."
         for epoch in epochs
     ]
-    return {"scene": first.scene(panels, narration), "code": examples.source(examples.race)}
+    return {"scene": first.scene(panels, narration), "code": code}
 
 
 def net() -> dict[str, Any]:
-    points, inside, logit, run = examples.net()
+    code, points, inside, logit, run = examples.perform(examples.net)
     trajectory, grid = Trajectory.of(run), np.linspace(-2.1, 2.1, 36)
     everywhere = np.column_stack([each.ravel() for each in np.meshgrid(grid, grid)])
     weights = [run.history.params[epoch] for epoch in trajectory.epochs]
@@ -86,11 +86,11 @@ def net() -> dict[str, Any]:
         for loss, hits in zip(trajectory.losses, right, strict=True)
     ]
     scene = trajectory.scene(panels, narration)
-    return {"scene": scene, "code": examples.source(examples.net), "size": trajectory.params.shape[1]}
+    return {"scene": scene, "code": code, "size": trajectory.params.shape[1]}
 
 
 def held_out() -> dict[str, Any]:
-    seen, unseen, curve, run, scores, keep = examples.held_out()
+    code, seen, unseen, curve, run, scores, keep = examples.perform(examples.held_out)
     trajectory, grid = Trajectory.of(run, keep), np.linspace(0, 6, 100)
     curves = np.array([curve(heights, grid) for heights in trajectory.params])
     x, y = np.hstack([seen, unseen])
@@ -110,7 +110,7 @@ def held_out() -> dict[str, Any]:
     scene = replace(trajectory.scene(panels, narration), rest=len(narration) - 1)
     return {
         "scene": scene,
-        "code": examples.source(examples.held_out),
+        "code": code,
         "run": run,
         "scores": scores,
         "keep": keep,

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from downslope.descent.first_order.rules import gd
-from downslope.report.formatting import figure
-from downslope.report.lesson.line import deliveries
+from downslope.report.formatting import figure, literal
+from downslope.report.lesson.line import Line, rounded
+from downslope.words import number
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,15 @@ class Exercise:
     options: tuple[str, ...] = ()
     code: str = ""
 
+    @property
+    def worked(self) -> str:
+        if not self.options:
+            return self.replies[0]
+        return f"{self.options[int(self.answer)]}. {self.replies[int(self.answer)]}"
 
-def exercises() -> list[Exercise]:
-    return [_one_step(), _the_sign(), _the_bug(), _the_rate(), _the_units()]
+
+def exercises(line: Line, good_rate: float) -> list[Exercise]:
+    return [_one_step(), _the_sign(line), _the_bug(), _the_rate(line), _the_units(line, good_rate)]
 
 
 def _one_step() -> Exercise:
@@ -32,16 +39,17 @@ def _one_step() -> Exercise:
         f"w is {w}, the slope is {slope} and the rate is {rate}. What is w after one step?",
         after,
         [
-            f"{w} − {rate} × ({slope}) = {after:.1f}.",
+            f"w − rate × slope = {w} − {rate} × ({slope}) = {w} + {-rate * slope:g} = {after:.1f}.",
             "Multiply the rate by the slope, and subtract that from w. Mind the two minus signs.",
         ],
     )
 
 
-def _the_sign() -> Exercise:
-    slope = deliveries().descend(18, 6, fixed=["b"], learning_rate=0.1, epochs=0).point.slope[0]
+def _the_sign(line: Line) -> Exercise:
+    w = rounded(line.bottom + abs(line.bottom - line.start) / 2, 2)
+    slope = line.descend(w, line.held, fixed=["b"], learning_rate=1, epochs=0).point.slope[0]
     return Exercise(
-        f"At w = 18 the slope is +{figure(slope)}. Which way does the next step move w?",
+        f"At w = {literal(w)} the slope is +{figure(slope)}. Which way does the next step move w?",
         1,
         [
             "A positive slope says that the loss rises as w grows.",
@@ -67,9 +75,10 @@ def _the_bug() -> Exercise:
     )
 
 
-def _the_rate() -> Exercise:
-    run = deliveries().descend(0, 6, fixed=["b"], learning_rate=0.4, epochs=4)
-    path = ", ".join(figure(params["w"]) for params in run.history.params)
+def _the_rate(line: Line) -> Exercise:
+    rate = rounded(1.29 * line.limit, 2)
+    run = line.descend(line.start, line.held, fixed=["b"], learning_rate=rate, epochs=4)
+    path = "; ".join(figure(params["w"]) for params in run.history.params)
     return Exercise(
         f"Epoch by epoch, w goes {path}. What does that say about the rate?",
         0,
@@ -82,20 +91,20 @@ def _the_rate() -> Exercise:
     )
 
 
-def _the_units() -> Exercise:
-    line = deliveries()
+def _the_units(line: Line, rate: float) -> Exercise:
     times = line.limit / replace(line, x=line.raw).limit
     return Exercise(
-        "A rate of 0.1 suits distances in hundreds of km, but diverges on the same distances in km. Why?",
+        f"A rate of {literal(rate)} suits these rows with x as “{line.feature}”, but diverges with x as "
+        f"“{line.raw_feature}”. Why?",
         1,
         [
             "They are the same rows, and the best line fits them just as well.",
-            f"The valley in w bends {times:,.0f} times as sharply, so the same rate leaps far across it.",
+            f"The valley in w bends {number(times)} times as sharply, so the same rate leaps far across it.",
             "The squared error of a line always has one valley, whatever the units.",
         ],
         (
-            "In km the data is noisier",
-            "In km a small change in w moves the line far more",
-            "In km there are more valleys",
+            "The rows are now noisier",
+            "A small change in w now moves the line far more",
+            "There are now more valleys",
         ),
     )

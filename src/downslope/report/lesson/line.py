@@ -19,6 +19,9 @@ from downslope.words import number
 
 MOST_ROWS = 400
 USUAL_SIZE = 1.8  # The size to which x is brought, so that its weight and the intercept learn at one rate.
+CREEP = 2e-5  # In clumsy units, the bowl's floor curves less than this share of its walls.
+NEAR = 0.01  # A line that is off by under this share of the spread of y looks like the best one.
+ROUND_EPOCHS = (40, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000)
 SIZES = 1e-100, 1e100  # Past these, squared errors leave the range of a float.
 
 
@@ -64,10 +67,15 @@ class Line:
         return curve_panel(self.x, self.y, ends, lines, [self.feature, self.target], style)
 
     @cached_property
+    def best(self) -> tuple[float, float]:
+        """The w and b of least squares."""
+        w = float(np.mean((self.x - self.x.mean()) * (self.y - self.y.mean())) / self.x.var())
+        return w, float(self.y.mean() - w * self.x.mean())
+
+    @cached_property
     def held(self) -> float:
         """A round number near the best b."""
-        weight = np.mean((self.x - self.x.mean()) * self.y) / self.x.var()
-        return round(float(self.y.mean() - weight * self.x.mean()), 1 - magnitude(self.y.std()))
+        return round(self.best[1], 1 - magnitude(self.y.std())) + 0.0
 
     @cached_property
     def bottom(self) -> float:
@@ -88,8 +96,26 @@ class Line:
     @cached_property
     def joint_limit(self) -> float:
         """The largest rate at which w and b settle together."""
+        return 2 / curvatures(self.x)[1]
+
+    def epochs_needed(self, rate: float, least: int) -> int:
+        """A round number of epochs that brings w and b from zeros to the best line, as far as an eye sees."""
         columns = np.array([self.x, np.ones(len(self.x))])
-        return float(len(self.x) / np.linalg.eigvalsh(columns @ columns.T)[-1])
+        shrink = np.eye(2) - rate * 2 * columns @ columns.T / len(
+            self.x
+        )  # What an epoch does to the way left.
+        for epochs in (each for each in ROUND_EPOCHS if each >= least):
+            misses = np.linalg.matrix_power(shrink, epochs) @ self.best @ columns
+            if math.sqrt(np.mean(misses**2)) < NEAR * self.y.std():
+                break
+        return epochs
+
+
+def curvatures(x: np.ndarray) -> tuple[float, float]:
+    """Of the bowl over w and b: along its floor, and across it."""
+    half = (float(np.mean(x**2)) + 1) / 2
+    across = half * (1 + math.sqrt(max(0.0, 1 - x.var() / half / half)))
+    return 2 * float(x.var()) / across, 2 * across
 
 
 def magnitude(value: float) -> int:
@@ -132,9 +158,16 @@ def own_line(x: Any, y: Any, feature: str, target: str) -> Line:
                 picks[slot] = np.argmax(values != values[picks[-1]])
         x, y = x[np.sort(picks)], y[np.sort(picks)]
     rescaled, name = _rescaled(x, feature)
-    if np.mean(x**2) > 50 * np.mean(rescaled**2):
-        return Line(rescaled, y, name, target, x, feature, rows)
-    return Line(rescaled, y, name, target, 100 * rescaled, f"100 × {name}", rows)
+    raw, raw_name = _clumsy(x, feature)
+    return Line(rescaled, y, name, target, raw, raw_name, rows)
+
+
+def _clumsy(x: np.ndarray, name: str) -> tuple[np.ndarray, str]:
+    """The column as it was given, or times the power of ten that makes one rate useless for w and b."""
+    power = max(0, 2 - magnitude(3 * math.sqrt(np.mean(x**2))))
+    while (each := curvatures(x * 10.0**power))[0] > CREEP * each[1]:
+        power += 1
+    return x * 10.0**power, f"{name} × {number(10.0**power)}" if power else name
 
 
 def _rescaled(x: np.ndarray, name: str) -> tuple[np.ndarray, str]:

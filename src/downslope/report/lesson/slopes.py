@@ -11,7 +11,7 @@ from downslope.report.charts.marks import BLUE, GREY, RED, Span, Window
 from downslope.report.charts.marks import line as stroke
 from downslope.report.charts.scene import Panel, Scene, Trace
 from downslope.report.contents import scene_of
-from downslope.report.formatting import figure, operand
+from downslope.report.formatting import figure, operand, told_apart
 from downslope.report.landscape.panels import height_span, landscape, style_of
 from downslope.report.landscape.projection import onto_axes
 from downslope.report.lesson.line import Line, rounded
@@ -22,17 +22,21 @@ from downslope.words import number
 # Shares of the largest rate that settles: a crawl, a good pace and a divergence; and the slider's stops.
 THREE_RATES = (1 / 31, 1 / 3.1, 1.13)
 SLIDER = (1 / 31, 1 / 10.3, 1 / 3.1, 0.485, 0.645, 0.807, 0.968, 1.033, 1.13, 1.29)
-EPOCHS = 20
+EPOCHS, NUDGES = 20, 9
+SETTLED = 0.01  # The share of the way to the bottom that may be left.
 W = np.array([0])
 
 
 def nudge(line: Line) -> dict[str, Any]:
+    """The ball goes the way that each slope says, in strides that shorten once it has passed the bottom."""
     stride = rounded((line.bottom - line.start) / 4)
-    places, size = line.start + stride * np.arange(9), rounded(abs(stride) / 300)
-    points = [
-        replace(line, nudge=size).descend(w, line.held, fixed=["b"], learning_rate=1, epochs=0).point
-        for w in places
-    ]
+    w, size, points = line.start, rounded(abs(stride) / 300), []
+    for _ in range(NUDGES):
+        run = replace(line, nudge=size).descend(w, line.held, fixed=["b"], learning_rate=1, epochs=0)
+        points.append(run.point)
+        stride = rounded(-stride / 3) if stride * run.point.slope[0] > 0 else stride
+        w += stride
+    places = np.array([each.params[0] for each in points])
     losses, slopes = np.array([each.loss for each in points]), np.array([each.slope[0] for each in points])
     narration = []
     for loss, slope in zip(losses, slopes, strict=True):
@@ -42,15 +46,16 @@ def nudge(line: Line) -> dict[str, Any]:
             f"{number(abs(change))}. The slope is {number(change)} ÷ {size:g} = {figure(slope)}, so w should "
             f"{'grow' if slope < 0 else 'shrink'}."
         )
-    window, curve = _valley(line, Span.around(places), losses)
+    window, curve = _valley(line, Span.around([line.start, 2 * line.bottom - line.start]), losses)
     traces = [curve, window.tangent(places, losses, slopes), window.ball(places, losses, BLUE)]
     panels = [line.panel(np.array([each.params for each in points])), _over_w(window, traces)]
-    scene = Scene(panels, [f"w = {w:.6g}" for w in places], narration, len(places) - 1)
+    scene = Scene(
+        panels, [f"w = {w if abs(w) > size else 0:.6g}" for w in places], narration, len(places) - 1
+    )
     return {
         "scene": scene,
         "size": size,
-        "loss": losses[0],
-        "nudged": losses[0] + slopes[0] * size,
+        "losses": told_apart(losses[0], losses[0] + slopes[0] * size),
         "slope": slopes[0],
     }
 
@@ -99,13 +104,41 @@ def rates(line: Line) -> dict[str, Any]:
     ]
     scene = trajectories[three[1]].scene([lines, _over_w(window, balls)], narration)
     choices = {f"{rate:g}": _one_ball(trajectory, window, curve) for rate, trajectory in trajectories.items()}
-    return {"scene": scene, "three": three, "choices": choices, "chosen": list(trajectories).index(three[1])}
+    verdicts = [_verdict(line, rate, trajectory) for rate, trajectory in trajectories.items()]
+    return {
+        "scene": scene,
+        "three": three,
+        "choices": choices,
+        "verdicts": verdicts,
+        "chosen": list(trajectories).index(three[1]),
+    }
+
+
+def _verdict(line: Line, rate: float, trajectory: Trajectory) -> tuple[str, str]:
+    """How soon a rate settled, and why. On a parabola each step multiplies the way left by one factor."""
+    factor = 1 - 2 * rate / line.limit
+    left = np.abs((trajectory.params[:, 0] - line.bottom) / (line.start - line.bottom))
+    if abs(factor) > 1:
+        return "Diverges.", f"Each step jumps over the bottom and lands {-factor:.2f} times as far from it."
+    if abs(factor) < SETTLED:
+        why = "One step goes almost exactly the whole way to the bottom."
+    elif factor > 0:
+        why = f"Each step goes {1 - factor:.0%} of the way to the bottom."
+    else:
+        why = f"Each step jumps over the bottom, and lands {-factor:.0%} as far from it on the other side."
+    if left[-1] < SETTLED:
+        manner = "Zigzags, and settles" if factor < -0.1 else "Settles"
+        return f"{manner} by epoch {np.argmax(left < SETTLED)}.", why
+    needed = math.ceil(math.log(SETTLED) / math.log(abs(factor)))
+    manner = "Crawls" if factor > 0 else "Zigzags"
+    return f"{manner}: not settled by epoch {EPOCHS}.", f"{why} It needs about {needed} epochs."
 
 
 def _one_ball(trajectory: Trajectory, window: Window, curve: Trace) -> Scene:
     w, style = trajectory.params[:, 0], style_of(trajectory)
     traces = [curve, *window.trail(w, trajectory.losses, style), window.ball(w, trajectory.losses, style)]
-    return replace(scene_of(trajectory, W, [_over_w(window, traces)]), outcome=trajectory.run)
+    scene = scene_of(trajectory, W, [_over_w(window, traces)])
+    return replace(scene, outcome=trajectory.run) if trajectory.run.stop == "diverged" else scene
 
 
 def _rate(line: Line, share: float) -> float:
