@@ -66,7 +66,7 @@ class Rehearsal:
         bottom = self._bottom()
         if self.settings.rule == "adam":  # It moves about one rate a step, whatever the slope.
             distance = float(np.abs(bottom.params - self.start.params).max()) or 1.0
-            return self._best(distance / 10, min(under / 2, distance if self.scout else math.inf), epochs)
+            return self.best(distance / 10, min(under / 2, distance if self.scout else math.inf), epochs)
         stable = self.stable(self.start)
         is_smooth = np.linalg.norm(bottom.slope) < LEVEL * np.linalg.norm(self.start.slope)
         if is_smooth and (advice := self._under(min(stable, self.stable(bottom)), under, epochs)):
@@ -81,7 +81,7 @@ class Rehearsal:
         if self.is_plain:
             return self._limit(stable, under, epochs)
         first = stable / 2 * (1 - MOMENTUM if self.settings.rule == "momentum" else 1)
-        return self._best(first, min(stable if self.scout else math.inf, under) / 2, epochs)
+        return self.best(first, min(stable if self.scout else math.inf, under) / 2, epochs)
 
     def _bottom(self) -> Point:
         lowest = self.start
@@ -101,7 +101,7 @@ class Rehearsal:
             limit /= 2 ** (1 + turn // 4)
         return None
 
-    def _best(self, first: float, ceiling: float, epochs: int) -> Advice | None:
+    def best(self, first: float, ceiling: float, epochs: int) -> Advice | None:
         """Of the rates 1, 3, 10 and so on, the one that ends lowest, by a search from near `first`."""
 
         def rate_at(rung: int) -> float:

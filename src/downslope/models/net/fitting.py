@@ -22,6 +22,7 @@ from downslope.models.net.training.folds import Fold, Folds, hold_out
 from downslope.models.net.training.learner import Learner, with_class_weights
 from downslope.models.net.training.shards import Shards
 from downslope.models.net.training.story import describe_date
+from downslope.models.net.training.trials import Trials
 from downslope.models.problem import GROUPS, OutOfCoreTable, Problem
 from downslope.tables.block import Block
 from downslope.tables.parts import Part
@@ -123,6 +124,7 @@ def _train(
     for retries_left in range(RETRIES, -1, -1):
         recipe = trainer.recipe
         loop = EpochLoop(trainer, sample, validation, learner.loss_factor, threads, random)
+        trials = Trials.before(loop, sample, start, options) if recipe.is_textbook else None
         run = descend(
             loop.walk(trained, options.tol),
             trainer.architecture,
@@ -136,7 +138,8 @@ def _train(
         trainer.recipe, trainer.loss = replace(recipe, rate=recipe.rate / 5), problem.loss
         trainer.start_from(start)
     run.findings[:0] = [*problem.findings, *unused_columns(trainer.scaler, problem.encoding)]
-    diagnose(run, recipe, start)
+    with np.errstate(all="ignore"):
+        diagnose(run, recipe, trials, loop.losses[run.kept_epoch])
     return learner.model(run, loop.losses[run.kept_epoch], loop.logit_scales[run.kept_epoch])
 
 

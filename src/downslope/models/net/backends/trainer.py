@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,6 +42,12 @@ class Trainer(ABC):
         self.lasso_shares = np.ones(scaler.inputs, np.float32)
         self.lasso_shares[: scaler.numbers] = min(1, scaler.numbers / MANY_NUMBERS)
         self.start_from(start)
+
+    def __copy__(self) -> Self:
+        """A trainer that shares these vectors, until its `start_from` gives it its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def result(self) -> int:
