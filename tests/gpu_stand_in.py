@@ -1,15 +1,33 @@
 """The `cupy` fixture: CuPy where there is a GPU, and elsewhere a stand-in for it that is backed by NumPy.
 
 Like CuPy, the stand-in refuses to mix its arrays with NumPy's or to become one unasked, which is the usual
-way for array code to fail on a GPU. It says nothing of speed, or of functions that CuPy lacks.
+way for array code to fail on a GPU. It has two cards, and refuses to work on an array of the one that is not
+current. It says nothing of speed, or of functions that CuPy lacks.
 """
 
 import sys
+import threading
+from contextlib import contextmanager
 from types import FunctionType, ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.lib.mixins import NDArrayOperatorsMixin
+
+_current = threading.local()  # As in CUDA, each thread has its own current card.
+
+
+def _card():
+    return getattr(_current, "card", 0)
+
+
+@contextmanager
+def _device(card):
+    before, _current.card = _card(), card
+    try:
+        yield
+    finally:
+        _current.card = before
 
 
 def _unwrap(value, strict=True):
@@ -17,7 +35,11 @@ def _unwrap(value, strict=True):
         return type(value)(_unwrap(each, strict) for each in value)
     if strict and isinstance(value, np.ndarray) and value.ndim:
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")
-    return value.cells if isinstance(value, DeviceArray) else value
+    if not isinstance(value, DeviceArray):
+        return value
+    if value.card != _card():
+        raise ValueError(f"The array is on card {value.card}, but the current one is {_card()}.")
+    return value.cells
 
 
 def _wrap(value):
@@ -35,10 +57,12 @@ def _on_device(function, strict=True):
 
 
 class DeviceArray(NDArrayOperatorsMixin):
-    __cuda_array_interface__ = None
-
     def __init__(self, cells):
-        self.cells = cells
+        self.cells, self.card = cells, _card()
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"data": (SimpleNamespace(array=self, device=self.card), False)}  # In place of an address.
 
     def get(self):
         return self.cells.copy()
@@ -80,11 +104,24 @@ class DeviceArray(NDArrayOperatorsMixin):
         return int(self.cells)
 
 
+def _asarray(array, *arguments, **options):
+    if hasattr(array, "__cuda_array_interface__"):
+        array = array.__cuda_array_interface__["data"][0].array
+    return _on_device(np.asarray, strict=False)(array, *arguments, **options)
+
+
 class StandIn:
     __name__ = "cupy"
     ndarray = DeviceArray
-    cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1))
-    asarray = staticmethod(_on_device(np.asarray, strict=False))
+    cuda = SimpleNamespace(
+        Device=_device,
+        runtime=SimpleNamespace(
+            getDeviceCount=lambda: 2,
+            getDevice=_card,
+            pointerGetAttributes=lambda address: address,
+        ),
+    )
+    asarray = staticmethod(_asarray)
     asnumpy = staticmethod(DeviceArray.get)
 
     def __getattr__(self, name):

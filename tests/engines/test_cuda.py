@@ -6,7 +6,8 @@ import pytest
 from gpu_stand_in import DeviceArray
 from numpy.testing import assert_allclose
 
-from downslope import InputError, LinearClassifier, LinearRegressor, load
+from downslope import InputError, LinearClassifier, LinearRegressor, NetClassifier, NetRegressor, load
+from downslope.engines.memory import MemoryEngine
 
 
 def draw(loss, raw, r):
@@ -55,6 +56,53 @@ def test_no_row_leaves_the_card(loss, order, cupy, r, monkeypatch):
     assert_allclose(model.fit(cupy.asarray(X), cupy.asarray(y)).coef_, on_cpu, atol=1e-6)
     assert model.run_.settings["sample_rows"]
     assert max(fetched, default=0) < 100
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int32, np.int64, np.float16])
+def test_any_type_of_number_is_fitted_on_the_card(dtype, cupy, r, monkeypatch):
+    X = (r.integers(0, 2, (300, 3)) + (2**25 if dtype in (np.int32, np.int64) else 0)).astype(dtype)
+    y = (X.max() == X) @ [1.0, 2, 3] + r.normal(size=300)
+    on_cpu = LinearRegressor().fit(X, y).coef_
+    monkeypatch.setattr(MemoryEngine, "split", None)
+    assert_allclose(LinearRegressor().fit(cupy.asarray(X), cupy.asarray(y)).coef_, on_cpu, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model", [LinearRegressor(), LinearRegressor(alpha="cv"), NetRegressor((4,), epochs=2)], ids=str
+)
+def test_rows_on_a_second_card_stay_there(model, cupy, r):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("There is one card.")
+    X, y = r.normal(size=(200, 2)), r.normal(size=200)
+    on_cpu = model.fit(X, y).predict(X)
+    with cupy.cuda.Device(1):
+        rows = cupy.asarray(X), cupy.asarray(y)
+    assert_allclose(model.fit(*rows).predict(rows[0]), on_cpu, atol=2e-3)
+    assert model.predict_interval(rows[0]).shape == (200, 2)
+    assert model.feature_importances_.shape == (2,)
+    assert cupy.cuda.runtime.getDevice() == 0
+
+
+class Foreign:
+    """Another library's array. It has only the CUDA interface, and a `get` like that of a cuDF frame."""
+
+    def __init__(self, array):
+        self.array = array
+
+    @property
+    def __cuda_array_interface__(self):
+        return self.array.__cuda_array_interface__
+
+    def get(self, key):
+        raise KeyError(key)
+
+
+@pytest.mark.parametrize("model", [LinearClassifier(), NetClassifier((4,), epochs=2)], ids=str)
+def test_any_array_with_the_cuda_interface(model, cupy, r):
+    X, y, weight = r.normal(size=(200, 2)), r.integers(0, 2, 200), r.random(200)
+    for given in ((X, y), (X, y, weight)):
+        on_cpu, foreign = model.fit(*given).predict_proba(X), [Foreign(cupy.asarray(each)) for each in given]
+        assert_allclose(model.fit(*foreign).predict_proba(foreign[0]), on_cpu, atol=2e-3)
 
 
 def test_refusals(cupy):

@@ -18,6 +18,7 @@ from downslope.models.options import CLASSES
 from downslope.models.scores import Predict, accuracy, quantile_score, r_squared
 from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
+from downslope.tables.devices import is_on_gpu
 from downslope.tables.formula.terms import choose_target
 from downslope.tables.parts import Part
 
@@ -291,7 +292,7 @@ def flat_target(y: Any) -> Any:
     """scikit-learn's estimators warn of a target that is given as a one-column matrix."""
     if y is None or isinstance(y, list | tuple | str):
         return y
-    if not (hasattr(y, "shape") or is_arrow_column(y) or is_query(y)):
+    if not (hasattr(y, "shape") or is_arrow_column(y) or is_query(y) or is_on_gpu(y)):
         y = np.asarray(y)
     if getattr(y, "ndim", 2) == 2 and getattr(y, "shape", ())[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. It was flattened."

@@ -12,6 +12,7 @@ from downslope.models.linear.online.partial_fit import RowBuffer
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.selection.path import CoefficientPath
 from downslope.models.scores import accuracy
+from downslope.tables.devices import on_card_of
 from downslope.tables.formula.parsing import parse
 from downslope.tables.formula.terms import choose_target
 from downslope.tables.parts import Part
@@ -38,8 +39,9 @@ class _Linear(Estimator):
         `alpha="cv"` holds out together the rows that have the same label in `groups`.
         """
         options = LinearOptions(**self._options())
-        problem = options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset, groups)
-        return self._set_model(fit_linear(problem, options), offset)
+        with on_card_of(X):
+            problem = options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset, groups)
+            return self._set_model(fit_linear(problem, options), offset)
 
     def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, state = LinearOptions(**self._options()), getattr(self, "_state", None)
@@ -57,7 +59,9 @@ class _Linear(Estimator):
     def path(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> CoefficientPath:
         """The coefficients at each of `alphas`, or along the default path. It leaves the estimator as is."""
         options = LinearOptions(**dict[str, Any](self._options(), alpha="cv"))
-        return fit_path(options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset), options)
+        with on_card_of(X):
+            problem = options.pose(X, _target(options, X, flat_target(y)), sample_weight, offset)
+            return fit_path(problem, options)
 
     def summary(
         self,

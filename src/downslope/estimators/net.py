@@ -8,7 +8,7 @@ from downslope.models.jit import thresholds
 from downslope.models.net.fitting import encode_validation, fit_net
 from downslope.models.net.options import NetOptions
 from downslope.models.net.partial_fit import Stream
-from downslope.tables.devices import is_on_gpu
+from downslope.tables.devices import card_of, on_card_of
 from downslope.tables.parts import Part
 
 
@@ -29,7 +29,8 @@ class _Net(Estimator):
         """
         options = self._options_for(X)
         problem = options.pose(X, flat_target(y), sample_weight, groups=groups)
-        model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
+        with on_card_of(X):
+            model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
         self.__dict__.pop("_stream", None)
         return self._set_model(model)
 
@@ -39,7 +40,8 @@ class _Net(Estimator):
             stream = Stream(options, getattr(self, "model_", None))
         elif repr(stream.options) != repr(options):  # An option may be an array, which `!=` cannot compare.
             stream = replace(stream, options=options, learner=None)
-        model = stream.add(part, classes)
+        with on_card_of(part.X):
+            model = stream.add(part, classes)
         self._stream = stream
         return self._set_model(model)
 
@@ -49,7 +51,7 @@ class _Net(Estimator):
         return model
 
     def _options_for(self, X: Any) -> NetOptions:
-        return NetOptions(**self._options(), rows_on_gpu=is_on_gpu(X))
+        return NetOptions(**self._options(), card=card_of(X))
 
 
 class NetRegressor(_Net, Regressor):

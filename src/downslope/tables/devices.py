@@ -1,6 +1,7 @@
 """Arrays on a GPU and in main memory. Telling them apart imports neither CuPy nor torch."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
@@ -45,9 +46,33 @@ def beside(array: Any, other: Any) -> Any:
     return array if isinstance(other, np.ndarray) else module_of(other).asarray(array)
 
 
+def card_of(array: Any) -> int | None:
+    """The number of the GPU that holds `array`, or None."""
+    if not is_on_gpu(array):
+        return None
+    address = _detached(array).__cuda_array_interface__["data"][0]
+    runtime = array_module("cuda").cuda.runtime
+    return runtime.pointerGetAttributes(address).device if address else runtime.getDevice()  # 0 if empty.
+
+
+def on_card_of(array: Any) -> AbstractContextManager[Any]:
+    """Make the GPU of `array` the current one. CuPy works on that, and would copy the array to it."""
+    return nullcontext() if (card := card_of(array)) is None else array_module("cuda").cuda.Device(card)
+
+
 def as_cupy(array: Any) -> Any:
-    """A CUDA tensor, or any other array on a GPU, as CuPy's, with no copy."""
-    return array_module("cuda").asarray(array.detach() if hasattr(array, "detach") else array)
+    """A CUDA tensor, or any other array on a GPU, as CuPy's. There is no copy if its card is the current."""
+    return array_module("cuda").asarray(_detached(array))
+
+
+def as_cupy_floats(array: Any) -> Any:
+    """The same in float32 or float64: the smaller, if it holds every value of the array's type exactly."""
+    array = as_cupy(array)
+    return array.astype(np.promote_types(array.dtype, np.float32), copy=False)
+
+
+def _detached(array: Any) -> Any:
+    return array.detach() if hasattr(array, "detach") else array
 
 
 def sums_to_host(result: Any) -> Any:
@@ -61,4 +86,10 @@ def to_host(array: Any) -> Any:
         return array
     if hasattr(array, "detach"):
         return array.detach().cpu().numpy()
-    return array.get() if hasattr(array, "get") else np.asarray(array)
+    if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
+        return array.get()
+    with suppress(TypeError):  # JAX and Numba need no CuPy for it, but cuDF refuses to be asked so.
+        if hasattr(array, "__array__"):
+            return np.asarray(array)
+    with on_card_of(array):
+        return as_cupy(array).get()

@@ -17,7 +17,7 @@ from downslope.tables.cells import (
     table_columns,
     with_every_digit,
 )
-from downslope.tables.devices import as_cupy, is_on_gpu, to_host
+from downslope.tables.devices import as_cupy_floats, is_on_gpu, to_host
 from downslope.tables.records import are_records, record_columns
 from downslope.tables.sparse import SparseRows
 from downslope.words import listing
@@ -106,8 +106,9 @@ def read_inputs(X: Any, may_stay_on_gpu: bool = False) -> Inputs:
     if isinstance(X, Inputs):
         return X
     if is_on_gpu(X):
-        if may_stay_on_gpu and X.ndim == 2 and "float" in str(X.dtype):
-            return _matrix_inputs(as_cupy(X))
+        if may_stay_on_gpu:
+            _check_array(X := as_cupy_floats(X))
+            return _matrix_inputs(X)
         X = to_host(X)
     if is_from("scipy.sparse", "sparray", X) or is_from("scipy.sparse", "spmatrix", X):
         _check_array(X)

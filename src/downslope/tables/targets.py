@@ -177,8 +177,8 @@ def refuse_rows(wrong: np.ndarray, what: str, advice: str = "") -> None:
 def _cells(name: str, values: Any, rows: int, may_stay_on_gpu: bool = False) -> Cells:
     if values is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
-    if may_stay_on_gpu and is_on_gpu(values) and tuple(values.shape) == (rows,):
-        return Numbers(as_cupy(values))
+    if may_stay_on_gpu and is_on_gpu(values) and (values := as_cupy(values)).shape == (rows,):
+        return Numbers(values)
     values = values if isinstance(values, np.ndarray) else as_series(to_host(values))
     if not hasattr(values, "shape"):
         array = np.asarray(values)

@@ -40,8 +40,8 @@ def test_for_every_loss_and_method(loss, method, rows):
 def test_a_rate_that_learns_nothing_without_blowing_up_is_too_big(rows):
     X, y = rows[0], rows[1] > 0.3
     options = {"method": "adam", "batch_size": 24, "epochs": 30}
-    assert "next to nothing" in NetClassifier(learning_rate=1, **options).fit(X, y).run_.explain()
-    assert follow(NetClassifier, X, y, 1, **options)[0] == "rate_too_big"
+    assert "next to nothing" in NetClassifier(learning_rate=0.5, **options).fit(X, y).run_.explain()
+    assert follow(NetClassifier, X, y, 0.5, **options)[0] == "rate_too_big"
 
 
 def test_a_run_too_long_to_repeat_gets_a_rate_that_lasts(rows, monkeypatch):

@@ -339,6 +339,7 @@ def test_rows_on_a_gpu_are_learnt_there(call, cupy, r, monkeypatch, tmp_path):
     ("options", "extra", "message"),
     [
         ({"hidden_layer_sizes": (8, 0)}, {}, "hidden_layer_sizes must be a whole number"),
+        ({"hidden_layer_sizes": "gamma"}, {}, "Write loss='gamma'"),
         ({"hidden_layer_sizes": "64"}, {}, "must list widths"),
         ({"hidden_layer_sizes": (10**5, 10**5)}, {}, "the limit is"),
         ({"activation": "rellu"}, {}, "Did you mean 'relu'"),

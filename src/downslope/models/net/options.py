@@ -5,21 +5,22 @@ from numbers import Integral
 from typing import Any
 
 from downslope.errors import InputError, check_choice, check_number
+from downslope.models.losses import REGRESSION_LOSSES
 from downslope.models.net.activations import ACTIVATIONS
-from downslope.models.options import ModelOptions
+from downslope.models.options import CLASSES, ModelOptions
 from downslope.words import option
 
 
 @dataclass(frozen=True)
 class NetOptions(ModelOptions):
-    """What is None is chosen from the table (see `recipe`). `rows_on_gpu` says that X was given there."""
+    """What is None is chosen from the table (see `recipe`). `card` is the GPU that X was given on, if any."""
 
     hidden_layer_sizes: Any = None
     activation: str | None = None
     dropout: float | None = None
     weight_decay: float | None = None
     members: int | None = None
-    rows_on_gpu: bool = False
+    card: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,6 +47,10 @@ class NetOptions(ModelOptions):
             return None
         if isinstance(sizes, Integral):
             return (sizes,)  # type: ignore[return-value]
+        if isinstance(sizes, str) and sizes in REGRESSION_LOSSES and self.loss != CLASSES:
+            raise InputError(
+                f"{sizes!r} is a loss, but a net's first argument is its widths. Write loss={sizes!r}."
+            )
         if isinstance(sizes, str) or not hasattr(sizes, "__len__"):
             raise InputError(f"hidden_layer_sizes must list widths, such as (64, 64), not {sizes!r}.")
         return tuple(sizes)

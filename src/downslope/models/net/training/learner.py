@@ -166,7 +166,7 @@ def _trainer(
     recipe: Recipe,
     start: np.ndarray,
 ) -> Trainer:
-    if options.device == "cuda" or options.rows_on_gpu:
+    if options.device == "cuda" or options.card is not None:
         return CudaTrainer(architecture, scaler, loss, recipe, start)
     from downslope.models.net.backends.compiled import CompiledTrainer  # It imports Numba.
 
