@@ -10,6 +10,7 @@ from downslope.descent.run import warn
 from downslope.models.linear.backends.gram import Gram, Partition
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.penalty import Penalty
+from downslope.models.linear.selection import wide_path
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.choose import choose_solver
 from downslope.models.linear.solver.descend import CLOSE, EPOCHS, walk_to_bottom
@@ -42,9 +43,12 @@ class Path:
 
         `objective` gives the rows, and `setup` their sample.
         """
-        optimiser, params = None, self.start
-        for alpha in self.alphas.tolist():
-            ridge, lasso = replace(self.penalty, alpha=alpha).strengths(setup.space)
+        optimiser, params, done = None, self.start, 0
+        if self.penalty.l1_ratio and wide_path.suits(objective):
+            for point in wide_path.follow_wide(objective, params, self._strengths(setup, 0), precision):
+                params, done = point.params, done + 1
+                yield point, objective.loss, True
+        for ridge, lasso in self._strengths(setup, done):
             objective = objective.with_penalty(ridge, lasso)
             if optimiser is None:
                 optimiser = choose_solver(setup, objective, params, is_path=True)
@@ -55,6 +59,12 @@ class Path:
             if objective.loss.has_scale and params[-1] < np.log(VANISHED_SCALE):
                 optimiser, params = None, np.append(params[:-1], 0.0)
             yield point, loss, stop == "converged"
+
+    def _strengths(self, setup: Setup, first: int) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        return (
+            replace(self.penalty, alpha=alpha).strengths(setup.space)
+            for alpha in self.alphas[first:].tolist()
+        )
 
 
 @dataclass(frozen=True, eq=False)
