@@ -179,7 +179,8 @@ def as_labels(cells: Cells) -> Labels:
     if cells.labels is not None:
         return cells.labels
     values = cells.values
-    if len(values) and float(values.max()) - float(values.min()) < 2**20 > abs(float(values[0])):
+    most = max(2**20, 4 * len(values))
+    if len(values) and float(values.max()) - float(values.min()) < most and abs(float(values[0])) < 2**52:
         whole = values.astype(np.intp, copy=False)
         if whole is values or (whole == values).all():  # Counting is ten times as fast as sorting.
             low = whole.min()
@@ -220,6 +221,13 @@ def label_text(label: Any) -> str:
     if isinstance(label, np.datetime64):
         return str(np.datetime_as_string(label, unit="auto"))
     return str(int(label) if isinstance(label, bool | np.bool_) else label)
+
+
+def label_texts(labels: Sequence[Any]) -> list[str]:
+    """`label_text` of each. There may be a million, so whole numbers and text are spared a call."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iu":
+        return list(map(repr, labels.tolist()))
+    return [label if type(label) is str else label_text(label) for label in labels]
 
 
 def _distinct(cells: Numbers, values: np.ndarray) -> Any:

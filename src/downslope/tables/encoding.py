@@ -10,7 +10,16 @@ import numpy as np
 from downslope.descent.run import warn
 from downslope.errors import InputError, RowError, nearest
 from downslope.tables.block import Block
-from downslope.tables.cells import EXACT_BELOW, Cells, Labels, Numbers, as_labels, category_labels, label_text
+from downslope.tables.cells import (
+    EXACT_BELOW,
+    Cells,
+    Labels,
+    Numbers,
+    as_labels,
+    category_labels,
+    label_text,
+    label_texts,
+)
 from downslope.tables.formula.recipes import Cross
 from downslope.tables.formula.terms import Target
 from downslope.tables.inputs import Inputs, PositionNames
@@ -237,8 +246,11 @@ class Encoding:
         return [given.get(name, -1) for name in self.names]
 
     def _slots(self, category: int, position: int, labels: Labels, on_unseen: OnUnseen) -> np.ndarray:
-        known, unseen = self.level_slots[category], self.slot_starts[category + 1] - 1
-        texts = [*map(label_text, labels.distinct), None]
+        texts: list[Any] = label_texts(labels.distinct)
+        first, unseen = self.slot_starts[category], self.slot_starts[category + 1] - 1
+        if texts == self.levels[position]:  # As with the fit's own rows. Then no level is looked up.
+            return np.arange(first, unseen + 1, dtype=np.int32).take(labels.codes)
+        known, texts = self.level_slots[category], [*texts, None]
         lookup = np.array([known.get(text, unseen) for text in texts], np.int32)
         if on_unseen and (lookup[:-1] == unseen).any():
             new = labels.codes[(lookup[labels.codes] == unseen) & (labels.codes >= 0)]

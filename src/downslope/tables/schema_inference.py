@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from downslope.descent.run import Finding
 from downslope.errors import InputError, nearest
-from downslope.tables.cells import Numbers, category_labels, label_text
+from downslope.tables.cells import Numbers, category_labels, label_texts
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
 from downslope.tables.iso_dates import days, first_non_date
@@ -66,12 +66,9 @@ class TableProfile:
             if not isinstance(cells, Numbers) or position in profile.codes:
                 labels = category_labels(inputs.names[position], cells)
                 tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp))[1:].tolist()
-                found = profile.tallies.setdefault(position, Counter())
-                for label, times in zip(labels.distinct, tally, strict=False):
-                    if times:
-                        found[label_text(label)] += times
+                found = profile.tallies[position] = _tally(label_texts(labels.distinct), tally)
                 if labels.ordered:
-                    profile.orders[position] = list(map(label_text, labels.distinct))
+                    profile.orders[position] = [*label_texts(labels.distinct)]
                 if labels.declared:
                     profile.codes.add(position)
                 elif position not in profile.codes and _are_dates(found):
@@ -158,6 +155,17 @@ class TableProfile:
             )
 
 
+def _tally(texts: list[str], counts: list[int]) -> Counter[Level]:
+    """Without the levels that have no rows."""
+    found: Counter[Level] = Counter()
+    dict.update(found, compress(zip(texts, counts, strict=False), counts))
+    if found.total() < sum(counts):  # Two labels are spelt alike, as 7 and "7" are.
+        found.clear()
+        for text, times in compress(zip(texts, counts, strict=False), counts):
+            found[text] += times
+    return found
+
+
 def _is_filled(level: Level) -> bool:
     return bool(level and level.strip())
 
@@ -167,12 +175,12 @@ def _are_dates(levels: Counter[Level]) -> bool:
 
 
 def ordered_levels(levels: Iterable[Level]) -> list[Level]:
-    """An order that the order of the rows cannot change."""
-    every = set(levels)
-    texts = sorted(level for level in every if level is not None)
-    if all(text.isdecimal() for text in texts):
+    """Distinct levels, in an order that the order of the rows cannot change."""
+    every = list(levels)
+    texts = sorted([level for level in every if level is not None])
+    if all(map(str.isdecimal, texts)):
         texts.sort(key=len)
-    return [*texts, None] if None in every else [*texts]
+    return [*texts, None] if len(texts) < len(every) else [*texts]
 
 
 def category_positions(names: Sequence[str], categories: Iterable[Any] | None) -> set[int]:

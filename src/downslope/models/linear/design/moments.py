@@ -69,6 +69,8 @@ def dense_moments(
 
 
 def sparse_moments(block: Block, compiled: bool) -> Moments:
+    if block.dense is block.numbers:
+        return _level_moments(block)
     sparse, weights = block.sparse, block.weights
     shift = sparse[:1].to_dense()[0].astype(np.float64)
     found = np.zeros((sparse.width, 8))
@@ -88,6 +90,15 @@ def sparse_moments(block: Block, compiled: bool) -> Moments:
     high = np.where(has_zeros, np.maximum(high + shift, 0.0), high + shift)
     sums, squares = sums - zeros * shift, squares + zeros * shift * shift
     return _moments(np.full(sparse.width, total), shift, sums, squares, low, high, np.zeros(sparse.width))
+
+
+def _level_moments(block: Block) -> Moments:
+    """A level's column holds only 0 and 1, so its weight tells all."""
+    rows = np.bincount(block.codes.ravel(), minlength=block.slots)
+    weight, total = rows if block.weight is None else block.by_slot(block.weight), block.weights.sum()
+    low, high = 1.0 * (rows == len(block)), 1.0 * (rows > 0)
+    share = np.clip(weight / total, low, high)
+    return Moments(np.full(block.slots, total), share, weight * (1 - share), low, high, np.zeros(block.slots))
 
 
 def _first_values(dense: np.ndarray) -> np.ndarray:
