@@ -18,6 +18,7 @@ from downslope.models.linear.penalty import Penalty, choose_penalty, separable_f
 from downslope.models.linear.result import Fit
 from downslope.models.linear.selection.cross_validation import cross_validate
 from downslope.models.linear.selection.path import CoefficientPath, trace_path
+from downslope.models.linear.separation.cut_off_levels import with_cut_off_levels
 from downslope.models.linear.separation.pure_columns import find_pure_columns
 from downslope.models.linear.separation.remedy import (
     descend_unless_separated,
@@ -105,9 +106,10 @@ def _descend(setup: Setup, penalty: Penalty) -> Fit:
     if not loss.can_separate or penalty.covers(setup.space):
         return Fit(setup, penalty, _descend_as_asked(setup, penalty, may_be_unbounded=False))
     pure = find_pure_columns(setup)
+    pure = pure if options.textbook else with_cut_off_levels(setup, pure)
     if options.alpha is None:
         if pure:
-            setup = setup.rebased(~pure.marks(len(setup.space.free)))
+            setup = setup.rebased(~pure.marks(len(setup.space.free)) & (np.ravel(pure.cut_off) == 0))
         if not options.textbook:
             return fit_with_remedy(setup, penalty, pure)
         if pure:  # A textbook rule makes one descent, so the ridge acts on it from the start.

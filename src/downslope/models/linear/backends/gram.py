@@ -14,7 +14,7 @@ import numpy as np
 from downslope.engines.engine import Engine, Sums, add_up
 from downslope.models.jit.compiling import frozen
 from downslope.models.linear.design.column_stats import ColumnStats
-from downslope.models.linear.design.matrix import Design, numba_kernels, pieces, sparse_parts
+from downslope.models.linear.design.matrix import PIECE_CELLS, Design, numba_kernels, pieces, sparse_parts
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
@@ -26,6 +26,7 @@ MOST_FULL_SPARSE = 1500
 MOST_FULL_FREQUENT = (
     200  # When not all sparse columns fit, only this many of the most used are worth their cost.
 )
+LEVELS_A_ROW = 50  # Such a column costs a number for each eliminated level. It needs a row for this many.
 MOST_NUMBERS = 30_000_000  # In the full and eliminated blocks of all classes together.
 ELIMINATED_LEVELS = 100
 _NO_BLOCKS = np.empty((1, 0, 0)), np.empty((1, 0, 2))
@@ -54,7 +55,8 @@ class Partition:
         most = max(0, int(min(room**0.5, room // (1 + len(eliminated)))) - len(dense))
         if len(sparse) > min(most, MOST_FULL_SPARSE):
             use = np.abs(columns.mean / columns.scale)[sparse]
-            sparse = np.sort(sparse[np.argsort(-use, kind="stable")[: min(most, MOST_FULL_FREQUENT)]])
+            most = min(most, MOST_FULL_FREQUENT, int((use * rows * LEVELS_A_ROW >= len(eliminated)).sum()))
+            sparse = np.sort(sparse[np.argsort(-use, kind="stable")[:most]])
         full = np.concatenate([dense, sparse])
         is_diagonal = space.free.copy()
         is_diagonal[full] = is_diagonal[eliminated] = False
@@ -200,7 +202,10 @@ class Gram:
         moments = np.zeros((self.design.sparse_width if len(self.partition.diagonal) else 0, 2))
         kernel, dense = numba_kernels().sparse_gram_kernel(), np.ascontiguousarray(dense, np.float64)
         kernel(*sparse_parts(block.sparse), dense, curvature, frozen(self._places), products[width:], moments)
-        products[:width, :width] = weighted_gram(dense, curvature)
+        for first in range(0, len(dense), band := max(2048, PIECE_CELLS // width)):
+            products[:width, :width] += weighted_gram(
+                dense[first : first + band], curvature[first : first + band]
+            )
         return products[: width + sparse], products[width + sparse :], moments
 
     def _full_columns(self, block: Block, columns: np.ndarray) -> np.ndarray:

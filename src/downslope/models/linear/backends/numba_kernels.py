@@ -272,8 +272,9 @@ def _sparse_gram(
             one, strength = seen[a], row_curvature[i] * amounts[a]
             for column in range(width):
                 gram[one, column] += strength * dense[i, column]
-            for b in range(a + (one < full)):  # A row has at most one eliminated level, which is last.
-                gram[one, np.uintp(width) + seen[b]] += strength * amounts[b]
+            for b in range(a + 1):
+                if seen[b] < full:
+                    gram[one, np.uintp(width) + seen[b]] += strength * amounts[b]
 
 
 def dense_columns_kernel() -> Any:

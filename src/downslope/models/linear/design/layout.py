@@ -37,13 +37,22 @@ class ColumnLayout:
         for (at, levels), start in zip(encoding.levels.items(), encoding.slot_starts, strict=False):
             parts = slice(flags.end + start, flags.end + start + len(levels)), encoding.names[at], at, levels
             cross = encoding.crosses.get(at)
-            categories.append(Interaction(*parts, cross) if cross else Category(*parts))
+            categories.append(
+                Interaction(*parts, len(categories), start, cross)
+                if cross
+                else Category(*parts, len(categories), start)
+            )
         outputs = ("",) if classes is None or len(classes) == 2 else list(map(str, classes))
         return cls(encoding, numbers, flags, categories, outputs)
 
     @cached_property
     def terms(self) -> list[Term]:
         return [Intercept(slice(0, 1)), self.numbers, self.flags, *self.categories]
+
+    @cached_property
+    def fixed_effects(self) -> list[Category]:
+        """The categories after a formula's `|`."""
+        return [category for category in self.categories if category.position in self.encoding.absorbed]
 
     @property
     def width(self) -> int:
@@ -89,6 +98,14 @@ class ColumnLayout:
 
     def column_names(self, columns: np.ndarray) -> list[str]:
         return [self.column_name(column) for column in columns.tolist()]
+
+    def term_names(self, columns: np.ndarray) -> list[str]:
+        """The user's term that each column but the intercept is a part of."""
+        positions, numbers = np.zeros(self.width, int), self.numbers.ranks()
+        positions[self.numbers.span], positions[self.flags.span] = numbers, numbers[self.flags.flagged]
+        for category in self.categories:
+            positions[category.span] = category.position
+        return [self.encoding.term_of(at) for at in positions[columns].tolist()]
 
     def spread_out(self, values: np.ndarray) -> np.ndarray:
         """Values by coefficient (on the last axis) as values by the design's column, with zeros between."""

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding, Level, level_name
 from downslope.tables.formula.recipes import Cross
 
@@ -89,6 +90,12 @@ class Category(Term):
     name: str
     position: int
     levels: Sequence[Level]
+    place: int  # Its column of `Block.codes`.
+    first_slot: int
+
+    def codes(self, block: Block) -> np.ndarray:
+        """Each row's level, counted from 0. One with no coefficient comes after the others."""
+        return block.codes[:, self.place] - self.first_slot
 
     @property
     def end(self) -> int:

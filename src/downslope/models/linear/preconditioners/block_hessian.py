@@ -3,6 +3,7 @@
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -42,6 +43,8 @@ class BlockHessian:
     roots: list[np.ndarray] = field(init=False, default_factory=list)
     has_empty_level: bool = field(init=False, default=False)
 
+    gram: ClassVar[type[Gram]] = Gram
+
     def __post_init__(self) -> None:
         objective, space, full = self.objective, self.objective.space, self.partition.full
         scale, extra, loss = space.scale[full], None, objective.loss_at(self.params)
@@ -54,7 +57,7 @@ class BlockHessian:
             scale, reach = np.append(scale, np.ones(len(extra))), np.hstack([np.eye(len(full)), self.weak])
             ridge = None if ridge is None else reach.T @ ridge @ reach
         coef, estimate = space.design_coef(self.params), self.estimate
-        gram = Gram(space.design, self.partition, loss, coef, extra, estimate.joint, estimate.single)
+        gram = self.gram(space.design, self.partition, loss, coef, extra, estimate.joint, estimate.single)
         factor = loss.shown / objective.total_weight
         for products, eliminated, moments in zip(*gram.add_up(estimate.engine), strict=True):
             if estimate.joint:

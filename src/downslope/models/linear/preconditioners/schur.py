@@ -4,7 +4,7 @@ Its first measure also shows whether columns depend on each other, exactly or ne
 """
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from downslope.models.linear.backends.costs import Estimate
 from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.sampling import SINGLE_WIDTH
+from downslope.models.linear.preconditioners.absorbed import AbsorbedHessian, Absorption
 from downslope.models.linear.preconditioners.base import (
     JOINT_WIDTH,
     LinearPreconditioner,
@@ -24,6 +25,7 @@ from downslope.models.linear.preconditioners.factors import SINGLE_WEAK, WEAK, S
 from downslope.models.linear.setup import Setup
 
 JOINT_SAVES = 8  # About this many passes are saved by the Hessian between classes.
+ABSORBED_PASSES = 1.5  # What an `AbsorbedHessian` costs, besides half a step for each column.
 
 
 class SchurPreconditioner(ScheduledPreconditioner, LinearPreconditioner):
@@ -94,8 +96,11 @@ class SchurPreconditioner(ScheduledPreconditioner, LinearPreconditioner):
 
     def _measure(self, params: Vector) -> None:
         weak = None if self.subspaces is None else self.subspaces.weak
-        self.block_hessian = BlockHessian(self.objective, self.partition, self.estimates[0], params, weak)
+        self.block_hessian = self._hessian(params, weak)
         self.block_hessian.factorise(self.subspaces)
+
+    def _hessian(self, params: Vector, weak: np.ndarray | None) -> BlockHessian:
+        return BlockHessian(self.objective, self.partition, self.estimates[0], params, weak)
 
     def _begin(self, setup: Setup, start: Vector) -> None:
         """Each estimate that shows columns to depend on each other gives way to a more exact one."""
@@ -132,6 +137,34 @@ class SchurPreconditioner(ScheduledPreconditioner, LinearPreconditioner):
         self.block_hessian.factorise(None)
         self.measures, self.measured_at = 1, start
         return not self.is_collinear
+
+
+class AbsorbingPreconditioner(SchurPreconditioner):
+    """For several large categories: an `AbsorbedHessian` on all rows. A sample would cut their links."""
+
+    block_hessian: AbsorbedHessian
+    partition: Absorption
+
+    @classmethod
+    def of(cls, setup: Setup, objective: LinearObjective, start: Vector, absorption: Absorption) -> Self:
+        preconditioner = cls(objective, absorption, [Estimate(objective.engine)], is_complete=True)
+        preconditioner.is_cheap = objective.loss.is_quadratic
+        preconditioner._begin(setup, start)
+        return preconditioner
+
+    @property
+    def is_singular(self) -> bool:
+        return bool(self.subspaces and self.subspaces.null.size)
+
+    def cost(self, estimate: Estimate) -> float:
+        return ABSORBED_PASSES + len(self.partition.full) / 2
+
+    def dependent_groups(self) -> np.ndarray:
+        return super().dependent_groups() if self.is_singular else self.block_hessian.nested_groups()
+
+    def _hessian(self, params: Vector, weak: np.ndarray | None) -> BlockHessian:
+        levels: Any = self.block_hessian.levels if self.measures else None
+        return AbsorbedHessian(self.objective, self.partition, self.estimates[0], params, weak, levels=levels)
 
 
 def _round_off(setup: Setup, objective: LinearObjective) -> np.ndarray:

@@ -7,6 +7,7 @@ The test counts rows, so weights cannot mislead it.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,20 +32,22 @@ SCREEN = 1e-5  # A class whose mean is this many spreads from a column's end is 
 class PureColumns:
     """`push` (outputs, columns) holds coefficients at which the rows off their `anchors` are certain.
 
-    `dimensions` counts the pairs of a column and a class that it lacks.
+    `dimensions` counts the pairs of a column and a class that it lacks. `cut_off` (outputs, width) is a
+    further push on levels that must still be fitted, or 0: see `cut_off_levels.py`.
     """
 
     columns: np.ndarray
     anchors: np.ndarray
     push: np.ndarray
     dimensions: int
+    cut_off: Any = 0.0
 
     def marks(self, width: int) -> np.ndarray:
         return np.bincount(self.columns, minlength=width) > 0
 
     def table(self, shape: tuple[int, int]) -> np.ndarray:
-        """`push`, with zeros for the design's other columns."""
-        table = np.zeros(shape)
+        """`push`, with `cut_off` for the design's other columns."""
+        table = np.zeros(shape) + self.cut_off
         table[:, self.columns] = self.push
         return table
 

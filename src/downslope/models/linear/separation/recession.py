@@ -19,6 +19,7 @@ from downslope.tables.block import Block
 from downslope.tables.devices import beside
 
 MOST_COEFFICIENTS = 4000  # Besides the levels of the largest category. The time grows with their cube.
+MOST_NUMBERS = 100_000_000  # Those coefficients times those levels. Several such arrays are held.
 # A descent gives up once the separated rows hold about this share of the whole loss. No row that holds over
 # `MOST_OF_MEAN` of the mean loss counts as certain, though.
 SPENT, MOST_OF_MEAN = 1e-6, 1e-2
@@ -53,7 +54,10 @@ def find_recession(setup: Setup, table: np.ndarray, mean_loss: float, free: np.n
     """At the user's coefficients `table`, among the `free` columns. None if there are too many to tell."""
     space, loss = setup.space.with_free(free), setup.problem.loss
     parts, coef = Partition.whole(space), space.centred(table)
-    if len(parts.full) * loss.outputs > MOST_COEFFICIENTS:
+    if (
+        len(parts.full) * loss.outputs > MOST_COEFFICIENTS
+        or len(parts.full) * len(parts.eliminated) > MOST_NUMBERS
+    ):
         return None
     floor = certainty_floor(mean_loss, setup.engine.rows)
     gram = _OpenGram(space.design, parts, loss, coef, joint=loss.outputs > 1, floor=floor)

@@ -7,6 +7,7 @@ estimate. The second stage holds them, and fits the runaway ones on all rows, wi
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -37,13 +38,15 @@ MOVED = 1e-6  # The share of a direction's largest move under which a column cou
 class _Runaways:
     """The `columns` whose coefficients run away, in as many `dimensions`.
 
-    The second stage holds the prediction at their `anchors`, unless it `moves_intercept`.
+    The second stage holds the prediction at their `anchors`, unless it `moves_intercept`. It takes back
+    `PureColumns.cut_off`.
     """
 
     columns: np.ndarray
     dimensions: int
     anchors: np.ndarray
     moves_intercept: bool
+    cut_off: Any = 0.0
 
 
 def fit_with_remedy(setup: Setup, penalty: Penalty, pure: PureColumns | None) -> Fit:
@@ -62,6 +65,7 @@ def fit_with_remedy(setup: Setup, penalty: Penalty, pure: PureColumns | None) ->
         if runaways.moves_intercept and runaways.columns[1:][setup.space.free[1:]].all():
             return _fit_all_penalised(setup, penalty, found.direction)
         space = setup.space.holding(runaways.columns, limit * runaways.columns)
+        space = replace(space, is_pinned=space.is_pinned | runaways.columns)
         first = descend_unless_separated(setup, setup.objective(penalty, space), space.vector_of(limit))
         passes += first.run.evaluations
     if runaways is None:
@@ -88,18 +92,26 @@ def _fit_all_penalised(setup: Setup, penalty: Penalty, way: np.ndarray) -> Fit:
     return Fit(setup, penalty, descend_automatically(setup, setup.objective(penalty), may_be_unbounded=False))
 
 
-def runaway_finding(space: ParameterSpace, columns: np.ndarray, loss: Loss, then: str = "") -> Finding:
-    lack = (
-        "no events"
-        if not loss.has_classes
-        else "only one class"
-        if loss.outputs == 1
-        else "none of some class"
+def _lack(loss: Loss) -> str:
+    if not loss.has_classes:
+        return "no events"
+    return "only one class" if loss.outputs == 1 else "none of some class"
+
+
+def _cut_off_finding(space: ParameterSpace, columns: np.ndarray, loss: Loss) -> Finding:
+    levels = listing(space.layout.column_names(columns[:3]), total=len(columns))
+    message = (
+        f"The rows that link {levels} to the other levels have {_lack(loss)}, so the gap between them would "
+        "grow for ever. The fit left those rows out, and closed the gap."
     )
+    return Finding("separable", message)
+
+
+def runaway_finding(space: ParameterSpace, columns: np.ndarray, loss: Loss, then: str = "") -> Finding:
     marks = listing(space.layout.column_names(columns[:6]), total=len(columns))
     effects = "the effect" if len(columns) == 1 else "these effects"
     message = (
-        f"The rows marked by {marks} have {lack}, so {effects} would grow for ever. "
+        f"The rows marked by {marks} have {_lack(loss)}, so {effects} would grow for ever. "
         f"{'It' if len(columns) == 1 else 'They'} got {ONE_ROW}.{then}"
     )
     return Finding("separable", message)
@@ -112,7 +124,7 @@ def _push_pure(setup: Setup, penalty: Penalty, pure: PureColumns | None) -> tupl
         return None, descend_unless_separated(setup, setup.objective(penalty))
     columns, anchors, held = pure.marks(len(space.free)), space.centre.copy(), pure.table(space.table_shape)
     anchors[pure.columns] = pure.anchors
-    runaways = _Runaways(columns, pure.dimensions, anchors, bool(columns[space.bases].any()))
+    runaways = _Runaways(columns, pure.dimensions, anchors, bool(columns[space.bases].any()), pure.cut_off)
     # Past two classes, such a column still tells the possible classes apart, so it stays free.
     space = space.centred_at(anchors, setup.stats.mean).holding(columns & (space.outputs == 1), held)
     faint = Penalty(FAINT * penalty.alpha, setup.stats.scale, columns)
@@ -161,24 +173,26 @@ def _fit_runaways(setup: Setup, penalty: Penalty, runaways: _Runaways, first: De
     whole, limit, mean = setup.space, first.table, setup.stats.mean
     space, columns = whole.centred_at(runaways.anchors, mean), runaways.columns
     then = " The other coefficients are those of the fit without these rows."
-    finding = runaway_finding(whole, np.flatnonzero(columns), first.objective.loss, then)
-    penalty = replace(penalty, penalised=columns, findings=[finding])
-    held = np.where(columns, space.layout.mean_levels(limit, mean, ~columns), space.centred(limit))
+    loss, table = first.objective.loss, limit - runaways.cut_off
+    findings = [runaway_finding(whole, np.flatnonzero(columns), loss, then)] if columns.any() else []
+    if len(cut_off := np.flatnonzero(runaways.cut_off)):
+        findings.append(_cut_off_finding(whole, cut_off, loss))
+    penalty = replace(penalty, penalised=columns, findings=findings)
+    held = np.where(columns, space.layout.mean_levels(table, mean, ~columns), space.centred(table))
     free = whole.free & columns
     free[0] = whole.free[0] and runaways.moves_intercept
     space = replace(space, free=free, held=held).loosen_bases(columns)
     second = replace(setup, space=space, sample=None)
     if not first.run.converged:
         second = second.unwatched()
-    if not free[0]:
+    start, constant = space.clipped(np.zeros(space.size)), first.objective.constant
+    objective = replace(second.objective(penalty), loss=loss, constant=constant, holds_shape=True)
+    if columns.any() and not free[0]:  # The rows that are left out add a constant.
+        at = start if len(cut_off) else space.vector_of(limit)
+        known = objective.unpenalised(at).loss if len(cut_off) else first.run.loss
         second = _on_moved_rows(second, np.flatnonzero(columns), runaways.anchors[columns])
-    fitted = first.objective
-    objective = replace(
-        second.objective(penalty), loss=fitted.loss, constant=fitted.constant, holds_shape=True
-    )
-    if not free[0]:  # The rows that were left out add what they did in the first stage.
-        objective.constant += first.run.loss - objective.unpenalised(space.vector_of(limit)).loss
-    start = space.clipped(np.zeros(space.size))
+        objective = replace(objective, engine=second.engine, evaluations=0)
+        objective.constant += known - objective.unpenalised(at.copy()).loss  # `start` must not be cached.
     descent = descend_automatically(second, objective, False, start)
     return Fit(setup, penalty, replace(descent, expansion=first.expansion), limit)
 

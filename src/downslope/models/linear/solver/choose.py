@@ -11,9 +11,10 @@ from downslope.models.linear.backends.costs import dense_hessian_passes, woodbur
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.backends.small_dense import fits_small_dense
 from downslope.models.linear.options import LinearOptions
+from downslope.models.linear.preconditioners.absorbed import Absorption
 from downslope.models.linear.preconditioners.base import LinearPreconditioner
 from downslope.models.linear.preconditioners.dense import DensePreconditioner
-from downslope.models.linear.preconditioners.schur import SchurPreconditioner
+from downslope.models.linear.preconditioners.schur import AbsorbingPreconditioner, SchurPreconditioner
 from downslope.models.linear.preconditioners.woodbury import WoodburyPreconditioner
 from downslope.models.linear.setup import Backend, Setup, count_coefficients
 from downslope.models.linear.solver.bounded_newton import BoundedNewton
@@ -57,6 +58,10 @@ def choose_solver(
     """With its first Hessian measured at `start`. `is_path` says that many penalties will follow."""
     space = objective.space
     is_smooth = objective.lasso is None and space.bounds is None
+    is_plain = is_smooth and not (is_path or objective.stiffness.any())  # A ridge makes levels easy to fit.
+    if is_plain and (absorption := Absorption.for_fit(space, objective.engine.cells)):
+        setup = replace(setup, sample=None)
+        return Optimiser(QuasiNewton(setup, AbsorbingPreconditioner.of(setup, objective, start, absorption)))
     if is_smooth and (preconditioner := _choose_preconditioner(setup, objective, start, is_path)):
         return Optimiser(QuasiNewton(setup, preconditioner))
     if objective.lasso is not None or is_path:
