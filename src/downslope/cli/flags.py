@@ -87,6 +87,8 @@ class FitFlags:
         Literal["auto", "textbook"] | None, flag("auto, or textbook for statsmodels' errors.", value="METHOD")
     ] = None
     repeats: Annotated[bool, flag("Each weight is a number of rows.", "--repeats")] = False
+    cluster: Annotated[Texts, flag("Errors clustered by it. Twice for two ways.", value="COLUMN")] = None
+    lags: Annotated[int | None, flag("Newey–West errors, for rows in time order.", value="N")] = None
     json: Json = False
     scheduler: Annotated[str | None, flag("Fit on this Dask cluster.", value="ADDRESS")] = None
 

@@ -74,17 +74,114 @@ class _Linear(Estimator):
         robust: bool = False,
         level: float = 0.95,
         repeats: bool = False,
+        cluster: Any = None,
+        lags: int | None = None,
     ) -> Any:
         """A Polars table of the coefficients with standard errors, intervals and p-values.
 
-        Pass the rows of the fit. `errors="auto"` chooses a method whose intervals cover the truth, and
-        `"textbook"` gives statsmodels' figures. `robust` errors hold even if the loss misjudges the spread of
-        the target. `repeats` says that each weight counts rows.
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            The rows of the fit.
+        errors : {"auto", "textbook"}
+            "auto" chooses a method whose intervals cover the truth. "textbook" gives statsmodels' figures.
+        robust : bool
+            Errors that hold even if the loss misjudges the spread of the target.
+        level : float
+            The intervals' chance of covering the truth.
+        repeats : bool
+            Whether each weight counts rows.
+        cluster : str, array or a list of two
+            Rows with the same label may share their noise. A name is that of any column of `X`.
+        lags : int
+            Newey–West errors, for rows in the order of time whose noise may linger for so many rows.
+
+        Examples
+        --------
+        >>> model.summary(jobs, "wage", cluster=["firm", "year"])  # doctest: +SKIP
         """
         choices = {"errors": errors, "robust": robust, "level": level, "repeats": repeats}
         from downslope.models.linear.inference.summary import summarise_rows  # It needs Polars.
 
-        return summarise_rows(self._fitted(), *self._rows(X, y, sample_weight, offset), **choices)
+        return summarise_rows(
+            self._fitted(), *self._rows(X, y, sample_weight, offset), cluster=cluster, lags=lags, **choices
+        )
+
+    def covariance(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        errors: str = "auto",
+        robust: bool = False,
+        repeats: bool = False,
+        cluster: Any = None,
+        lags: int | None = None,
+    ) -> np.ndarray:
+        """The covariance matrix of the coefficients.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset, errors, robust, repeats, cluster, lags
+            As for `summary`.
+
+        Returns
+        -------
+        ndarray
+            With a row and a column for each row of `summary`. They are NaN where that has no error.
+
+        Examples
+        --------
+        >>> np.sqrt(model.covariance(jobs, "wage", cluster="firm").diagonal())  # doctest: +SKIP
+        """
+        from downslope.models.linear.inference import joint, summary
+
+        choices: Any = {"errors": errors, "robust": robust, "repeats": repeats, "lags": lags}
+        return summary.on_rows(
+            joint.covariance,
+            self._fitted(),
+            *self._rows(X, y, sample_weight, offset),
+            cluster=cluster,
+            **choices,
+        )
+
+    def anova(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        errors: str = "auto",
+        robust: bool = False,
+        repeats: bool = False,
+        cluster: Any = None,
+        lags: int | None = None,
+    ) -> Any:
+        """A Wald test for each term, that all its coefficients are 0 beside the other terms.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset, errors, robust, repeats, cluster, lags
+            As for `summary`.
+
+        Returns
+        -------
+        polars.DataFrame
+            With `term`, `df`, `statistic`, `p_value`, `test` ("F" or "chi2"), `note` and `method`.
+
+        Examples
+        --------
+        >>> model.anova(policies, "claims").filter(term="region")  # doctest: +SKIP
+        """
+        from downslope.models.linear.inference import joint, summary
+
+        choices: Any = {"errors": errors, "robust": robust, "repeats": repeats, "lags": lags}
+        return summary.on_rows(
+            joint.anova, self._fitted(), *self._rows(X, y, sample_weight, offset), cluster=cluster, **choices
+        )
 
     @property
     def coefficient_names_(self) -> np.ndarray:

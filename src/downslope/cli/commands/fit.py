@@ -9,7 +9,7 @@ import polars as pl
 
 from downslope.cli.data import roles
 from downslope.cli.data.formulas import read_formula
-from downslope.cli.data.rows import GROUP, ORDER, Rows
+from downslope.cli.data.rows import LABELS, ORDER, Rows
 from downslope.cli.data.task import choose_loss, has_dispersion, stated_loss
 from downslope.cli.data.usable_rows import usable_rows
 from downslope.cli.fitting import holdout
@@ -111,7 +111,7 @@ def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
         else {*parsed.names}
     )
     used |= {
-        *(name for role, name in named.items() if role != GROUP.strip()),
+        *(name for role, name in named.items() if f" {role}" not in LABELS),
         *(target.columns if target else ()),
     }
     return named | {
@@ -149,7 +149,8 @@ def _summarise(job: Job, account: Account) -> pl.DataFrame | None:
     """The table of standard errors. They assume convergence, so without it they come only on request."""
     flags, coefficients = job.flags, account.coefficients
     is_shown = not flags.json or flags.out or flags.report
-    if coefficients is None or not (flags.summary or (is_shown and coefficients.errors_are_worthwhile())):
+    is_asked = flags.summary or (is_shown and (flags.cluster or flags.lags is not None))
+    if coefficients is None or not (is_asked or (is_shown and coefficients.errors_are_worthwhile())):
         return None
     if not account.model.run.converged:
         note("The standard errors assume a finished descent.", "Warning")

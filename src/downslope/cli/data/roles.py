@@ -1,7 +1,7 @@
 """What `fit` makes of each column: the target, a weight, a feature or nothing."""
 
 from downslope.cli.data import formulas
-from downslope.cli.data.rows import EXPOSURE, GROUP, ORDER, TARGET, WEIGHT, Rows
+from downslope.cli.data.rows import CLUSTERS, EXPOSURE, GROUP, LABELS, ORDER, TARGET, WEIGHT, Rows
 from downslope.cli.flags import FileFlags, FitFlags
 from downslope.descent.run import Finding
 from downslope.errors import InputError
@@ -15,14 +15,15 @@ ORDER_ROWS = 1_000_000  # These show whether a table is in order. More cost time
 
 def _named(flags: FitFlags) -> dict[str, str]:
     named = {TARGET: flags.target, WEIGHT: flags.weight, EXPOSURE: flags.exposure, ORDER: flags.holdout_by}
-    named |= {GROUP: flags.group}
+    named |= {GROUP: flags.group, **dict(zip(CLUSTERS, flags.cluster or (), strict=False))}
     return {role: name for role, name in named.items() if name is not None}
 
 
 def file_options(flags: FitFlags, file_flags: FileFlags, formula: Formula | None) -> files.Options:
+    labels = [name for name in flags.cluster or () if name not in formulas.columns_used(formula)]
     options = files.Options(
         **file_flags.given(),
-        categories=(*(flags.category or ()), *filter(None, [flags.group])),
+        categories=(*(flags.category or ()), *filter(None, [flags.group]), *labels),
         dropped=tuple(flags.drop or ()),
         target=flags.target,
         needed=tuple(_named(flags).values()),
@@ -35,20 +36,20 @@ def assign_roles(parsed: files.ParsedFile, flags: FitFlags, formula: Formula | N
     if parsed.matrix is not None:
         if _named(flags).keys() - {TARGET} or flags.scheduler or formula:
             raise InputError(
-                "A svmlight file cannot go with --formula, --weight, --exposure, --holdout-by, --group "
-                "or --scheduler."
+                "A svmlight file cannot go with --formula, --weight, --exposure, --holdout-by, --group, "
+                "--cluster or --scheduler."
             )
         return Rows.of(parsed, [], {TARGET: names[0]})
     if flags.target is None:
         raise InputError(f"Name the column to predict with --target. The columns are {listing(names, 20)}.")
     roles = {role: files.find_column(name, names) for role, name in _named(flags).items()}
-    for role in (WEIGHT, EXPOSURE, GROUP):
+    for role in (WEIGHT, EXPOSURE, *LABELS):
         if roles.get(role) == roles[TARGET]:
-            raise InputError(f"--target and --{role.strip()} both name {roles[TARGET]!r}.")
+            raise InputError(f"--target and --{role.split()[-1]} both name {roles[TARGET]!r}.")
     if roles[TARGET] in parsed.dropped:
         raise InputError(f"--target and --drop both name {roles[TARGET]!r}.")
     categories = {files.find_column(name, [*{*names, *parsed.dropped}]) for name in flags.category or ()}
-    also_features = {ORDER, GROUP} if roles.get(GROUP) in categories else {ORDER}
+    also_features = {ORDER, *(role for role in LABELS if roles.get(role) in categories)}
     others = {*parsed.dropped, *(name for role, name in roles.items() if role not in also_features)}
     used = set(formulas.columns_used(formula))
     features = [name for name in names if name not in others or name in used]

@@ -15,6 +15,8 @@ from downslope.words import count
 
 # A file's own names are trimmed, so none can clash with these.
 TARGET, ORDER, GROUP, BY = " target", " order", " group", " by"
+CLUSTERS = " cluster", " second cluster"
+LABELS = GROUP, *CLUSTERS  # Such a column is no feature, unless --category or a formula names it too.
 WEIGHT, EXPOSURE, OFFSET, SIGMA = " weight", " exposure", " offset", " sigma"
 # Cells in a chunk, with its predictions: more cost memory, fewer cost time in overhead.
 CHUNK_CELLS = 4_000_000
@@ -163,13 +165,16 @@ class Rows:
         return self.frame.get_column(role, default=None)
 
     @contextmanager
-    def arguments(self, scheduler: str | None = None) -> Iterator[tuple[Any, ...]]:
+    def arguments(
+        self, scheduler: str | None = None, with_clusters: bool = False
+    ) -> Iterator[tuple[Any, ...]]:
         """`X, y, sample_weight, offset` for the library, whose errors then name the file's own row."""
         with self.naming_rows():
             if not (self.is_lazy or scheduler):
                 yield self.features(), *map(self.column, (TARGET, WEIGHT, OFFSET))
                 return
             frame, *names = self._by_names()
+            frame = frame if with_clusters else frame.drop(CLUSTERS, strict=False)
             if scheduler is None:
                 yield frame, *names
                 return
@@ -178,11 +183,11 @@ class Rows:
             with scatter_frame(scheduler, frame) as scattered:
                 yield scattered, *names
 
-    def groups(self, scheduler: str | None = None) -> Any:
-        """The library's `groups`, to go with `arguments`."""
-        if GROUP not in self.roles:
+    def labels(self, role: str, scheduler: str | None = None) -> Any:
+        """The library's `groups` or one of its clusters, to go with `arguments`."""
+        if role not in self.roles:
             return None
-        return GROUP if self.is_lazy or scheduler else self.column(GROUP)
+        return role if self.is_lazy or scheduler else self.column(role)
 
     def _by_names(self) -> tuple[Any, ...]:
         """One frame, and the names of its target, weight and offset. Unwanted rows get a weight of 0."""
@@ -190,7 +195,7 @@ class Rows:
         columns |= {OFFSET: pl.col(EXPOSURE).log()} if EXPOSURE in self.roles else {}
         if self.wanted is not None:
             columns = {name: pl.when(self.wanted).then(each).otherwise(0.0) for name, each in columns.items()}
-            for role in {TARGET, GROUP} & self.roles.keys():
+            for role in {TARGET, *LABELS} & self.roles.keys():
                 (filler,) = self.aggregate(pl.col(role).first())
                 columns[role] = pl.col(role).fill_null(pl.lit(filler, self.dtype(role)))
         frame = self.frame.with_columns(**columns).drop(ORIGIN, EXPOSURE, ORDER, strict=False)

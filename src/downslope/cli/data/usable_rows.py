@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from downslope.cli.data.rows import EXPOSURE, GROUP, TARGET, WEIGHT, Check, Rows
+from downslope.cli.data.rows import EXPOSURE, LABELS, TARGET, WEIGHT, Check, Rows
 from downslope.descent.run import Finding
 from downslope.errors import InputError
 from downslope.words import count
@@ -14,8 +14,8 @@ def usable_rows(rows: Rows) -> tuple[Rows, list[Finding]]:
     checks = []
     for role in filter(rows.roles.__contains__, (WEIGHT, EXPOSURE)):
         checks += [Check(pl.col(role).is_null(), f"{rows.title(role)} is missing"), *impossible(rows, role)]
-    if GROUP in rows.roles:
-        checks.append(Check(pl.col(GROUP).is_null(), f"{rows.title(GROUP)} is missing"))
+    for role in filter(rows.roles.__contains__, LABELS):
+        checks.append(Check(pl.col(role).is_null(), f"{rows.title(role)} is missing"))
     rows.refuse(checks)
     if WEIGHT in rows.roles:
         rows, found = leave_out(rows, pl.col(WEIGHT) == 0, WEIGHT, "no_weight", "is zero")

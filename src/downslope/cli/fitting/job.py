@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from downslope.cli.data.rows import OFFSET, Rows
+from downslope.cli.data.rows import CLUSTERS, GROUP, OFFSET, Rows
 from downslope.cli.data.task import with_positive
 from downslope.cli.data.unseen_levels import ChunkEncoder
 from downslope.cli.flags import FitFlags
@@ -80,15 +80,18 @@ class Job:
         self.status.show("Working out the standard errors")
         flags = self.flags
         choices: Any = {"errors": flags.errors or "auto", "robust": flags.robust, "repeats": flags.repeats}
-        if self.encoded is None:
-            with self.rows.arguments(self.flags.scheduler) as arguments:
-                return summarise_rows(model, *arguments, **choices)
+        choices["lags"], ways = flags.lags, [role for role in CLUSTERS if role in self.rows.roles]
+        if self.encoded is None or ways:
+            cluster = [self.rows.labels(role, flags.scheduler) for role in ways] or None
+            choices["cluster_names"] = [self.rows.roles[role] for role in ways]
+            with self.rows.arguments(flags.scheduler, with_clusters=True) as arguments:
+                return summarise_rows(model, *arguments, cluster=cluster, **choices)
         with Threads(self.options.n_jobs) as threads:
             return summarise(model, self.encoded.engine(threads), **choices)
 
     def _pose(self, arguments: Any, rows: Rows) -> Problem:
         X, y, weight, offset = arguments
-        problem = self.options.pose(X, y, weight, offset, rows.groups(self.flags.scheduler))
+        problem = self.options.pose(X, y, weight, offset, rows.labels(GROUP, self.flags.scheduler))
         return with_positive(problem, rows, self.flags.positive)
 
     def _is_reusable(self, problem: Problem) -> bool:

@@ -21,8 +21,16 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
     if flags.group and flags.holdout_by:
         raise InputError("--group and --holdout-by each choose the rows that are held out. Give one of them.")
     if flags.model != "linear":
-        for name in filter(vars(flags).get, ("summary", "robust", "errors", "repeats", "scheduler")):
+        for name in filter(
+            vars(flags).get, ("summary", "robust", "errors", "repeats", "cluster", "lags", "scheduler")
+        ):
             raise InputError(f"--{name} is for linear models, not for --model net.")
+    if len(flags.cluster or ()) > 2:
+        raise InputError("--cluster may be given once or twice, to cluster one way or two.")
+    if flags.lags is not None:
+        from downslope.models.linear.inference.summary import check_lags
+
+        check_lags(flags.lags, bool(flags.cluster), flags.repeats)
     if flags.repeats and not flags.weight:
         raise InputError("--repeats says that the weights count rows, so it needs --weight.")
     if flags.repeats and flags.exposure and has_dispersion(loss):

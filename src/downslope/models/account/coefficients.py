@@ -134,7 +134,7 @@ class Coefficients:
 
     @cached_property
     def _listed(self) -> list[int]:
-        first = int(not self.model.options.get("fit_intercept", True))
+        first = int(not self.model.options.get("fit_intercept", True) or bool(self.model.encoding.absorbed))
         if self.are_few:
             return (first + np.flatnonzero(~self._is_absorbed[first:])).tolist()
         return [*range(first, 1), *(place for at in self._positions for place in self._weightiest(at))]

@@ -1,6 +1,7 @@
 """The inverse Hessian of a fitted model, in a form that gives each coefficient its variance."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,9 @@ from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.design.parametrisation import ParameterSpace
+from downslope.models.linear.design.terms import Category
 from downslope.models.linear.model import LinearModel
+from downslope.models.linear.preconditioners.absorbed import AbsorbedHessian, Absorption
 from downslope.models.linear.preconditioners.block_hessian import BlockHessian
 from downslope.models.linear.preconditioners.factors import WEAK
 from downslope.tables.block import Block
@@ -27,6 +30,10 @@ class InverseHessian:
     `factor` (outputs, width, rank) is by the design's coefficients, and `contrasts` by the user's.
     `own` (width,) is 0 but for the levels of the largest category, if that was eliminated. `rank` counts
     those too. `is_repeated` (width,) marks the columns that the data cannot tell from others.
+
+    Categories that were `absorbed` get no variances, and nor does the intercept then. Their part of `factor`
+    only takes them out of the other columns. `level_curvature` (width,) is by their levels, and `full_rank`
+    does not count them.
     """
 
     factor: np.ndarray
@@ -34,6 +41,9 @@ class InverseHessian:
     own: np.ndarray
     rank: int
     is_repeated: np.ndarray
+    full_rank: int
+    absorbed: list[Category]
+    level_curvature: np.ndarray
 
     @classmethod
     def measure(cls, objective: LinearObjective, partition: Partition) -> Self:
@@ -44,12 +54,15 @@ class InverseHessian:
             partition.full,
             partition.eliminated,
         )
-        hessian = BlockHessian(objective, partition, Estimate(engine), np.zeros(objective.size))
+        kind = AbsorbedHessian if isinstance(partition, Absorption) else BlockHessian
+        hessian = kind(objective, partition, Estimate(engine), np.zeros(objective.size))  # type: ignore[arg-type]
         hessian.factorise(None)
         subspaces = (
             None if hessian.least_tolerance() > WEAK else hessian.find_subspaces(np.full(len(full), 1e-12))
         )
-        if subspaces is not None or space.outputs > 1:
+        if subspaces is not None and not subspaces.weak.size and space.outputs == 1:
+            hessian.factorise(subspaces)
+        elif subspaces is not None or space.outputs > 1:
             hessian = replace(
                 hessian,
                 estimate=Estimate(engine, space.outputs > 1),
@@ -58,13 +71,21 @@ class InverseHessian:
             hessian.factorise(subspaces)
         unit = objective.loss.shown / objective.total_weight
         root = hessian.roots[0].reshape(space.outputs, len(full), -1) * unit**0.5
-        factor, own = np.zeros((*space.table_shape, root.shape[2])), np.zeros(len(space.free))
+        if isinstance(hessian, AbsorbedHessian):  # The levels stand in for the intercept.
+            root[0, 0] = 0.0
+            root = root[:, :, root[0].any(axis=0)] if root.any() else root
+        factor, (own, curvature) = (
+            np.zeros((*space.table_shape, root.shape[2])),
+            np.zeros((2, len(space.free))),
+        )
         factor[:, full] = (root - root.mean(axis=0) * (space.outputs > 1)) / space.scale[full, None]
-        if len(eliminated):
-            factor[0, eliminated], own[eliminated] = (
-                -hessian.coupling @ root[0],
-                unit / hessian.blocks[0].eliminated_curvature,
-            )
+        factor[0, eliminated] = -hessian.coupling @ root[0]
+        absorbed, rank, levels = [], len(space.chosen), 0
+        if isinstance(hessian, AbsorbedHessian):
+            absorbed, rank, levels = hessian.partition.categories, len(full), hessian.levels.rank - 1
+            curvature[eliminated] = hessian.level_curvature / unit
+        elif len(eliminated):
+            own[eliminated] = unit / hessian.blocks[0].eliminated_curvature
         contrasts = factor.copy()
         contrasts[:, 0] -= space.centre @ factor
         is_repeated, nulls = np.zeros(len(own), bool), subspaces.null.shape[1] if subspaces else 0
@@ -76,7 +97,17 @@ class InverseHessian:
             is_repeated[0] = np.linalg.norm(
                 intercept @ np.linalg.qr(subspaces.null)[0]
             ) > PART * np.linalg.norm(intercept)
-        return cls(factor, contrasts, own, len(space.chosen) - nulls, is_repeated)
+        return cls(
+            factor, contrasts, own, rank + levels - nulls, is_repeated, rank - nulls, absorbed, curvature
+        )
+
+    @cached_property
+    def is_absorbed(self) -> np.ndarray:
+        """Which of the design's columns get no variance for that reason."""
+        marks = np.zeros(len(self.own), bool)
+        for category in self.absorbed:
+            marks[category.span] = marks[0] = True
+        return marks
 
     def diagonal(self) -> np.ndarray:
         """By the user's coefficients (outputs, width)."""
@@ -96,10 +127,14 @@ def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> Para
     if free[0] and not is_sparse:
         centre[layout.numbers.span] = mean[layout.numbers.span]
     compiled = thresholds.compiles_covariance(engine.cells * model.loss.outputs, int(free.sum()))
+    is_pinned = ~free & (mean != 0)
+    is_pinned[model.bases] = False
     design = Design.of(layout, is_sparse, centre, mean, compiled)
     coef = (model if model.limit is None else model.at(model.limit)).design_table()
     coef[:, 0] += coef @ centre
-    return ParameterSpace(design, layout, model.loss.outputs, free, centre, scale, coef, model.bases, ~free)
+    return ParameterSpace(
+        design, layout, model.loss.outputs, free, centre, scale, coef, model.bases, is_pinned
+    )
 
 
 def _is_sparse(block: Block) -> bool:

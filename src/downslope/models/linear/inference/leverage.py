@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,18 +27,51 @@ class Cases:
             return block.weights
         return np.ones(len(block)) if self.factors is None else self.factors[block.target.astype(np.intp)]
 
+    def copies(self, block: Block) -> np.ndarray:
+        return block.weights / self.weight_of_one(block) if self.repeats else np.ones(len(block))
 
-class Whitened(NamedTuple):
-    """`rows` (outputs, rank, rows) are a block's, in the coordinates where the Hessian is the identity.
 
-    `level` is the design's column of each row's level in the eliminated category, or 0 if there is none.
-    """
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """`rows` (outputs, rank, rows) are a block's, in the coordinates where the Hessian is the identity."""
 
+    whitener: "Whitener"
     block: Block
     raw: np.ndarray
     rows: np.ndarray
-    level: np.ndarray
-    leverage: np.ndarray
+
+    @cached_property
+    def slope(self) -> np.ndarray:
+        return self.whitener.loss.on_rows(self.raw, self.block.target)[1]
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """How far each case of weight 1 pulls the fit (rank, rows), but for the sign."""
+        return np.einsum("ki,kri->ri", self.slope, self.rows)
+
+    @cached_property
+    def level(self) -> np.ndarray:
+        """The design's column of each row's level in the eliminated category, or 0 if there is none."""
+        layout, levels = self.whitener.space.layout, np.flatnonzero(self.whitener.inverse.own)
+        if not len(levels):
+            return np.zeros(len(self.block), np.intp)
+        return self.block.codes[:, layout.category_of[levels[0]]] + layout.slots.start
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """With several absorbed categories, their part is exact only if they are balanced."""
+        whitener, block, rows = self.whitener, self.block, self.rows
+        loss, inverse, weight = whitener.loss, whitener.inverse, whitener.cases.weight_of_one(block)
+        if loss.outputs > 1:  # A row's leverage is a matrix; its mean eigenvalue stands in for it.
+            chance = loss.mean(self.raw).T
+            mean = np.einsum("ki,kri->ri", chance, rows)
+            trace = np.einsum("ki,kri,kri->i", chance, rows, rows) - np.einsum("ri,ri->i", mean, mean)
+            return weight * trace / (loss.outputs - 1)
+        curvature, left = weight * loss.curvature(self.raw[0], block.target, loss.shape), 1.0
+        for category in inverse.absorbed:
+            of_level = inverse.level_curvature[category.span.start + category.codes(block)]
+            left = left * (1 - np.divide(curvature, of_level, np.zeros(len(block)), where=of_level > 0))
+        return curvature * (np.einsum("ri,ri->i", rows[0], rows[0]) + inverse.own[self.level]) + (1 - left)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,27 +106,10 @@ class Whitener:
         return add_up(work(self._whiten(piece)) for piece in block.pieces(size))
 
     def _whiten(self, block: Block) -> Whitened:
-        design, loss, level = self.space.design, self.loss, self._levels(block)
-        columns = design.dense_columns(block)
+        design, columns = self.space.design, self.space.design.dense_columns(block)
+        rows = design.raw(block, columns, self._projection, offset=False)
         raw = design.raw(block, columns, self.space.held)
-        rows = design.raw(block, columns, self._projection, offset=False).reshape(
-            loss.outputs, -1, len(block)
-        )
-        if loss.outputs > 1:  # A row's leverage is a matrix; its mean eigenvalue stands in for it.
-            chance = loss.mean(raw).T
-            mean = np.einsum("ki,kri->ri", chance, rows)
-            trace = np.einsum("ki,kri,kri->i", chance, rows, rows) - np.einsum("ri,ri->i", mean, mean)
-            leverage = trace / (loss.outputs - 1)
-        else:
-            variance = np.einsum("ri,ri->i", rows[0], rows[0]) + self.inverse.own[level]
-            leverage = loss.curvature(raw[0], block.target, loss.shape) * variance
-        return Whitened(block, raw, rows, level, self.cases.weight_of_one(block) * leverage)
-
-    def _levels(self, block: Block) -> np.ndarray:
-        layout, levels = self.space.layout, np.flatnonzero(self.inverse.own)
-        if not len(levels):
-            return np.zeros(len(block), np.intp)
-        return block.codes[:, layout.category_of[levels[0]]] + layout.slots.start
+        return Whitened(self, block, raw, rows.reshape(self.loss.outputs, -1, len(block)))
 
     @cached_property
     def _projection(self) -> np.ndarray:

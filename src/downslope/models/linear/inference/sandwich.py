@@ -30,6 +30,7 @@ class Spread:
     expected: np.ndarray
     freedom: np.ndarray
     rests_on_one_row: np.ndarray
+    meat: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +55,12 @@ class Sandwich:
         share = np.where(own > 0, own / plain, 1.0)
         freedom = (plain * share) ** 2 / fourth / (share**2 + (1 - share) ** 2)
         variance = np.vecdot(contrasts @ meat, contrasts) + by_level[0]
-        return Spread(variance, expected / share, np.maximum(freedom, 1.0), exact > RESTS_ON * plain)
+        return Spread(variance, expected / share, np.maximum(freedom, 1.0), exact > RESTS_ON * plain, meat)
 
     def _sums(self, piece: Whitened) -> Sums:
-        (block, raw, rows, level, leverage), loss = piece, self.whitener.loss
-        slope, own, width = (
-            loss.on_rows(raw, block.target)[1],
-            self.whitener.inverse.own[level],
-            len(self.whitener.inverse.own),
-        )
-        influence = np.einsum("ki,kri->ri", slope, rows)
+        block, raw, rows, level, leverage = piece.block, piece.raw, piece.rows, piece.level, piece.leverage
+        loss, slope, influence = self.whitener.loss, piece.slope, piece.influence
+        own, width = self.whitener.inverse.own[level], len(self.whitener.inverse.own)
         # A row is expected to add its curvature times `unit` squared; past two classes, what it did add.
         unit, curvature = (
             (influence, 1.0)
@@ -78,7 +75,7 @@ class Sandwich:
         exact = is_exact * block.weights * curvature
         squares = np.square(self._full_contrasts @ unit)
         by_full = np.array([squares @ expected, np.square(squares) @ fourth, squares @ exact])
-        by_level = np.zeros((4, width))
+        by_level = np.zeros((4, width if own.any() else 1))
         if own.any():
             shared = np.einsum("ir,ri->i", self.whitener.inverse.factor[0, level], unit)
             square = np.square(own + shared)
@@ -103,7 +100,8 @@ class Sandwich:
 
     @cached_property
     def _full(self) -> np.ndarray:
-        return np.flatnonzero(self.whitener.space.free & (self.whitener.inverse.own == 0))
+        inverse = self.whitener.inverse
+        return np.flatnonzero(self.whitener.space.free & (inverse.own == 0) & ~inverse.is_absorbed)
 
     @cached_property
     def _full_contrasts(self) -> np.ndarray:

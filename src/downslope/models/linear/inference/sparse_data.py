@@ -28,7 +28,7 @@ def sparse_data_findings(fit: Fit, model: LinearModel) -> list[Finding]:
 
 def _few_rows(fit: Fit) -> Finding | None:
     space, share, rows = fit.setup.space, fit.setup.stats.mean, fit.setup.engine.rows
-    if space.size <= MANY_COEFFICIENTS or fit.setup.options.alpha is not None:
+    if space.size <= MANY_COEFFICIENTS or fit.setup.options.alpha is not None or space.layout.fixed_effects:
         return None
     is_rare = space.free & (space.layout.category_of >= 0) & (share * rows < FEW_ROWS - 1e-9)
     if rows < FEW_ROWS * space.size:

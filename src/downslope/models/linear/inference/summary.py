@@ -1,6 +1,7 @@
 """The table of a linear model's coefficients, with standard errors, intervals and p-values."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,84 +12,158 @@ import polars as pl
 from downslope.descent.distributions import critical_values, p_values
 from downslope.descent.run import warn
 from downslope.engines.dispatch import locate
-from downslope.engines.engine import ChangedRows, Engine, add_up
+from downslope.engines.engine import ChangedRows, Engine, Result, Sums, add_up
 from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError, check_choice, check_number
 from downslope.models.linear.design.constraints import fixed_columns
+from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.inference.leverage import Cases
 from downslope.models.linear.inference.variances import Request, Variances, variances
 from downslope.models.linear.model import LinearModel
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
-from downslope.tables.parts import Part
+from downslope.tables.cells import is_dask
+from downslope.tables.parts import AlsoFeature, Part
 from downslope.tables.targets import weigh_classes
-from downslope.words import number
+from downslope.words import number, option
 
 BASE_LEVEL = "base level"  # The note on the level that a category's others are compared with.
+CONSTANT = "constant column"
+UNFITTED = (BASE_LEVEL, CONSTANT)
+CLUSTERS = ("cluster", "the second cluster")  # Keys of `Part.extras`, as messages name them.
 LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
+MOST_LAGS = 10_000
 
 
 def summarise_rows(
     model: LinearModel, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **choices: Any
 ) -> pl.DataFrame:
     """`summarise`, for rows as the user gives them."""
+    return on_rows(summarise, model, X, y, sample_weight, offset, **choices)
+
+
+def on_rows(
+    work: Callable[..., Result],
+    model: LinearModel,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    offset: Any = None,
+    *,
+    cluster: Any = None,
+    cluster_names: Sequence[str] = (),
+    **choices: Any,
+) -> Result:
+    """`work(model, engine, **choices)`, for rows as the user gives them. `cluster_names` rename its ways."""
     if y is None:
         raise InputError("summary needs the target too, but y is None.")
-    rows = locate(model.given(X, y, sample_weight, offset))
+    extras, names = _cluster_ways(cluster, model.encoding.named)
+    choices["clusters"] = names | dict(zip(names, map(repr, cluster_names), strict=False))
+    rows = locate(replace(model.given(X, y, sample_weight, offset), extras=extras))
     with Threads(model.options.get("n_jobs")) as threads:
         if not isinstance(rows, Part):
-            return summarise(model, rows.engine(model.encoder, threads, LARGE, LARGE), **choices)
+            return work(model, rows.engine(model.encoder, threads, LARGE, LARGE), **choices)
         block = model.encoder(rows)
         model.encoding.refuse_infinite(block)
         if not block.weights.any():
             raise InputError("X has no rows with a weight above zero, so there is nothing to summarise.")
-        return summarise(model, MemoryEngine.split(block, threads, model.loss.outputs), **choices)
+        return work(model, MemoryEngine.split(block, threads, model.loss.outputs), **choices)
 
 
-def summarise(
+def _cluster_ways(cluster: Any, is_named: bool) -> tuple[dict[str, Any], dict[str, str]]:
+    """`Part.extras`, and what to call each. A model that `is_named` takes its own columns from any table."""
+    if len(getattr(cluster, "shape", ())) == 2:
+        is_array = isinstance(cluster, np.ndarray)
+        ways = [
+            cluster[:, at] if is_array else cluster[cluster.columns[at]]
+            for at in range(min(3, cluster.shape[1]))
+        ]
+    elif isinstance(cluster, list | tuple) and (len(cluster) <= 3 or not np.isscalar(cluster[0])):
+        ways = list(cluster)
+    else:
+        ways = [] if cluster is None else [cluster]
+    if len(ways) > 2 or (cluster is not None and not ways):
+        raise InputError("cluster must be one column or two: a name, an array of labels, or a list of two.")
+    extras, names = {}, {}
+    for key, way in zip(CLUSTERS, ways, strict=False):
+        if np.isscalar(way) and not isinstance(way, str):
+            raise InputError(f"cluster must be a column's name, or have a label for each row, not {way!r}.")
+        name = way if isinstance(way, str) else getattr(way, "name", None)
+        extras[key] = AlsoFeature(way) if isinstance(way, str) and is_named else way
+        names[key] = repr(name) if name and isinstance(name, str) and not is_dask(way) else "the given labels"
+    return extras, names
+
+
+def work_out(
     model: LinearModel,
     engine: Engine,
     errors: str = "auto",
     robust: bool = False,
-    level: float = 0.95,
     repeats: bool = False,
-) -> pl.DataFrame:
-    """One row for the intercept and each coefficient, and each class past two. See docs/summary.md."""
+    clusters: dict[str, str] | None = None,
+    lags: int | None = None,
+    joint: bool = False,
+) -> tuple[Variances, Sums]:
+    """The variances, and the weight and exposure of each level. `Request` explains the options."""
     check_choice("errors", errors, ("auto", "textbook"))
-    check_number("level", level, above=0, most=1 - 1e-12)
-    weights, exposures, totals = add_up(engine.map(partial(_level_totals, model.loss)))
+    check_lags(lags, bool(clusters), repeats)
+    weights, exposures, totals = add_up(engine.map(partial(_level_totals, model.loss, model.layout)))
     _check_rows(model, float(weights[0]))
-    at_bound, factors = model.at_bounds(), model.class_factors(totals)
-    if factors is not None:
+    if lags is not None and lags >= (rows := model.run.settings.get("rows", engine.rows)):
+        raise InputError(f"{option('lags')} must be less than the number of rows, {rows:,}.")
+    if (factors := model.class_factors(totals)) is not None:
         engine = ChangedRows(engine, partial(_with_class_weights, factors))
-    request = Request(errors == "textbook", robust, Cases(bool(repeats), factors))
+    request = Request(
+        errors == "textbook", robust, Cases(bool(repeats), factors), clusters or {}, lags, joint
+    )
     with np.errstate(all="ignore"):
-        found = variances(model, engine, model.free & ~at_bound, request)
-        coef, error = model.table.ravel(), np.sqrt(found.of.ravel())
+        return variances(model, engine, model.free & ~model.at_bounds(), request), (weights, exposures)
+
+
+def check_lags(lags: int | None, has_clusters: bool, repeats: bool) -> None:
+    check_number("lags", lags, least=0, most=MOST_LAGS, whole=True)
+    if lags is not None and (has_clusters or repeats):
+        other = option("cluster") if has_clusters else option("repeats", True)
+        raise InputError(f"{option('lags')} is for one series, with a row for each time. Leave out {other}.")
+
+
+def summarise(model: LinearModel, engine: Engine, level: float = 0.95, **choices: Any) -> pl.DataFrame:
+    """One row for the intercept and each coefficient, and each class past two. See docs/summary.md."""
+    check_number("level", level, above=0, most=1 - 1e-12)
+    (found, (weights, exposures)), listed = work_out(model, engine, **choices), listed_coefficients(model)
+    loss, columns = model.loss, model.layout.shown[listed]
+    with np.errstate(all="ignore"):
+        coef, error = model.table[:, listed].ravel(), np.sqrt(found.of[:, listed].ravel())
         statistic = coef / error
-    freedom = np.where(np.isnan(error), np.inf, found.freedom.ravel())
-    chance = p_values(statistic, freedom)
-    width = np.where(found.biased, np.nan, critical_values(level, freedom).reshape(found.of.shape)).ravel()
-    outputs, terms = model.loss.outputs, ["intercept", *model.layout.names]
+    freedom = np.where(np.isnan(error), np.inf, found.freedom[:, listed].ravel())
+    chance, width = p_values(statistic, freedom), critical_values(level, freedom)
+    width[np.broadcast_to(found.biased, found.of.shape)[:, listed].ravel()] = np.nan
+    outputs, terms = loss.outputs, model.layout.column_names(columns)
     table: dict[str, Any] = {"class": np.repeat(model.layout.outputs, len(terms))} if outputs > 1 else {}
-    table.update(term=terms * outputs, coef=coef, std_error=error, statistic=statistic, p_value=chance)
+    table["term"] = pl.Series(terms * outputs, dtype=pl.String)
+    table.update(coef=coef, std_error=error, statistic=statistic, p_value=chance)
     table.update(low=coef - width * error, high=coef + width * error)
-    if model.loss.link.multiplies:
+    if loss.link.multiplies or (loss.has_classes and outputs == 1):
         with np.errstate(over="ignore"):
             table.update(ratio=np.exp(coef), ratio_low=np.exp(table["low"]), ratio_high=np.exp(table["high"]))
-    table["weight"] = np.tile(_by_coefficient(model, weights), outputs)
-    if model.needs_offset and model.loss.link.multiplies:
-        table["exposure"] = _by_coefficient(model, exposures)
-    table["note"] = pl.Series(_notes(model, found, at_bound) * outputs, dtype=pl.String)
+    table["weight"] = np.tile(weights[columns], outputs)
+    if model.needs_offset and loss.link.multiplies:
+        table["exposure"] = exposures[columns]
+    table["note"] = pl.Series(notes_on(model, found, listed) * outputs, dtype=pl.String)
     frame = pl.DataFrame(table, nan_to_null=True).with_columns(method=pl.lit(found.method, pl.String))
-    if model.loss.link.multiplies:
-        frame = frame.with_columns(dispersion=pl.lit(found.dispersion, pl.Float64))
     return (
-        frame
-        if model.options.get("fit_intercept", True)
-        else frame.filter(np.arange(len(frame)) % len(terms) > 0)
+        frame.with_columns(dispersion=pl.lit(found.dispersion, pl.Float64)) if loss.link.multiplies else frame
     )
+
+
+def listed_coefficients(model: LinearModel) -> np.ndarray:
+    """The columns of the model's table that a summary lists. Fixed effects take the intercept with them."""
+    layout, is_listed = model.layout, np.ones(model.layout.width, bool)
+    is_listed[0] = model.options.get("fit_intercept", True)
+    for category in layout.fixed_effects:
+        is_listed[category.span] = is_listed[0] = False
+    return np.flatnonzero(is_listed[layout.shown])
 
 
 def _check_rows(model: LinearModel, weight: float) -> None:
@@ -102,36 +177,34 @@ def _check_rows(model: LinearModel, weight: float) -> None:
         )
 
 
-def _level_totals(loss: Loss, block: Block) -> tuple[np.ndarray, ...]:
-    """The weight and the exposure of all rows and then of each slot; and `Loss.totals`."""
-    weight = block.weights
+def _level_totals(loss: Loss, layout: ColumnLayout, block: Block) -> tuple[np.ndarray, ...]:
+    """The weight and the exposure of all rows and of each listed level, by column; and `Loss.totals`."""
+    weight, sums = block.weights, np.full((2, layout.width), np.nan)
     exposure = weight * np.exp(block.offset) if loss.link.multiplies and block.offset is not None else weight
-    by_slot = (np.append(each.sum(), block.by_slot(each)) for each in (weight, exposure))
-    return *by_slot, loss.totals(block.target, block.weight)
+    sums[:, 0] = weight.sum(), exposure.sum()
+    for category in layout.categories:
+        if category not in layout.fixed_effects:
+            codes, size = category.codes(block), category.size
+            sums[:, category.span] = [np.bincount(codes, each, size)[:size] for each in (weight, exposure)]
+    return *sums, loss.totals(block.target, block.weight)
 
 
 def _with_class_weights(factors: np.ndarray, block: Block) -> Block:
     return replace(block, weight=weigh_classes(factors, block.target, block.weight))
 
 
-def _by_coefficient(model: LinearModel, totals: np.ndarray) -> np.ndarray:
-    by_column = np.full(model.layout.width, np.nan)
-    by_column[0], by_column[model.layout.slots] = totals[0], totals[1:]
-    return by_column[model.layout.shown]
-
-
-def _notes(model: LinearModel, found: Variances, at_bound: np.ndarray) -> list[str | None]:
-    """Why a coefficient has no p-value, or no interval."""
+def notes_on(model: LinearModel, found: Variances, listed: np.ndarray) -> list[str | None]:
+    """Why each of some columns of the model's table has no p-value, or no interval."""
     is_base = np.isin(model.layout.shown, model.bases)
     is_fixed = np.isin(model.layout.shown, list(fixed_columns(model.options.get("fixed"), model.layout)))
     reasons = {
         "fixed": is_fixed,
-        "at its bound": at_bound,
+        "at its bound": model.at_bounds(),
         BASE_LEVEL: is_base,
-        "constant column": ~model.free,
+        CONSTANT: ~model.free,
         "penalised: shrunk, so a p-value would mislead": model.penalised,
         **found.refusals,
         "no interval: with so many coefficients, it is biased by over half its error": found.biased,
     }
-    notes = np.select([np.broadcast_to(each, is_base.shape) for each in reasons.values()], list(reasons), "")
-    return [note or None for note in notes.tolist()]
+    holds = [np.broadcast_to(each, is_base.shape)[listed] for each in reasons.values()]
+    return np.array([*reasons, None])[np.select(holds, range(len(reasons)), -1)].tolist()

@@ -11,17 +11,24 @@ from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import pieces
 from downslope.models.linear.design.parametrisation import ParameterSpace
+from downslope.models.linear.inference.clusters import clustered
 from downslope.models.linear.inference.covariance import InverseHessian, space_at_fit
 from downslope.models.linear.inference.density import with_density
 from downslope.models.linear.inference.leverage import Cases, Whitener
+from downslope.models.linear.inference.newey_west import newey_west_meat
 from downslope.models.linear.inference.sandwich import Sandwich
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.penalty import FAINT
+from downslope.models.linear.preconditioners.absorbed import Absorption, can_absorb, large_categories
 from downslope.models.linear.separation.recession import certainty_floor, open_outcomes
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
+from downslope.words import count
 
 MOST_COEFFICIENTS = 6000  # Whose whole curvature is inverted. The levels of the largest category are extra.
+MOST_DEPENDENT = 1000  # With clusters or lags, each coefficient costs a number for each row.
+MOST_ABSORBED = 200_000_000  # Absorbed levels times the other coefficients.
+FEW_CLUSTERS = 30  # With fewer, a 95% interval may cover under 92%.
 # Outside these dispersions a textbook 95% interval for counts covers under 94 or over 97.5%. They must also
 # be left by `CLEARLY` standard errors.
 LEAST_DISPERSION, MOST_DISPERSION, CLEARLY = 0.75, 1.1, 2.5
@@ -35,17 +42,31 @@ MANY_LEVELS, LEVEL_ROWS = 15, 20
 
 FEW_ROWS_A_LEVEL = "the levels have too few rows, which makes the coefficients too large"
 ONE_ROW = "rests on a single row, whose noise cannot be told"
+ONE_CLUSTER = "rests on a single cluster, whose noise cannot be told"
+NEGATIVE = "its two-way variance came out below zero"
+NO_ROWS_LEFT = "no rows are left over to estimate the error"
+TOO_MANY_LEVELS = "not worked out beside so many levels, which count as fixed effects"
 ON_RUNAWAYS = "depends on coefficients that would grow for ever"
 REPEATED = "repeats other columns, so its own effect cannot be told"
 
 
 @dataclass(frozen=True)
 class Request:
-    """See docs/summary.md."""
+    """See docs/summary.md. `clusters` goes from a key of `Block.extras` to the name that users know.
+
+    `joint` asks for the covariances too.
+    """
 
     textbook: bool = False
     robust: bool = False
     cases: Cases = field(default_factory=Cases)
+    clusters: dict[str, str] = field(default_factory=dict)
+    lags: int | None = None
+    joint: bool = False
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        return bool(self.clusters) or self.lags is not None
 
 
 @dataclass(frozen=True)
@@ -62,6 +83,9 @@ class Variances:
     dispersion: float | None = None
     biased: Any = False  # The columns that have a variance, but no interval that would cover.
     inflated: Any = False  # Those of them whose bias is also large beside their size.
+    # For a `joint` request, the covariance is `contrasts @ meat @ contrasts.T`, scaled to these variances.
+    contrasts: Any = None
+    meat: Any = None
 
     @classmethod
     def refused(cls, model: LinearModel, reason: str) -> "Variances":
@@ -84,11 +108,15 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     if reason := _refusal(model, moving, request):
         return Variances.refused(model, reason)
     loss, shown, space = model.loss, model.layout.shown, space_at_fit(model, engine, moving)
-    partition = Partition.whole(space)
+    partition = _partition(space, request)
     if len(partition.full) * loss.outputs > MOST_COEFFICIENTS:
         return Variances.refused(model, f"not worked out past {MOST_COEFFICIENTS:,} coefficients")
+    if len(partition.full) * len(partition.eliminated) > MOST_ABSORBED and isinstance(partition, Absorption):
+        return Variances.refused(model, f"not worked out past {MOST_ABSORBED:,} levels times coefficients")
     if loss.has_corner:
-        with_kernel = with_density(loss, space, engine, request.cases, request.textbook, request.robust)
+        with_kernel = with_density(
+            loss, space, engine, request.cases, request.textbook, request.robust or request.has_dependent_rows
+        )
         if isinstance(with_kernel, str):
             return Variances.refused(model, with_kernel)
         loss = with_kernel
@@ -96,25 +124,31 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     sums = _Residuals(*add_up(engine.map(partial(_residuals, space, loss, floor, request.cases))))
     is_runaway = model.layout.spread_out(model.penalised) & space.free
     fitted = len(space.chosen) - is_runaway.sum() * (loss.outputs == 1)
+    if isinstance(partition, Absorption):  # Levels with only separated rows drop out by themselves.
+        is_runaway[partition.eliminated] = False
     reason, ridge = _sandwich_reason(loss, request, sums, fitted), FAINT * model.alpha * is_runaway
     objective = LinearObjective(
         engine, loss.for_errors(reason is not None), space, ridge[space.free], sums.weight, 0.0, 0.0
     )
     inverse = InverseHessian.measure(objective, partition)
-    left = sums.cases - fitted + len(space.chosen) - inverse.rank
+    left = sums.cases - inverse.rank + is_runaway.sum() * (loss.outputs == 1)
     if left <= 0 and (reason or loss.has_dispersion):
-        return Variances.refused(model, "no rows are left over to estimate the error")
+        return Variances.refused(model, NO_ROWS_LEFT)
     whitener = Whitener(space, objective.loss, inverse, request.cases)
     unit, dispersion = 1.0 if request.textbook else sums.weight / sums.cases, sums.pearson / max(left, 1)
-    if reason:
+    if request.has_dependent_rows:
+        found = _by_dependent_rows(whitener, engine, request)
+    elif reason:
         is_balanced = model.options.get("class_weight") == "balanced" and not request.textbook
         found = _by_sandwich(
             Sandwich(whitener, not request.textbook, is_balanced), engine, sums, left, reason
         )
     else:
         plain = inverse.diagonal() * (dispersion if loss.has_dispersion else unit)
-        found = Variances(plain, np.full(plain.shape, left if loss.is_quadratic else np.inf), {}, "textbook")
+        freedom, meat = left if loss.is_quadratic else np.inf, np.eye(inverse.factor.shape[2] * request.joint)
+        found = Variances(plain, np.full(plain.shape, freedom), {}, "textbook", meat=meat)
     refusals = {
+        TOO_MANY_LEVELS: inverse.is_absorbed,
         REPEATED: inverse.is_repeated,
         ON_RUNAWAYS: _depends_on(inverse, ridge * sums.weight, space),
         **found.refusals,
@@ -132,7 +166,42 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         dispersion / unit if loss.link.multiplies and left > 0 else None,
         is_biased.any(axis=0),
         (is_biased & (bias > INFLATED * np.abs(model.table))).any(axis=0),
+        *((inverse.contrasts[:, shown], found.meat) if request.joint else ()),
     )
+
+
+def _partition(space: ParameterSpace, request: Request) -> Partition:
+    """Fixed effects are absorbed. So is every large category, if their levels are too many to get errors."""
+    needs_all = request.joint or request.has_dependent_rows
+    plain = Partition.only(space.chosen) if needs_all else Partition.whole(space)
+    named = space.layout.fixed_effects
+    most = MOST_DEPENDENT if request.has_dependent_rows else MOST_COEFFICIENTS
+    is_absorbed = can_absorb(space, named)
+    chosen = Absorption.of(space, named) if is_absorbed else plain
+    is_large = len(chosen.full) > most and can_absorb(space, large := large_categories(space))
+    return Absorption.of(space, large) if is_large else chosen
+
+
+def _by_dependent_rows(whitener: Whitener, engine: Engine, request: Request) -> Variances:
+    """By the design's column, with clusters or lags."""
+    contrasts, freedom, refusals = whitener.inverse.contrasts, np.inf, {}
+    if request.lags is not None:
+        meat: Any = newey_west_meat(whitener, engine, request.lags)
+        method = f"Newey–West, with {count(request.lags, 'lag')}"
+    else:
+        found = clustered(whitener, engine, list(request.clusters))
+        ways = zip(request.clusters.values(), found.counts, strict=True)
+        method = "CR1, clustered by " + " and ".join(f"{name} ({count(n, 'cluster')})" for name, n in ways)
+        method += "; with so few, intervals may be too narrow" * (min(found.counts) < FEW_CLUSTERS)
+        is_normal = request.textbook and not whitener.loss.is_quadratic
+        meat, freedom = found.meat, np.inf if is_normal else min(found.counts) - 1
+        if meat is None:
+            meat, refusals[NO_ROWS_LEFT] = np.eye(contrasts.shape[2]), np.ones(contrasts.shape[1], bool)
+        if not request.textbook:
+            refusals[ONE_CLUSTER] = found.in_one_cluster
+    variance = np.vecdot(contrasts @ meat, contrasts)
+    refusals[NEGATIVE] = (variance < 0).any(axis=0)
+    return Variances(variance, np.full(variance.shape, float(freedom)), refusals, method, meat=meat)
 
 
 def _refusal(model: LinearModel, moving: np.ndarray, request: Request) -> str | None:
@@ -151,7 +220,11 @@ def _by_sandwich(sandwich: Sandwich, engine: Engine, sums: _Residuals, left: flo
     if not sandwich.adjusts:
         is_hc1, normal = whitener.loss.is_quadratic, np.full(spread.variance.shape, np.inf)
         return Variances(
-            spread.variance * (sums.cases / left if is_hc1 else 1), normal, refusals, f"sandwich HC{is_hc1:d}"
+            spread.variance * (sums.cases / left if is_hc1 else 1),
+            normal,
+            refusals,
+            f"sandwich HC{is_hc1:d}",
+            meat=spread.meat,
         )
     implied = (
         np.minimum(whitener.inverse.diagonal() * sums.pearson, spread.expected * sums.unweighted_pearson)
@@ -159,13 +232,19 @@ def _by_sandwich(sandwich: Sandwich, engine: Engine, sums: _Residuals, left: flo
     )
     variance = np.maximum(spread.variance, LEAST_SHARE * implied * (spread.freedom < FEW))
     return Variances(
-        variance, np.minimum(_rounded(spread.freedom), left), refusals, f"sandwich HC2, {reason}"
+        variance,
+        np.minimum(_rounded(spread.freedom), left),
+        refusals,
+        f"sandwich HC2, {reason}",
+        meat=spread.meat,
     )
 
 
 def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, fitted: int) -> str | None:
-    if request.robust or loss.has_scale:
-        return "as asked" if request.robust else "as Huber's loss needs"
+    if request.robust or request.has_dependent_rows:
+        return "as asked"
+    if loss.has_scale:
+        return "as Huber's loss needs"
     if loss.has_corner:
         return "with the density at the quantile from a kernel"
     if request.textbook:
@@ -216,9 +295,10 @@ def _residuals(
         is_kept = weight > 0
         if floor > 0:
             is_kept &= open_outcomes(loss, floor, raw, piece.target).sum(axis=0) > (loss.outputs > 1)
-        raw, target, weight, each = raw[:, is_kept], piece.target[is_kept], weight[is_kept], each[is_kept]
+        kept = slice(None) if is_kept.all() else is_kept
+        raw, target, weight, each = raw[:, kept], piece.target[kept], weight[kept], each[kept]
         copies, pearson, moments = weight / each, loss.pearson(raw, target), np.zeros(3)
-        if not loss.has_classes:
+        if not (loss.has_classes or loss.has_dispersion):
             variance = loss.variance(mean := loss.mean(raw))
             moments = np.array([np.square(target - mean), variance, variance**2]) @ copies
         return _Residuals(
