@@ -12,6 +12,7 @@
 | where, and each of `UFUNCS` | as in NumPy | | |
 
 Only nets have several values in a row: `stack` joins numbers, `take` picks some, and `matmul` is a layer.
+Those run in float32, from a node `single` up to a node `double`.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A model's graph in ONNX. Every input and output has one entry for each row, and all numbers are doubles."""
+"""A model's graph in ONNX. Every input and output has one entry for each row, and their numbers are doubles."""
 
 from typing import Any
 
@@ -57,11 +57,19 @@ def to_onnx(description: Description) -> bytes:
 class _Writer:
     def __init__(self, inputs: dict[str, Node]) -> None:
         self.inputs, self.names, self.stacks = inputs, dict[Node, str](), dict[tuple[str, ...], str]()
+        self.singles = set[Node]()
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
     def value(self, node: Node) -> str:
         op, args, data = node.op, [self.names[each] for each in node.args], node.data
+        if op == "double":
+            return self._cast(args[0], TensorProto.DOUBLE)
+        if op == "single" or self.singles.intersection(node.args):
+            self.singles.add(node)
+            args = [self.names[each] if each in self.singles else self._single(each) for each in node.args]
+        if op == "single":
+            return args[0]
         if op in INPUTS:
             return data
         if op == "constant":
@@ -81,10 +89,13 @@ class _Writer:
             return self.add("ArgMax", self._stack(node.args[1:]), axis=1, keepdims=0)
         if op == "stack":
             return self._stack(node.args)
-        if op == "take":
-            return self.add("Gather", args[0], self.constant(np.asarray(data, np.int64)), axis=1)
+        if op == "take":  # Whole rows are far quicker to gather than single cells.
+            taken = self.add(
+                "Gather", self.add("Transpose", args[0]), self.constant(np.asarray(data, np.int64))
+            )
+            return self.add("Transpose", taken) if np.ndim(data) else taken
         if op == "matmul":
-            return self.add("MatMul", args[0], self.constant(np.asarray(data, float)))
+            return self.add("MatMul", args[0], self.constant(np.asarray(data, np.float32)))
         return self.add(_OPS.get(op, op.title()), *args)
 
     def add(self, op: str, *args: str, **attributes: Any) -> str:
@@ -98,6 +109,9 @@ class _Writer:
 
     def _cast(self, name: str, kind: int) -> str:
         return self.add("Cast", name, to=kind)
+
+    def _single(self, node: Node) -> str:
+        return self._cast(self.names[node], TensorProto.FLOAT)
 
     def _upright(self, name: str) -> str:
         return self.add("Unsqueeze", name, self.constant([1]))

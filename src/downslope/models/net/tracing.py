@@ -34,41 +34,39 @@ def trace_members(predictor: Predictor, numbers: list[Number], places: list[Node
     inputs, activate = _inputs(scaler, numbers), ACTIVATIONS[predictor.architecture.activation]
     slots = [scaler.level_slots[start:end] for start, end in pairwise(predictor.encoding.slot_starts)]
     outputs = []
-    for member, embeddings in enumerate(weights.embeddings.astype(float)):
-        values = [lookup(embeddings[own], place) for own, place in zip(slots, places, strict=True)]
-        first = weights.matrices[0][member]
-        values += [
-            Node("matmul", (each,), rows)
-            for each, rows in zip(inputs, np.split(first, [scaler.numbers]), strict=False)
-        ]
+    for member, embeddings in enumerate(weights.embeddings.astype(np.float32)):
+        values = [_single(lookup(embeddings[own], place)) for own, place in zip(slots, places, strict=True)]
+        blocks = filter(
+            len, np.split(weights.matrices[0][member], [max(1, len(scaler.columns)), scaler.numbers])
+        )
+        values += [Node("matmul", (each,), rows) for each, rows in zip(inputs, blocks, strict=True)]
         sums: Any = sum(values, as_node(weights.biases[0][member]))
         for matrix, bias in zip(weights.matrices[1:], weights.biases[1:], strict=True):
             sums = Node("matmul", (activate(sums)[0],), matrix[member]) + bias[member]
         outputs.append(sums)
-    return sum(outputs[1:], outputs[0])
+    return Node("double", (sum(outputs[1:], outputs[0]),))
 
 
 def _inputs(scaler: Scaler, numbers: list[Number]) -> list[Node]:
-    """The scaled numbers with their flags; and then their bins, if there are any."""
+    """The scaled numbers, and then their flags and their bins, if there are any."""
     kept = [numbers[at] for at in scaler.columns]
     cells = [each.filled(centre) for each, centre in zip(kept, scaler.centres, strict=True)]
     if not cells:
-        return [Node("stack")]
-    scaled: Any = _clipped(
-        (Node("stack", tuple(cells)) - scaler.centres) * scaler.scales, -LARGEST_INPUT, LARGEST_INPUT
-    )
-    scaled = scaled if scaler.is_plain[0] else np.arcsinh(scaled)
-    flags = [kept[at].or_else(0.0, 1.0) for at in scaler.flagged]
-    whole = (
-        Node("stack", (*(Node("take", (scaled,), at) for at in range(len(kept))), *flags))
-        if flags
-        else scaled
-    )
+        return [_single(Node("stack"))]
+    centred = Node("stack", tuple(cells)) - scaler.centres
+    scaled = _clipped(centred * scaler.scales, -LARGEST_INPUT, LARGEST_INPUT)
+    scaled = _single(scaled if scaler.is_plain[0] else np.arcsinh(scaled))
+    flags = tuple(kept[at].or_else(0.0, 1.0) for at in scaler.flagged)
+    plain = [scaled, _single(Node("stack", flags))] if flags else [scaled]
     if not len(scaler.bin_sources):
-        return [whole]
+        return plain
     knots, inverse_widths, means, gains = scaler.bins
     heights = _clipped((Node("take", (scaled,), scaler.bin_sources) - knots) * inverse_widths, 0, 1)
-    return [whole, (heights - means) * gains]
+    return [*plain, (heights - means) * gains]
+
+
+def _single(values: Node) -> Node:
+    return Node("single", (values,))
 
 
 def _clipped(values: Any, low: float, high: float) -> Any:
