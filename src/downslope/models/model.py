@@ -198,7 +198,10 @@ class Model(ABC):
         if not (isinstance(level, Real) and 0 < level < 1):
             raise InputError(f"{option(name)} must be a number between 0 and 1, such as 0.9, not {level!r}.")
         if (noise := self.measured_noise()) is None:
-            raise InputError("This model was saved without what intervals need. Fit it again.")
+            raise InputError(
+                "The model has no residuals to make intervals from: it diverged, has a coefficient for every "
+                "row, or comes from an older file. Fit it again, with more rows if they were few."
+            )
         return partial(noise.interval, self.loss, level=float(level))
 
     def _interval_part(self, ends: Ends, part: Part) -> np.ndarray:

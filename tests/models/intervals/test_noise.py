@@ -31,7 +31,15 @@ def test_even_normal_noise_gives_the_textbook_interval(r):
     assert_allclose(LinearRegressor().fit(X, y).predict_interval(X), theirs, atol=0.1)
 
 
-@pytest.mark.parametrize("model", [LinearRegressor(), LinearRegressor("huber"), NetRegressor(members=4)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearRegressor(),
+        LinearRegressor("huber"),
+        LinearRegressor("quantile", alpha=1e-3),
+        NetRegressor(members=4),
+    ],
+)
 def test_they_widen_where_the_noise_does(model, r):
     new = uneven(r, 9000)
     new = new.with_columns(inside=inside(model.fit(uneven(r, 4000), "y"), new, new["y"]))
@@ -112,6 +120,12 @@ def test_an_exact_fit_has_no_width():
 def test_a_level_is_a_share(level):
     with pytest.raises(InputError, match="between 0 and 1"):
         LinearRegressor().fit([[0], [1], [2]], [0, 1, 3]).predict_interval([[1]], level)
+
+
+def test_a_line_through_every_row_gives_none(tmp_path):
+    LinearRegressor().fit([[0], [1]], [1, 3]).save(tmp_path / "m")
+    with pytest.raises(InputError, match="a coefficient for every row"):
+        load(tmp_path / "m").predict_interval([[2]])
 
 
 def test_an_old_file_says_to_fit_again():

@@ -48,10 +48,12 @@ class Noise:
     quantiles: np.ndarray
 
     @classmethod
-    def measure(cls, loss: Loss, sample: Block, raw: np.ndarray, optimism: float) -> Self:
+    def measure(cls, loss: Loss, sample: Block, raw: np.ndarray, optimism: float) -> Self | None:
         """`raw` holds the sample's predictions. New residuals are `optimism` times as large as these."""
         residuals = sample.target - loss.mean(raw)
         errors = _over(residuals, _scale(loss, [], sample, raw))
+        if not np.isfinite(errors * optimism).all():
+            return None
         factors, leverage = fit_factors(sample, raw[0], np.abs(errors))
         errors = _over(residuals, _scale(loss, factors, sample, raw)) * optimism * (1 + leverage)
         order = np.argsort(errors)

@@ -107,8 +107,8 @@ class LinearModel(Model):
 
     def trial_predictions(self, sample: Block) -> tuple[np.ndarray, float]:
         """As in generalised cross-validation (Craven and Wahba, 1979)."""
-        rows = self.run.settings["rows"]
-        return self.raw(sample), rows / max(rows - used_freedom(self, sample), 1e-9)
+        raw, rows = self.raw(sample), self.run.settings["rows"]
+        return raw, np.divide(rows, max(rows - used_freedom(self, sample, raw), 0))
 
     def design_table(self) -> np.ndarray:
         """The table in the design's order, where a level that the fit never saw gets the mean effect."""

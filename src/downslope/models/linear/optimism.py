@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from downslope.models.losses import Loss
 from downslope.tables.block import Block
 
 MOST_CELLS = 6_000_000  # Of a design whose singular values are worth finding.
 
 
-def used_freedom(model: Any, sample: Block) -> float:
+def used_freedom(model: Any, sample: Block, raw: np.ndarray) -> float:
     """The trace of the hat matrix. A lasso's zeros do not count (Zou, Hastie and Tibshirani, 2007).
 
     Under a ridge it needs the design's spectrum. If `sample` lacks some of the rows, the columns are taken to
@@ -21,10 +22,10 @@ def used_freedom(model: Any, sample: Block) -> float:
     ridge = model.alpha * (1 - (options.get("l1_ratio") or 0.0))
     if not (ridge and shrunk.any()):
         return float(is_active.sum())
-    raw, loose = model.raw(sample), float((is_active & ~shrunk).sum())
-    curvature = (
-        sample.weights / sample.weights.sum() * model.loss.curvature(raw[0], sample.target, model.loss.shape)
-    )
+    loose = float((is_active & ~shrunk).sum())
+    curvature = sample.weights / sample.weights.sum() * _curvature(model.loss, raw[0], sample.target)
+    if not 0 < curvature.sum() < np.inf:
+        return float(is_active.sum())
     unit = (model.scale if options.get("standardize", True) else np.ones(len(shrunk)))[shrunk]
     columns, mean = layout.shown[shrunk], model.mean[shrunk]
     if len(sample) == rows and rows * layout.width <= MOST_CELLS:
@@ -40,6 +41,13 @@ def used_freedom(model: Any, sample: Block) -> float:
         is_more = loose + np.sum(spectrum / (spectrum + ridge / (1 - used / rows))) > used
         low, high = (used, high) if is_more else (low, used)
     return low
+
+
+def _curvature(loss: Loss, raw: np.ndarray, target: np.ndarray) -> Any:
+    """At a corner it is the errors' density, here that of normal ones at their middle."""
+    if loss.has_corner:
+        return 1 / (np.pi * np.abs(target - raw).mean())
+    return loss.curvature(raw, target, loss.shape)
 
 
 def _design(layout: Any, block: Block) -> np.ndarray:
