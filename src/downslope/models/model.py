@@ -172,6 +172,8 @@ class Model(ABC):
 
     def answer(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any = None) -> np.ndarray:
         """`finish` of the raw predictions, a part at a time where X is on disk or on a cluster."""
+        if type(X) is list and not X:
+            return finish(np.empty((self.loss.outputs, 0)))
         if type(X) is dict and (raw := self._one_row(X, offset)) is not None:
             return finish(raw)
         work, whole = partial(self._answer_part, finish), self.given(X, None, None, offset)

@@ -158,6 +158,19 @@ def test_names_and_levels_stay_text(r, tmp_path):
     check(LinearClassifier().fit(table, r.choice(texts[:4], 200)), table, tmp_path)
 
 
+def test_categories_of_many_levels(r, tmp_path):
+    codes = pl.Series(r.integers(150, size=1500)).cast(pl.String)
+    table = pl.DataFrame(
+        {"id": codes, "mail": codes + "é@site", "x": r.normal(size=1500), "k": r.choice([*"ab"], 1500)}
+    )
+    for formula in ("x ~ id * k", "x ~ mail", "x ~ 1 | id:k"):
+        check(
+            LinearRegressor(formula=formula).fit(table[:900]),
+            table.with_columns(table["id"].scatter(0, "")),
+            tmp_path,
+        )
+
+
 def test_times_are_in_utc_whatever_their_zone(r, tmp_path):
     times = pl.Series([datetime.fromtimestamp(each, UTC) for each in r.integers(17e8, 1701e6, 50).tolist()])
     table = pl.DataFrame({"at": times.dt.convert_time_zone("Asia/Tokyo")})

@@ -31,10 +31,17 @@ def rows(r):
 @pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "gamma", "tweedie", 2, 3])
 def test_for_every_loss_and_method(loss, method, rows):
     X, y = rows
-    face, y = (NetClassifier, np.digitize(y, [0, 1][: loss - 1])) if loss in (2, 3) else (NetRegressor, np.exp(y / 3))
+    face, y = (
+        (NetClassifier, np.digitize(y, [0, 1][: loss - 1]))
+        if loss in (2, 3)
+        else (NetRegressor, np.exp(y / 3))
+    )
     options = {"method": method, "epochs": 25, "batch_size": 24} | ({} if loss in (2, 3) else {"loss": loss})
     for bad, kind in ((1e-8, "rate_too_small"), (300, "rate_too_big")):
-        assert follow(face, X, y, bad, hidden_layer_sizes=(16, 16), **options) == (kind, pytest.approx(1, 2e-3))
+        assert follow(face, X, y, bad, hidden_layer_sizes=(16, 16), **options) == (
+            kind,
+            pytest.approx(1, 2e-3),
+        )
 
 
 def test_a_rate_that_learns_nothing_without_blowing_up_is_too_big(rows):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.models.export.graph import Node, Number, as_node, dot, lookup, place
+from downslope.models.export.graph import Node, Number, as_node, dot, lookup, place, where
 from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.formula.recipes import Cross, Gap, Product, Quantity
 
@@ -23,9 +23,9 @@ def expand(
             own = [quantities.setdefault(each.name, _quantity(each, numbers)) for each in recipe.quantities]
             factors: list[Any] = [each.value for each in own]
             for column, level, share in recipe.indicators:
-                by_level = np.zeros(len(encoding.raw.levels_by_name[column]) + 1)
-                by_level[[level, -1]] = 1.0, share
-                factors.append(lookup(by_level, places[column]))
+                found: Any = places[column]
+                unseen = where(np.equal(found, len(encoding.raw.levels_by_name[column])), share, 0.0)
+                factors.append(where(np.equal(found, level), 1.0, unseen))
             design.append(Number(reduce(np.multiply, factors), own[0].missing))
         elif isinstance(recipe, Cross):
             key = dot([places[column] for column in recipe.columns], np.cumprod([1.0, *recipe.shape[:-1]]))

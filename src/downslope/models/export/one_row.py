@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from datetime import date
 from functools import partial
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from downslope.tables.cells import EXACT_BELOW, label_text
 from downslope.tables.iso_dates import days
 
 Scorer = Callable[[dict[str, Any], Any], np.ndarray | None]
-MOST_PRODUCTS = 2000  # Of columns and outputs. Past it, array code is as quick, and needs no compiling.
+MOST_PRODUCTS = 100_000  # Of columns and outputs. Past it, array code is as quick, and needs no compiling.
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "equal": "==", "greater": ">"}
 _FORMS = {
@@ -73,6 +74,7 @@ def _no_answer(row: dict[str, Any], offset: Any) -> None:
 def _compiled(description: Description) -> Callable[[dict[str, Any]], list[float] | None]:
     values: dict[str, Any] = {
         "math": math,
+        "mul": mul,
         "read_number": _read_number,
         "read_date": _read_date,
         "interp": _interp,
@@ -91,8 +93,8 @@ def _compiled(description: Description) -> Callable[[dict[str, Any]], list[float
             names[node] = held(node.data)
             continue
         if node.op == "dot":
-            products = (f"{held(size)} * {arg}, " for size, arg in zip(node.data[0], args, strict=True))
-            code = f"sum(({''.join(products)}), {held(node.data[1])})"
+            sizes, constant = map(held, node.data)
+            code = f"sum(map(mul, {sizes}, [{', '.join(args)}]), {constant})"
         else:
             code = _FORMS[node.op].format(*args, data=node.data is None or held(_prepared(node)))
         names[node] = f"v{len(names)}"

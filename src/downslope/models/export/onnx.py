@@ -1,4 +1,4 @@
-"""A model's graph in ONNX. Every input and output has one entry for each row, and their numbers are doubles."""
+"""A model's graph in ONNX. Each input and output has an entry for each row, and holds numbers as doubles."""
 
 from typing import Any
 

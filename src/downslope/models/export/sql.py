@@ -3,10 +3,12 @@
 SQL has no variables, so a value that is needed twice becomes a column of an earlier step, in a WITH clause.
 """
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import compress, repeat
+from itertools import compress, count, groupby, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from downslope.models.export.description import Description, missing_place, text
 from downslope.models.export.graph import INPUTS, Node, in_order
 
 Sql = Any  # One of SQLGlot's expressions.
+LONGEST_CASE = 60
 DEEPEST, LONGEST_SUM = 10, 100  # SQLite's parser nests about 100 deep, and its expressions 1,000.
 
 # How each dialect reads the cell `x`. A gap may be a NaN, and in SQLite the empty text of an imported CSV.
@@ -118,7 +121,7 @@ class _Writer:
             products = [each if size == 1 else _binary(exp.Mul, _literal(size), each) for size, each in terms]
             return _sum([exp.cast(_literal(data[1]), "DOUBLE"), *products])
         name = (_OF_SQLITE if self.dialect == "sqlite" else _FUNCTIONS).get(op, op.upper())
-        return exp.Anonymous(this=name, expressions=list(map(self.value, args)))
+        return _call(name, *map(self.value, args))
 
     def _cell(self, node: Node) -> Sql:
         column = exp.Column(this=_quoted(node.data), table=exp.to_identifier("t"))
@@ -138,25 +141,49 @@ class _Writer:
             keys = zip(map(self.value, index.args[1:]), table, strict=False)
             return _case(self.value(index.args[0]), [(key, _literal(each)) for key, each in keys], exp.Null())
         if index.op != "place" or index in self.columns:
-            return _case(
-                self.value(index),
-                [(_literal(at), _literal(each)) for at, each in enumerate(table)],
-                exp.Null(),
-            )
+            return self._choice(index, dict(enumerate(table)), Counter(table).most_common(1)[0][0])
         cell, keys = index.args[0], index.data
-        places = (
-            self._texts(cell.data, keys) if cell.op == "text" else {key: at for at, key in enumerate(keys)}
-        )
-        cases = [
-            (_literal(key), _literal(table[at]))
-            for key, at in places.items()
-            if table[at] != table[len(keys)]
-        ]
-        found = _case(self.value(cell), cases, _literal(table[len(keys)]))
+        places = self._texts(cell.data, keys) if cell.op == "text" else dict(zip(keys, count()))
+        found = self._choice(cell, {key: table[at] for key, at in places.items()}, table[len(keys)])
         if cell.op != "text" or None not in keys:
             return found
         is_missing = exp.Is(this=self.value(cell), expression=exp.Null())
         return _case(None, [(is_missing, _literal(table[missing_place(keys)]))], found)
+
+    def _choice(self, node: Node, values: dict[Any, Any], default: Any) -> Sql:
+        """A database tries a CASE's keys one by one, so a long one is split by a part of the key."""
+
+        def among(keys: Iterable[Any]) -> Sql:
+            cases = [(_literal(key), _literal(values[key])) for key in keys]
+            return _case(self.value(node), cases, _literal(default))
+
+        keys = [key for key, value in values.items() if value != default]
+        if len(keys) <= LONGEST_CASE:
+            return among(keys)
+        groups, part = min(
+            self._groupings(node, keys), key=lambda each: len(each[0]) + max(map(len, each[0].values()))
+        )
+        return _case(
+            part, [(_literal(label), among(some)) for label, some in groups.items()], _literal(default)
+        )
+
+    def _groupings(self, node: Node, keys: list[Any]) -> Iterator[tuple[dict[Any, list[Any]], Sql]]:
+        """Numbers go by their leading digits, and texts by their first or last few characters."""
+        if node.op != "text":
+            size = float((max(keys) - min(keys)) // len(keys) ** 0.5 + 1)
+            quotient = _binary(exp.Div, self.value(node), _literal(size))
+            yield _grouped(keys, lambda key: math.floor(key / size)), _call("FLOOR", quotient)
+            return
+        for size in range(1, 5):
+            text, is_sqlite = self.value(node), self.dialect == "sqlite"
+            last = (
+                _call("SUBSTR", text, _literal(-size)) if is_sqlite else _call("RIGHT", text, _literal(size))
+            )
+            yield _grouped(keys, itemgetter(slice(-size, None))), last
+            yield (
+                _grouped(keys, itemgetter(slice(size))),
+                _call("SUBSTR", text.copy(), *map(_literal, (1, size))),
+            )
 
     def _texts(self, name: str, levels: Sequence[Any]) -> dict[str, int]:
         places = texts_of(levels)
@@ -185,23 +212,35 @@ class _Writer:
 def _steps(ends: Iterable[Node]) -> list[list[Node]]:
     """The values of each step before the last. If there are any such steps, the first reads the table."""
     nodes = in_order(ends := list(ends))
-    uses = Counter(ends) + Counter(each for node in nodes for each in node.args * (1 + (node.op == "interp")))
+    long = [node for node in nodes if node.op in ("place", "lookup") and len(node.data) > LONGEST_CASE]
+    repeating = [node for node in nodes if node.op == "interp"] + [
+        node for node in long if node.args[0].op != "place"
+    ]
+    uses = Counter(ends) + Counter(each for node in nodes + repeating for each in node.args)
     depth: dict[Node, int] = {}
     ready: dict[Node, int] = {}  # The step from which it can be used.
     steps: dict[int, list[Node]] = {}
     for node in nodes:
         is_read = not node.args and node.op != "constant"
-        is_cheap = not node.args or node.op in ("isnan", "place")
+        is_cheap = not node.args or node.op == "isnan"
         depth[node] = 1 + max((depth[each] for each in node.args), default=0)
         ready[node] = max((ready[each] for each in node.args), default=0 if is_read else 1)
         if is_read or (uses[node] > 1 and not is_cheap) or depth[node] > DEEPEST:
             steps.setdefault(ready[node], []).append(node)
             depth[node], ready[node] = 0, ready[node] + 1
-    return [steps[each] for each in sorted(steps)] if len(steps) > 1 else []
+    return [steps[each] for each in sorted(steps)] if len(steps) > 1 or long else []
 
 
 def _is_fill(node: Node) -> bool:
     return node.op == "where" and node.args[0].op == "isnan" and node.args[0].args[0] is node.args[2]
+
+
+def _grouped(keys: list[Any], label: Callable[[Any], Any]) -> dict[Any, list[Any]]:
+    return {each: list(some) for each, some in groupby(sorted(keys, key=label), label)}
+
+
+def _call(name: str, *args: Sql) -> Sql:
+    return exp.Anonymous(this=name, expressions=list(args))
 
 
 def _quoted(name: str) -> Sql:

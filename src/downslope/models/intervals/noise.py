@@ -86,11 +86,9 @@ class Noise:
             return float(np.interp(share, shares, errors))
         from scipy.special import stdtrit
 
-        end, middle = (0 if share < shares[0] else -1), np.interp(0.5, shares, errors)
-        freedom = np.clip(1 / shares[0] - 3, 1, 8)
-        return float(
-            middle + (errors[end] - middle) * stdtrit(freedom, share) / stdtrit(freedom, shares[end])
-        )
+        end, freedom = 0 if share < shares[0] else -1, np.clip(1 / shares[0] - 3, 1, 8)
+        further = stdtrit(freedom, share) / stdtrit(freedom, shares[end]) - 1 if len(errors) > 1 else 0.0
+        return float(errors[end] + (errors[end] - errors[-1 - end]) / 2 * further)
 
     def recoded(self, slots: np.ndarray, numbers: int) -> Self:
         """After the encoding has gained levels. `slots` has each old slot's new one."""

@@ -17,9 +17,9 @@ def used_freedom(model: Any, sample: Block, raw: np.ndarray) -> float:
     be uncorrelated, and the trace is the fixed point of Dobriban and Wager (2018).
     """
     layout, rows, options = model.layout, model.run.settings["rows"], model.options
-    is_active = model.free & (model.table[0] != 0)
-    shrunk = is_active & model.penalised
-    ridge = model.alpha * (1 - (options.get("l1_ratio") or 0.0))
+    lasso = options.get("l1_ratio") or 0.0
+    is_active = model.free & ~(model.penalised & (model.table[0] == 0))
+    shrunk, ridge = is_active & model.penalised, model.alpha * (1 - lasso)
     if not (ridge and shrunk.any()):
         return float(is_active.sum())
     loose = float((is_active & ~shrunk).sum())

@@ -33,7 +33,9 @@ class Trials:
     @classmethod
     def before(cls, loop: EpochLoop, rows: Fold, start: np.ndarray, options: NetOptions) -> "Trials":
         trainer, random = copy(loop.trainer), deepcopy(loop.random)
-        return cls(EpochLoop(trainer, loop.sample, None, loop.factor, loop.threads, random), rows, start, options)
+        return cls(
+            EpochLoop(trainer, loop.sample, None, loop.factor, loop.threads, random), rows, start, options
+        )
 
     def best_rate(self) -> Advice | None:
         """The rate that ends lowest, of 1, 3, 10 and so on. None if no rate lowered the loss."""
