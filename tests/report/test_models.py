@@ -10,6 +10,7 @@ from downslope import InputError, LinearClassifier, LinearRegressor, NetClassifi
 from downslope.report.landscape import probe
 from downslope.report.model.rows import MOST_ROWS, mean_loss, read_rows, rows_to_measure
 from downslope.tables.parts import Part
+from downslope.words import number
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,7 @@ def test_one_feature_moves_the_line_with_the_ball(written, deliveries):
     X, y = pl.DataFrame({"dist": deliveries.x}), pl.Series("hours", deliveries.y)
     model = LinearRegressor(learning_rate=0.1, epochs=10, standardize=False, fixed={"intercept": 6}).fit(X, y)
     page = written(model.report, X, y)
-    assert page.names == ["fit", "curve", "epochs"]
+    assert page.names == ["fit", "curve", "epochs", "shape", "residuals"]
     line = page["fit"].trace(name="prediction")
     np.testing.assert_allclose(line["y"]["frames"][1], 7.9 * np.array(line["x"]) + 6, rtol=1e-3)
     assert page["curve"].ball[1] == pytest.approx([7.90, 62.36], abs=0.006)
@@ -71,9 +72,10 @@ def test_two_features_get_the_boundary(written, r, classes, form):
 def test_a_wide_regression_gets_predicted_against_actual_and_its_effects(written, table):
     model = LinearRegressor(alpha=0.002).fit(*table)
     page = written(model.report, *table)
-    assert page.names == ["actual", "slice", "effects", "epochs"]
+    assert page.names[:4] == ["levels", "shape", "levels", "shape"]
+    assert page.names[4:] == ["calibration", "actual", "residuals", "slice", "epochs"]
     np.testing.assert_allclose(page["actual"].data[1]["x"]["frames"][-1], model.predict(table[0]), rtol=1e-3)
-    assert page["effects"].layout["yaxis"]["ticktext"][0].startswith("carrier=")
+    assert f"What matters? carrier {model.feature_importances_[2]:.1%}" in page.text
     assert "includes the penalty" in page.text
     assert "the run recorded" not in page.text
 
@@ -116,7 +118,7 @@ def test_the_scores_are_of_the_rows_as_given_whatever_the_classes_weigh(written,
     X = r.normal(size=(200, 3))
     y = X[:, 0] + r.normal(size=200) > 1
     model = LinearClassifier(class_weight="balanced").fit(X, y)
-    assert f"accuracy{model.score(X, y):.4g} " in written(model.report, X, y).text
+    assert f"accuracy {model.score(X, y):.4f} " in written(model.report, X, y).text
 
 
 def test_an_offset_is_needed_and_used(written, r):
@@ -133,7 +135,7 @@ def test_a_model_with_100_000_coefficients_has_a_small_page(written, r):
     X = scipy.sparse.random_array((300, 100_000), density=1e-4, format="csr", rng=r)
     y = r.normal(size=300)
     page = written(LinearRegressor(alpha=1.0).fit(X, y).report, X, y)
-    assert page.names == ["actual", "slice", "effects", "epochs"]
+    assert {"shape", "actual", "slice"} <= set(page.names)
     assert len(page.source) < 5_500_000
 
 
@@ -142,9 +144,9 @@ def test_a_saved_or_pickled_model_needs_no_data(written, table, tmp_path):
     model.save(tmp_path / "hours.model")
     for copy in load(tmp_path / "hours.model"), pickle.loads(pickle.dumps(model)):
         page = written(copy.report)
-        assert page.names == ["path", "effects", "epochs"]
+        assert page.names == ["levels", "shape", "levels", "shape", "path", "epochs"]
         assert "category, 35 levels" in page.text
-        assert f"{model.intercept_:,.7g}" in page.text
+        assert f"intercept {number(model.intercept_)}" in page.text
     assert written(model.run_.report).names == ["path", "epochs"]
 
 
@@ -152,6 +154,7 @@ def test_a_saved_or_pickled_model_needs_no_data(written, table, tmp_path):
 def test_a_large_table_is_sampled_evenly_and_the_page_says_so(written, r, monkeypatch, is_on_disk):
     frame = pl.DataFrame({"x": np.linspace(0, 1, 30_000)}).with_columns(y=pl.col("x") + r.normal(size=30_000))
     model = LinearRegressor().fit(frame[["x"]], frame["y"])
+    monkeypatch.setattr("downslope.report.model.rows.SCORED_ROWS", MOST_ROWS)
     if is_on_disk:
         monkeypatch.setattr("downslope.engines.disk.HELD_CELLS", 100)
         monkeypatch.setattr("downslope.engines.disk.PART_CELLS", 14_000)
@@ -166,7 +169,7 @@ def test_a_net_shows_its_boundary_its_validation_loss_and_the_kept_epoch(written
     y = np.hypot(*X.T) < 1.4
     model = NetClassifier(hidden_layer_sizes=(8,), members=1, epochs=12).fit(X, y)
     page = written(model.report, X, y)
-    assert page.names == ["boundary", "slice", "effects", "epochs"]
+    assert page.names == ["boundary", "shape", "shape", "calibration", "lift", "slice", "epochs"]
     held_out = page["epochs"].trace(name="validation")["y"]
     np.testing.assert_allclose(held_out, model.run_.history.validation_loss, rtol=1e-3)
     assert page["epochs"].layout["annotations"][0]["x"] == model.run_.kept_epoch
@@ -177,8 +180,9 @@ def test_a_net_that_kept_no_path_shows_its_result(written, table):
     model.run_.history.points = {}
     model.run_.point = replace(model.run_.point, slope=np.empty(0))
     page = written(model.report, *table)
-    assert page.names == ["epochs", "actual", "slice", "effects"]
-    assert page["effects"].layout["yaxis"]["ticktext"][0] == "carrier"
+    assert page.names[-4:] == ["actual", "residuals", "epochs", "slice"]
+    assert "What matters? carrier" in page.text
+    assert "What matters? carrier" in written(model.report).text
     assert written(model.report).names == written(model.run_.report).names == ["epochs"]
 
 

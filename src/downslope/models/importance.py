@@ -36,7 +36,7 @@ def moves_by_swapping(raw: Callable[[Block], np.ndarray], encoding: Encoding, sa
     totals = np.zeros(width + own.codes.shape[1])
     step = 1 + PIECE_CELLS * len(own) // own.cells
     for piece in (slice(first, first + step) for first in range(0, len(rows), step)):
-        change = raw(_with_cells(own[rows[piece]], columns[piece], values[piece])) - usual[:, rows[piece]]
+        change = raw(with_cells(own[rows[piece]], columns[piece], values[piece])) - usual[:, rows[piece]]
         totals += np.bincount(columns[piece], np.abs(centred(change)).mean(axis=0), len(totals))
     moves = np.zeros(len(encoding.names))
     moves[np.append(encoding.number_positions, list(encoding.levels)).astype(np.intp)] = totals / len(own)
@@ -69,8 +69,8 @@ def _differing_cells(own: Block, other: Block) -> tuple[np.ndarray, ...]:
     return np.append(rows, coded), columns, np.append(values, other.codes[coded, categories])
 
 
-def _with_cells(rows: Block, columns: np.ndarray, values: np.ndarray) -> Block:
-    """`rows`, which are a copy, each with one cell changed."""
+def with_cells(rows: Block, columns: np.ndarray, values: np.ndarray) -> Block:
+    """`rows`, which are a copy, each with one cell changed. `columns` count the numbers, then the codes."""
     numbers, width = rows.numbers, rows.numbers.shape[1]
     coded, plain = np.flatnonzero(columns >= width), np.flatnonzero(columns < width)
     rows.codes[coded, columns[coded] - width] = values[coded]

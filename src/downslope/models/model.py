@@ -225,11 +225,15 @@ class Model(ABC):
         y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
+        are_fitted: bool = False,
     ) -> None:
-        """Write the fit as one HTML file. With a Polars LazyFrame as `X`, the others may be column names."""
+        """Write the fit as one HTML file. With a Polars LazyFrame as `X`, the others may be column names.
+
+        `are_fitted` says that the rows are a sample of the fit's, which their number would hide.
+        """
         from downslope.report.model.writing import write_report
 
-        write_report(self, path, X, y, sample_weight, offset)
+        write_report(self, path, Part(X, y, sample_weight, offset), are_fitted)
 
 
 def likeliest(raw: np.ndarray) -> np.ndarray:

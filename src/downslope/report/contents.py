@@ -59,7 +59,9 @@ def scene_of(trajectory: Trajectory, free: np.ndarray, panels: list[Panel]) -> S
 def report_page(
     run: Run, subject: str, scene: Scene, tables: Sequence[Table], template: str = "report.html", **more: Any
 ) -> str:
-    tables = [table for table in (*tables, _constraints(run), _valleys(run), _settings(run)) if table.rows]
+    tables = [
+        table for table in (*tables, _constraints(run), _valleys(run), settings_table(run)) if table.rows
+    ]
     return render(template, run=run, subject=subject, scene=scene, tables=tables, **more)
 
 
@@ -81,7 +83,7 @@ def _valleys(run: Run) -> Table:
     return Table("Valleys found", rows, first_of(len(run.valleys)))
 
 
-def _settings(run: Run) -> Table:
+def settings_table(run: Run) -> Table:
     chosen = run.settings | {"evaluations": run.evaluations, "max_learning_rate": run.max_learning_rate}
     return Table("Settings", [(name, _shown(value)) for name, value in chosen.items() if value is not None])
 

@@ -59,7 +59,7 @@ def test_amounts_are_rates_weighted_by_exposure(
             root_mean_squared_error(rate, guess, sample_weight=weight), 1e-4
         )
     assert 2 * fitted["loss"] == pytest.approx(scored["scores"]["deviance"], 1e-4)
-    assert f">{number(scored['scores']['rmse'])}<" in Path("r.html").read_text("utf-8")
+    assert f">{number(fitted['held_out']['rmse'])}<" in Path("r.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("model", ["linear", "net"])

@@ -171,6 +171,6 @@ def _write_summary_and_report(job: Job, model: Any, summary: pl.DataFrame | None
             job.rows.sample(REPORT_CELLS // (1 + len(model.encoding.names))) if job.rows.is_lazy else job.rows
         )
         with rows.arguments() as arguments:
-            model.report(flags.report, *arguments)
+            model.report(flags.report, *arguments, are_fitted=True)
         written.append(f"Wrote the report to {flags.report!r}.")
     return written

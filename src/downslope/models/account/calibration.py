@@ -23,12 +23,12 @@ class Calibration:
     """`sums` has a column for each row, or each run of rows with nearly the same prediction.
 
     Its rows are the count, the weight (times any exposure), the weighted expected and actual target, the
-    square of the gap between those, and the variance that the loss implies for it. Past two classes, the
-    expected target is the probability of the likeliest class, and the actual one is whether that is right.
-    For a quantile they are its level, and whether the target is at or below the prediction.
+    square of the gap between those, the variance that the loss implies for it, and the weighted prediction.
+    Past two classes, the expected target is the probability of the likeliest class, and the actual one is
+    whether that is right. For a quantile they are its level, and whether the target is at or below it.
     """
 
-    sums: np.ndarray = field(default_factory=lambda: np.zeros((6, 0)))
+    sums: np.ndarray = field(default_factory=lambda: np.zeros((7, 0)))
 
     @classmethod
     def of(cls, loss: Loss, raw: np.ndarray, target: np.ndarray, weight: Any, offset: Any) -> Self:
@@ -37,13 +37,14 @@ class Calibration:
             expected, target = expected.max(axis=1), likeliest(raw) == target
         elif loss.has_classes:
             expected = expected[:, 1]
-        elif loss.has_corner:
-            expected, target = np.full(len(target), loss.shape), target <= expected
+        predicted = expected
+        if loss.has_corner:
+            expected, target = np.full(len(target), loss.shape), target <= predicted
         size = weight * np.exp(offset) if loss.link.multiplies and offset is not None else weight
         is_share = loss.has_classes or loss.has_corner
         variance = expected * (1 - expected) if is_share else loss.variance(expected)
         weighted = weight * np.array([expected, target, weight * (target - expected) ** 2, weight * variance])
-        return cls(np.vstack([np.ones(len(target)), size, weighted]))
+        return cls(np.vstack([np.ones(len(target)), size, weighted, weight * predicted]))
 
     def __add__(self, other: "Calibration") -> "Calibration":
         sums = np.hstack([self.sums, other.sums])
@@ -51,7 +52,7 @@ class Calibration:
 
     def bins(self, whole: "Calibration") -> list[Bin]:
         """From the lowest predictions up, with about equal weight in each. These rows are among `whole`."""
-        squares, variance = whole.sums[4:].sum(axis=1)
+        squares, variance = whole.sums[4:6].sum(axis=1)
         sums = _merged(self.sums, int(np.clip(self.sums[0].sum() // BIN_ROWS, 1, MOST_BINS)))
         # A bin with no events has small gaps, which would make its rate look certain.
         sums[4] = np.fmax(sums[4], sums[5] * (squares / variance))
@@ -87,7 +88,7 @@ def _merged(sums: np.ndarray, bins: int) -> np.ndarray:
     """Rows with the same prediction stay together, so their order does not matter."""
     sums = sums[:, sums[1] > 0]
     # Rounding undoes the round-off of a weight or an exposure that is multiplied in and divided out.
-    ties = np.unique(_rounded(sums[2] / sums[1]), return_inverse=True)[1]
+    ties = np.unique(_rounded(sums[6] / sums[1]), return_inverse=True)[1]
     weight = np.bincount(ties, sums[1])
     places = ((np.cumsum(weight) - weight / 2) / weight.sum() * bins).astype(np.intp).clip(0, bins - 1)[ties]
     merged = np.array([np.bincount(places, each) for each in sums])

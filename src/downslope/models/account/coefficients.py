@@ -100,8 +100,10 @@ class Coefficients:
         else:
             title = f"The main columns' coefficients, of {count(self.fitted, 'that was', 'that were')} fitted"
             cells = [(place, int(np.abs(model.table[:, place]).argmax())) for place in self._listed]
-        columns = {"class": [model.layout.outputs[output] for _, output in cells]} if len(outputs) > 1 else {}
-        columns["term"] = [self.name(place) for place, _ in cells]
+        columns = {"term": [self.name(place) for place, _ in cells]}
+        columns |= (
+            {"class": [model.layout.outputs[output] for _, output in cells]} if len(outputs) > 1 else {}
+        )
         texts, estimates = range(len(columns)), [self.estimate(*cell) for cell in cells]
         columns["coefficient"] = [number(each["coef"]) for each in estimates]
         if ratio := ratio_name(model):
@@ -119,6 +121,9 @@ class Coefficients:
         if any(chances):
             columns["p" if self.estimates else ""] = chances
         notes = [*(f"{marks[reason]} {reason}" for reason in reasons), *self._method()]
+        notes += ["Each term is shown for the class that it moves most."] * (
+            len(outputs) > 1 and not self.are_few
+        )
         return Listing(
             title, list(columns), list(zip(*columns.values(), strict=True)), texts, notes, "std error"
         )

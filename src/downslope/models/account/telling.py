@@ -88,8 +88,6 @@ class Account:
     def conditions(self) -> list[str]:
         """What else shaped the fit."""
         model, said = self.model, []
-        if isinstance(model.encoding, FormulaEncoding):
-            said.append(f"The formula is {model.encoding.text}")
         if "weight" in model.origin:
             said.append(f"The rows are weighted by {model.origin['weight']!r}.")
         elif not model.origin and self.is_weighted and model.options.get("class_weight") is None:
@@ -102,6 +100,8 @@ class Account:
         if stopped := self.coefficients and self.coefficients.stopped():
             more = [f"{len(stopped) - NAMED_BOUNDS:,} more"] * (len(stopped) > NAMED_BOUNDS)
             said.append(f"A bound stopped {joined([*stopped[:NAMED_BOUNDS], *more])}.")
+        if isinstance(model.encoding, FormulaEncoding):
+            said.append(f"Formula: {model.encoding.text}")
         return said
 
     @property

@@ -173,7 +173,7 @@ class Player {
 
 // Keys go to the player that has the focus, or to one that leads the page. Buttons and sliders keep their own keys.
 document.addEventListener("keydown", (event) => {
-  const leads = players.size === 1 && !document.querySelector(".stills");
+  const leads = players.size === 1 && document.querySelector(".stills, .player").matches(".player");
   const player = leads ? [...players.values()][0] : players.get(event.target.closest(".player"));
   const isTaken = event.target.matches(event.key === " " ? "button" : "input");
   if (!player || isTaken || event.altKey || event.ctrlKey || event.metaKey) return;

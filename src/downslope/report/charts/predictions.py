@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from downslope.report.charts.labels import told_apart, wrapped
 from downslope.report.charts.marks import (
     BLUE,
     GREY,
@@ -19,7 +20,7 @@ from downslope.report.charts.marks import (
 )
 from downslope.report.charts.scene import Panel, Trace, moving
 
-MOST_CONFUSED = MOST_EFFECTS = 10
+MOST_CONFUSED = 10
 
 
 def row_dots(x: object, y: object, rows: int, style: Style = GREY, name: str = "") -> Trace:
@@ -61,10 +62,10 @@ def chance_panel(
 ) -> Panel:
     """Each class's probability over one feature. `chances` is (frames, len(grid), classes)."""
     traces = []
-    for at, (name, style) in enumerate(zip(classes, STYLES, strict=False)):
+    for at, (name, style) in enumerate(zip(told_apart(classes, 16), STYLES, strict=False)):
         own = x[target == at]
         traces.append(dots(own, np.full(len(own), -0.06 * (at + 1)), style, 6, opacity=0.45))
-        traces.append(line(grid, moving(chances[..., at]), style.colour, 2.5, style.dash, label(name, 16)))
+        traces.append(line(grid, moving(chances[..., at]), style.colour, 2.5, style.dash, name))
     axes = Window(Span(grid[0], grid[-1]), Span(-0.06 * (len(classes) + 1), 1.05)).axes(
         label(feature), "probability"
     )
@@ -83,7 +84,7 @@ def boundary_panel(
 ) -> Panel:
     """Where each class is the likeliest. `logits` is (frames, classes, len(grids[1]), len(grids[0]))."""
     regions, marks = [], []
-    for at, (name, style) in enumerate(zip(classes, STYLES, strict=False)):
+    for at, (name, style) in enumerate(zip(told_apart(classes, 16), STYLES, strict=False)):
         lead = np.nan_to_num(logits[:, at] - np.delete(logits, at, axis=1).max(axis=1), posinf=0, neginf=0)
         size = np.quantile(np.abs(lead), 0.5, axis=(1, 2), keepdims=True)
         # Whole numbers are short in the file. A class that leads nowhere, even by a tie, gets no region.
@@ -100,9 +101,7 @@ def boundary_panel(
                 "showlegend": False,
             }
         )
-        marks.append(
-            row_dots(rows[target == at, 0], rows[target == at, 1], len(rows), style, label(name, 16))
-        )
+        marks.append(row_dots(rows[target == at, 0], rows[target == at, 1], len(rows), style, name))
     axes = Window(*(Span(grid[0], grid[-1]) for grid in grids)).axes(*map(label, features))
     caption = "Each side of the dark line is tinted as the class that the model predicts there."
     return Panel("boundary", "The boundary between the classes", [*regions, *marks], axes, caption)
@@ -131,7 +130,8 @@ def confusion_panel(actual: np.ndarray, predicted: np.ndarray, classes: Sequence
         )
         caption = f"Counts of rows, for the {len(shown)} commonest of {len(classes):,} classes. "
         caption += "The corner of “others” counts right and wrong guesses alike."
-    names = [label(classes[at], 14) for at in shown.tolist()] + ["others"] * (len(shown) < len(classes))
+    names = told_apart([classes[at] for at in shown.tolist()], 14) + ["others"] * (len(shown) < len(classes))
+    whole = [*(wrapped(classes[at]) for at in shown.tolist()), "others"][: len(names)]
     places, size = np.full(len(classes), len(shown)), len(names)
     places[shown] = np.arange(len(shown))
     cells = places[actual] * size + places[predicted]
@@ -141,6 +141,8 @@ def confusion_panel(actual: np.ndarray, predicted: np.ndarray, classes: Sequence
         "z": moving(counts / np.maximum(1, counts.sum(axis=2, keepdims=True)), glides=False),
         "text": moving(counts.astype(str), glides=False),
         "texttemplate": "%{text}",
+        "customdata": [[f"actual {own}<br>predicted {other}" for other in whole] for own in whole],
+        "hovertemplate": "%{customdata}<extra></extra>",
         "textfont": {"size": 13 if size <= 5 else 10},
         "zmin": 0,
         "zmax": 1,
@@ -155,21 +157,6 @@ def confusion_panel(actual: np.ndarray, predicted: np.ndarray, classes: Sequence
         "yaxis": Span(size - 0.5, -0.5).axis("actual class", **ticks),
     }
     return Panel("confusion", "The confusion matrix", [trace], axes, caption)
-
-
-def effects_panel(names: Sequence[str], effects: np.ndarray, kept: int, axis: str, caption: str) -> Panel:
-    """`effects` is (frames, names), with the largest first."""
-    span, places = Span.around([0, *effects[kept]]), list(range(len(names)))
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": moving(span.near(effects)),
-        "y": places,
-        "showlegend": False,
-    }
-    ticks = {"tickvals": places, "ticktext": [label(name, 22) for name in names], "showgrid": False}
-    axes = {"xaxis": span.axis(axis, zeroline=True), "yaxis": Span(len(names) - 0.4, -0.6).axis("", **ticks)}
-    return Panel("effects", "The largest effects", [bars | {"marker": {"color": BLUE.colour}}], axes, caption)
 
 
 def _span_with_near(values: np.ndarray, others: np.ndarray) -> Span:

@@ -1,4 +1,4 @@
-"""What only a linear model has: natural units, and coefficients that mean something."""
+"""What only a linear model has: a path that can be drawn in natural units."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,9 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.models.linear.model import LinearModel
-from downslope.report.charts.predictions import MOST_EFFECTS, effects_panel
-from downslope.report.charts.scene import Panel
-from downslope.report.contents import MOST_LISTED, Table
 from downslope.report.landscape.projection import Projection, onto_axes, onto_slice
 from downslope.report.trajectory import Trajectory
 
@@ -42,36 +39,6 @@ def projection_of(model: LinearModel, trajectory: Trajectory, free: np.ndarray) 
         path=projection.path @ shear,
         directions=np.linalg.inv(shear) @ projection.directions,
     )
-
-
-def effects(model: LinearModel, trajectory: Trajectory, target: str) -> list[Panel]:
-    largest = _largest(model, MOST_EFFECTS)
-    if len(largest) < 2:
-        return []
-    sizes = trajectory.params[:, largest] * model.scale[largest % len(model.scale)]
-    caption = "For one standard deviation more of a number, a flag switched on, or a level against its base."
-    if model.classes is not None and len(model.classes) == 2:
-        caption += f" The odds are those of {target} = {model.classes[1]}."
-    axis = f"change in {model.loss.link.raw_name}"
-    return [effects_panel([model.layout.name(at) for at in largest], sizes, trajectory.result, axis, caption)]
-
-
-def coefficients(model: LinearModel) -> Table:
-    flat, listed = model.table.ravel(), np.arange(model.table.size)
-    note = "In the units of the columns as they were given."
-    if len(flat) > MOST_LISTED:
-        listed = np.append(listed[: int(len(model.table) == 1)], _largest(model, MOST_LISTED))
-        note = f"Those with the largest effects, of {len(flat):,}. {note}"
-    return Table("Coefficients", [(model.layout.name(int(at)), f"{flat[at]:,.7g}") for at in listed], note)
-
-
-def _largest(model: LinearModel, most: int) -> np.ndarray:
-    """The flat positions of the coefficients that move the prediction most."""
-    sizes = np.abs(model.table * model.scale)
-    sizes[:, 0] = 0
-    some = np.argpartition(-sizes.ravel(), min(most, sizes.size - 1))[:most]
-    some = some[np.argsort(-sizes.flat[some], kind="stable")]
-    return some[sizes.flat[some] > 0]
 
 
 def _standard_units(model: LinearModel, centre: np.ndarray) -> tuple[Callable[..., np.ndarray], ...]:

@@ -16,18 +16,23 @@ from downslope.tables.block import Block
 from downslope.tables.sparse import SparseRows
 
 MOST_DOTS = 600
-MOST_SHUFFLED = 200  # Columns whose effect on a net is measured, at one pass over a sample each.
 MILLISECONDS_A_DAY = 86_400_000
 
 
-def fit_panel(model: Any, trajectory: Trajectory, rows: Rows) -> Panel:
+def fit_panel(model: Any, trajectory: Trajectory, rows: Rows, moves: bool) -> Panel:
+    """Unless it `moves` with the descent, it has one frame: the result."""
+    note = "This is the final model." * (moves and not trajectory.has_path)
+    if not moves:
+        trajectory = replace(trajectory, params=trajectory.params[[trajectory.result]], epochs=[0], kept=0)
     block, features = rows.at_most(MOST_DOTS), rows.block.numbers.shape[1]
     classes = [] if model.classes is None else list(map(str, model.classes))
-    is_drawable = not block.slots and block.offset is None and len(classes) <= len(STYLES)
+    is_drawable = (
+        not block.slots and rows.block is rows.source and block.offset is None and len(classes) <= len(STYLES)
+    )
     if is_drawable and (features == 1 or (features == 2 and classes)):
         panel = _over_features(model, trajectory, block, classes, rows.target)
     elif classes:
-        block = rows.at_most(max(2000, len(rows_to_measure(model, rows))))
+        block = rows.at_most(max(2000, len(rows_to_measure(model, rows)))) if moves else rows.block
         guesses = np.array([likeliest(model.at(params).raw(block)) for params in trajectory.params])
         panel = predictions.confusion_panel(block.target.astype(np.intp), guesses, classes)
     else:
@@ -35,35 +40,7 @@ def fit_panel(model: Any, trajectory: Trajectory, rows: Rows) -> Panel:
         panel = predictions.actual_panel(
             block.target, predicted, trajectory.result, rows.target, style_of(trajectory)
         )
-    return panel.noting(
-        rows.note(block, "It shows"), "" if trajectory.has_path else "This is the final model."
-    )
-
-
-def shuffled_effects(model: Any, rows: Rows) -> list[Panel]:
-    """Permutation importance, for a model without coefficients: the mean change in its predictions."""
-    block, encoding = rows.at_most(200), model.encoding
-    if not 2 <= block.numbers.shape[1] + block.codes.shape[1] <= MOST_SHUFFLED:
-        return []
-    names = [encoding.names[at] for at in (*encoding.number_positions, *encoding.levels)]
-    parts = {"numbers": _dense(block), "codes": block.codes}
-    order = np.random.default_rng(0).permutation(len(block))
-    usual, sizes = model.loss.mean(model.raw(block)), []
-    for part, whole in parts.items():
-        for column in range(whole.shape[1]):
-            cells: Any = whole.copy()
-            cells[:, column] = cells[order, column]
-            shuffled = replace(block, **{part: cells})
-            change = np.abs(model.loss.mean(model.raw(shuffled)) - usual)
-            sizes.append(change.mean() if change.ndim == 1 else change.sum(axis=1).mean() / 2)
-    largest = np.argsort(sizes)[::-1][: predictions.MOST_EFFECTS]
-    axis = f"mean change in the {'prediction' if model.classes is None else 'probability'}"
-    caption = f"When that column's cells are shuffled among {len(block):,} rows, in the final model."
-    return [
-        predictions.effects_panel(
-            [names[at] for at in largest], np.array(sizes)[None, largest], 0, axis, caption
-        )
-    ]
+    return panel.noting(rows.note(block, "It shows"), note)
 
 
 def _over_features(

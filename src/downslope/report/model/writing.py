@@ -1,96 +1,165 @@
-"""Putting a model's page together."""
+"""Putting a model's page together: what an analyst asks, and the descent before or after that."""
 
 import math
 import os
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
+from downslope.descent.run import Finding, quietly
 from downslope.errors import InputError
+from downslope.models.account.leaks import leak_findings, may_leak
+from downslope.models.account.quality import Comparison, Quality
+from downslope.models.account.telling import Account
 from downslope.models.linear.model import LinearModel
+from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.model import Model
-from downslope.models.scores import scores
-from downslope.report.contents import MOST_LISTED, Table, first_of, report_page, scene_of
-from downslope.report.landscape.panels import landscape
-from downslope.report.landscape.probe import LossProbe
-from downslope.report.landscape.projection import onto_slice
-from downslope.report.model import linear
-from downslope.report.model.pictures import fit_panel, shuffled_effects
-from downslope.report.model.rows import Rows, mean_loss, read_rows, rows_to_measure, target_name
-from downslope.report.page import write_page
+from downslope.report.charts.scene import Panel, Scene
+from downslope.report.contents import MOST_LISTED, Table, first_of, settings_table
+from downslope.report.model.descent import descent_scene
+from downslope.report.model.effect_charts import effect_panel
+from downslope.report.model.effects import effects_of
+from downslope.report.model.misfit import bins_panels, residual_panel
+from downslope.report.model.pictures import fit_panel
+from downslope.report.model.rows import Rows, mean_loss, read_rows, target_name
+from downslope.report.page import render, write_page
 from downslope.report.trajectory import Trajectory
 from downslope.tables.parts import Part
-from downslope.words import count, listing, number
+from downslope.words import count, listing, option
 
-NO_ROWS = "A model holds no rows, so only its path is drawn. Give the report data to see the loss around it."
+# Kinds of findings: those that say a score is too good, those that bear on it, and those of a bad descent.
+LEAKS = ("leak", "repeated_units", "target_in_columns")
+DOUBTS = (*LEAKS, "date_order", "not_scored", "few_rows", "too_few_rows", "overfit")
+BAD_DESCENT = ("budget", "rate_too_big", "rate_too_small", "no_fall", "plateau", "stalled")
 
 
-def write_report(
-    model: Model, path: str | os.PathLike[str], X: Any, y: Any, sample_weight: Any, offset: Any
-) -> None:
-    if X is None and any(each is not None for each in (y, sample_weight, offset)):
+def write_report(model: Model, path: str | os.PathLike[str], whole: Part, are_fitted: bool) -> None:
+    if whole.X is None and any(each is not None for each in (whole.y, whole.weight, whole.offset)):
         raise InputError("The report needs X too. Give both X and y, or neither.")
-    rows = None if X is None else read_rows(model, Part(X, y, sample_weight, offset))
+    rows = None if whole.X is None else read_rows(model, whole)
     with np.errstate(all="ignore"):
-        page = _page(model, rows)
+        account, given = Account.of(model), None
+        if rows and model.run.stop != "diverged":
+            are_fitted = are_fitted or _are_fitted(account, rows)
+            account = _completed(account, rows, whole, are_fitted)
+            given = None if are_fitted and account.quality else _scored(model, rows, are_fitted)
+        page = _page(account, rows, given)
     write_page(path, page)
 
 
-def _page(model: Model, rows: Rows | None) -> str:
-    trajectory, target = Trajectory.of(model.run), rows.target if rows else target_name(model)
-    if isinstance(model, LinearModel):
-        trajectory = replace(trajectory, name=partial(linear.coefficient_name, model))
-        free, tables = linear.free_positions(model), [linear.coefficients(model)]
-        projection = linear.projection_of(model, trajectory, free) if len(free) else None
-        effects = linear.effects(model, trajectory, target)
-    else:
-        free, tables = np.arange(trajectory.params.shape[1]), []
-        projection = onto_slice(trajectory, free, np.asarray, np.asarray)
-        effects = shuffled_effects(model, rows) if rows else []
-    panels = [fit_panel(model, trajectory, rows)] if rows else []
-    if projection is not None:
-        panels += landscape(trajectory, projection, _probe(model, rows) if rows else None, NO_ROWS)
-    panels += effects
-    tables += [_columns(model), _held_out(model), *([_scores(model, rows)] if rows else [])]
-    return report_page(model.run, _subject(model, target), scene_of(trajectory, free, panels), tables)
+def _are_fitted(account: Account, rows: Rows) -> bool:
+    """As far as their number can tell, and for a linear model their loss."""
+    model = account.model
+    if rows.total != account.rows or not isinstance(model, LinearModel):
+        return rows.total == account.rows
+    if rows.factors is not None or len(rows.block) < rows.total:
+        return True
+    params = model.run.point.params
+    loss = mean_loss(model, rows.block, params) + model.penalty(params)
+    return math.isclose(loss, model.run.loss, rel_tol=1e-3, abs_tol=1e-9 * model.run.history.loss[0])
 
 
-def _probe(model: Model, rows: Rows) -> LossProbe:
-    block, run = rows_to_measure(model, rows), model.run
-    added = model.penalty if isinstance(model, LinearModel) else lambda params: 0.0
+def _completed(account: Account, rows: Rows, whole: Part, are_fitted: bool) -> Account:
+    """With what the rows can add to a model that the command line did not make."""
+    model, coefficients = account.model, account.coefficients
+    account = replace(account, target=account.target or rows.name)
+    if account.importances is None:
+        return replace(account, model=replace(model, sample=rows.source))
+    if are_fitted and not model.origin and coefficients and coefficients.errors_are_worthwhile():
+        from downslope.models.linear.inference.summary import summarise_rows  # It needs Polars.
 
-    def loss(params: np.ndarray) -> float:
-        return mean_loss(model, block, params) + added(params)
+        with quietly():
+            summary = summarise_rows(coefficients.model, whole.X, whole.y, whole.weight, whole.offset)
+        return account.with_summary(summary)
+    return account
 
-    here, notes = loss(run.point.params), [rows.note(block, "Measured on")]
-    if added(run.point.params):
-        notes.append("The loss includes the penalty.")
-    if isinstance(model, LinearModel) and model.at_bounds().any():
-        notes.append("A bound stops the ball short of the bottom.")
-    if model.loss.has_scale:
-        notes.append(f"{model.loss.name.capitalize()}'s scale is held at its final value.")
-    if math.isfinite(here) and not math.isclose(
-        here, run.loss, rel_tol=1e-3, abs_tol=1e-9 * run.history.loss[0]
-    ):
-        notes.append(
-            f"On these rows the result's loss is {number(here)}; the run recorded {number(run.loss)}."
+
+def _scored(model: Model, rows: Rows, are_fitted: bool) -> Quality:
+    """Beside guessing the mean of these rows. Those of the fit flatter it, by Akaike's (1973) count."""
+    block, loss = rows.block, model.loss
+    raw, offset = model.raw(block), 0.0 if block.offset is None or loss.has_classes else block.offset
+    target, weight = block.target - offset * loss.link.adds, block.weights
+    if loss.link.multiplies:
+        target, weight = target / np.exp(offset), weight * np.exp(offset)
+    best = loss.best_constant(loss.totals(target, weight))
+    best = weighted_quantiles(target, weight, [loss.shape]) if loss.has_corner else best
+    guessed = best[:, None] + np.zeros(len(block)) + offset
+    flattery = 0.0
+    if are_fitted and isinstance(model, LinearModel) and not (model.options.get("alpha") or loss.has_corner):
+        noise = (
+            1.0 if loss.has_classes else np.average(loss.pearson(raw, block.target), weights=block.weights)
         )
-    # A sample's bottom lies a little off the table's, so a picture must be wide enough to dwarf the gap.
-    least_rise = 0.25 * min(run.history.loss) if len(block) < rows.total else 0.0
-    return LossProbe(loss, is_own=False, least_rise=least_rise, note=" ".join(filter(None, notes)))
+        flattery = max(1, loss.outputs - 1) * np.count_nonzero(model.free[1:]) * noise / rows.total
+    some = f"a sample of {len(block):,} of " * (len(block) < rows.total)
+    how = f"{some}the {count(rows.total, 'row')} {'of the fit' if are_fitted else 'given'}"
+    return Comparison.of(loss, raw, guessed, block.target, block.weight, block.offset).quality(how, flattery)
 
 
-def _subject(model: Model, target: str) -> str:
-    kind = "A linear model" if model.kind == "linear" else "A neural net"
-    what = "" if target == "target" else f" of {target}"
-    classes = "" if model.classes is None else f", for {len(model.classes):,} classes"
-    return f"{kind}{what} from {count(len(model.encoding.names), 'column')}{classes}"
+def _page(account: Account, rows: Rows | None, given: Quality | None) -> str:
+    """`given` has the scores on the rows, unless the model has held-out ones of the same."""
+    model, run = account.model, account.model.run
+    findings, qualities = list(run.findings), [each for each in (account.quality, given) if each]
+    if rows and given and not model.origin and may_leak(scored := replace(account, quality=given)):
+        findings += leak_findings(scored, rows.source)
+    went_wrong = run.stop not in ("converged", "budget") or any(
+        each.fault and each.kind in BAD_DESCENT for each in findings
+    )
+    options = model.options
+    leads = went_wrong or options.get("learning_rate") is not None or options.get("method", "auto") != "auto"
+    trajectory = Trajectory.of(run)
+    fit = [fit_panel(model, trajectory, rows, moves=leads)] if rows else []
+    acts, misfits = (
+        ([], []) if run.stop == "diverged" else _stills(account, rows, qualities, [] if leads else fit)
+    )
+    return render(
+        "model.html",
+        run=run,
+        account=account,
+        loss=model.loss,
+        qualities=qualities,
+        badge=_badge(account, qualities, findings),
+        faults=[each for each in findings if each.fault],
+        doubts=[each for each in findings if each.kind in DOUBTS and not each.fault],
+        notes=[each for each in findings if each.kind not in DOUBTS and not each.fault],
+        acts=Scene(acts, [], [], 0),
+        misfits=Scene(misfits, [], [], 0),
+        descent_leads=leads,
+        scene=descent_scene(model, trajectory, rows, fit if leads else []),
+        tables=[_columns(model), _settings(model)],
+    )
+
+
+def _stills(
+    account: Account, rows: Rows | None, qualities: list[Quality], fit: list[Panel]
+) -> tuple[list[Panel], list[Panel]]:
+    """How the columns act, and where the model is wrong. A `fit` that shows the data belongs to the first."""
+    model = account.model
+    acts = [each for each in fit if each.name in ("fit", "boundary")]
+    acts += [effect_panel(model, effect) for effect in effects_of(account, rows)]
+    target = target_name(model, account.target, per_unit=True)
+    misfits = bins_panels(model, qualities[-1], target) if qualities else []
+    if rows and model.classes is None:
+        if model.loss.link.multiplies and np.median(rows.block.target) == 0:  # Single rows show nothing.
+            return acts, misfits
+        fit = [*fit, residual_panel(model, rows)]
+    note = "These rows were in the fit." * (qualities == [account.quality])
+    return acts, misfits + [each.noting(note) for each in fit if each.name not in ("fit", "boundary")]
+
+
+def _badge(account: Account, qualities: list[Quality], findings: list[Finding]) -> tuple[str, str]:
+    """Its style and words. It is green only for a model that has proved itself on held-out rows."""
+    standing = qualities[0].standing(account.model.loss) if qualities else None
+    if any(each.kind in LEAKS for each in findings):
+        return "bad", "⚠ check for a leak"
+    if standing in ("no better", "unclear"):
+        return "bad", f"⚠ {'not clearly better' if standing == 'unclear' else standing} than guessing"
+    if any(each.fault for each in findings):
+        return "bad", "⚠ see the warning"
+    return ("good", "✓ beats guessing") if account.quality else ("plain", "■ no held-out score")
 
 
 def _columns(model: Model) -> Table:
-    encoding = model.encoding
+    encoding = model.encoding.source
     kinds = dict.fromkeys(encoding.dates, "date") | dict.fromkeys(encoding.ignored, "ignored")
     kinds |= {at: f"category, {count(len(levels), 'level')}" for at, levels in encoding.levels.items()}
     rows = [(name, kinds.get(at, "number")) for at, name in enumerate(encoding.names[:MOST_LISTED])]
@@ -98,16 +167,11 @@ def _columns(model: Model) -> Table:
     return Table("Columns", rows, f"{first_of(len(encoding.names))}{classes}".strip())
 
 
-def _scores(model: Model, rows: Rows) -> Table:
-    block = rows.block
-    found = scores(model.loss, model.raw(block), block.target, block.weight)
-    where = rows.note(block, "On") or f"On the {count(len(block), 'row')} given."
-    note = f"{where} If they were in the fit, expect worse on new rows."
-    return Table("Scores", [(name, number(value)) for name, value in found.items() if value == value], note)
-
-
-def _held_out(model: Model) -> Table:
-    """The scores that the command line stored with the model, if it made the fit."""
-    stored = model.origin.get("held_out") or {"scores": {}, "how": ""}
-    rows = [(name, number(value)) for name, value in stored["scores"].items() if value is not None]
-    return Table("Held-out scores", rows, f"On {stored['how']}.")
+def _settings(model: Model) -> Table:
+    """An option is named as its user would type it, and any other setting in words."""
+    table = settings_table(model.run)
+    rows = [
+        (option(name) if name in model.options else name.replace("_", " "), value)
+        for name, value in table.rows
+    ]
+    return replace(table, rows=rows)
