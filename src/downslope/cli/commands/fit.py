@@ -108,7 +108,7 @@ def _origin(rows: Rows, total: int, model: Model) -> dict[str, Any]:
     used = (
         {name for at, name in enumerate(source.names) if at not in source.ignored}
         if source.named
-        else {*parsed.names}
+        else {*parsed.spellings}
     )
     used |= {
         *(name for role, name in named.items() if f" {role}" not in LABELS),
