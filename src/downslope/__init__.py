@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from downslope.curves.fitting import fit_curve
     from downslope.descent.run import DescentWarning, Finding, Run
     from downslope.errors import InputError
+    from downslope.estimators.additive import AdditiveClassifier, AdditiveRegressor
     from downslope.estimators.linear import LinearClassifier, LinearRegressor
     from downslope.estimators.loading import load
     from downslope.estimators.net import NetClassifier, NetRegressor
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "DescentWarning",
     "Finding",
     "InputError",
@@ -32,6 +35,8 @@ __all__ = [
 
 # Each name is imported on first use: scikit-learn alone costs a second, and most programs need only some.
 _HOMES = {
+    "AdditiveClassifier": "estimators.additive",
+    "AdditiveRegressor": "estimators.additive",
     "DescentWarning": "descent.run",
     "Finding": "descent.run",
     "InputError": "errors",

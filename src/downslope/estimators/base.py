@@ -281,6 +281,34 @@ class Classifier(ClassifierMixin, Estimator):
         return {"loss": CLASSES, **super()._options()}
 
 
+class LogitClassifier(Classifier):
+    """One whose terms add up to the log odds, and may have an offset."""
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The likeliest class of each row."""
+        return self._fitted().predict(X, offset)
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The log odds of the second class (rows,), or the logit of each class (rows, classes)."""
+        return self._fitted().answer(_by_row, X, offset)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The probability of each class (rows, classes), in the order of `classes_`."""
+        return self._fitted().expect(X, offset)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, offset))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of rows whose class is right."""
+        return self._score(accuracy, X, y, sample_weight, offset)
+
+
+def _by_row(raw: np.ndarray) -> np.ndarray:
+    return raw[0] if len(raw) == 1 else raw.T
+
+
 def _option_names(kind: type) -> tuple[str, ...]:
     """The arguments of the one of our estimators that `kind` is, or derives from."""
     ours = next(each for each in kind.__mro__ if each.__module__.startswith(f"{__package__}."))

@@ -5,13 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
+from downslope.estimators.base import Estimator, LogitClassifier, Regressor, flat_target
 from downslope.models.linear.fitting import fit_linear, fit_path
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.online.partial_fit import RowBuffer
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.selection.path import CoefficientPath
-from downslope.models.scores import accuracy
 from downslope.tables.devices import on_card_of
 from downslope.tables.formula.parsing import parse
 from downslope.tables.formula.terms import choose_target
@@ -269,7 +268,7 @@ class LinearRegressor(_Linear, Regressor):
         return float(self._fitted().table[0, 0])
 
 
-class LinearClassifier(_Linear, Classifier):
+class LinearClassifier(_Linear, LogitClassifier):
     """Logistic regression, or softmax past two classes, with no tuning. docs/models.md has the options."""
 
     def __init__(
@@ -315,32 +314,8 @@ class LinearClassifier(_Linear, Classifier):
     def intercept_(self) -> np.ndarray:
         return self._fitted().table[:, 0]
 
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The likeliest class of each row."""
-        return self._fitted().predict(X, offset)
-
-    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The log odds of the second class (rows,), or the logit of each class (rows, classes)."""
-        return self._fitted().answer(_by_row, X, offset)
-
-    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The probability of each class (rows, classes), in the order of `classes_`."""
-        return self._fitted().expect(X, offset)
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X, offset))
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share of rows whose class is right."""
-        return self._score(accuracy, X, y, sample_weight, offset)
-
 
 def _target(options: LinearOptions, X: Any, y: Any) -> Any:
     if options.formula is None or y is None:
         return y
     return choose_target(parse(options.formula, None).target, X, y)
-
-
-def _by_row(raw: np.ndarray) -> np.ndarray:
-    return raw[0] if len(raw) == 1 else raw.T

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
+from downslope.estimators.additive import AdditiveClassifier, AdditiveRegressor
 from downslope.estimators.linear import LinearClassifier, LinearRegressor
 from downslope.estimators.net import NetClassifier, NetRegressor
 from downslope.models.encoder import Encoder
@@ -12,7 +13,11 @@ from downslope.tables.block import Block
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
 
-_ESTIMATORS = {"linear": (LinearRegressor, LinearClassifier), "net": (NetRegressor, NetClassifier)}
+_ESTIMATORS = {
+    "linear": (LinearRegressor, LinearClassifier),
+    "additive": (AdditiveRegressor, AdditiveClassifier),
+    "net": (NetRegressor, NetClassifier),
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -26,7 +26,7 @@ from downslope.tables.ranges import Ranges
 
 FORMAT = "downslope-model"
 VERSION = 2
-_KINDS = {"linear": ("linear.model", "LinearModel"), "net": ("net.model", "NetModel")}
+_KINDS = {kind: (f"{kind}.model", f"{kind.title()}Model") for kind in ("linear", "additive", "net")}
 _RUN_FIELDS = ("kept_epoch", "stop", "evaluations", "settings", "story", "max_learning_rate")
 _CURVES = ("loss", "validation_loss", "slope_size")
 

@@ -55,6 +55,14 @@ class Huber(Loss):
     def for_errors(self, robust: bool) -> Self:
         return replace(self, other_curvature=huber_observed_curvature)
 
+    def shape_sums(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        squares = weight @ self.on_rows(raw, target)[1][0] ** 2
+        return np.array([(weight.sum() - squares) / 2, squares, weight.sum()])
+
+    def with_better_shape(self, sums: np.ndarray) -> Self:
+        """Huber's iteration, towards a mean squared slope of 1."""
+        return self.with_shape(self.shape * float(np.sqrt(sums[1] / sums[2]) or 1.0))
+
     def pearson(self, raw: Any, target: Any) -> Any:
         return self.on_rows(raw, target)[1][0] ** 2 * self.shape
 

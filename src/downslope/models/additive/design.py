@@ -1,0 +1,81 @@
+"""A list of terms as one linear model: its coefficients, and their products over a block of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from downslope.models.additive.grid import Grid, spans_of
+from downslope.models.additive.priors import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The terms with no basis come first, and then the intercept. Coefficients are (outputs, `size`)."""
+
+    terms: Sequence[Term]
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid([term.axes for term in self.terms])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return spans_of(term.size for term in self.terms)
+
+    @property
+    def size(self) -> int:
+        return self.spans[-1].stop
+
+    @cached_property
+    def first_dense(self) -> int:
+        """The first term that has a basis."""
+        return sum(term.basis is None for term in self.terms)
+
+    @property
+    def dense(self) -> slice:
+        return slice(self.spans[self.first_dense].start, self.size)
+
+    @property
+    def bases(self) -> list[np.ndarray]:
+        return [term.basis for term in self.terms if term.basis is not None]
+
+    def at_nodes(self, coef: np.ndarray) -> np.ndarray:
+        values = np.zeros((len(coef), self.grid.nodes))
+        for term, span, nodes in zip(self.terms, self.spans, self.grid.spans, strict=True):
+            values[:, nodes] = coef[:, span] if term.basis is None else coef[:, span] @ term.basis.T
+        return values
+
+    def from_nodes(self, sums: np.ndarray) -> np.ndarray:
+        """The transpose of `at_nodes`."""
+        each = zip(self.terms, self.grid.spans, strict=True)
+        return np.hstack(
+            [sums[:, at] if term.basis is None else sums[:, at] @ term.basis for term, at in each]
+        )
+
+    def products(self, positions: np.ndarray, amounts: np.ndarray, bases: Sequence[np.ndarray]) -> np.ndarray:
+        """The upper triangle of the weighted Gram matrix of `bases`, which are one for each dense term."""
+        grid, first = self.grid, self.first_dense
+        spans = spans_of(basis.shape[1] for basis in bases)
+        start, size = grid.spans[first].start, spans[-1].stop
+        half, whole = np.zeros((size, grid.nodes - start)), np.zeros((size, size))
+        for at, (span, basis) in enumerate(zip(spans, bases, strict=True), first):
+            if basis.size:
+                histogram = grid.histogram(positions, amounts, at, first)
+                half[span, : len(histogram)] = basis.T @ histogram.T
+        for span, nodes, basis in zip(spans, grid.spans[first:], bases, strict=True):
+            whole[span, span.start :] = (
+                half[span.start :, nodes.start - start : nodes.stop - start] @ basis
+            ).T
+        return whole
+
+    def squares(self, positions: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """The diagonal of the weighted Gram matrix of all coefficients."""
+        grid = self.grid
+        each = [grid.scatter(positions, amounts[None])[0, : self.dense.start]] if self.first_dense else []
+        for at, term in enumerate(self.terms):
+            if term.basis is not None:
+                own = grid.histogram(positions, amounts, at, at)
+                each.append(np.einsum("ij,ij->j", own @ term.basis, term.basis))
+        return np.concatenate(each)

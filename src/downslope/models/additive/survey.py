@@ -1,0 +1,148 @@
+"""The first pass: what each column holds, and what one row weighs. From that come the axes."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from downslope.engines.engine import Engine, weighted_rows
+from downslope.engines.threads import Threads
+from downslope.models.additive.axes import Axis, Source, order_of
+from downslope.models.additive.knots import Sketch
+from downslope.models.problem import Problem
+from downslope.tables.block import Block
+from downslope.tables.calendar import CYCLES
+
+MOST_KNOTS = 128
+ALL_KNOTS = 1400  # Of all curves together, for one output. The time grows with the cube of this.
+REACH = 2.0  # A date's trend carries on for this many times the span of the fitted dates.
+MOST_REPEATS = 10  # Whole weights count rows, unless their mean is more than this many of the lightest.
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One source of axes. `axis` is the finest. `is_trend` marks a date's, which reaches past the rows."""
+
+    sketch: Sketch
+    axis: Axis
+    is_trend: bool = False
+
+    def coarse(self, knots: int) -> "Column":
+        """With some of its knots, so that whatever the coarse axis can draw, the fine one can too."""
+        fine = self.axis
+        if fine.is_level:
+            chosen = self.sketch.commonest(knots)
+        elif self.is_trend:
+            inner = fine.knots[np.unique(np.linspace(1, fine.nodes - 3, knots).round().astype(int))]
+            chosen = np.union1d(inner, fine.knots[[0, -1]])
+        else:
+            chosen = self.sketch.at_nodes(fine).knots(max(knots, 7 * (fine.kind == "weekday")))
+        if len(chosen) == len(fine.knots):
+            return self
+        return Column(self.sketch, Axis(*fine.source, chosen), self.is_trend)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`columns` are those that vary. `row_weight` is the weight of one row, if the weights count rows."""
+
+    columns: list[Column]
+    row_weight: float | None
+    rows: float
+    mean_offset: float
+
+
+def take_survey(problem: Problem, engine: Engine, threads: Threads) -> Survey:
+    encoding = problem.encoding
+    dates = [at for at, position in enumerate(encoding.number_positions) if position in encoding.dates]
+    sources = [
+        (kind, at)
+        for at in range(len(encoding.number_positions))
+        for kind in ("number", *(CYCLES if at in dates else ()))
+    ]
+    sources += [("level", at) for at in range(len(encoding.levels))]
+    sources = [*sorted(sources, key=partial(order_of, encoding)), ("weight", 0)]
+    if isinstance(problem.table, Block):  # All rows at once, so that their order cannot move a knot.
+        work = partial(_sketch, weighted_rows(problem.table))
+        found = list(threads.map(work, sources) if engine.rows > 20_000 else map(work, sources))
+    else:
+        found = reduce(lambda a, b: list(map(Sketch.merge, a, b)), engine.map(partial(_sketches, sources)))
+    if any(np.isinf(sketch.values).any() for sketch in found):
+        problem.refuse_infinite(threads)
+    sketches = dict(zip(sources, found, strict=True))
+    weights = sketches.pop(("weight", 0))
+    row_weight = _row_weight(weights) if problem.class_factors is None else None
+    rows = (
+        engine.rows if row_weight is None else round(problem.loss.total_weight(problem.totals) / row_weight)
+    )
+    varied = {source: sketch for source, sketch in sketches.items() if _varies(source, sketches)}
+    sizes = [len(sketch.values) for (kind, _), sketch in varied.items() if kind != "level"]
+    most = _knots_each(sizes, rows, problem.loss.outputs)
+    columns = [_column(source, sketch, most, source[1] in dates) for source, sketch in varied.items()]
+    return Survey(columns, row_weight, rows, _mean_offset(problem, engine) if problem.has_offset else 0.0)
+
+
+def _mean_offset(problem: Problem, engine: Engine) -> float:
+    multiplies = problem.loss.link.multiplies
+    mean = sum(engine.map(partial(_total_offset, multiplies))) / problem.loss.total_weight(problem.totals)
+    return np.log(mean) if multiplies else mean
+
+
+def _total_offset(multiplies: bool, block: Block) -> float:
+    return float(block.weights @ (np.exp(block.offset) if multiplies else block.offset))
+
+
+def _sketches(sources: list[Source], block: Block) -> list[Sketch]:
+    return [_sketch(block, source) for source in sources]
+
+
+def _sketch(block: Block, source: Source) -> Sketch:
+    if source[0] == "weight":
+        if block.weight is None:
+            return Sketch(np.ones(1), np.array([float(len(block))]), 0.0)
+        return Sketch.of(block.weight, None)
+    values = Axis(*source, np.empty(0)).values(block)
+    if source[0] == "level":
+        weights = np.bincount(values, block.weight)
+        return Sketch(np.flatnonzero(weights), weights[weights > 0].astype(float), 0.0)
+    return Sketch.of(values.round(4) if source[0] in CYCLES else values.astype(float), block.weight)
+
+
+def _row_weight(weights: Sketch) -> float | None:
+    repeats = weights.values / weights.values[0]
+    is_whole = np.allclose(repeats, repeats.round(), 1e-9, 0)
+    return (
+        weights.values[0]
+        if is_whole and np.average(repeats, weights=weights.weights) <= MOST_REPEATS
+        else None
+    )
+
+
+def _varies(source: Source, sketches: dict[Source, Sketch]) -> bool:
+    (kind, column), sketch = source, sketches[source]
+    if kind in CYCLES:
+        return len(sketch.values) > 1 and np.ptp(sketches["number", column].values) >= CYCLES[kind].least_days
+    return len(sketch.values) + (sketch.missing > 0) > 1
+
+
+def _knots_each(sizes: list[int], rows: float, outputs: int) -> int:
+    """More rows can show finer detail; more columns and classes leave less time for it."""
+    most = int(np.clip(np.sqrt(rows), 6, MOST_KNOTS))
+    while most > 3 and np.minimum(sizes, most).sum() > ALL_KNOTS / np.sqrt(outputs):
+        most -= 1
+    return most
+
+
+def _column(source: Source, sketch: Sketch, most: int, is_date: bool) -> Column:
+    kind, values = source[0], sketch.values
+    if kind == "level":
+        return Column(sketch, Axis(*source, values))
+    if kind == "weekday":
+        return Column(sketch, Axis(*source, np.arange(7.0)))
+    if kind in CYCLES:  # A holiday shows only on a knot of its own.
+        knots = sketch.knots(10 * most if kind == "season" else most)
+        return Column(sketch, Axis(*source, np.union1d(knots, [0, CYCLES[kind].period])))
+    if is_date and len(values) > 1:
+        far = values[[0, -1]] + REACH * np.ptp(values) * np.array([-1, 1])
+        return Column(sketch, Axis(*source, np.union1d(sketch.knots(most), far)), is_trend=True)
+    return Column(sketch, Axis(*source, sketch.knots(most)))
