@@ -70,6 +70,14 @@ def _class_weight(texts: list[str]) -> str | dict[str, float]:
     return _numbers_by_name(texts, "class_weight", "'balanced' or CLASS=WEIGHT")
 
 
+def _column_pairs(texts: list[str]) -> Any:
+    if len(texts) == 1 and (texts[0].isdecimal() or texts[0] == "auto"):
+        return int(texts[0]) if texts[0].isdecimal() else "auto"
+    for text in (each for each in texts if each.count(":") != 1):
+        raise InputError(f"--pairs must be a number, or two columns as in area:town, not {text!r}.")
+    return [tuple(map(str.strip, text.split(":"))) for text in texts]
+
+
 PARSERS: dict[str, Any] = {
     "alpha": lambda text: "cv" if text.lower() == "cv" else _number(text, "alpha", "a number or 'cv'", text),
     "alphas": lambda text: [
@@ -80,4 +88,8 @@ PARSERS: dict[str, Any] = {
     "bounds": _bounds,
     "class_weight": _class_weight,
     "hidden_layer_sizes": _widths,
+    "pairs": _column_pairs,
+    "monotone": lambda texts: {
+        name: way.lower() for name, way in _pairs(texts, "monotone", "NAME=up or NAME=down").items()
+    },
 }

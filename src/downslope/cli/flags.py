@@ -24,6 +24,10 @@ def _linear(text: str, *names: str, value: str | None = None) -> Any:
     return flag(text, *names, value=value, panel="Linear models")
 
 
+def _additive(text: str, *names: str, value: str | None = None) -> Any:
+    return flag(text, *names, value=value, panel="Additive models")
+
+
 def _net(text: str, *names: str, value: str | None = None) -> Any:
     return flag(text, *names, value=value, panel="Nets")
 
@@ -71,7 +75,10 @@ class FitFlags:
         Literal["regression", "classes"] | None, flag("Text or two values mean classes.", value="TASK")
     ] = None
     positive: Annotated[str | None, flag("Which of two classes is modelled.", value="CLASS")] = None
-    model: Annotated[Literal["linear", "net"], flag("linear (the default) or net.", value="KIND")] = "linear"
+    model: Annotated[
+        Literal["linear", "additive", "net", "best"],
+        flag("linear (the default), additive, net, or the best of them.", value="KIND"),
+    ] = "linear"
     drop: Annotated[Texts, flag("Leave this column out. May be repeated.", value="COLUMN")] = None
     category: Annotated[Texts, flag("Its numbers are codes. May be repeated.", value="COLUMN")] = None
     weight: Weight = None
@@ -113,6 +120,9 @@ class ModelFlags:
     fit_intercept: Annotated[bool | None, _linear("Fit an intercept.", "--intercept/--no-intercept")] = None
     fixed: Annotated[Texts, _linear("Pin a coefficient. May be repeated.", value="NAME=VALUE")] = None
     bounds: Annotated[Texts, _linear("Limit one; a side may be empty.", value="NAME=LOW:HIGH")] = None
+
+    pairs: Annotated[Texts, _additive("How many pairs, or AREA:TOWN, repeated.", value="PAIRS")] = None
+    monotone: Annotated[Texts, _additive("NAME=up or NAME=down. May be repeated.", value="WAY")] = None
 
     hidden_layer_sizes: Annotated[str | None, _net("Such as 64,64.", value="WIDTHS")] = None
     activation: Annotated[str | None, _net("Such as relu or tanh.", value="NAME")] = None

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from downslope.cli.data.task import choose_loss, has_dispersion, stated_loss
 from downslope.cli.data.usable_rows import usable_rows
 from downslope.cli.fitting import holdout
 from downslope.cli.fitting.compiler import announcing_compiler, loading_compiler
+from downslope.cli.fitting.contest import Entry, hold_contest
 from downslope.cli.fitting.job import FAILED, Job
-from downslope.cli.fitting.options import check_flags, options_for
+from downslope.cli.fitting.options import check_flags, given_by_kind, options_for
 from downslope.cli.fitting.scoring import Guess
 from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
 from downslope.cli.output import results
@@ -23,8 +25,10 @@ from downslope.cli.output.paths import check_outputs, escape_formulas, refuse_ta
 from downslope.cli.output.terminal import Status, json_safe, note, show_findings, show_json
 from downslope.descent.run import Finding
 from downslope.errors import InputError
+from downslope.models.account.bends import bend_findings, may_bend
 from downslope.models.account.leaks import leak_findings, may_leak
 from downslope.models.account.telling import Account
+from downslope.models.additive.tables import all_effects
 from downslope.models.export.by_hand import with_scoring_columns
 from downslope.models.model import Model
 from downslope.models.storage import save_model
@@ -55,8 +59,13 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         rows = rows.as_rates() if has_dispersion(loss) else rows
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
         given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
-        job = Job(rows, flags, options_for(rows, flags.model, given), status)
-        model, stop = _fit_and_score(job, plan)
+        jobs = [
+            Job(rows, replace(flags, model=kind), options_for(rows, kind, own), status)
+            for kind, own in given_by_kind(flags.model, given).items()
+        ]
+        entries = hold_contest(jobs, plan) if len(jobs) > 1 else []
+        job = next((each.job for each in entries if each.is_kept), jobs[0])
+        model, stop = _fit_and_score(job, plan, entries)
         if file_flags.keep_codes:
             model.run.findings[:] = [each for each in model.run.findings if each.kind != "sentinel"]
         later = list(model.run.findings)
@@ -79,16 +88,18 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
     return stop
 
 
-def _fit_and_score(job: Job, plan: holdout.Plan | None) -> tuple[Model, str]:
+def _fit_and_score(job: Job, plan: holdout.Plan | None, entries: list[Entry]) -> tuple[Model, str]:
     """The model comes first, so that Ctrl-C during the scoring costs only the scores."""
     rows, total = job.rows, job.rows.count()
     model = job.fit_all()
     stop, held_out = str(model.run.stop), None
     model.origin = _origin(rows, total, model)
-    if job.flags.holdout != 0 and stop not in (*FAILED, "interrupted"):
-        seed: Any = job.options.random_state or 0
+    if entries:
+        held_out = next(each.quality for each in entries if each.is_kept)
+        model.origin["contest"] = json_safe([each.as_json(model.loss) for each in entries])
+    elif job.flags.holdout != 0 and stop not in (*FAILED, "interrupted"):
         try:
-            plan = plan or holdout.plan_at_random(rows, total, model, job.flags.holdout, seed)
+            plan = plan or holdout.plan_at_random(job, model, model.kind)
             held_out = holdout.score(job, plan, model)
         except InputError as error:
             model.run.findings.append(Finding("not_scored", f"No held-out score could be had. {error}"))
@@ -134,12 +145,13 @@ def _save(model: Model, path: str | None) -> list[str]:
 
 
 def _look_closer(job: Job, model: Model, findings: list[Finding]) -> pl.DataFrame | None:
-    """Add what the account needs of the rows to the model: leaks, also to `findings`, and errors."""
+    """Add what the account needs of the rows: leaks and bends, also to `findings`, and errors."""
     account = Account.of(model)
-    if may_leak(account):
-        leaks = leak_findings(account, job.sample(model))
-        findings += leaks
-        model.run.findings += leaks
+    sample = cache(lambda: job.sample(model))
+    found = leak_findings(account, sample()) if may_leak(account) else []
+    found += bend_findings(model, sample()) if may_bend(model) and "contest" not in model.origin else []
+    findings += found
+    model.run.findings += found
     if (summary := _summarise(job, account)) is not None:
         model.origin["estimates"] = account.with_summary(summary).estimates
     return summary
@@ -159,11 +171,10 @@ def _summarise(job: Job, account: Account) -> pl.DataFrame | None:
 
 def _write_summary_and_report(job: Job, model: Any, summary: pl.DataFrame | None) -> list[str]:
     flags, written = job.flags, []
-    if flags.summary and summary is not None:
+    if flags.summary and (summary is not None or model.kind == "additive"):
+        table = all_effects(model) if summary is None else with_scoring_columns(model, summary)
         with replacing(flags.summary) as draft, draft.open("wb") as file:
-            escape_formulas(with_scoring_columns(model, summary)).write_csv(
-                file, separator=separator_for("--summary", flags.summary)
-            )
+            escape_formulas(table).write_csv(file, separator=separator_for("--summary", flags.summary))
         written.append(f"Wrote the summary to {flags.summary!r}.")
     if flags.report:
         job.status.show("Drawing the report")

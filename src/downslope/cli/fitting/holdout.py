@@ -1,6 +1,7 @@
 """Scoring on rows that a model has not seen. Each fold's model learns everything anew."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from downslope.words import count
 SHARE = 0.2
 # Cross-validation steadies a score at five times the cost. Past these sizes one split is steady enough, or
 # the cost shows. `work` is rows x inputs x outputs.
-MOST_FOLDED_ROWS = {"linear": 10_000, "net": 1000}
+MOST_FOLDED_ROWS = {"linear": 10_000, "additive": 3000, "net": 1000}
 MOST_FOLDED_WORK = 3_000_000
 MOST_FOLDED_GROUPS = 25  # Of a table of any size.
 # Up to here the split is stratified. Past it, a hash of each row's position does as well, in no memory.
@@ -35,11 +36,13 @@ class Plan:
     how: str
 
 
-def plan_at_random(rows: Rows, total: int, model: Model, share: float | None, seed: int) -> Plan:
-    encoding = model.encoding
+def plan_at_random(job: Job, model: Model, kind: str) -> Plan:
+    """`kind` is the slowest kind of model that will follow the plan."""
+    rows, total, share, encoding = job.rows, job.rows.count(), job.flags.holdout, model.encoding
+    seed: Any = job.options.random_state or 0
     inputs = len(encoding.number_positions) + encoding.slot_starts[-1]
     work = model.loss.outputs * (total * inputs if rows.parsed.matrix is None else rows.parsed.matrix.nnz)
-    is_small = total <= MOST_FOLDED_ROWS[model.kind] and work <= MOST_FOLDED_WORK
+    is_small = total <= MOST_FOLDED_ROWS[kind] and work <= MOST_FOLDED_WORK
     if GROUP in rows.roles:
         return _plan_by_group(rows, total, model, share, is_small, np.random.default_rng(seed))
     how = " held out at random"

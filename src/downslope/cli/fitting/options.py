@@ -10,6 +10,12 @@ from downslope.cli.flags import FitFlags
 from downslope.errors import InputError
 from downslope.models.jit import thresholds
 from downslope.models.options import CLASSES, ModelOptions
+from downslope.words import alternatives
+
+KINDS, BEST = ("linear", "additive", "net"), "best"
+_FOR_SOME_KINDS: dict[str, tuple[str, ...]] = dict.fromkeys(("formula", "robust", "errors", "repeats", "cluster", "lags"), KINDS[:1])
+_FOR_SOME_KINDS |= dict.fromkeys(("summary", "scheduler"), KINDS[:2])
+_FOR_ONE_DESCENT = {"method", "learning_rate", "schedule", "batch_size", "epochs", "tol", "device"}
 
 
 def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> None:
@@ -20,11 +26,11 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
         raise InputError("--holdout 0 holds out no rows, so it cannot go with --holdout-by.")
     if flags.group and flags.holdout_by:
         raise InputError("--group and --holdout-by each choose the rows that are held out. Give one of them.")
-    if flags.model != "linear":
-        for name in filter(
-            vars(flags).get, ("summary", "robust", "errors", "repeats", "cluster", "lags", "scheduler")
-        ):
-            raise InputError(f"--{name} is for linear models, not for --model net.")
+    for name, kinds in _FOR_SOME_KINDS.items():
+        if getattr(flags, name) and flags.model not in kinds:
+            raise InputError(f"--{name} is for --model {alternatives(kinds)}, not for {flags.model}.")
+    if flags.model == BEST and flags.holdout == 0:
+        raise InputError("--model best compares held-out scores, so it cannot go with --holdout 0.")
     if len(flags.cluster or ()) > 2:
         raise InputError("--cluster may be given once or twice, to cluster one way or two.")
     if flags.lags is not None:
@@ -38,7 +44,17 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
             f"--repeats cannot go with --exposure under the {loss} loss, which weights by exposure."
         )
     likely = loss or (CLASSES if "class_weight" in given else DEFAULT_FOR_NUMBERS)
-    _options(flags.model, given | {"loss": likely}).regression_loss()
+    for kind, own in given_by_kind(flags.model, given | {"loss": likely}).items():
+        _options(kind, own).regression_loss()
+
+
+def given_by_kind(model: str, given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The options of each kind that `--model` stands for. In a contest, each takes those that it has."""
+    if model != BEST:
+        return {model: given}
+    for name in sorted(given.keys() & _FOR_ONE_DESCENT):
+        raise InputError(f"{flag_for(name)} differs from kind to kind, so --model best cannot take it.")
+    return {kind: {name: each for name, each in given.items() if kind in _kinds_with(name)} for kind in KINDS}
 
 
 def options_for(rows: Rows, kind: str, given: dict[str, Any]) -> ModelOptions:
@@ -54,8 +70,15 @@ def _options(kind: str, given: dict[str, Any]) -> ModelOptions:
     if kind == "linear":
         is_long = given.get("alpha") == "cv" or given.keys() & {"method", "learning_rate", "batch_size"}
         given = given | {"compile_from": thresholds.linear_fit(is_long=bool(is_long)).command}
-    options = getattr(import_module(f"downslope.models.{kind}.options"), f"{kind.title()}Options")
-    other = "net" if kind == "linear" else "linear"
-    for name in sorted(given.keys() - options.__dataclass_fields__.keys()):
-        raise InputError(f"{flag_for(name)} is for --model {other}, but the model is {kind}.")
-    return options.from_dict(given)
+    for name in sorted(given.keys() - _options_class(kind).__dataclass_fields__.keys()):
+        kinds = alternatives(_kinds_with(name))
+        raise InputError(f"{flag_for(name)} is for --model {kinds}, but the model is {kind}.")
+    return _options_class(kind).from_dict(given)
+
+
+def _kinds_with(option: str) -> list[str]:
+    return [kind for kind in KINDS if option in _options_class(kind).__dataclass_fields__]
+
+
+def _options_class(kind: str) -> Any:
+    return getattr(import_module(f"downslope.models.{kind}.options"), f"{kind.title()}Options")

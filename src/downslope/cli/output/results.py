@@ -41,6 +41,8 @@ def as_json(account: Account) -> dict[str, Any]:
         "importances": None if shares is None else _largest_first(model.encoding.input_names, shares),
         "findings": findings_json(run.findings),
     }
+    if "contest" in model.origin:
+        result["contest"] = model.origin["contest"]
     if model.kind == "linear":
         by_class, outputs = model.table.T.tolist(), model.layout.outputs
         values = [each[0] if len(each) == 1 else dict(zip(outputs, each, strict=True)) for each in by_class]
@@ -54,7 +56,7 @@ def as_json(account: Account) -> dict[str, Any]:
 def show_account(account: Account) -> None:
     for sentence in (account.opening(), *account.conditions(), verdict(account.model.run)):
         say(sentence)
-    for listing in filter(None, (account.ranking(), account.terms())):
+    for listing in filter(None, (account.contest(), account.ranking(), account.terms())):
         show_listing(listing)
     if account.coefficients and not account.coefficients.are_few:
         say("--summary and --json give them all.")

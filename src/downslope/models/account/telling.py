@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.models.account.coefficients import Coefficients
 from downslope.models.account.listing import Listing
-from downslope.models.account.quality import Quality
+from downslope.models.account.quality import Quality, score_text
 from downslope.models.linear.model import LinearModel
 from downslope.models.model import Model
 from downslope.tables.formula.encoding import FormulaEncoding
@@ -108,6 +108,26 @@ class Account:
     def is_weighted(self) -> bool:
         settings = self.model.run.settings
         return "weight" in settings and settings["weight"] != settings.get("rows")
+
+    def contest(self) -> Listing | None:
+        """How each kind of model did, if the best was asked for."""
+        if not ((entries := self.model.origin.get("contest")) and self.quality):
+            return None
+        score = self.quality.main_score(self.model.loss)
+        rows = [
+            (
+                each["model"],
+                score_text(score, each["score"]),
+                number(each["seconds"], 2),
+                "kept" * each["kept"],
+            )
+            for each in entries
+            if not each["refusal"]
+        ]
+        notes = [f"No {each['model']} model: {each['refusal']}" for each in entries if each["refusal"]]
+        return Listing(
+            "The kinds, on the same held-out rows", ["model", score, "seconds", ""], rows, (0, 3), notes
+        )
 
     def ranking(self) -> Listing | None:
         """Of the main columns, if there is a choice."""

@@ -18,7 +18,7 @@ from downslope.models.additive.axes import Source, name_of
 from downslope.models.additive.grid import densified
 from downslope.models.additive.iteration import Iteration
 from downslope.models.additive.model import AdditiveModel, TermSizes
-from downslope.models.additive.options import AdditiveOptions
+from downslope.models.additive.options import MOST_COLUMNS, MOST_CURVES, AdditiveOptions
 from downslope.models.additive.pairs import ROUNDS, PairSearch
 from downslope.models.additive.priors import Term
 from downslope.models.additive.purifying import fitted_effects
@@ -30,7 +30,6 @@ from downslope.tables.block import Block, join_blocks
 from downslope.tables.ranges import Ranges
 from downslope.words import count, number, option
 
-MOST_COLUMNS, MOST_CURVES = 500, 3000  # The second counts a column once for each class past two.
 DENSE_LEVELS, ALL_DENSE_LEVELS = 300, 1500  # Of one category, and of all, that get a dense basis.
 
 # Updates of the penalties. Pairs are sought early, before the curves have bent to make up for them.

@@ -9,6 +9,7 @@ from downslope.errors import InputError, check_choice, check_number
 from downslope.models.options import ModelOptions
 from downslope.words import option
 
+MOST_COLUMNS, MOST_CURVES = 500, 3000  # The second counts a column once for each class past two.
 MOST_PAIRS = 60
 
 

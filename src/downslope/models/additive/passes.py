@@ -11,6 +11,14 @@ from downslope.models.losses import Loss
 from downslope.tables.block import Block
 
 
+def row_curvature(loss: Loss, raw: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """(outputs, rows), without the weights. The curvature between classes is left out."""
+    if loss.outputs == 1:
+        return loss.curvature(raw, target, loss.shape)
+    chances = loss.link.to_mean(raw)
+    return chances * (1 - chances)
+
+
 @dataclass(frozen=True, eq=False)
 class Passes:
     """At some `values` of the nodes. Each method is work for an engine."""
@@ -55,12 +63,7 @@ class Passes:
         return self.loss.on_rows(self.raw(block), block.target)[1]
 
     def row_curvature(self, block: Block) -> np.ndarray:
-        """(outputs, rows), without the weights. The curvature between classes is left out."""
-        raw, loss = self.raw(block), self.loss
-        if loss.outputs == 1:
-            return loss.curvature(raw, block.target, loss.shape)
-        chances = loss.link.to_mean(raw)
-        return chances * (1 - chances)
+        return row_curvature(self.loss, self.raw(block), block.target)
 
     def spread(self, block: Block) -> tuple[np.ndarray]:
         """The sums of w h, w v and w² v, for a row's weight w, curvature h and variance v of the slope."""

@@ -37,7 +37,7 @@ def _few_rows(fit: Fit) -> Finding | None:
         cause = f"{is_rare.sum():,} {_levels(fit, is_rare)} have under {FEW_ROWS} rows each"
     else:
         return None
-    advice = f"{option('alpha', 'cv')} shrinks the noisy effects."
+    advice = f"{option('alpha', 'cv')} shrinks the noisy effects, and so does an additive model."
     return Finding("few_rows", f"{cause}, so the model may predict new rows badly. {advice}")
 
 
