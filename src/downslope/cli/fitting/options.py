@@ -13,7 +13,9 @@ from downslope.models.options import CLASSES, ModelOptions
 from downslope.words import alternatives
 
 KINDS, BEST = ("linear", "additive", "net"), "best"
-_FOR_SOME_KINDS: dict[str, tuple[str, ...]] = dict.fromkeys(("formula", "robust", "errors", "repeats", "cluster", "lags"), KINDS[:1])
+_FOR_SOME_KINDS: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("formula", "robust", "errors", "repeats", "cluster", "lags"), KINDS[:1]
+)
 _FOR_SOME_KINDS |= dict.fromkeys(("summary", "scheduler"), KINDS[:2])
 _FOR_ONE_DESCENT = {"method", "learning_rate", "schedule", "batch_size", "epochs", "tol", "device"}
 
@@ -48,7 +50,7 @@ def check_flags(flags: FitFlags, given: dict[str, Any], loss: str | None) -> Non
         _options(kind, own).regression_loss()
 
 
-def given_by_kind(model: str, given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def given_by_kind(model: str, given: dict[str, Any]) -> dict[Any, dict[str, Any]]:
     """The options of each kind that `--model` stands for. In a contest, each takes those that it has."""
     if model != BEST:
         return {model: given}
