@@ -37,7 +37,7 @@ TABLE = "Title\n\nx,w,kind,y\n1,1,a,2.5\n2,1,b,\n4,{},a,{}\n{},2,b,7\n9,1,a,9\n"
         (None, "--bounds x=2:1", "lower bound first"),
         (None, "--dropout 0.1", "--dropout is for --model net"),
         (None, "--model net --alpha 1", "--alpha is for --model linear"),
-        (None, "--model net --summary s.csv", "for linear models"),
+        (None, "--model net --summary s.csv", "for --model linear or additive"),
         (None, "--class-weight balanced", "--class-weight needs a target of classes"),
         (None, "--holdout 20", "such as 0.2"),
         (None, "--out table0.csv", "overwrite the input"),
