@@ -182,6 +182,16 @@ class _Linear(Estimator):
             joint.anova, self._fitted(), *self._rows(X, y, sample_weight, offset), cluster=cluster, **choices
         )
 
+    def effect(self, column: str, *, level: float = 0.95) -> Any:
+        """The curve of a formula's ``s(column)``, with its band, as `AdditiveRegressor.effect` gives it."""
+        from downslope.models.additive.tables import effect_table  # It needs Polars.
+
+        model = self._fitted()
+        terms = [model.encoding.number_name(each.axes[0].column) for each in model.curves]
+        if (term := column if column in terms else f"s({column})") not in terms:
+            raise InputError(f"effect is for the curves of a formula, and this model has no {term}.")
+        return effect_table(model, model.curves, [term], level).rename({term: term[2:-1]})
+
     @property
     def coefficient_names_(self) -> np.ndarray:
         """The labels of the last axis of `coef_`."""

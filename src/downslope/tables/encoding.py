@@ -101,6 +101,10 @@ class Encoding:
         """The name of the term that a column belongs to. A formula's term may have many."""
         return self.names[position]
 
+    def is_curve(self, position: int) -> bool:
+        """Whether a column is a formula's fitted `s(x)`."""
+        return False
+
     def columns_of(self, position: int) -> Sequence[str]:
         """The names of the table's columns that a column is made from."""
         return [self.names[position]]

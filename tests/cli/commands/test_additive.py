@@ -93,3 +93,13 @@ def test_the_summary_scores_a_row_by_hand(run, save, bent):
     )
     assert by_hand == pytest.approx(load("m").predict({"age": 60, "km": 0.5, "van": "y"})[0])
     assert load("m").effect("age")["effect"].diff().min() >= 0
+
+
+def test_a_formulas_curve_is_shown_and_written(run, save, bent):
+    shown = run(
+        "fit", save(bent), "--formula", "cost ~ s(age) + km", "--summary", "s.csv", "--report", "p.html"
+    ).out
+    assert "a smooth curve" in shown
+    knots = pl.read_csv("s.csv").filter(pl.col("term").str.starts_with("s(age)="))
+    ages = knots["term"].str.strip_prefix("s(age)=").cast(float).to_numpy()
+    assert np.std(knots["coef"].to_numpy() - (ages - 45) ** 2 / 100) < 0.15

@@ -97,6 +97,8 @@ class Job:
     def _is_reusable(self, problem: Problem) -> bool:
         """Not with class weights, which each fold learns anew, nor with rules that count rows of weight 0."""
         table, options = problem.table, self.options
+        if getattr(problem.encoding, "smooth", None):  # The fit changes those columns.
+            return False
         if not isinstance(table, Block) or self.rows.is_lazy or self.flags.model != "linear":
             return False
         is_large = table.cells >= REUSED_CELLS or len(problem.encoding.names) >= REUSED_COLUMNS

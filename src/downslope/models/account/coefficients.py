@@ -61,6 +61,8 @@ class Coefficients:
         """With no errors, it has only the coefficient, and any note that needs no rows."""
         model, coef = self.model, float(self.model.table[output, place])
         note = BASE if model.layout.shown[place] in model.bases and not coef else None
+        if any(curve.axes[0].column + 1 == model.layout.shown[place] for curve in model.curves):
+            note = "a smooth curve, which the report draws"
         key = (model.layout.outputs[output], self.name(place), coef)
         found = self._by_key.get(key) or {
             "coef": coef,
@@ -110,7 +112,7 @@ class Coefficients:
             columns[ratio] = [ratio_text(each["coef"]) for each in estimates]
         for key, header in {"std_error": "std error", "low": "95% from", "high": "to"}.items():
             if any(each.get(key) is not None for each in estimates):
-                columns[header] = ["" if each[key] is None else number(each[key]) for each in estimates]
+                columns[header] = ["" if each.get(key) is None else number(each[key]) for each in estimates]
         reasons = [
             each for each in dict.fromkeys(each["note"] for each in estimates) if each not in (None, BASE)
         ]

@@ -23,7 +23,7 @@ from downslope.models.problem import Problem
 FIRST_STRENGTH = 8.0  # A component's first prior variance, in squared standard errors. It soon grows.
 MOST_LOGIT_VARIANCE = 30.0  # In `unit`s. Where rows are separated, it would grow for ever.
 STALE = 0.1  # The Hessian is measured again once the loss has changed by this share.
-FLAT_PRIOR = 1e6  # The variance of a coefficient with no penalty, in `unit`s.
+FLAT_PRIOR = 1e4  # The variance of a coefficient with no penalty, in `unit`s.
 NOISE_SIZE, NOISE_LEEWAY = 0.5, 3.5  # In squared standard errors: for each term, and for all together.
 LEAST_DISPERSION = 1e-8  # Of the first. An exact fit would drive it to zero.
 REMEMBERED_STEPS = 20

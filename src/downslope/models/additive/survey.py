@@ -1,5 +1,6 @@
 """The first pass: what each column holds, and what one row weighs. From that come the axes."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -52,13 +53,16 @@ class Survey:
     mean_offset: float
 
 
-def take_survey(problem: Problem, engine: Engine, threads: Threads) -> Survey:
+def take_survey(
+    problem: Problem, engine: Engine, threads: Threads, curved: Container[Source] | None = None
+) -> Survey:
+    """In a formula, only the numbers that are `curved` get knots, and a date gets no calendar."""
     encoding = problem.encoding
     dates = [at for at, position in enumerate(encoding.number_positions) if position in encoding.dates]
     sources = [
         (kind, at)
         for at in range(len(encoding.number_positions))
-        for kind in ("number", *(CYCLES if at in dates else ()))
+        for kind in ("number", *(CYCLES if at in dates and curved is None else ()))
     ]
     sources += [("level", at) for at in range(len(encoding.levels))]
     sources = [*sorted(sources, key=partial(order_of, encoding)), ("weight", 0)]
@@ -76,6 +80,11 @@ def take_survey(problem: Problem, engine: Engine, threads: Threads) -> Survey:
         engine.rows if row_weight is None else round(problem.loss.total_weight(problem.totals) / row_weight)
     )
     varied = {source: sketch for source, sketch in sketches.items() if _varies(source, sketches)}
+    for source in (
+        each for each in varied if each[0] == "number" and curved is not None and each not in curved
+    ):
+        varied[source] = varied[source].at_nodes(Axis(*source, varied[source].values[[0, -1]]))
+    dates = [at for at in dates if curved is None or ("number", at) in curved]
     sizes = [len(sketch.values) for (kind, _), sketch in varied.items() if kind != "level"]
     most = _knots_each(sizes, rows, problem.loss.outputs)
     columns = [_column(source, sketch, most, source[1] in dates) for source, sketch in varied.items()]

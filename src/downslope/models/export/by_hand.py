@@ -1,10 +1,13 @@
 """What a linear model's coefficients leave out, for someone who scores rows in a spreadsheet."""
 
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from downslope.arithmetic import Call, Expression, Name
+from downslope.models.additive.effect import Effect
+from downslope.tables.encoding import level_name
 from downslope.tables.formula.recipes import Product
 
 
@@ -39,7 +42,20 @@ def with_scoring_columns(model: Any, summary: pl.DataFrame) -> pl.DataFrame:
     }
     if arithmetic:
         more["arithmetic"] = pl.Series(list(map(arithmetic.get, terms)), dtype=pl.String)
-    return summary.with_columns(**more)
+    return pl.concat(
+        [summary.with_columns(**more), *map(partial(_knots, model), model.curves)], how="diagonal"
+    )
+
+
+def _knots(model: Any, curve: Effect) -> pl.DataFrame:
+    """A curve of `s(x)` as a row for each knot, which is named as a level would be."""
+    (axis,), outputs = curve.axes, model.layout.outputs
+    terms = [
+        level_name(model.encoding.number_name(axis.column), each)
+        for each in [*map(repr, axis.knots.tolist()), None]
+    ]
+    classes = {"class": [name for name in outputs for _ in terms]} if len(outputs) > 1 else {}
+    return pl.DataFrame({**classes, "term": terms * len(outputs), "coef": curve.values.ravel()})
 
 
 def _written(expression: Expression) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from downslope.models.export.graph import Node, Number, as_node, dot, lookup, place, where
+from downslope.models.export.graph import Node, Number, as_node, dot, interp, lookup, place, where
 from downslope.tables.formula.encoding import FormulaEncoding
-from downslope.tables.formula.recipes import Cross, Gap, Product, Quantity
+from downslope.tables.formula.recipes import Cross, Curve, Gap, Product, Quantity
 
 
 def expand(
@@ -19,6 +19,10 @@ def expand(
     for recipe in encoding.recipes:
         if isinstance(recipe, Gap):
             design.append(Number(numbers[recipe.columns[0]].or_else(0.0, 1.0), None))
+        elif isinstance(recipe, Curve):
+            x = _quantity(recipe.quantities[0], numbers)
+            curve = interp(x.value, np.array(recipe.knots), np.array(recipe.values[:-1]))
+            design.append(Number(x.or_else(curve, recipe.values[-1]), None))
         elif isinstance(recipe, Product):
             own = [quantities.setdefault(each.name, _quantity(each, numbers)) for each in recipe.quantities]
             factors: list[Any] = [each.value for each in own]

@@ -1,13 +1,15 @@
 """Fitting a linear model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from downslope.descent.run import Finding, Run
 from downslope.engines.threads import Threads
-from downslope.errors import InputError
+from downslope.models.additive.effect import Effect
 from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
@@ -37,7 +39,28 @@ from downslope.words import count, number
 
 def fit_linear(problem: Problem, options: LinearOptions) -> LinearModel:
     """The fitted model. Faults are among its run's findings; the caller issues the warnings."""
-    return fit_compacted(_fit, problem, options)
+    problem, curves = _with_curves(problem, options)
+    model = fit_compacted(_fit, problem, options)
+    model.curves = [_as_refitted(model, curve) for curve in curves]
+    return model
+
+
+def _with_curves(problem: Problem, options: LinearOptions) -> tuple[Problem, Sequence[Effect]]:
+    if not (isinstance(problem.encoding, FormulaEncoding) and problem.encoding.smooth):
+        return problem, ()
+    from downslope.models.additive.smooths import fit_smooths
+
+    return fit_smooths(problem, options.n_jobs)
+
+
+def _as_refitted(model: LinearModel, curve: Effect) -> Effect:
+    """Times its coefficient, which is near 1."""
+    encoding: Any = model.encoding
+    term = encoding.term_of(encoding.number_positions[curve.axes[0].column])
+    own = {1 + at: encoding.recipes[each] for at, each in enumerate(encoding.number_positions)}
+    own = {column: recipe.values for column, recipe in own.items() if recipe.term == term}
+    values = model.design_table()[:, list(own)] @ list(own.values())
+    return replace(curve, values=values, freedom=max(curve.freedom, len(own)))
 
 
 def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
@@ -83,15 +106,11 @@ def _remember(model: LinearModel, setup: Setup) -> None:
 def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
     """The fits that `alpha="cv"` chooses from, on all rows."""
     with Threads(options.n_jobs) as threads, np.errstate(all="ignore"):
-        return trace_path(*_prepare(problem, options, threads))
+        return trace_path(*_prepare(_with_curves(problem, options)[0], options, threads))
 
 
 def _prepare(problem: Problem, options: LinearOptions, threads: Threads) -> tuple[Setup, Penalty]:
     if isinstance(encoding := problem.encoding, FormulaEncoding):
-        for position in encoding.smooth:
-            raise InputError(
-                f"{encoding.names[position]!r} cannot be fitted yet. Use poly(x, 3) for a curve."
-            )
         options = replace(options, fit_intercept=encoding.has_intercept)
     engine = problem.engine(threads, options.device)
     setup = Setup.prepare(problem, options, engine, threads, choose_backend(problem, options, engine))

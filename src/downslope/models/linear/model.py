@@ -1,5 +1,6 @@
 """A fitted linear model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.descent.point import Layout, Vector
+from downslope.models.additive.effect import Effect, effects_from_parts, effects_to_parts
 from downslope.models.export.graph import Node, Number, dot, lookup
 from downslope.models.linear.design.constraints import column_bounds
 from downslope.models.linear.design.layout import ColumnLayout
@@ -45,6 +47,7 @@ class LinearModel(Model):
     bases: np.ndarray
     limit: np.ndarray | None = None
     expansion: Expansion | None = None
+    curves: Sequence[Effect] = ()  # Of a formula's `s(x)`, with their bands.
     differences: np.ndarray | None = None  # Each column's mean difference, until the moves are in a file.
 
     def at(self, params: Vector) -> Self:
@@ -147,7 +150,9 @@ class LinearModel(Model):
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
         arrays |= self.expansion.arrays() if self.expansion else {}
-        return {"alpha": self.alpha}, arrays | {"gappy": self.layout.flags.flagged.astype(np.int64)}
+        curves, of_curves = effects_to_parts(self.curves)
+        saved = {"alpha": self.alpha} | ({"effects": curves} if curves else {})
+        return saved, arrays | of_curves | {"gappy": self.layout.flags.flagged.astype(np.int64)}
 
     @classmethod
     def restore(
@@ -161,6 +166,7 @@ class LinearModel(Model):
             "layout": layout,
             "alpha": saved["alpha"],
             "expansion": Expansion.restore(arrays),
+            "curves": effects_from_parts(saved.get("effects", []), arrays),
         }, layout
 
     @cached_property

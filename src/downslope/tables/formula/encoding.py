@@ -13,6 +13,7 @@ from downslope.tables.block import Block
 from downslope.tables.encoding import EXAMPLES, Encoding, OnUnseen, UnseenLevels, level_name, side_by_side
 from downslope.tables.formula.recipes import (
     Cross,
+    Curve,
     Gap,
     Product,
     Recipe,
@@ -59,7 +60,8 @@ class RawColumns:
 class FormulaEncoding(Encoding):
     """`recipes` has one for each of the design's columns. `raw` encodes the columns that the formula reads.
 
-    `smooth` are the positions of the arguments of `s(...)`, which keep their gaps. No other number has any.
+    `smooth` are the positions of the arguments of `s(...)`, which keep their gaps until a fit has
+    put a `Curve` in their place. No other number has any.
     `ranges` are those of the raw numbers, in which a wrong unit shows once, and is not hidden by a log.
     """
 
@@ -90,6 +92,9 @@ class FormulaEncoding(Encoding):
 
     def term_of(self, position: int) -> str:
         return self.recipes[position].term
+
+    def is_curve(self, position: int) -> bool:
+        return isinstance(self.recipes[position], Curve)
 
     def columns_of(self, position: int) -> Sequence[str]:
         return self.recipes[position].columns
@@ -155,6 +160,9 @@ class FormulaEncoding(Encoding):
         for recipe in self.recipes:
             if isinstance(recipe, Gap):
                 yield np.isnan(raw.numbers[recipe.columns[0]])
+            elif isinstance(recipe, Curve):
+                ((name, expression, _),) = recipe.quantities
+                yield recipe.at(evaluate(name, expression, raw.numbers, strict))
             elif isinstance(recipe, Product):
                 for name, expression, fill in recipe.quantities:
                     if name not in values:

@@ -1,8 +1,8 @@
 """How each of the design's columns is made from raw ones, as plain data.
 
-Every recipe names its formula's `term` and the raw `columns` that it reads. A `Product` or a `Gap` makes a
-number, and `Levels` or a `Cross` makes a category. A raw level goes by its place among its column's levels,
-where the place after the last is that of any level that the fit never saw.
+Every recipe names its formula's `term` and the raw `columns` that it reads. A `Product`, `Curve` or `Gap`
+makes a number, and `Levels` or a `Cross` makes a category. A raw level goes by its place among its column's
+levels, where the place after the last is that of any level that the fit never saw.
 """
 
 import math
@@ -38,6 +38,20 @@ class Product:
     columns: Sequence[str]
     quantities: Sequence[Quantity]
     indicators: Sequence[Indicator]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A fitted `s(x)` of its one quantity. `values` has one for each of the `knots`, and a last for a gap."""
+
+    term: str
+    columns: Sequence[str]
+    quantities: Sequence[Quantity]
+    knots: Sequence[float]
+    values: Sequence[float]
+
+    def at(self, x: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(x), self.values[-1], np.interp(x, self.knots, self.values[:-1]))
 
 
 @dataclass(frozen=True)
@@ -107,8 +121,8 @@ class Cross:
         return np.argsort(np.append(self.cells, np.setdiff1d(np.arange(self.slots), self.cells)))
 
 
-Recipe = Product | Gap | Levels | Cross
-_KINDS: Mapping[str, Any] = {kind.__name__.lower(): kind for kind in (Product, Gap, Levels, Cross)}
+Recipe = Product | Curve | Gap | Levels | Cross
+_KINDS: Mapping[str, Any] = {kind.__name__.lower(): kind for kind in (Product, Curve, Gap, Levels, Cross)}
 
 
 def cell_keys(levels: Sequence[np.ndarray] | np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -121,7 +135,7 @@ def cell_keys(levels: Sequence[np.ndarray] | np.ndarray, shape: Sequence[int]) -
 
 def recipe_to_json(recipe: Recipe) -> dict[str, Any]:
     saved = {each.name: getattr(recipe, each.name) for each in fields(recipe)}
-    if isinstance(recipe, Product):
+    if isinstance(recipe, Product | Curve):
         saved["quantities"] = [[name, steps.to_json(), fill] for name, steps, fill in recipe.quantities]
     return {"kind": type(recipe).__name__.lower(), **saved}
 
@@ -129,9 +143,10 @@ def recipe_to_json(recipe: Recipe) -> dict[str, Any]:
 def recipe_from_json(saved: dict[str, Any]) -> Recipe:
     kind = _KINDS[saved["kind"]]
     own = {each.name: saved[each.name] for each in fields(kind)}
-    if kind is Product:
+    if kind in (Product, Curve):
         own["quantities"] = [
             Quantity(name, Expression.from_json(steps), fill) for name, steps, fill in own["quantities"]
         ]
+    if kind is Product:
         own["indicators"] = [Indicator(*each) for each in own["indicators"]]
     return kind(**own)

@@ -28,7 +28,7 @@ def covariance(model: LinearModel, engine: Engine, **choices: Any) -> np.ndarray
 
 def anova(model: LinearModel, engine: Engine, **choices: Any) -> pl.DataFrame:
     """A row for each term but the intercept and the fixed effects. See docs/summary.md."""
-    found, listed = work_out(model, engine, joint=True, **choices)[0], listed_coefficients(model)
+    found, listed = work_out(model, engine, joint=True, **choices)[0], listed_coefficients(model, True)
     listed = listed[listed > 0]
     names, notes = model.layout.term_names(model.layout.shown[listed]), notes_on(model, found, listed)
     terms: dict[str, list[int]] = {}

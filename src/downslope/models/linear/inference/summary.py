@@ -58,6 +58,7 @@ def on_rows(
     """`work(model, engine, **choices)`, for rows as the user gives them. `cluster_names` rename its ways."""
     if y is None:
         raise InputError("summary needs the target too, but y is None.")
+    model = _with_room_to_bend(model) if model.curves else model
     extras, names = _cluster_ways(cluster, model.encoding.named)
     choices["clusters"] = names | dict(zip(names, map(repr, cluster_names), strict=False))
     rows = locate(replace(model.given(X, y, sample_weight, offset), extras=extras))
@@ -69,6 +70,26 @@ def on_rows(
         if not block.weights.any():
             raise InputError("X has no rows with a weight above zero, so there is nothing to summarise.")
         return work(model, MemoryEngine.split(block, threads, model.loss.outputs), **choices)
+
+
+def _with_room_to_bend(model: LinearModel) -> LinearModel:
+    """The same predictions from a design with more columns for each `s(x)`, whose coefficients are 0."""
+    from downslope.models.additive.smooths import with_room_to_bend
+
+    encoding = with_room_to_bend(model.encoding, model.curves)
+    layout = ColumnLayout.of(encoding, model.layout.flags.flagged, model.classes)
+    more, ends = (
+        layout.width - model.layout.width,
+        {"table": 0, "limit": 0, "mean": 0, "scale": 1, "free": 1, "penalised": 0},
+    )
+    arrays: Any = {
+        name: np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, more)], constant_values=end)
+        for name, end in ends.items()
+        if (array := getattr(model, name)) is not None
+    }
+    wider = replace(model, encoding=encoding, layout=layout, bases=model.bases + more, **arrays)
+    wider.encoder = replace(model.encoder, encoding=encoding)
+    return wider
 
 
 def _cluster_ways(cluster: Any, is_named: bool) -> tuple[dict[str, Any], dict[str, str]]:
@@ -157,12 +178,18 @@ def summarise(model: LinearModel, engine: Engine, level: float = 0.95, **choices
     )
 
 
-def listed_coefficients(model: LinearModel) -> np.ndarray:
+def listed_coefficients(model: LinearModel, with_curves: bool = False) -> np.ndarray:
     """The columns of the model's table that a summary lists. Fixed effects take the intercept with them."""
     layout, is_listed = model.layout, np.ones(model.layout.width, bool)
     is_listed[0] = model.options.get("fit_intercept", True)
     for category in layout.fixed_effects:
         is_listed[category.span] = is_listed[0] = False
+    if not with_curves:  # A curve's coefficient says nothing. `effect` and `anova` tell of it.
+        is_listed[layout.numbers.span] = (
+            [not model.encoding.is_curve(at) for at in model.encoding.number_positions]
+            if model.curves
+            else True
+        )
     return np.flatnonzero(is_listed[layout.shown])
 
 
