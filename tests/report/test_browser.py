@@ -110,6 +110,18 @@ def test_names_of_columns_and_classes_stay_text(visit, r):
     assert page.locator("main a, main img, main i, th b, tspan[style*=bold]").count() == 0
 
 
+def test_a_models_long_names_differ_on_a_phone_and_show_whole_on_hover(visit, r):
+    answers = [f"I was satisfied, all things told, with the {each} overall" for each in ("<b>food", "room")]
+    X = pl.DataFrame({"answer": r.choice(answers, 80), "x": r.normal(size=80)})
+    y = (X["answer"] == answers[0]).to_numpy() * 3 + r.logistic(size=80) > 1.5
+    page = visit(LinearClassifier().fit(X, y).report, X, y, width=360)
+    levels = page.locator("[data-name=levels]")
+    expect(levels.locator(".ytick")).to_contain_text(["<b>food", "room"])
+    levels.locator(".point").first.hover(force=True)
+    expect(levels.locator(".hovertext")).to_contain_text("I was satisfied, all things told, with the")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_a_curve_is_drawn_first_and_fits_a_phone(visit, r):
     x = r.uniform(1e9, 1e9 + 10, 30)
     y = x - 1e9 + r.normal(0, 0.01, 30)

@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from downslope import DescentWarning, LinearClassifier, LinearRegressor, NetRegressor, load
+from downslope import AdditiveRegressor, DescentWarning, LinearClassifier, LinearRegressor, NetRegressor, load
 from downslope.cli import main
 from downslope.report.charts.labels import told_apart
 
@@ -104,6 +104,36 @@ def test_a_formula_is_drawn_by_its_raw_columns(written, policies):
     pair = page["pair"].data[0]
     grid = pl.DataFrame({"area": ["a", "b", "c"]}).join(pl.DataFrame({"age": pair["x"]}), how="cross")
     assert np.ptp(np.log(model.predict(grid)) - np.ravel(pair["z"])) < 1e-3
+
+
+def test_a_formulas_band_is_that_of_statsmodels(written, policies):
+    model = LinearRegressor("poisson", formula="claims ~ age + I(age**2)").fit(policies[:90])
+    band, curve, _ = written(model.report, policies[:90])["shape"].data
+    X, grid = (np.vander(np.asarray(age), 3) for age in (policies["age"][:90], curve["x"]))
+    peer = sm.GLM(policies["claims"][:90].to_numpy(), X, sm.families.Poisson()).fit()
+    low, high = peer.t_test(grid - X.mean(axis=0)).conf_int().T
+    assert_allclose(band["y"], [*low, *high[::-1]], atol=1e-3)
+
+
+def test_an_additive_model_shows_its_own_terms_without_rows(written, policies, r, tmp_path):
+    days = r.integers(0, 900, len(policies))
+    table = policies.with_columns(day=np.datetime64("2022-01-01") + days).with_columns(
+        y=pl.col("age") / 9 * (1 + (pl.col("area") == "b")) + np.sin(days / 58.13) + (days % 7 == 0)
+    )
+    table = table.drop("claims").with_columns(pl.col("y") + r.normal(0, 0.3, len(table)))
+    (model := AdditiveRegressor(pairs=[("age", "area")]).fit(table, "y")).save(tmp_path / "m")
+    page, age = written(load(tmp_path / "m").report), model.effect("age")
+    band, curve, _ = page["shape"].data
+    assert_allclose([curve["x"], curve["y"]], [age["age"], age["effect"]], atol=1e-3)
+    assert_allclose(band["y"], [*age["low"], *age["high"][::-1]], atol=1e-3)
+    assert_allclose(
+        np.transpose(page["pair"].data[0]["z"]).ravel(), model.effect("age", "area")["effect"], atol=1e-3
+    )
+    weekdays = next(each for each in page.charts if "Monday" in each.layout["yaxis"].get("ticktext", ()))
+    assert weekdays.layout["yaxis"]["ticktext"][5:] == ["Saturday", "Sunday"]
+    assert np.argmax(weekdays.data[1]["x"]) == 5
+    assert "day (season) cycle" in page.text
+    assert "calibration" in written(model.report, table, "y").names
 
 
 def test_a_quantile_is_calibrated_by_the_share_below_it(written, r):

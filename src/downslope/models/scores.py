@@ -58,7 +58,7 @@ class Tally:
         """One that has no meaning on these rows is NaN."""
         found = {name: each / self.weight for name, each in self.sums.items()}
         if "rmse" in found:
-            varies = self.variance > (1e-15 * self.centre) ** 2
+            varies = self.variance > 1e-30 * self.centre * self.centre
             r2 = 1 - found["rmse"] / self.variance if varies else np.nan
             found = {"rmse": found.pop("rmse") ** 0.5, "mae": found.pop("mae"), "r2": r2, **found}
         return found | {"auc": auc(*self.ranked)} if self.ranked else found

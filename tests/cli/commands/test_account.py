@@ -18,7 +18,7 @@ def test_explain_repeats_the_fit_with_its_errors_ratios_weights_and_bounds(run, 
         assert words in shown
 
 
-@pytest.mark.parametrize("kind", ["linear", "net"])
+@pytest.mark.parametrize("kind", ["linear", "additive", "net"])
 def test_importances_are_the_same_everywhere(run, save, policies, kind):
     flags = ["--model", kind, "--holdout", 0, "--out", "m", "--json"]
     shares = run("fit", save(policies["w", "area", "age", "cost"]), "--target", "cost", *flags).json[
@@ -27,6 +27,11 @@ def test_importances_are_the_same_everywhere(run, save, policies, kind):
     model = load("m")
     assert shares == dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
     assert list(shares) == ["age", "area", "w"]
+    assert (
+        ("terms" in run("explain", "m", "--json").json)
+        == ("df" in run("explain", "m").out)
+        == (kind == "additive")
+    )
     assert run("explain", "m", "--json").json["importances"] == shares
     assert f"age {shares['age']:.1%}" in " ".join(run("explain", "m").out.split())
 

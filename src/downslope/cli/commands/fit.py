@@ -154,6 +154,8 @@ def _look_closer(job: Job, model: Model, findings: list[Finding]) -> pl.DataFram
     model.run.findings += found
     if (summary := _summarise(job, account)) is not None:
         model.origin["estimates"] = account.with_summary(summary).estimates
+        if job.flags.report and account.coefficients and account.coefficients.bands_need_covariance:
+            model.origin["covariance"] = job.summarise(model, jointly=True).tolist()
     return summary
 
 

@@ -74,20 +74,23 @@ class Job:
         with self.rows.sample(most).arguments() as arguments:
             return replace(model.encoder, encoding=model.encoding.source)(model.given(*arguments).gathered())
 
-    def summarise(self, model: Any) -> pl.DataFrame:
-        from downslope.models.linear.inference.summary import summarise, summarise_rows
+    def summarise(self, model: Any, jointly: bool = False) -> Any:
+        """The summary; or `jointly`, the covariance by the same method."""
+        from downslope.models.linear.inference.joint import covariance
+        from downslope.models.linear.inference.summary import on_rows, summarise
 
         self.status.show("Working out the standard errors")
         flags = self.flags
+        work: Any = covariance if jointly else summarise
         choices: Any = {"errors": flags.errors or "auto", "robust": flags.robust, "repeats": flags.repeats}
         choices["lags"], ways = flags.lags, [role for role in CLUSTERS if role in self.rows.roles]
         if self.encoded is None or ways:
             cluster = [self.rows.labels(role, flags.scheduler) for role in ways] or None
             choices["cluster_names"] = [self.rows.roles[role] for role in ways]
             with self.rows.arguments(flags.scheduler, with_clusters=True) as arguments:
-                return summarise_rows(model, *arguments, cluster=cluster, **choices)
+                return on_rows(work, model, *arguments, cluster=cluster, **choices)
         with Threads(self.options.n_jobs) as threads:
-            return summarise(model, self.encoded.engine(threads), **choices)
+            return work(model, self.encoded.engine(threads), **choices)
 
     def _pose(self, arguments: Any, rows: Rows) -> Problem:
         X, y, weight, offset = arguments

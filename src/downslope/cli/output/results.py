@@ -7,6 +7,7 @@ from downslope.descent.run import verdict
 from downslope.models.account.listing import Listing
 from downslope.models.account.quality import Quality
 from downslope.models.account.telling import Account
+from downslope.models.additive.tables import summary_table
 from downslope.models.losses import Loss
 from downslope.models.model import Model
 
@@ -43,6 +44,8 @@ def as_json(account: Account) -> dict[str, Any]:
     }
     if "contest" in model.origin:
         result["contest"] = model.origin["contest"]
+    if model.kind == "additive":
+        result["terms"] = summary_table(model).to_dicts()
     if model.kind == "linear":
         by_class, outputs = model.table.T.tolist(), model.layout.outputs
         values = [each[0] if len(each) == 1 else dict(zip(outputs, each, strict=True)) for each in by_class]

@@ -1,5 +1,6 @@
 """A linear model's coefficients with their errors: all of them, or those of its main columns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from downslope.models.importance import centred
 from downslope.models.linear.model import LinearModel
 from downslope.words import count, number
 
-MOST_LISTED = 40
+MOST_LISTED, MOST_COVARYING = 40, 200
 LISTED_LEVELS, DRAWN_LEVELS = 3, 14  # Of each main category, in a table that is not whole and in a picture.
 # Multiplications that errors may cost when nobody asked for them. This is about a second.
 AFFORDABLE_WORK = 1e10
@@ -50,6 +51,13 @@ class Coefficients:
         in_a_row = len(model.table) * (layout.flags.end + len(layout.categories))
         is_cheap = 3 * inverted**3 + model.run.settings["rows"] * in_a_row**2 <= AFFORDABLE_WORK
         return model.run.converged and (self.are_few or (is_cheap and not model.options.get("alpha")))
+
+    @property
+    def bands_need_covariance(self) -> bool:
+        """Whether a formula makes several columns of one, or a function of it, and that can be afforded."""
+        model, encoding = self.model, self.model.encoding
+        is_made = encoding.source is not encoding and not set(encoding.names) <= set(encoding.input_names)
+        return is_made and len(model.table) == 1 and int((~self._is_absorbed).sum()) <= MOST_COVARYING
 
     def kept_of(self, summary: Any) -> list[Estimate]:
         """The rows of a Polars summary that a table or a picture shows. The model file keeps them."""
@@ -193,10 +201,9 @@ def ratio_name(model: Any) -> str | None:
 
 
 def ratio_text(effect: float) -> str:
-    """A ratio near 1 keeps two digits of its distance from 1."""
+    """A ratio near 1 keeps two digits of its distance from 1. One that no float can hold is left out."""
     zeros = int(np.clip(-np.log10(abs(effect)), 0, 8)) if 0 < abs(effect) < 1 else 0
-    with np.errstate(over="ignore"):
-        return number(float(np.exp(effect)), max(4, zeros + 3))
+    return number(math.exp(effect), max(4, zeros + 3)) if abs(effect) < 700 else ""
 
 
 def _chance(p_value: float | None) -> str:

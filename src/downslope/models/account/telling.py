@@ -15,7 +15,7 @@ from downslope.models.model import Model
 from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.words import count, joined, number, option, percent
 
-MAIN_COLUMNS = 10
+MAIN_COLUMNS, MOST_TERMS = 10, 20
 NAMED_BOUNDS = 6
 _KINDS = {"linear": "A linear model", "net": "A neural net", "additive": "An additive model"}
 
@@ -28,13 +28,16 @@ class Account:
     target: str | None
     quality: Quality | None
     estimates: list[dict[str, Any]]
+    covariance: Any = None  # Of the coefficients that a summary lists, for the bands of a formula's curves.
 
     @classmethod
     def of(cls, model: Model) -> Self:
         origin = model.origin
         quality = Quality(**origin["held_out"]) if origin.get("held_out") else None
         target = model.encoding.target or origin.get("target")
-        return cls(model, target and str(target), quality, origin.get("estimates") or [])
+        return cls(
+            model, target and str(target), quality, origin.get("estimates") or [], origin.get("covariance")
+        )
 
     def with_summary(self, summary: Any) -> Self:
         """With the errors from a linear model's Polars summary."""
@@ -141,4 +144,23 @@ class Account:
         return Listing(title, ["column", "importance"], rows, notes=notes)
 
     def terms(self) -> Listing | None:
+        """A linear model's coefficients, or an additive model's terms."""
+        if self.model.kind == "additive":
+            return _additive_terms(self.model)
         return self.coefficients.listing() if self.coefficients else None
+
+
+def _additive_terms(model: Any) -> Listing:
+    from downslope.models.additive.tables import summary_table
+
+    table = summary_table(model)
+    rows = [
+        (name, shape, f"{df:.1f}", percent(share)) for name, shape, df, share in table[:MOST_TERMS].rows()
+    ]
+    notes = ["The df are degrees of freedom: 1 for a straight line, and more for each bend or level."]
+    if left := len(model.effects) - len(rows):
+        rest = percent(float(table["importance"][MOST_TERMS:].sum()))
+        notes.insert(0, f"The other {count(left, 'term has', 'terms have')} {rest}.")
+    return Listing(
+        "The terms that add up to a prediction", ["term", "shape", "df", "importance"], rows, (0, 1), notes
+    )

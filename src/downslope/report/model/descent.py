@@ -27,6 +27,8 @@ def descent_scene(model: Model, trajectory: Trajectory, rows: Rows | None, panel
         trajectory = replace(trajectory, name=partial(linear.coefficient_name, model))
         free = linear.free_positions(model)
         projection = linear.projection_of(model, trajectory, free) if len(free) else None
+    elif model.kind == "additive":  # Its run follows the sizes of its terms, which are no place to map.
+        free, projection = np.arange(0), None
     else:
         free = np.arange(trajectory.params.shape[1])
         projection = onto_slice(trajectory, free, np.asarray, np.asarray)

@@ -28,7 +28,7 @@ def effect_panel(model: Model, effect: Effect) -> Panel:
     ]
     if effect.missing is not None:
         notes.append(f"A missing cell gets {scale.text(effect.missing)}.")
-    if len(scale.outputs) < len(effect.values):
+    if len(scale.outputs) < len(effect.values) and len(axes) == 1:
         notes.append(f"These are the {len(scale.outputs)} classes that it moves most.")
     kind = "pair" if len(axes) > 1 else "levels" if axes[0].levels else "shape"
     return Panel(kind, " × ".join(axis.name for axis in axes), traces, layout, effect.caption).noting(*notes)
@@ -71,7 +71,7 @@ class _Scale:
             return {}
         low, high = np.clip([span.low, span.high], -600, 600)
         if high - low < math.log(6):
-            rough = (math.exp(high) - math.exp(low)) / 5
+            rough = (math.exp(high) - math.exp(low)) / 6
             step = min(
                 each
                 for each in np.array([1, 2, 5, 10]) * 10.0 ** math.floor(math.log10(rough))
@@ -89,7 +89,7 @@ class _Scale:
 def _levels(effect: Effect, scale: _Scale) -> tuple[list[Trace], dict[str, Any]]:
     (axis,), traces = effect.axes, []
     order = np.arange(len(axis.levels))
-    if len(effect.values) == 1 and not all(map(_is_numeral, axis.levels)):
+    if len(effect.values) == 1 and not (axis.cycle or all(map(_is_numeral, axis.levels))):
         order = np.argsort(-effect.values[0], kind="stable")
     names = told_apart([axis.levels[at] for at in order.tolist()], LABEL_WIDTH, 2)
     heights = np.array([LINE_PIXELS * (name.count("<br>") + 1) + 5 for name in names])
@@ -129,15 +129,13 @@ def _curve(effect: Effect, scale: _Scale) -> tuple[list[Trace], dict[str, Any]]:
         ticks = dots(marks, np.full(len(marks), scale.span.low), GREY, 14)
         ticks["marker"] |= {"symbol": "line-ns-open"}
         traces.append(ticks)
-    across = Span.around(x, 0.03).axis(label(axis.name), type="date" if axis.is_date else "linear")
-    across |= {"tickvals": x} if len(x) <= 4 and not axis.is_date else {}
-    across |= {"separatethousands": False} if 1800 <= x[0] < x[-1] <= 2200 else {}  # Years.
+    across = _along(axis, Span.around(x, 0.03))
     return traces, {"xaxis": across, "yaxis": scale.axis()}
 
 
 def _pair(effect: Effect, scale: _Scale) -> tuple[list[Trace], dict[str, Any]]:
     """Levels go up the side if they can, where their names have room."""
-    across, up, values = *effect.axes, effect.values[scale.outputs[0]]
+    across, up, values = *effect.axes, effect.values[np.ptp(effect.values, axis=(1, 2)).argmax()]
     if len(across.levels) > len(up.levels):
         across, up, values = up, across, values.T
     reach = float(np.abs(values).max()) or 1.0
@@ -161,7 +159,15 @@ def _side(axis: Axis, width: int) -> dict[str, Any]:
     places = _places(axis)
     span = Span(1.5 * places[0] - places[1] / 2, 1.5 * places[-1] - places[-2] / 2)
     ticks = {"tickvals": places, "ticktext": told_apart(axis.levels, width)} if axis.levels else {}
-    return span.axis(label(axis.name), showgrid=False, type="date" if axis.is_date else "linear", **ticks)
+    return _along(axis, span) | ticks | {"showgrid": False}
+
+
+def _along(axis: Axis, span: Span) -> dict[str, Any]:
+    if axis.is_date:
+        return span.axis(label(axis.name), type="date", **({"tickformat": "%b"} if axis.cycle else {}))
+    are_years = axis.values[0] >= 1800 and axis.values[-1] <= 2200
+    ticks = {"tickvals": axis.values} if len(axis.values) <= 4 else {}
+    return span.axis(label(axis.name), type="linear", separatethousands=not are_years, **ticks)
 
 
 def _places(axis: Axis) -> np.ndarray:
@@ -174,7 +180,7 @@ def _texts(axis: Axis) -> list[str]:
     if axis.levels:
         return list(map(wrapped, axis.levels))
     if axis.is_date:
-        return [str(np.datetime64(int(each // 1), "D")) for each in axis.values]
+        return [str(np.datetime64(int(each // 1), "D"))[5 * axis.cycle :] for each in axis.values]
     return list(map(number, axis.values.tolist()))
 
 

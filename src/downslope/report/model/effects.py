@@ -11,10 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from downslope.models.account.calibration import Z_95
 from downslope.models.account.coefficients import DRAWN_LEVELS, Coefficients
 from downslope.models.account.telling import Account
 from downslope.models.importance import centred, with_cells
+from downslope.models.linear.model import LinearModel
 from downslope.report.model.rows import Rows, expanded
+from downslope.tables.block import Block
+from downslope.tables.sparse import SparseRows
 from downslope.words import count, number
 
 MOST_EFFECTS, MOST_PAIRS = 9, 3
@@ -29,7 +33,7 @@ class Axis:
     """The `values` of a number at which an effect is known; or the places of a category's `levels`.
 
     `counts` has each level's rows, or whatever is `counted`. `marks` are a number's deciles, and `total`
-    counts all of a category's levels.
+    counts all of a category's levels. The values of a `cycle` are days of the week, or of any year.
     """
 
     name: str
@@ -40,6 +44,7 @@ class Axis:
     total: int = 0
     marks: np.ndarray = field(default_factory=lambda: np.zeros(0))
     is_date: bool = False
+    cycle: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ def effects_of(account: Account, rows: Rows | None) -> list[Effect]:
     encoding, effects = account.model.encoding, []
     for column in account.main[:MOST_EFFECTS]:
         made, position = encoding.made_from(column), encoding.source_position(column)
+        if encoding.absorbed.issuperset(made):
+            continue
         if account.coefficients and [encoding.names[at] for at in made] == [encoding.input_names[column]]:
             effects.append(_of_coefficients(account, account.coefficients, rows, made[0], position))
         elif rows:
@@ -151,7 +158,7 @@ def _by_varying(account: Account, rows: Rows, positions: Sequence[int]) -> Effec
         return None
     known: list[Any] = axes
     most = int(np.clip(HELD_CELLS * len(rows.block) // rows.block.cells, 5, HELD_ROWS))
-    held = replace(rows.source[rows.some(most)], offset=None)
+    held = replace(rows.source[rows.some(most)], offset=None, weight=None)
     grid = np.array(list(product(*(axis.values for axis in known))))
     changed = held[np.tile(np.arange(len(held)), len(grid))]
     if changed.numbers is changed.dense:  # The user's own array may hold whole numbers.
@@ -159,16 +166,39 @@ def _by_varying(account: Account, rows: Rows, positions: Sequence[int]) -> Effec
     for at, values in zip(positions, np.repeat(grid, len(held), axis=0).T, strict=True):
         column, first = _place_in_block(encoding, at)
         changed = with_cells(changed, np.full(len(changed), column), first + values)
-    raw = model.raw(expanded(model.encoding, changed)).reshape(-1, len(grid), len(held))
-    shifts = centred(raw - model.raw(expanded(model.encoding, held))[:, None])
+    changed, held = expanded(model.encoding, changed), expanded(model.encoding, held)
+    raw = model.raw(changed).reshape(-1, len(grid), len(held))
+    shifts = centred(raw - model.raw(held)[:, None])
     values = shifts.mean(axis=2).reshape(-1, *(len(axis.values) for axis in known))
     what = "this column is set" if len(axes) == 1 else "both columns are set"
     caption = f"The mean change when {what} to each value, in {count(len(held), 'row')}."
-    if len(axes) > 1 or len(raw) > 1 or model.kind == "linear":
+    if len(axes) > 1 or len(raw) > 1 or (account.coefficients and account.covariance is None):
         return Effect(known, values, caption)
+    if account.coefficients and account.covariance is not None:
+        margins = _margins(account.coefficients.model, np.array(account.covariance, float), changed, held)
+        if np.isnan(margins).any():
+            return Effect(known, values, caption)
+        caption += " Bars are 95% intervals." if known[0].levels else " The band is a 95% interval."
+        return Effect(known, values, caption, values + np.outer([-1, 1], margins))
     own = shifts[0] - shifts[0].mean(axis=0) + values.mean()  # Each row's curve, moved onto the mean one.
     caption += f" The {'bars hold' if known[0].levels else 'band holds'} the middle 80% of those rows."
     return Effect(known, values, caption, np.quantile(own, [0.1, 0.9], axis=1))
+
+
+def _margins(model: LinearModel, covariance: np.ndarray, changed: Block, held: Block) -> np.ndarray:
+    """Of the mean prediction in each copy of `held` that is in `changed`, less that in `held` itself."""
+    from downslope.models.linear.inference.summary import listed_coefficients  # It needs Polars.
+
+    def design_means(block: Block) -> np.ndarray:
+        numbers = block.numbers.to_dense() if isinstance(block.numbers, SparseRows) else block.numbers
+        cells = np.append(numbers.mean(axis=0), block.by_slot(block.weights) / block.weights.sum())
+        return model.layout.joined([[1.0]], cells[None], np.zeros((1, 0)))[0, model.layout.shown]
+
+    listed = listed_coefficients(model)
+    contrasts = (np.array(list(map(design_means, changed.pieces(len(held))))) - design_means(held))[:, listed]
+    used = model.free[listed] & contrasts.any(axis=0)
+    variances = np.vecdot(contrasts[:, used] @ covariance[np.ix_(used, used)], contrasts[:, used])
+    return Z_95 * np.sqrt(variances.clip(0))
 
 
 def _place_in_block(encoding: Any, position: int) -> tuple[int, int]:

@@ -15,7 +15,6 @@ from downslope.models.model import Model
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
 from downslope.tables.formula.encoding import FormulaEncoding
-from downslope.tables.formula.terms import choose_target
 from downslope.tables.parts import Part
 from downslope.tables.targets import weigh_classes
 
@@ -63,8 +62,8 @@ class Rows:
 
 def read_rows(model: Model, whole: Part) -> Rows:
     """One pass over rows that may be in memory, on disk or on a cluster."""
-    encoding = model.encoding
-    if (y := choose_target(encoding.target, whole.X, whole.y)) is None:
+    encoding, y = model.encoding, whole.y
+    if y is None:
         raise InputError("The report needs y along with X. Give both, or neither.")
     if model.needs_offset and whole.offset is None:
         raise InputError("The model was fitted with an offset, so its report needs one too. Pass offset=.")

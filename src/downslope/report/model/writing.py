@@ -11,11 +11,13 @@ from downslope.errors import InputError
 from downslope.models.account.leaks import leak_findings, may_leak
 from downslope.models.account.quality import Comparison, Quality
 from downslope.models.account.telling import Account
+from downslope.models.additive.model import AdditiveModel
 from downslope.models.linear.model import LinearModel
 from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.model import Model
 from downslope.report.charts.scene import Panel, Scene
 from downslope.report.contents import MOST_LISTED, Table, first_of, settings_table
+from downslope.report.model.additive import additive_effects
 from downslope.report.model.descent import descent_scene
 from downslope.report.model.effect_charts import effect_panel
 from downslope.report.model.effects import effects_of
@@ -66,11 +68,13 @@ def _completed(account: Account, rows: Rows, whole: Part, are_fitted: bool) -> A
     if account.importances is None:
         return replace(account, model=replace(model, sample=rows.source))
     if are_fitted and not model.origin and coefficients and coefficients.errors_are_worthwhile():
-        from downslope.models.linear.inference.summary import summarise_rows  # It needs Polars.
+        from downslope.models.linear.inference.joint import covariance  # These need Polars.
+        from downslope.models.linear.inference.summary import on_rows, summarise
 
+        arguments = coefficients.model, whole.X, whole.y, whole.weight, whole.offset
         with quietly():
-            summary = summarise_rows(coefficients.model, whole.X, whole.y, whole.weight, whole.offset)
-        return account.with_summary(summary)
+            matrix = on_rows(covariance, *arguments) if coefficients.bands_need_covariance else None
+            return replace(account.with_summary(on_rows(summarise, *arguments)), covariance=matrix)
     return account
 
 
@@ -84,15 +88,18 @@ def _scored(model: Model, rows: Rows, are_fitted: bool) -> Quality:
     best = loss.best_constant(loss.totals(target, weight))
     best = weighted_quantiles(target, weight, [loss.shape]) if loss.has_corner else best
     guessed = best[:, None] + np.zeros(len(block)) + offset
-    flattery = 0.0
-    if are_fitted and isinstance(model, LinearModel) and not (model.options.get("alpha") or loss.has_corner):
-        noise = (
-            1.0 if loss.has_classes else np.average(loss.pearson(raw, block.target), weights=block.weights)
-        )
-        flattery = max(1, loss.outputs - 1) * np.count_nonzero(model.free[1:]) * noise / rows.total
+    noise = 1.0 if loss.has_classes else np.average(loss.pearson(raw, block.target), weights=block.weights)
+    flattery = _freedom(model) * noise / rows.total if are_fitted and not loss.has_corner else 0.0
     some = f"a sample of {len(block):,} of " * (len(block) < rows.total)
     how = f"{some}the {count(rows.total, 'row')} {'of the fit' if are_fitted else 'given'}"
     return Comparison.of(loss, raw, guessed, block.target, block.weight, block.offset).quality(how, flattery)
+
+
+def _freedom(model: Model) -> float:
+    """The degrees of freedom that the columns took, if they are known; else 0."""
+    if isinstance(model, LinearModel) and not model.options.get("alpha"):
+        return max(1, model.loss.outputs - 1) * int(model.free[1:].sum())
+    return sum(each.freedom for each in model.effects) if isinstance(model, AdditiveModel) else 0.0
 
 
 def _page(account: Account, rows: Rows | None, given: Quality | None) -> str:
@@ -107,7 +114,7 @@ def _page(account: Account, rows: Rows | None, given: Quality | None) -> str:
     options = model.options
     leads = went_wrong or options.get("learning_rate") is not None or options.get("method", "auto") != "auto"
     trajectory = Trajectory.of(run)
-    fit = [fit_panel(model, trajectory, rows, moves=leads)] if rows else []
+    fit = [fit_panel(model, trajectory, rows, moves=leads and model.kind != "additive")] if rows else []
     acts, misfits = (
         ([], []) if run.stop == "diverged" else _stills(account, rows, qualities, [] if leads else fit)
     )
@@ -135,7 +142,10 @@ def _stills(
     """How the columns act, and where the model is wrong. A `fit` that shows the data belongs to the first."""
     model = account.model
     acts = [each for each in fit if each.name in ("fit", "boundary")]
-    acts += [effect_panel(model, effect) for effect in effects_of(account, rows)]
+    effects = (
+        additive_effects(account, model) if isinstance(model, AdditiveModel) else effects_of(account, rows)
+    )
+    acts += [effect_panel(model, effect) for effect in effects]
     target = target_name(model, account.target, per_unit=True)
     misfits = bins_panels(model, qualities[-1], target) if qualities else []
     if rows and model.classes is None:

@@ -69,7 +69,10 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
     model.remember(problem.block, earlier)
     if setup.engine.rows < TELLING_ROWS:
         model.keep_noise_of(earlier)
-    return replace(model, origin=earlier.origin and earlier.origin | {"held_out": None, "estimates": None})
+    return replace(
+        model,
+        origin=earlier.origin and earlier.origin | dict.fromkeys(("held_out", "estimates", "covariance")),
+    )
 
 
 def _solver(setup: Setup, objective: UpdateObjective, start: Vector) -> Solver:
