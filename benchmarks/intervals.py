@@ -23,6 +23,7 @@ def models(table):
     if table["file"] != "flights.parquet":
         other = "tweedie" if table["task"] == "counts" else "gamma"
         yield f"linear, {other}", downslope.LinearRegressor(other)
+    yield f"additive, {loss}", downslope.AdditiveRegressor(loss)
     yield f"net, {loss}", downslope.NetRegressor(loss=loss)
 
 

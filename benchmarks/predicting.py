@@ -52,6 +52,7 @@ def run(only: str) -> None:
     models = {
         "linear": downslope.LinearRegressor(),
         "linear, with a formula": downslope.LinearRegressor(formula="~ . + x0:x1 + kind0:x3 + I(x4^2)"),
+        "additive": downslope.AdditiveRegressor(),
         "net": downslope.NetRegressor(),
     }
     for name, model in models.items():

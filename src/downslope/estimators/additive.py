@@ -16,7 +16,9 @@ class _Additive(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to a table or an array. `y` may be a column's name. `offset` adds to the raw predictions."""
         options = AdditiveOptions(**self._options())
-        return self._set_model(fit_additive(options.pose(X, flat_target(y), sample_weight, offset), options))
+        return self._set_model(
+            fit_additive(options.pose(X, flat_target(y), sample_weight, offset), options), offset
+        )
 
     def effect(
         self, column: str | int, other: str | int | None = None, *, level: float = 0.95

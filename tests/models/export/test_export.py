@@ -13,6 +13,8 @@ import sqlglot
 from numpy.testing import assert_allclose
 
 from downslope import (
+    AdditiveClassifier,
+    AdditiveRegressor,
     DescentWarning,
     InputError,
     LinearClassifier,
@@ -136,6 +138,50 @@ def test_formulas(formula, rentals, new, tmp_path):
 )
 def test_nets(model, target, columns, rentals, new, tmp_path):
     check(model.fit(rentals[columns], rentals[target]), new, tmp_path, 1e-4)
+
+
+PAIRS = [("area", "floor"), ("town", "area"), ("day", "town"), ("town", "lift")]
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "offset"),
+    [
+        (AdditiveRegressor(pairs=PAIRS, categories=["lift"]), "mixed", None),
+        (AdditiveRegressor("poisson"), "calls", "log_years"),
+        (AdditiveClassifier(), "left", None),
+        (AdditiveClassifier(pairs=PAIRS[:2]), "band", None),
+    ],
+)
+def test_additive_models(model, target, offset, rentals, new, tmp_path):
+    area, day, is_ayr = (
+        pl.col("area").fill_null(0) / 20,
+        pl.col("day").cast(pl.Int32).fill_null(0),
+        pl.col("town").eq_missing("Ayr"),
+    )
+    mixed = (
+        area.sin() * (pl.col("floor") + is_ayr)
+        + is_ayr * (pl.col("lift") + day % 19_000 / 300)
+        + pl.col("log_years")
+    )
+    table = rentals.with_columns(mixed=mixed)[[*COLUMNS, target, *filter(None, [offset])]]
+    model.fit(table, target, offset=offset)
+    assert target != "mixed" or all(each.values.any() for each in model.model_.effects if len(each.axes) == 2)
+    check(model, new, tmp_path, offset=offset) if offset else check(model, new, tmp_path)
+
+
+def test_the_calendar_of_a_time(r, tmp_path):
+    seconds = r.integers(-4e7, 4e7, 3000)
+    table = pl.DataFrame({"at": pl.Series(seconds * 1000).cast(pl.Datetime("ms")).scatter(0, None)})
+    days, hours = seconds / 86_400, seconds % 86_400 / 3600
+    y = (
+        np.sin(days / 58.13)
+        + (days % 7 < 2) * (1 + np.cos(hours / 3.82))
+        + days / 400
+        + r.normal(0, 0.1, 3000)
+    )
+    later = table[:300].with_columns(pl.col("at").dt.offset_by("1y"))
+    check(AdditiveRegressor().fit(table, y), later, tmp_path, 1e-7)
+    check(NetRegressor(epochs=2, members=1).fit(table, y), later, tmp_path, 1e-4)
 
 
 def test_names_and_levels_stay_text(r, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from downslope import InputError, LinearRegressor, NetRegressor, load
+from downslope import AdditiveRegressor, InputError, LinearRegressor, NetRegressor, load
 from downslope.engines import disk
 
 
@@ -37,6 +37,7 @@ def test_even_normal_noise_gives_the_textbook_interval(r):
         LinearRegressor(),
         LinearRegressor("huber"),
         LinearRegressor("quantile", alpha=1e-3),
+        AdditiveRegressor(),
         NetRegressor(members=4),
     ],
 )

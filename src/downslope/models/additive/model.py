@@ -12,6 +12,8 @@ from downslope.engines.threads import Threads
 from downslope.models.additive.axes import name_of, order_of, position_of
 from downslope.models.additive.effect import Effect, effects_from_parts, effects_to_parts
 from downslope.models.additive.grid import Grid, densified
+from downslope.models.additive.tracing import trace_effects
+from downslope.models.export.graph import Node, Number, dot
 from downslope.models.importance import mean_difference
 from downslope.models.jit.thresholds import ADDITIVE_PREDICTION
 from downslope.models.losses import Loss
@@ -67,6 +69,12 @@ class AdditiveModel(Model):
         with Threads(self.options.get("n_jobs") if is_compiled else 1) as threads:
             list((threads.map if is_compiled else map)(fill, range(0, len(block), size)))
         return raw if block.offset is None else raw + block.offset
+
+    def trace(self, numbers: list[Number], places: list[Node]) -> list[Node]:
+        effects = trace_effects(self.effects, self.encoding, numbers, places)
+        return [
+            dot([each[output] for each in effects], 1.0, start) for output, start in enumerate(self.intercept)
+        ]
 
     def term_effects(self, block: Block) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         block, terms = densified(block), {}

@@ -105,7 +105,7 @@ def interp(x: Node, knots: np.ndarray, values: np.ndarray) -> Node:
 
 
 def dot(terms: Sequence[Node], coefficients: Any = 1.0, constant: float = 0.0) -> Node:
-    return Node("dot", tuple(terms), (np.broadcast_to(coefficients, len(terms)).tolist(), float(constant)))
+    return Node("dot", tuple(terms), (np.full(len(terms), coefficients, float).tolist(), float(constant)))
 
 
 def in_order(ends: Iterable[Node]) -> list[Node]:
