@@ -213,6 +213,34 @@ class _Linear(Estimator):
         """The mean loss on the held-out rows at each of `alphas_`, without the penalty."""
         return self._from_cross_validation("cv_loss")
 
+    @property
+    def deviance_(self) -> float:
+        """Of the fitted rows, as in statsmodels, and without any penalty. For the squared loss, the RSS.
+
+        Examples
+        --------
+        >>> smaller.deviance_ - larger.deviance_  # The likelihood ratio's statistic.  # doctest: +SKIP
+        """
+        return self._from_likelihood("deviance", "")
+
+    @property
+    def log_likelihood_(self) -> float:
+        """Of the fitted rows, as in statsmodels, with weights as its `var_weights`. See `deviance_`."""
+        return self._from_likelihood("log_likelihood", "Tweedie's loss, an exact fit, ")
+
+    @property
+    def aic_(self) -> float:
+        """Akaike's criterion, as in statsmodels. Of two models of the same rows, the lower is better."""
+        return self._from_likelihood("aic", "a penalty, Tweedie's loss, an exact fit, ")
+
+    def _from_likelihood(self, name: str, obstacles: str) -> float:
+        if name not in (known := self._fitted().likelihood):
+            raise AttributeError(
+                f"This model has no {name}_. There is none with {obstacles}Huber's loss or a quantile, after "
+                "rows were added or sampled by partial_fit, or in a file from before version 0.4."
+            )
+        return known[name]
+
     def _from_cross_validation(self, name: str) -> np.ndarray:
         if name not in self.run_.settings:
             raise AttributeError(f'{name}_ needs a fit with alpha="cv".')

@@ -150,6 +150,11 @@ class Model(ABC):
     def encoder(self) -> Encoder:
         return Encoder(self.encoding, self.loss, self.classes, ranges=self.raw_ranges)
 
+    @property
+    def likelihood(self) -> dict[str, float]:
+        """Of the fitted rows: whichever of `deviance`, `log_likelihood` and `aic` the fit found."""
+        return self.run.settings.get("likelihood", {})
+
     def class_factors(self, totals: np.ndarray) -> np.ndarray | None:
         """What the fit multiplied each class by. If it kept no record, the classes' `totals` tell."""
         if self.classes is None or (class_weight := self.options.get("class_weight")) is None:

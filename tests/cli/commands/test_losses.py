@@ -27,4 +27,6 @@ def test_counts_with_an_exposure(run, save, policies):
         table.drop("years"), "claims", offset=table["years"].log()
     )
     assert result["coefficients"]["age"] == pytest.approx(model.coef_[0])
-    assert load("m").dispersion_ == pytest.approx(model.dispersion_)
+    for key in ("dispersion", "deviance", "log_likelihood", "aic"):
+        assert result[key] == getattr(load("m"), f"{key}_") == pytest.approx(getattr(model, f"{key}_"))
+    assert f"AIC: {model.aic_:,.2f}" in run("explain", "m").out

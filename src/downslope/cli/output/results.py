@@ -46,10 +46,15 @@ def as_json(account: Account) -> dict[str, Any]:
         result["contest"] = model.origin["contest"]
     if model.kind == "additive":
         result["terms"] = summary_table(model).to_dicts()
+    if model.loss.refits_shape:
+        result["dispersion"] = model.loss.shape
+    if model.loss.has_corner:
+        result["quantile"] = model.loss.shape
     if model.kind == "linear":
         by_class, outputs = model.table.T.tolist(), model.layout.outputs
         values = [each[0] if len(each) == 1 else dict(zip(outputs, each, strict=True)) for each in by_class]
         result["alpha"] = model.alpha if model.penalised.any() else 0.0
+        result |= dict.fromkeys(("deviance", "log_likelihood", "aic")) | model.likelihood
         result.update(
             intercept=values[0], coefficients=dict(zip(model.layout.names, values[1:], strict=True))
         )

@@ -130,7 +130,7 @@ class Coefficients:
         ]
         if any(chances):
             columns["p" if self.estimates else ""] = chances
-        notes = [*(f"{marks[reason]} {reason}" for reason in reasons), *self._method()]
+        notes = [*(f"{marks[reason]} {reason}" for reason in reasons), *self._method(), *self._likelihood()]
         notes += ["Each term is shown for the class that it moves most."] * (
             len(outputs) > 1 and not self.are_few
         )
@@ -142,10 +142,18 @@ class Coefficients:
         first = self.estimates[0] if self.estimates else {}
         if not first.get("method"):
             return []
-        dispersion = (
-            "" if first.get("dispersion") is None else f" Dispersion: {number(first['dispersion'], 3)}."
-        )
+        is_shown = first.get("dispersion") is not None and not self.model.loss.refits_shape
+        dispersion = f" Dispersion: {number(first['dispersion'], 3)}." if is_shown else ""
         return [f"Errors: {first['method']}.{dispersion}"]
+
+    def _likelihood(self) -> list[str]:
+        """With two decimals at least, since these are read by their differences."""
+        names = {"deviance": "Deviance", "log_likelihood": "Log-likelihood", "aic": "AIC"}
+        said = [
+            f"{names[name]}: {f'{figure:,.2f}' if 10 <= abs(figure) < 1e12 else number(figure)}."
+            for name, figure in self.model.likelihood.items()
+        ]
+        return [" ".join(said)] if said else []
 
     @cached_property
     def _listed(self) -> list[int]:

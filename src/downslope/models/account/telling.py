@@ -98,6 +98,10 @@ class Account:
         if model.needs_offset and "exposure" not in model.origin:
             exposure = ", the log of its exposure" * model.loss.link.multiplies
             said.append(f"Each row has an offset{exposure}.")
+        if model.loss.refits_shape and model.loss.shape:
+            said.append(f"The counts' variance is fitted as mean + {number(model.loss.shape)} × mean².")
+        elif model.loss.refits_shape:
+            said.append("The counts vary no more than Poisson's, so this is the Poisson model.")
         if isinstance(model, LinearModel) and model.options.get("alpha") == "cv":
             said.append(f"Cross-validation chose the penalty {option('alpha', number(model.alpha))}.")
         if stopped := self.coefficients and self.coefficients.stopped():

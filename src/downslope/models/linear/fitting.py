@@ -14,6 +14,7 @@ from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
 from downslope.models.linear.inference.sparse_data import sparse_data_findings
+from downslope.models.linear.likelihood import likelihood_of
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.options import LinearOptions
 from downslope.models.linear.penalty import Penalty, choose_penalty, separable_finding, too_few_rows_finding
@@ -74,6 +75,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
         fit = _descend(setup, penalty)
         model = fit.model()
         _remember(model, fit.setup)
+        model.run.settings["likelihood"] = likelihood_of(fit, model)
         later = sparse_data_findings(fit, model)
     setup, penalty, run, space = fit.setup, fit.penalty, fit.descent.run, fit.setup.space
     constant = setup.stats.constant_findings(space.layout, space.free, space.held != 0)

@@ -19,6 +19,7 @@ class Fit:
     penalty: Penalty
     descent: Descent
     limit: np.ndarray | None = None
+    first: Descent | None = None  # The descent that found them.
 
     def model(self) -> LinearModel:
         setup, penalty, run, objective = self.setup, self.penalty, self.descent.run, self.descent.objective

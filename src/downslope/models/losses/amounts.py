@@ -1,13 +1,16 @@
 """Losses for counts and amounts, under a log link: the Tweedie family, with Poisson and gamma at its ends."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from downslope.errors import InputError, check_number
 from downslope.models.jit.elementary import exp
-from downslope.models.losses.base import Loss
+from downslope.models.losses.base import Fitted, Loss
+from downslope.models.losses.gamma_function import by_count, stirling_remainder
 from downslope.models.losses.links import LOG
 from downslope.tables.targets import refuse_rows
 
@@ -85,6 +88,10 @@ class Tweedie(LogLinkLoss):
         logs = np.log(target + (target == 0))
         return target * np.exp((1 - self.shape) * logs) / ((1 - self.shape) * (2 - self.shape))
 
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        """The density is an endless series, which would take far longer to sum than the fit does."""
+        return 2 * fit.total, math.nan
+
     def variance(self, mean: Any) -> Any:
         return mean**self.shape
 
@@ -113,6 +120,20 @@ class Poisson(Tweedie):
     def constant(self, target: Any) -> Any:
         return target * (np.log(target + (target == 0)) - 1)
 
+    def likelihood_constant(self, target: Any, weight: Any) -> float:
+        each = by_count(_exact_poisson, target)
+        return float(each.sum() if weight is None else each @ weight)
+
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        return 2 * fit.total, fit.constant - fit.total
+
+
+def _exact_poisson(target: np.ndarray) -> np.ndarray:
+    """The log-likelihood of a count whose mean is that count."""
+    found, counts = np.zeros_like(target), target[has_events := target > 0]
+    found[has_events] = -np.log(2 * np.pi * counts) / 2 - stirling_remainder(counts)
+    return found
+
 
 def gamma(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
     ratio = target * exp(-raw)
@@ -133,6 +154,23 @@ class Gamma(Tweedie):
 
     def constant(self, target: Any) -> Any:
         return -1 - np.log(target + (target == 0))
+
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        """At Pearson's dispersion. Here a row's squared slope is its term of that."""
+        left = fit.rows - fit.coefficients
+        if left <= 0 or not (dispersion := fit.squared_slopes() / left) > 0:
+            return 2 * fit.total, math.nan
+        return 2 * fit.total, fit.add_up(partial(_exact_gamma, dispersion)) - fit.total / dispersion
+
+
+def _exact_gamma(dispersion: float, target: np.ndarray, weight: np.ndarray) -> float:
+    """The log-likelihood of amounts whose means are those amounts."""
+
+    def by_weight(weight: np.ndarray) -> np.ndarray:
+        shape = np.maximum(weight, 1e-300) / dispersion
+        return np.log(shape / (2 * np.pi)) / 2 - stirling_remainder(shape)
+
+    return float(by_count(by_weight, weight).sum() - np.log(target).sum())
 
 
 class _TweedieAtOne(Poisson):

@@ -1,5 +1,6 @@
 """What a loss must say of itself. The defaults suit a smooth loss for numbers whose bottom is their mean."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -9,11 +10,28 @@ import numpy as np
 from downslope.models.losses.links import IDENTITY, Link
 
 RowFunction = Callable[..., Any]
+TargetSums = Callable[[np.ndarray, np.ndarray], Any]  # From some rows' targets and weights.
 
 SHAPE_STEPS, SETTLED_SHAPE = (
     40,
     1e-5,
 )  # The most steps of a shape in a row, and the share that a last one moves.
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a likelihood needs of a fit. The two functions each cost a pass over the rows.
+
+    `total` is the weighted sum of the rows' losses with their `constant`s, and `constant` the sum of
+    `Loss.likelihood_constant`.
+    """
+
+    total: float
+    constant: float
+    rows: int
+    coefficients: int
+    add_up: Callable[[TargetSums], float]
+    squared_slopes: Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -114,6 +132,14 @@ class Loss:
         if type(self).constant is Loss.constant:  # This spares a large fit a pass over zeros.
             return 0.0
         return float(self.constant(target).sum() if weight is None else weight @ self.constant(target))
+
+    def likelihood_constant(self, target: Any, weight: Any) -> float:
+        """The log-likelihood's terms in these rows' targets and weights alone, as `likelihood` wants them."""
+        return 0.0
+
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        """The deviance and the log-likelihood; NaN where there is none."""
+        return math.nan, math.nan
 
     def mean(self, raw: Any) -> Any:
         """Predictions (rows,) for `raw` (outputs, rows); for classes, probabilities (rows, classes)."""

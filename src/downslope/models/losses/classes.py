@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.models.jit.elementary import exp, log1p
-from downslope.models.losses.base import Loss
+from downslope.models.losses.base import Fitted, Loss
 from downslope.models.losses.links import LOGIT
 
 
@@ -31,6 +31,9 @@ class Logistic(Loss):
 
     def mean(self, raw: Any) -> Any:
         return self.link.to_mean(raw).T
+
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        return 2 * fit.total, -fit.total
 
     def pearson(self, raw: Any, target: Any) -> Any:
         """A class's variance follows from its probability, so each row counts as expected."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from downslope.models.jit.elementary import exp, log1p
 from downslope.models.losses.amounts import LogLinkLoss
+from downslope.models.losses.base import Fitted
 from downslope.models.losses.gamma_function import by_count, log_factorial, stirling_remainder
-from downslope.tables.devices import beside, to_host
 
 NO_DISPERSION = 1e-20  # Stands in for 0, which the formulas divide by. The loss is then Poisson's.
 LEAST_EXCESS = 1e-6  # A variance that exceeds Poisson's by less than this share is taken as Poisson's.
@@ -46,11 +46,13 @@ class NegativeBinomial(LogLinkLoss):
     refits_shape = True
 
     def constant(self, target: Any) -> Any:
-        return beside(by_count(partial(_constant, self.shape), to_host(target)), target)
+        return by_count(partial(_constant, self.shape), target)
 
     def deviance(self, raw: Any, target: Any) -> Any:
-        exact = np.where(target > 0, self.row(np.log(target + (target == 0)), target, self.shape)[0], 0.0)
-        return 2 * (self.row(raw[0], target, self.shape)[0] - exact)
+        return 2 * (self.row(raw[0], target, self.shape)[0] - _exact_row(self.shape, target))
+
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        return 2 * (fit.total - fit.add_up(partial(_exact_total, self.shape))), -fit.total
 
     def variance(self, mean: Any) -> Any:
         return mean + self.shape * mean**2
@@ -86,6 +88,17 @@ class NegativeBinomial(LogLinkLoss):
         return self.with_shape(float(shape) if shape > LEAST_EXCESS * poisson else 0.0)
 
 
+def _exact_row(shape: float, target: np.ndarray) -> np.ndarray:
+    """The row's loss where the mean is the count itself."""
+    return np.where(target > 0, negative_binomial(np.log(target + (target == 0)), target, shape)[0], 0.0)
+
+
+def _exact_total(shape: float, target: np.ndarray, weight: np.ndarray) -> float:
+    return float(
+        by_count(lambda counts: _exact_row(shape, counts) + _constant(shape, counts), target) @ weight
+    )
+
+
 def _constant(shape: float, target: np.ndarray) -> np.ndarray:
     """log(y!) - log(Γ(y + r) / Γ(r) / r**y), for r = 1 / shape."""
     if not shape:
@@ -106,5 +119,4 @@ def _constant_slopes(shape: float, target: np.ndarray) -> np.ndarray:
 
 
 def _remainder_rise(size: float, target: np.ndarray, order: int) -> np.ndarray:
-    remainders = stirling_remainder(np.append(size + target, size), order)
-    return remainders[:-1] - remainders[-1]
+    return stirling_remainder(size + target, order) - float(stirling_remainder(np.array([size]), order)[0])

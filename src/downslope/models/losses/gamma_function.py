@@ -3,13 +3,17 @@
 Differences such as log Γ(y + r) - log Γ(r) lose every digit when r is large. Those of the remainder do not.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from downslope.tables.devices import is_on_gpu, module_of
+
 _POWERS = np.arange(1, 12, 2)
 _TERMS = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 SERIES_FROM = 12  # From here the terms above reach round-off.
+PIECE = 16_000  # Values that stay in the cache through the series.
 
 
 def stirling_remainder(x: np.ndarray, order: int = 0) -> np.ndarray:
@@ -17,12 +21,15 @@ def stirling_remainder(x: np.ndarray, order: int = 0) -> np.ndarray:
     is_small = x < SERIES_FROM
     inverse = 1 / (x + SERIES_FROM * is_small)
     terms = _TERMS * (1, -_POWERS, _POWERS * (_POWERS + 1))[order]
-    remainder = np.polyval(terms[::-1], inverse * inverse) * inverse ** (1 + order)
+    square, remainder = inverse * inverse, 0.0 * inverse
+    for term in terms[::-1].tolist():
+        remainder = remainder * square + term
+    remainder *= inverse ** (1 + order)
     # Small values climb to the series by Γ(x + 1) = x Γ(x).
     near = x[is_small]
-    far, rungs = near + SERIES_FROM, near + np.arange(SERIES_FROM)[:, None]
-    climb = np.log(rungs) if order == 0 else 1 / rungs if order == 1 else -1 / rungs**2
-    remainder[is_small] += _leading(far, order) - _leading(near, order) - climb.sum(axis=0)
+    far, rungs = near + SERIES_FROM, (near + rung for rung in range(SERIES_FROM))
+    climb = np.log(math.prod(rungs)) if order == 0 else -sum((-1 / each) ** order for each in rungs)
+    remainder[is_small] += _leading(far, order) - _leading(near, order) - climb
     return remainder
 
 
@@ -41,5 +48,8 @@ def by_count(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -
     if len(values) and (most := values.max()) < len(values):
         whole = values.astype(np.intp)
         if whole.min() >= 0 and (whole == values).all():
-            return function(np.arange(most + 1.0)).take(whole, axis=-1)
-    return function(values)
+            return function(module_of(values).arange(float(most) + 1)).take(whole, axis=-1)
+    if is_on_gpu(values):
+        return function(values)
+    pieces = [function(values[first : first + PIECE]) for first in range(0, max(1, len(values)), PIECE)]
+    return np.concatenate(pieces, axis=-1)

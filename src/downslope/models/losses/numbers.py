@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from downslope.models.losses.base import Loss
+from downslope.models.losses.base import Fitted, Loss
 
 # Huber's loss turns from square to straight at this many scales: 95% efficient on normal errors.
 HUBER_CORNER = 1.35
@@ -27,6 +27,14 @@ class Squared(Loss):
     name, title, degree, shown = "squared", "the mean squared error", 2, 2.0
     row, row_curvature = staticmethod(squared), staticmethod(squared_curvature)
     is_quadratic = has_dispersion = True
+
+    def likelihood_constant(self, target: Any, weight: Any) -> float:
+        return 0.0 if weight is None else float(np.log(weight).sum()) / 2
+
+    def likelihood(self, fit: Fitted) -> tuple[float, float]:
+        """Of normal errors, whose variance is the likeliest one over each row's weight."""
+        variance = 2 * fit.total / fit.rows
+        return 2 * fit.total, fit.constant - fit.rows / 2 * (np.log(2 * np.pi * variance) + 1)
 
 
 def huber(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:

@@ -215,7 +215,7 @@ class LinearObjective:
 
     def _pass(self, params: Vector) -> Point:
         space, loss = self.space, self.loss_at(params)
-        work = Sweep(space.design, loss, space.design_coef(params))
+        work = Sweep(space.design, loss, space.design_coef(params), with_squares=loss.has_scale)
         total, sums, squares = add_up(self.engine.map(work))
         slope = space.vector_slope(sums) * (loss.shown / self.total_weight)
         if loss.has_scale:

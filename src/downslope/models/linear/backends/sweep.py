@@ -13,11 +13,12 @@ from downslope.tables.devices import is_on_gpu, module_of
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """Weighted sums of the rows' losses, their slopes by `coef`, and (for Huber) their squared slopes."""
+    """Weighted sums of the rows' losses, their slopes by `coef`, and perhaps their squared slopes."""
 
     design: Design
     loss: Loss
     coef: np.ndarray
+    with_squares: bool = False
 
     def __call__(self, block: Block) -> tuple[float, np.ndarray, float]:
         design, loss, coef = self.design, self.loss, self.coef
@@ -33,7 +34,7 @@ class Sweep:
             weighted_slope = row_slope if piece.weight is None else row_slope * piece.weight
             total += piece.weights @ losses
             slope += design.column_sums(piece, columns, weighted_slope)
-            if loss.has_scale:
+            if self.with_squares:
                 squares += weighted_slope[0] @ row_slope[0]
         return total, slope, squares
 
@@ -49,7 +50,7 @@ class Sweep:
         return (
             float(block.weights @ losses),
             slope[None],
-            float(weighted_slope @ row_slope) if self.loss.has_scale else 0.0,
+            float(weighted_slope @ row_slope) if self.with_squares else 0.0,
         )
 
     @cached_property

@@ -15,7 +15,8 @@ from downslope.tables.block import Block
 @dataclass(frozen=True)
 class TableStats:
     """`moments` covers the dense numbers and then the sparse columns. `sums` holds the weighted sums of
-    `Loss.constant`, of the offset as the link sees it, and of the target's squared distance from its mean.
+    `Loss.constant`, of the offset as the link sees it, and of the target's squared distance from its mean;
+    and then `Loss.likelihood_constant`.
     `slot_exposure` is each slot's sum of weight × exp(offset), under a log link with an offset; else empty.
     """
 
@@ -74,13 +75,14 @@ class StatsPass:
         )
 
     def _sums(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        sums, slot_exposure, loss = np.zeros(3), np.zeros(0), self.loss
+        sums, slot_exposure, loss = np.zeros(4), np.zeros(0), self.loss
         if block.offset is not None:
             exposure = block.weights * (np.exp(block.offset) if loss.link.multiplies else block.offset)
             sums[1] = float(exposure.sum())
             if loss.link.multiplies and block.slots:
                 slot_exposure = block.by_slot(exposure)
         sums[0] = loss.total_constant(block.target, block.weight)
+        sums[3] = loss.likelihood_constant(block.target, block.weight)
         if loss.has_scale or loss.has_corner:
             sums[2] = float(block.weights @ (block.target - float(self.totals[1] / self.totals[0])) ** 2)
         return sums, slot_exposure

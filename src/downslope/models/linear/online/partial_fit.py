@@ -95,7 +95,7 @@ class RowBuffer:
                     update_linear(self.earlier, self._problem(), self.options) if self.held else self.earlier
                 )
             if self.held < self.seen:
-                model.run.settings["rows_arrived"] = self.seen
+                model.run.settings.update(rows_arrived=self.seen, likelihood={})
                 model.run.story.append(
                     f"Those rows are a weighted sample of the {count(self.seen, 'row')} that arrived."
                 )

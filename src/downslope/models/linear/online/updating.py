@@ -59,6 +59,7 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
         params = np.append(space.vector_of(descent.table), start[space.size :])
         model.expansion = _expansion(replace(objective, loss=model.loss), params, columns)
     model.run.settings = earlier.run.settings | model.run.settings
+    model.run.settings.pop("likelihood", None)
     model.run.settings.update(weight=weight, rows=earlier.run.settings["rows"] + setup.engine.rows)
     added = (
         f"Added {count(setup.engine.rows, 'row')} to an earlier fit, whose curvature stood in for its rows."

@@ -65,6 +65,11 @@ class Preconditioner(ABC):
         return np.zeros(0, int)
 
     @property
+    def idle_directions(self) -> int:
+        """In how many ways one output's coefficients were seen to move without changing a prediction."""
+        return 0
+
+    @property
     def is_singular(self) -> bool:
         return len(self.dependent_groups()) > 0
 

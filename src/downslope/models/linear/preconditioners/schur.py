@@ -63,6 +63,10 @@ class SchurPreconditioner(ScheduledPreconditioner, LinearPreconditioner):
         return not self.block_hessian.least_tolerance() > SINGLE_WEAK
 
     @property
+    def idle_directions(self) -> int:
+        return self.subspaces.null.shape[1] if self.subspaces else 0
+
+    @property
     def is_singular(self) -> bool:
         return super().is_singular or self.block_hessian.has_empty_level
 

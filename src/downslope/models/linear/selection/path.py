@@ -71,7 +71,7 @@ class Path:
 class CoefficientPath:
     """One fit for each of `alphas`, which fall. `coef[i]` and `intercept[i]` are shaped as on the estimator.
 
-    `loss` includes the penalty, and `layout` labels the last axis of `coef`.
+    `loss` includes the penalty, and `names` labels the last axis of `coef`.
     """
 
     alphas: np.ndarray
@@ -79,7 +79,7 @@ class CoefficientPath:
     intercept: np.ndarray
     loss: np.ndarray
     converged: np.ndarray
-    layout: list[str]
+    names: list[str]
 
 
 def trace_path(setup: Setup, penalty: Penalty) -> CoefficientPath:

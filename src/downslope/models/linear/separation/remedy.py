@@ -194,7 +194,7 @@ def _fit_runaways(setup: Setup, penalty: Penalty, runaways: _Runaways, first: De
         objective = replace(objective, engine=second.engine, evaluations=0)
         objective.constant += known - objective.unpenalised(at.copy()).loss  # `start` must not be cached.
     descent = descend_automatically(second, objective, False, start)
-    return Fit(setup, penalty, replace(descent, expansion=first.expansion), limit)
+    return Fit(setup, penalty, replace(descent, expansion=first.expansion), limit, first)
 
 
 def _on_moved_rows(setup: Setup, columns: np.ndarray, anchors: np.ndarray) -> Setup:

@@ -49,6 +49,7 @@ class Descent:
     is_singular: bool = False
     has_lost_curvature: bool = False
     expansion: Expansion | None = None
+    idle: int = 0  # See `Preconditioner.idle_directions`.
 
     @property
     def may_be_separated(self) -> bool:
@@ -122,7 +123,11 @@ def descend_with(
     variance = setup.stats.variance / np.square(setup.stats.scale)
     expansion = Expansion(columns, objective.space.centre[columns], hessian, variance)
     return Descent(
-        run, objective, is_singular=len(groups) > 0 or preconditioner.is_singular, expansion=expansion
+        run,
+        objective,
+        is_singular=len(groups) > 0 or preconditioner.is_singular,
+        expansion=expansion,
+        idle=preconditioner.idle_directions,
     )
 
 
