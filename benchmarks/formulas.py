@@ -20,7 +20,9 @@ FORMULAS = {
         "+ C(region) * (fuel + coverage + sex)"
     ),
     "583 postcodes": "poly(ageph, 3) * sex + bm * coverage + log(power) * fuel + C(postcode)",
-    "a tariff of bands": "C(age_band) * sex + C(bm_band) * coverage + C(power_band) * fuel + use + C(postcode)",
+    "a tariff of bands": (
+        "C(age_band) * sex + C(bm_band) * coverage + C(power_band) * fuel + use + C(postcode)"
+    ),
 }
 
 

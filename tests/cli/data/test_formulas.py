@@ -45,7 +45,7 @@ def test_an_exposure_a_dot_and_a_left_out_column(run, save, policies):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--formula", "left ~ 1"), ("--formula", "age * area", "--target", "left")]
+    "flags", [("--formula", "left ~ 1"), ("--formula", "age * area + w - w", "--target", "left")]
 )
 def test_classes(flags, run, save, policies):
     assert run("fit", data := save(policies), *flags, "--out", "m", "--json").json["classes"] == ["no", "yes"]

@@ -60,6 +60,10 @@ def test_a_dot_leaves_out_what_has_another_role():
     assert terms_of("log(y) ~ . - yield | c:d", taken=["2nd"]) == ["1", "a", "b", "unit price"]
 
 
+def test_a_caret_crosses_fixed_effects():
+    assert parse("y ~ a | b^c", COLUMNS).absorbed == parse("y ~ a | b:c", COLUMNS).absorbed
+
+
 def test_a_base_may_hold_any_text():
     assert parse("y ~ C(a, base='x) | ~ (, y')", COLUMNS).terms[0][0].base == "x) | ~ (, y"
 

@@ -28,7 +28,7 @@ def read_formula(text: str | None, target: str | None) -> tuple[Formula | None, 
 
 
 def columns_used(formula: Formula | None) -> list[str]:
-    """Those that it names, on either side."""
+    """On either side."""
     return [*(formula.target.columns if formula.target else ()), *formula.columns] if formula else []
 
 
@@ -42,7 +42,7 @@ def file_options(options: files.Options, formula: Formula | None) -> files.Optio
     return replace(
         options,
         categories=(*options.categories, *(name for name in formula.columns if name not in others)),
-        needed=(*options.needed, *columns_used(formula), *options.categories * (not formula.has_dot)),
+        needed=(*options.needed, *formula.named, *options.categories * (not formula.has_dot)),
         only_needed=not formula.has_dot,
     )
 

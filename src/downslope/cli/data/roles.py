@@ -51,7 +51,7 @@ def assign_roles(parsed: files.ParsedFile, flags: FitFlags, formula: Formula | N
     categories = {files.find_column(name, [*{*names, *parsed.dropped}]) for name in flags.category or ()}
     also_features = {ORDER, *(role for role in LABELS if roles.get(role) in categories)}
     others = {*parsed.dropped, *(name for role, name in roles.items() if role not in also_features)}
-    used = set(formulas.columns_used(formula))
+    used = set(formula.named if formula else ())
     features = [name for name in names if name not in others or name in used]
     if not features and formula is None:
         raise InputError(f"There is no column left to predict {roles[TARGET]!r} from.")

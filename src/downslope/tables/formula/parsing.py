@@ -55,7 +55,8 @@ def parse(
     used = {*taken, *(target.columns if target else ()), *(each.name for term in absorbed for each in term)}
     terms, has_intercept = reader.side(main, [name for name in columns or () if name not in used])
     has_dot = any(token.text == "." for token in main)
-    formula = Formula(text, target, terms, absorbed, has_intercept or bool(absorbed), has_dot)
+    named = [*(target.columns if target else ()), *reader.named]
+    formula = Formula(text, target, terms, absorbed, has_intercept or bool(absorbed), has_dot, named)
     if target and not target.is_computed and target in formula.columns:
         raise InputError(f"The formula has its target, {str(target)!r}, on both sides.")
     if not (terms or formula.has_intercept or columns is None):
@@ -67,6 +68,7 @@ class _Reader:
     def __init__(self, text: str, columns: Sequence[str] | None) -> None:
         self.text, self.columns = text, None if columns is None else dict.fromkeys(columns)
         self.tokens = [Token(str(each.lastgroup), each[0], *each.span()) for each in _TOKEN.finditer(text)]
+        self.named: dict[str, None] = {}
         self.end = Token("end", "", len(text), len(text) + 1)
 
     def split(self, tokens: list[Token], mark: str) -> list[list[Token]]:
@@ -100,7 +102,8 @@ class _Reader:
         return Target.of(factor.name, factor.expression)
 
     def absorbed(self, tokens: list[Token]) -> list[Term]:
-        terms = self.side(tokens, None)[0]
+        crossed = [replace(each, text=":") if each.text == "^" else each for each in tokens]  # As in fixest.
+        terms = self.side(crossed, None)[0]
         if not terms or any(each.kind not in ("column", "category") for term in terms for each in term):
             raise self.error("After the bar come categories, as in | worker + firm + town:year.", tokens[0])
         return [tuple(replace(each, kind="category") for each in term) for term in terms]
@@ -215,6 +218,7 @@ class _Reader:
             whole = [each for each in self.columns if len(each) > len(name) and typed.startswith(each)]
             hint = f" Write {whole[0]!r} in `backticks`." if whole else nearest(name, self.columns)
             raise self.error(f"The table has no column {name!r}.{hint}", token)
+        self.named[name] = None
         return name
 
     def unexpected(self, token: Token) -> FormulaError:

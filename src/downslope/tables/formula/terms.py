@@ -89,6 +89,7 @@ class Formula:
     absorbed: Sequence[Term]
     has_intercept: bool
     has_dot: bool
+    named: Sequence[str]  # Every column that the text names, even to leave it out.
 
     @property
     def factors(self) -> list[Factor]:
