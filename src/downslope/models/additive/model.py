@@ -23,6 +23,9 @@ from downslope.tables.encoding import Encoding
 
 PIECE_ROWS, PIECE_CELLS = 32_768, 100_000  # What the kernel and the array code take at a time.
 
+# In degrees of freedom, by a term's axes. A curve's smoothness was chosen, and a pair was picked from many.
+CHOICE_COSTS = {1: 1, 2: 4}
+
 
 @dataclass(frozen=True)
 class TermSizes:
@@ -98,9 +101,11 @@ class AdditiveModel(Model):
         return np.sqrt(squares)
 
     def trial_predictions(self, sample: Block) -> tuple[np.ndarray, float]:
-        """As in generalised cross-validation (Craven and Wahba, 1979)."""
-        rows = self.run.settings["rows"]
-        return self.raw(sample), rows / max(rows - self.run.settings["freedom"], 1.0)
+        """As in generalised cross-validation (Craven and Wahba, 1979), with what the fit's choices cost."""
+        settings = self.run.settings
+        choices = sum(CHOICE_COSTS[len(each.axes)] for each in self.effects if each.values.any())
+        left = settings["rows"] - settings["freedom"]
+        return self.raw(sample), settings["rows"] / max(left - choices, left / 2, 1.0)
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         saved, arrays = effects_to_parts(self.effects)

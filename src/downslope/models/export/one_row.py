@@ -1,6 +1,6 @@
 """One dict through a model's graph, as straight-line Python. Array code spends far longer on setting out.
 
-The source is made only of `_FORMS` and numbered variables: every name, level and number is passed as a value.
+The source is made only of fixed forms and numbered variables: every name, level and number is passed as a value.
 A row that is out of the ordinary gets no answer here, and `Model.answer` then warns of it or refuses it.
 """
 
@@ -22,6 +22,7 @@ from downslope.tables.iso_dates import days
 
 Scorer = Callable[[dict[str, Any], Any], np.ndarray | None]
 MOST_PRODUCTS = 100_000  # Of columns and outputs. Past it, array code is as quick, and needs no compiling.
+SHORT_SUM = 200  # Terms that are quicker written out. Python's compiler recurses into a sum.
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "equal": "==", "greater": ">"}
 _FORMS = {
@@ -39,7 +40,6 @@ _FORMS = {
     "text": "row[{data}]",
     "place": "{data}({0})",
     "lookup": "{data}[int({0})]",
-    "interp": "interp({0}, *{data})",
 }
 
 
@@ -72,47 +72,60 @@ def _no_answer(row: dict[str, Any], offset: Any) -> None:
 
 
 def _compiled(description: Description) -> Callable[[dict[str, Any]], list[float] | None]:
-    values: dict[str, Any] = {
-        "math": math,
-        "mul": mul,
-        "read_number": _read_number,
-        "read_date": _read_date,
-        "interp": _interp,
-    }
-    names: dict[Node, str] = {}
+    program, ranges = _Program(), description.model.raw_ranges
+    names, numbers = program.names, [number.value for number in description.numbers.values()]
+    for node in in_order([*numbers, *description.places, *description.raw]):
+        names[node] = (
+            program.held(node.data) if node.op == "constant" else program.assigned(program.code(node))
+        )
+    for number, limits in zip(numbers, ranges.limits.T.tolist() if ranges else (), strict=False):
+        least, most = map(program.held, limits)
+        program.lines.append(f"if {names[number]} < {least} or {names[number]} > {most}: return None")
+    program.lines.append(f"return [{', '.join(names[each] for each in description.raw)}]")
+    exec("\n ".join(["def score(row):", *program.lines]), program.values)
+    return program.values["score"]
 
-    def held(value: Any) -> str:
-        values[name := f"c{len(values)}"] = value
+
+class _Program:
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {"math": math, "mul": mul, "bisect": bisect_right}
+        self.values |= {"read_number": _read_number, "read_date": _read_date}
+        self.lines, self.names, self.pieces = list[str](), dict[Node, str](), dict[Any, str]()
+
+    def held(self, value: Any) -> str:
+        self.values[name := f"c{len(self.values)}"] = value
         return name
 
-    ranges, lines = description.model.raw_ranges, []
-    numbers = [number.value for number in description.numbers.values()]
-    for node in in_order([*numbers, *description.places, *description.raw]):
-        args = [names[each] for each in node.args]
-        if node.op == "constant":
-            names[node] = held(node.data)
-            continue
-        if node.op == "dot":
-            sizes, constant = map(held, node.data)
-            code = f"sum(map(mul, {sizes}, [{', '.join(args)}]), {constant})"
-        else:
-            code = _FORMS[node.op].format(*args, data=node.data is None or held(_prepared(node)))
-        names[node] = f"v{len(names)}"
-        lines.append(f"{names[node]} = {code}")
-    for number, (least, most) in zip(numbers, ranges.limits.T.tolist() if ranges else (), strict=False):
-        lines.append(f"if {names[number]} < {held(least)} or {names[number]} > {held(most)}: return None")
-    lines.append(f"return [{', '.join(names[each] for each in description.raw)}]")
-    exec("\n ".join(["def score(row):", *lines]), values)
-    return values["score"]
+    def assigned(self, code: str) -> str:
+        self.lines.append(f"{(name := f'v{len(self.lines)}')} = {code}")
+        return name
+
+    def code(self, node: Node) -> str:
+        args = [self.names[each] for each in node.args]
+        if node.op == "interp":
+            return self._interp(args[0], *node.data)
+        if node.op != "dot":
+            return _FORMS[node.op].format(*args, data=node.data is None or self.held(_prepared(node)))
+        sizes, constant = node.data
+        if len(args) > SHORT_SUM:
+            return f"sum(map(mul, {self.held(sizes)}, [{', '.join(args)}]), {self.held(constant)})"
+        products = (f"{self.held(size)} * {arg}" for size, arg in zip(sizes, args, strict=True))
+        return " + ".join([self.held(constant), *products])
+
+    def _interp(self, x: str, knots: np.ndarray, values: np.ndarray) -> str:
+        """Curves that have the same knots, as those of several classes do, share the search."""
+        if (key := (x, knots.tobytes())) not in self.pieces:
+            self.pieces[key] = self.assigned(f"bisect({self.held(knots.tolist())}, {x})")
+        slopes = np.r_[0, np.diff(values) / np.diff(knots), 0]
+        tables = np.r_[knots[0], knots], np.r_[values[0], values], slopes
+        knot, value, slope = (f"{self.held(each.tolist())}[{self.pieces[key]}]" for each in tables)
+        return f"{value} + ({x} - {knot}) * {slope}"
 
 
 def _prepared(node: Node) -> Any:
     if node.op == "place":
         places = {key: at for at, key in enumerate(node.data)} | {None: missing_place(node.data)}
         return partial(_place_of_cell, places) if node.args[0].op == "text" else places.__getitem__
-    if node.op == "interp":
-        knots, values = node.data
-        return knots.tolist(), values.tolist(), [*(np.diff(values) / np.diff(knots)).tolist(), 0.0]
     return node.data.tolist() if node.op == "lookup" else node.data
 
 
@@ -136,8 +149,3 @@ def _place_of_cell(places: dict[Any, int], cell: Any) -> int:
     if isinstance(cell, int) or (isinstance(cell, float) and abs(cell) < EXACT_BELOW):
         cell = label_text(cell)
     return places[cell]
-
-
-def _interp(x: float, knots: list[float], values: list[float], slopes: list[float]) -> float:
-    at = bisect_right(knots, x) - 1
-    return values[0] if at < 0 else values[at] + (x - knots[at]) * slopes[at]
