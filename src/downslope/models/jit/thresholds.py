@@ -32,6 +32,6 @@ def linear_fit(*, is_long: bool, is_sparse: bool = False) -> Threshold:
     return LONG_FIT if is_long else SPARSE_FIT if is_sparse else DENSE_FIT
 
 
-def compiles_covariance(cells: int, coefficients: int, fit_compiles_from: int) -> bool:
-    """`cells` is the table's, times the outputs. After a compiled fit, the kernels cost little to load."""
-    return cells >= fit_compiles_from or cells * max(1, min(coefficients, 2000) // 100) >= COVARIANCE_WORK
+def compiles_covariance(cells: int, coefficients: int) -> bool:
+    """`cells` is the table's, times the outputs."""
+    return cells * max(1, min(coefficients, 2000) // 100) >= COVARIANCE_WORK

@@ -126,11 +126,10 @@ def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> Para
     is_sparse, centre = next(iter(engine.map(_is_sparse))), np.zeros(layout.width)
     if free[0] and not is_sparse:
         centre[layout.numbers.span] = mean[layout.numbers.span]
-    least = (
-        model.options.get("compile_from")
-        or thresholds.linear_fit(is_long=False, is_sparse=bool(layout.categories)).library
-    )
-    compiled = thresholds.compiles_covariance(engine.cells * model.loss.outputs, int(free.sum()), least)
+    cells = engine.cells * model.loss.outputs
+    compiled = thresholds.compiles_covariance(cells, int(free.sum()))
+    if layout.categories:  # Array code is slow on levels, and a fit of this size has loaded the compiler.
+        compiled |= cells >= (model.options.get("compile_from") or thresholds.SPARSE_FIT.library)
     is_pinned = ~free & (mean != 0)
     is_pinned[model.bases] = False
     design = Design.of(layout, is_sparse, centre, mean, compiled)
