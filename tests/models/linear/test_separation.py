@@ -227,3 +227,12 @@ def test_a_rare_column_over_many_orders_of_size(r):
     table, without = LinearClassifier().fit(X, y).summary(X, y), X[60:, :1]
     expected = LinearClassifier().fit(without, y[60:]).summary(without, y[60:])
     assert_allclose(table[:2].select("coef", "std_error"), expected.select("coef", "std_error"), 1e-4)
+
+
+def test_a_number_that_only_some_rows_of_a_rare_class_have(r):
+    """A date of cancellation. The intercept runs away with the flag for its missing cells."""
+    y = np.arange(3000) < 60
+    X = np.c_[r.normal(size=(3000, 6)), np.where(np.arange(3000) < 56, r.uniform(0, 300, 3000), np.nan)]
+    model = LinearClassifier().fit(X, y)
+    assert (model.run_.stop, kinds(model)) == ("converged", ["separable"])
+    assert model.predict_proba(X)[:56, 1].mean() > 0.8

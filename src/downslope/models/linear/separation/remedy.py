@@ -181,11 +181,12 @@ def _fit_runaways(setup: Setup, penalty: Penalty, runaways: _Runaways, first: De
     held = np.where(columns, space.layout.mean_levels(table, mean, ~columns), space.centred(table))
     free = whole.free & columns
     free[0] = whole.free[0] and runaways.moves_intercept
+    held[:, 0] *= not free[0]  # One that ran away with them starts anew, or every row would be certain.
     space = replace(space, free=free, held=held).loosen_bases(columns)
     second = replace(setup, space=space, sample=None)
     if not first.run.converged:
         second = second.unwatched()
-    start, constant = space.clipped(np.zeros(space.size)), first.objective.constant
+    start, constant = setup.flat_start(space)[: space.size], first.objective.constant
     objective = replace(second.objective(penalty), loss=loss, constant=constant, holds_shape=True)
     if columns.any() and not free[0]:  # The rows that are left out add a constant.
         at = start if len(cut_off) else space.vector_of(limit)
