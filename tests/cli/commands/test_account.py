@@ -110,6 +110,7 @@ def leaky(r, kind):
     rare, own = np.arange(rows) < 6, r.random(150)[unit] < 0.4
     column, y = {
         "date": (np.where(left, day.astype(str), ""), left),
+        "rare date": (np.where(np.arange(rows) < 19, day.astype(str), ""), np.arange(rows) < 20),
         "refund": (np.where(left, price, 0), left),
         "tax": (price * r.normal(0.2, 0.004, rows), price),
         "status": (np.where(left, "closed", r.choice(["new", "old"], rows)), left),
@@ -126,7 +127,7 @@ def leaky(r, kind):
     }
 
 
-@pytest.mark.parametrize("kind", ["date", "refund", "tax", "status", "customer"])
+@pytest.mark.parametrize("kind", ["date", "rare date", "refund", "tax", "status", "customer"])
 def test_a_leak_is_named_and_its_remedy_works(run, save, r, kind):
     flags, remedy = (
         ["fit", save(leaky(r, kind)), "--target", "y", "--json"],

@@ -47,7 +47,7 @@ class Grouping:
                 f"--by {rows.roles[BY]!r} has over {MOST_GROUPS:,} labels. Name a column with fewer."
             )
         else:
-            names = list(map(_moment if dtype.is_temporal() else label_text, values))
+            names = list(map(_moment if dtype.is_temporal() or dtype == pl.Boolean else label_text, values))
             place = column.replace_strict(values, range(len(values)), default=0) if names else pl.lit(0)
         return cls([*names, None], pl.when(column.is_null()).then(len(names)).otherwise(place))
 

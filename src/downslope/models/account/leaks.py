@@ -13,15 +13,17 @@ from downslope.models.model import Model
 from downslope.tables.block import Block
 from downslope.words import count
 
-SUSPECTS = 4  # A column that gives the target away is one of those that the model leans on most.
+# A column that gives the target away is one of those that the model leans on most. If nearly all rows have
+# the same target, it moves few of them, and may rank lower.
+SUSPECTS, RARE_SUSPECTS, NEARLY_ALL = 4, 25, 0.9
 # The share of the baseline's score that a model must take off. With less, there is no score to distrust.
 LEAST_CUT = 0.1
-FEWEST_ROWS, FEWEST_UNUSUAL = 50, 10  # In all, and without the commonest target. Fewer agree by chance.
+FEWEST_ROWS, FEWEST_UNUSUAL = 30, 10  # In all, and without the commonest target. Fewer agree by chance.
 # The skill that counts as near-perfect: for a number, for classes, and for levels that stand for units.
 NUMBER_SKILL, CLASS_SKILL, UNIT_SKILL = 0.97, 0.9, 0.85
 # A category with this many levels, of which a quarter of the rows are repeats, may stand for customers.
 MANY_LEVELS, REPEATS = 20, 0.25
-BIN_VALUES, FEWEST_BINS, MOST_BINS = 5, 15, 1000
+BIN_VALUES, BIN_ROWS, FEWEST_BINS, MOST_BINS = 5, 3, 15, 1000
 HEAVY_SHARE = 0.02  # A value in this share of the rows, such as a refund of 0, has its own bin.
 
 
@@ -44,7 +46,10 @@ def leak_findings(account: Account, block: Block) -> list[Finding]:
         return []
     ranks = None if model.loss.has_classes else (np.cumsum(counts) - counts / 2)[ties]
     least, found = CLASS_SKILL if model.loss.has_classes else NUMBER_SKILL, []
-    for at in map(model.encoding.source_position, account.main[:SUSPECTS]):
+    suspects = account.ranked[
+        : RARE_SUSPECTS if counts.max() > NEARLY_ALL * len(block) else SUSPECTS
+    ].tolist()
+    for at in map(model.encoding.source_position, suspects):
         name, levels = encoding.names[at], len(encoding.levels.get(at, ()))
         cells = encoding.cells_of(block, at)
         cells = cells if levels else _bins(cells)
@@ -56,7 +61,7 @@ def leak_findings(account: Account, block: Block) -> list[Finding]:
                 continue
         if len(encoding.names) - len(encoding.ignored) > 1 and _skill(cells, ties, ranks) >= least:
             found.append(_giveaway(model, name, at in encoding.dates))
-    return found
+    return found[:SUSPECTS]
 
 
 def _giveaway(model: Model, name: str, is_date: bool) -> Finding:
@@ -89,9 +94,10 @@ def _dropping(model: Model, name: str) -> str:
 def _bins(values: np.ndarray) -> np.ndarray:
     """A bin has several values, so that one that merely repeats with its customer predicts nothing."""
     distinct, ties, counts = np.unique(values, return_inverse=True, return_counts=True)
-    width = max(1, min(BIN_VALUES, len(distinct) // FEWEST_BINS), len(distinct) // MOST_BINS)
     alone = (counts >= max(FEWEST_UNUSUAL, HEAVY_SHARE * len(values))) | np.isnan(distinct)
-    return np.cumsum((np.arange(len(distinct)) % width == 0) | alone | np.roll(alone, 1))[ties]
+    others = np.count_nonzero(~alone)
+    bins = min(max(FEWEST_BINS, others // BIN_VALUES), MOST_BINS, counts[~alone].sum() // BIN_ROWS)
+    return np.where(alone, bins + np.cumsum(alone), (np.cumsum(~alone) - 1) * bins // max(1, others))[ties]
 
 
 def _skill(cells: np.ndarray, ties: np.ndarray, ranks: np.ndarray | None) -> float:

@@ -49,12 +49,15 @@ class Account:
         return self.model.importances()
 
     @cached_property
-    def main(self) -> list[int]:
-        """The places in `input_names` of the columns that move the predictions most, in that order."""
-        if (shares := self.importances) is None:
-            return []
+    def ranked(self) -> np.ndarray:
+        """The places in `input_names` of the columns that move the predictions, largest first."""
+        shares = np.zeros(0) if self.importances is None else self.importances
         moving = np.flatnonzero(shares)
-        return moving[np.argsort(-shares[moving], kind="stable")[:MAIN_COLUMNS]].tolist()
+        return moving[np.argsort(-shares[moving], kind="stable")]
+
+    @property
+    def main(self) -> list[int]:
+        return self.ranked[:MAIN_COLUMNS].tolist()
 
     @cached_property
     def coefficients(self) -> Coefficients | None:
