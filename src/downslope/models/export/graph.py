@@ -104,6 +104,11 @@ def interp(x: Node, knots: np.ndarray, values: np.ndarray) -> Node:
     return Node("interp", (x,), (np.asarray(knots, float), np.asarray(values, float)))
 
 
+def pieces(knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`interp` as lines, by the number of knots at or below x: a knot, the value there, and the slope."""
+    return np.r_[knots[0], knots], np.r_[values[0], values], np.r_[0, np.diff(values) / np.diff(knots), 0]
+
+
 def dot(terms: Sequence[Node], coefficients: Any = 1.0, constant: float = 0.0) -> Node:
     return Node("dot", tuple(terms), (np.full(len(terms), coefficients, float).tolist(), float(constant)))
 

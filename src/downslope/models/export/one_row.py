@@ -16,7 +16,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.models.export.description import Description, missing_place
-from downslope.models.export.graph import Node, in_order
+from downslope.models.export.graph import Node, in_order, pieces
 from downslope.tables.cells import EXACT_BELOW, label_text
 from downslope.tables.iso_dates import days
 
@@ -90,7 +90,7 @@ class _Program:
     def __init__(self) -> None:
         self.values: dict[str, Any] = {"math": math, "mul": mul, "bisect": bisect_right}
         self.values |= {"read_number": _read_number, "read_date": _read_date}
-        self.lines, self.names, self.pieces = list[str](), dict[Node, str](), dict[Any, str]()
+        self.lines, self.names, self.found = list[str](), dict[Node, str](), dict[Any, str]()
 
     def held(self, value: Any) -> str:
         self.values[name := f"c{len(self.values)}"] = value
@@ -114,11 +114,11 @@ class _Program:
 
     def _interp(self, x: str, knots: np.ndarray, values: np.ndarray) -> str:
         """Curves that have the same knots, as those of several classes do, share the search."""
-        if (key := (x, knots.tobytes())) not in self.pieces:
-            self.pieces[key] = self.assigned(f"bisect({self.held(knots.tolist())}, {x})")
-        slopes = np.r_[0, np.diff(values) / np.diff(knots), 0]
-        tables = np.r_[knots[0], knots], np.r_[values[0], values], slopes
-        knot, value, slope = (f"{self.held(each.tolist())}[{self.pieces[key]}]" for each in tables)
+        if (key := (x, knots.tobytes())) not in self.found:
+            self.found[key] = self.assigned(f"bisect({self.held(knots.tolist())}, {x})")
+        knot, value, slope = (
+            f"{self.held(each.tolist())}[{self.found[key]}]" for each in pieces(knots, values)
+        )
         return f"{value} + ({x} - {knot}) * {slope}"
 
 

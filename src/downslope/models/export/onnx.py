@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from downslope.errors import InputError
 from downslope.models.export.description import Description, missing_place, texts_of, unused
-from downslope.models.export.graph import INPUTS, Node, in_order
+from downslope.models.export.graph import INPUTS, Node, in_order, pieces
 
 IR_VERSION, OPSETS = 9, {"": 19, "ai.onnx.ml": 4}  # ONNX Runtime has had them since version 1.17.
 _OPS = {
@@ -142,13 +142,11 @@ class _Writer:
 
     def _interp(self, x: str, knots: np.ndarray, values: np.ndarray) -> str:
         """By halving, which needs no table of each row against each knot."""
-        x, at = self.add("Max", x, self.constant(knots[0])), self.constant(0)
-        padded = self.constant(np.append(knots, np.full(len(knots), np.inf)))
-        for step in 2 ** np.arange((len(knots) - 1).bit_length())[::-1]:
+        at, padded = self.constant(0), self.constant(np.r_[-np.inf, knots, np.full(len(knots), np.inf)])
+        for step in 2 ** np.arange(len(knots).bit_length())[::-1]:
             further = self.add("Add", at, self.constant(step))
             at = self.add("Where", self.add("Less", self.add("Gather", padded, further), x), further, at)
-        slopes = np.append(np.diff(values) / np.diff(knots), 0.0)
-        knot, value, slope = (self.add("Gather", self.constant(each), at) for each in (knots, values, slopes))
+        knot, value, slope = (self.add("Gather", self.constant(each), at) for each in pieces(knots, values))
         return self.add("Add", value, self.add("Mul", slope, self.add("Sub", x, knot)))
 
 

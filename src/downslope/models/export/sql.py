@@ -16,7 +16,7 @@ from sqlglot import exp, parse_one
 
 from downslope.errors import InputError
 from downslope.models.export.description import Description, missing_place, texts_of
-from downslope.models.export.graph import INPUTS, Node, in_order
+from downslope.models.export.graph import INPUTS, Node, in_order, pieces
 
 Sql = Any  # One of SQLGlot's expressions.
 LONGEST_CASE = 60
@@ -141,6 +141,8 @@ class _Writer:
             keys = zip(map(self.value, index.args[1:]), table, strict=False)
             return _case(self.value(index.args[0]), [(key, _literal(each)) for key, each in keys], exp.Null())
         if index.op != "place" or index in self.columns:
+            if self.dialect != "sqlite":
+                return _element(table, exp.cast(self.value(index), "INT"))
             return self._choice(index, dict(enumerate(table)), Counter(table).most_common(1)[0][0])
         cell, keys = index.args[0], index.data
         places = self._texts(cell.data, keys) if cell.op == "text" else dict(zip(keys, count()))
@@ -201,6 +203,10 @@ class _Writer:
         return {lower(text): at for lower in lowered or [str] for text, at in places.items()}
 
     def _interp(self, x: Node, knots: np.ndarray, values: np.ndarray) -> Sql:
+        if self.dialect == "postgres":  # It would spend minutes on compiling many long CASEs.
+            piece = _call("WIDTH_BUCKET", self.value(x), _array(knots))
+            knot, value, slope = (_element(each, piece.copy()) for each in pieces(knots, values))
+            return _binary(exp.Add, value, _binary(exp.Mul, slope, _binary(exp.Sub, self.value(x), knot)))
         cases = [(_binary(exp.LTE, self.value(x), _literal(knots[0])), _literal(values[0]))]
         for at, slope in enumerate(np.diff(values) / np.diff(knots)):
             rise = _binary(exp.Mul, _literal(slope), _binary(exp.Sub, self.value(x), _literal(knots[at])))
@@ -237,6 +243,15 @@ def _is_fill(node: Node) -> bool:
 
 def _grouped(keys: list[Any], label: Callable[[Any], Any]) -> dict[Any, list[Any]]:
     return {each: list(some) for each, some in groupby(sorted(keys, key=label), label)}
+
+
+def _array(values: Any) -> Sql:
+    return exp.cast(exp.Array(expressions=[_literal(float(each)) for each in values]), "DOUBLE[]", copy=False)
+
+
+def _element(values: Any, place: Sql) -> Sql:
+    index = exp.Add(this=place, expression=_literal(1))
+    return exp.Bracket(this=exp.Paren(this=_array(values)), expressions=[index], offset=1)
 
 
 def _call(name: str, *args: Sql) -> Sql:
