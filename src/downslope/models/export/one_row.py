@@ -1,6 +1,6 @@
 """One dict through a model's graph, as straight-line Python. Array code spends far longer on setting out.
 
-The source is made only of fixed forms and numbered variables: every name, level and number is passed as a value.
+The source has only fixed forms and numbered variables: each name, level and number is passed as a value.
 A row that is out of the ordinary gets no answer here, and `Model.answer` then warns of it or refuses it.
 """
 

@@ -3,6 +3,7 @@
 SQL has no variables, so a value that is needed twice becomes a column of an earlier step, in a WITH clause.
 """
 
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from sqlglot import exp, parse_one
 from downslope.errors import InputError
 from downslope.models.export.description import Description, missing_place, texts_of
 from downslope.models.export.graph import INPUTS, Node, in_order, pieces
+from downslope.tables.cells import label_text
 
 Sql = Any  # One of SQLGlot's expressions.
 LONGEST_CASE = 60
@@ -162,6 +164,16 @@ class _Writer:
         keys = [key for key, value in values.items() if value != default]
         if len(keys) <= LONGEST_CASE:
             return among(keys)
+        is_exact = node.op == "text" or all(key % 1 == 0 for key in keys)
+        if self.dialect == "postgres" and is_exact:  # It would spend minutes on compiling the CASEs.
+            pairs = exp.cast(_literal(json.dumps({label_text(key): values[key] for key in keys})), "JSONB")
+            key = (
+                self.value(node)
+                if node.op == "text"
+                else exp.cast(exp.cast(self.value(node), "BIGINT"), "TEXT")
+            )
+            found = exp.cast(_call("JSONB_EXTRACT_PATH_TEXT", pairs, key), "DOUBLE")
+            return exp.Coalesce(this=found, expressions=[_literal(default)])
         groups, part = min(
             self._groupings(node, keys), key=lambda each: len(each[0]) + max(map(len, each[0].values()))
         )
