@@ -167,3 +167,15 @@ def test_probes_grow_once_the_noise_of_single_precision_is_known(r):
     runs = [minimize(loss, np.zeros(2), data=data) for data in problems]
     assert sum(run.converged for run in runs) >= 21
     assert sum(run.evaluations for run in runs) < 32_000
+
+
+@pytest.mark.parametrize("start", [[1e8, 0], [1e9, 1e9], [-1.2e12, 1e12], [1e10] * 4])
+@pytest.mark.parametrize("shift", [0, 1000])
+def test_a_crevice_far_out_is_left_for_the_true_bottom(start, shift):
+    run = minimize(lambda p: rosenbrock(p - shift), start)
+    assert (run.stop, run.params) == ("converged", pytest.approx(1 + shift, abs=1e-5))
+
+
+def test_a_floor_that_still_leads_down_is_not_a_corner():
+    with pytest.warns(DescentWarning, match="not reached a bottom"):
+        minimize(lambda p: rosenbrock(p - 1e9), [2e9, 3e9])

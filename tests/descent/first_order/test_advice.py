@@ -13,6 +13,8 @@ from downslope.models.losses import REGRESSION_LOSSES
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.DescentWarning")
 
+# The others take only the default method.
+LOSSES = [name for name, loss in REGRESSION_LOSSES.items() if not (loss.refits_shape or loss.has_corner)]
 WAYS = [{"epochs": 30}, {"epochs": 40, "method": "momentum"}, {"epochs": 40, "method": "adam"}]
 FUNCTIONS = {
     "valley": (lambda p: (1 - p[0]) ** 2 + 100 * (p[1] - p[0] ** 2) ** 2, [-1.2, 1.5]),
@@ -52,7 +54,7 @@ def test_on_functions(name, how):
 
 
 @pytest.mark.parametrize("how", [*WAYS, {"epochs": 5, "batch_size": 32}], ids=str)
-@pytest.mark.parametrize("loss", [*REGRESSION_LOSSES, 2, 3])
+@pytest.mark.parametrize("loss", [*LOSSES, 2, 3])
 def test_on_every_loss(loss, how, r):
     X = r.lognormal(0, 0.6, (150, 3))
     y = 1 + r.poisson(100 * np.exp((X - 1) @ [0.4, -0.3, 0.1] + r.normal(0, 0.3, 150)))

@@ -6,6 +6,7 @@ its last state with a verdict. Stages share nothing else, so one can be changed,
 
 import math
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -42,6 +43,7 @@ PROFILE_LEADS = 6  # How often an attempt goes on from a lower place that a prof
 RESTARTS = 5  # Each can bring the parameters some ten digits nearer to their true size.
 SHRUNK = 1e-5  # A parameter that ends under this share of its start was judged on too coarse a scale.
 TINY = 1e-9  # A larger loss never counts as zero, however vast the numbers on the way to it were.
+CREVICE = 1e-6  # A valley is a crevice if this share of the parameters doubles the loss.
 # Tried in turn from the start, until one ends at a clear bottom: they tend to fail on different problems.
 ATTEMPTS = (Boldness(), Boldness(radius=0.1, stride=0.2))
 
@@ -218,7 +220,7 @@ def _attempt(task: Task, model: LocalModel, epochs: int, is_first: bool) -> Stag
         lower = _visit(model.box, end.point.params)
         model = replace(model, box=lower.box, here=lower.point)
         yield lower
-    return judged(model, None)
+    return replace(judged(model, None), verdict="budget")  # The floor still leads down: this is no corner.
 
 
 def _methods(box: BlackBox, size: int) -> list[Method]:
@@ -264,6 +266,8 @@ def _polish(end: State) -> Stage:
 def _restart_from(end: State, origin: Point) -> Vector | None:
     """Where to go on, if sizes and probes that were taken from a distant `origin` are too coarse here."""
     box, here = end.box, end.point
+    if (nearer := _out_of_crevice(box, here)) is not None:
+        return nearer
     if end.is_blind or end.verdict == "adrift":
         return here.params
     if end.verdict == "budget":
@@ -282,6 +286,19 @@ def _restart_from(end: State, origin: Point) -> Vector | None:
     if is_zero or end.verdict == "corner" or math.isclose(loss, here.loss, rel_tol=1e-12):
         return None  # Their answer is zero, which has no size to find; or the proof found its own scales.
     return lowest.params
+
+
+def _out_of_crevice(box: BlackBox, here: Point) -> Vector | None:
+    """Zeros, if they are lower, and the valley here is too narrow for parameters this large to follow."""
+    if len(here.params) < 2 or not here.loss > TINY:
+        return None
+    blurred = here.params * (1 + CREVICE * np.cos(np.arange(len(here.params))))
+    if not box.loss(clip(blurred, box.bounds)) > 2 * here.loss:
+        return None
+    zeros = clip(np.zeros(len(here.params)), box.bounds)
+    with suppress(Exception):  # The descent never went there, so the function may refuse in any way.
+        return zeros if box.loss(zeros) < here.loss / 2 else None
+    return None
 
 
 def _overturns(end: State, before: State) -> bool:

@@ -12,13 +12,13 @@ from downslope.descent.bounds import Bounds
 from downslope.descent.point import Vector
 from downslope.descent.run import Run
 from downslope.descent.settings import Settings
-from downslope.report.charts.marks import STYLES, Span, Window, dots, line
+from downslope.report.charts.marks import STYLES, Span, Style, Window, dots, line
 from downslope.report.charts.scene import Panel, Trace
 from downslope.report.landscape.probe import LossProbe
 from downslope.report.landscape.projection import Projection
 from downslope.report.trajectory import Trajectory
 
-GREEN = STYLES[2]
+GREEN = Style(STYLES[2].colour, "star", "dot")
 MOST_VALLEYS = 24
 SEARCH_EPOCHS, SEARCH_CALLS = 40, 1500  # A loss that has time for fewer calls is not searched.
 NEAR = 0.05  # Of the path's length. A bottom that lies nearer to the result is under the ball.
@@ -34,8 +34,8 @@ class Landmarks:
 
     def stars(self, x: np.ndarray, y: np.ndarray) -> list[Trace]:
         """Several are numbered, as in the table of valleys."""
-        trace = dots(x, y, GREEN, 13, self.name) | {"meta": "landmarks", "cliponaxis": False}
-        trace["marker"]["symbol"] = "star"
+        trace = dots(x, y, GREEN, 13, self.name)
+        trace |= {"meta": "landmarks", "cliponaxis": False}
         if len(x) > 1:
             trace |= {"mode": "markers+text", "text": [str(at + 1) for at in range(len(x))]}
             trace |= {"textposition": "top right", "textfont": {"color": GREEN.colour, "size": 14}}

@@ -183,7 +183,7 @@ class _Landscape:
         )
         grid, curves = self._curves(axis, calls, seen)
         heights, slopes = self._heights_and_slopes(axis, seen)
-        marked = self.marks.losses if alone else []
+        marked = self.marks.losses if alone else np.zeros(0)
         window = Window(span, height_span(curves, np.append(heights[seen], marked)))
         curves = window.up.near(curves)
         curve = line(grid, curves[0] if alone else moving(curves))
