@@ -134,3 +134,9 @@ def test_a_crowd_of_corners_never_passes_for_a_loose_parameter():
         sample = np.random.default_rng(seed).laplace(3, 1, 1001)
         run = minimize(lambda p, x: np.sum(abs(x - p[0]) / p[1] + np.log(p[1])), [3.03, 1.01], data=sample)
         assert "not pinned down" not in run.summary(kind="likelihood")["note"].to_list()
+
+
+@pytest.mark.parametrize("gradient", [None, "nudge"])
+def test_an_exact_fit_has_the_errors_of_its_curvature(gradient):
+    run = minimize(lambda p: np.sum(((p - [3, 7e5]) / [0.5, 10]) ** 2), [1, 1], gradient=gradient)
+    assert run.standard_errors(kind="chi2") == pytest.approx([0.5, 10], rel=1e-5)

@@ -10,7 +10,7 @@ from downslope.descent.blackbox.local_model import Boldness, LocalModel
 from downslope.descent.blackbox.nudging import nudge_all, parameter_sizes
 from downslope.descent.blackbox.objective import BlackBox
 from downslope.descent.blackbox.profile import NARROW, check_valley
-from downslope.descent.bounds import movable
+from downslope.descent.bounds import clip, movable
 from downslope.descent.point import Vector
 from downslope.descent.run import warn
 from downslope.descent.spread import Spread
@@ -44,11 +44,19 @@ def find_spread(
     if not converged:
         warn("The run did not reach a bottom, so these standard errors may mean little.")
     with np.errstate(all="ignore"):
-        bowl, sizes = _measure(box, params)
+        bowl, sizes = _measure(box if box.residuals else _lifted(box, params), params)
         if kind is None or (function.squares and kind != "chi2"):
             freedom = _freedom(function, int(movable(bowl.here, box.bounds).sum()))
             return _widened(function, bowl.spread(bowl.here.loss / freedom, freedom, sizes))
         return _widened(function, bowl.spread(RISES[kind], math.inf, sizes))
+
+
+def _lifted(box: BlackBox, params: Vector) -> BlackBox:
+    """Probes are scaled to the loss, so at an exact fit they would be lost in the parameters' last digits."""
+    rise = box.loss(clip(params * (1 + 1e-4), box.bounds))
+    if not abs(box.loss(params)) < 1e-10 * rise < math.inf:
+        return box
+    return replace(box, loss=lambda place: box.loss(place) + rise)
 
 
 def _measure(box: BlackBox, params: Vector) -> tuple[Bowl, Vector]:
