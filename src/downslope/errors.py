@@ -10,7 +10,19 @@ from downslope.words import count, option
 
 
 class InputError(ValueError):
-    """Data, a file or an option that cannot be used. The message names the column, row or option."""
+    """Data, a file or an option that cannot be used. The message names the column, row or option.
+
+    It is a `ValueError`.
+
+    Examples
+    --------
+    >>> from downslope import InputError, minimize
+    >>> try:
+    ...     minimize(abs, 1, learning_rate=-1)
+    ... except InputError as error:
+    ...     print(error)
+    learning_rate must be a number above 0, not -1.
+    """
 
 
 class RowError(InputError):

@@ -47,17 +47,50 @@ def fit_curve(
 ) -> CurveFit:
     """Find the parameters that bring `function(x, first, second, ...)` nearest to `y`.
 
-    Args:
-        function: The curve. Its arguments after x are the parameters, and name the results.
-        x: An array like `y`; or several columns, as a tuple, a dict, a frame or a matrix.
-        y: The readings, real or complex. Masked and NaN ones are left out.
-        start: A dict of some or all parameters, or a sequence of all. The others are searched for.
-        sigma: Each reading's known standard error, or one for all. The fit's errors follow from these alone.
-        weights: What multiplies each squared residual. The fit's errors follow from the residuals' spread.
-        loss: "squared", or "huber" for readings with outliers.
-        fixed: A dict of the values to hold, or names that keep their `start`.
-        bounds: `{name: (low, high)}`, with None for an open side; or any other form that `minimize` takes.
-        options: Those of `minimize` that steer a descent, such as `epochs`, `callback` or `random_state`.
+    Parameters
+    ----------
+    function : callable
+        The curve. Its arguments after x are the parameters, and name the results.
+    x : array, or tuple, dict, frame or matrix of columns
+        Where each reading was taken.
+    y : array
+        The readings, real or complex. Masked and NaN ones are left out.
+    start : dict or sequence, optional
+        A dict of some or all parameters, or a sequence of all. The others are searched for.
+    sigma : float or array, optional
+        Each reading's known standard error, or one for all. The fit's errors follow from these alone.
+    weights : array, optional
+        What multiplies each squared residual. The fit's errors follow from the residuals' spread.
+    loss : {"squared", "huber"}, default "squared"
+        "huber" suits readings with outliers.
+    fixed : dict or list, optional
+        The values to hold, or names that keep their `start`.
+    bounds : dict, optional
+        `{name: (low, high)}`, with None for an open side; or any other form that `minimize` takes.
+    **options
+        Those of `minimize` that steer a descent: `method`, `learning_rate`, `schedule`, `epochs`, `tol`,
+        `batch_size`, `nudge`, `constraints`, `starts`, `callback`, `progress` and `random_state`.
+
+    Returns
+    -------
+    CurveFit
+        A `Run` that also has `interval`, `predict`, `band`, `residuals`, `chi2` and `rivals`.
+
+    Raises
+    ------
+    InputError
+        If the shapes do not match, or there are fewer readings than parameters.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from downslope import fit_curve
+    >>> level = [9.9, 7.5, 5.4, 4.1, 3.1, 2.2, 1.7, 1.2, 0.9, 0.7]
+    >>> fit = fit_curve(lambda t, first, decay: first * np.exp(-decay * t), np.arange(10), level)
+    >>> print(f"{fit.params['decay']:.3f} ± {fit.standard_errors()['decay']:.3f}")
+    0.297 ± 0.003
+    >>> fit.band([2.5]).round(1)
+    array([[4.7, 4.8]])
     """
     check_choice("loss", loss, ("squared", "huber"))
     options = _checked(options)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,22 @@ from downslope.words import number
 class CurveFit(Run):
     """What `fit_curve` returns.
 
-    `x`, `y`, `sigma` and `weights` are the readings that were fitted, which `used` marks among those given.
-    `residuals` is `y` less the curve, and `chi2` the sum of their squares, over `sigma` or times `weights`.
-    `freedom` is the number of readings less that of free parameters. `rivals` are other fits that are about
-    as good, best first. A pickled fit leaves its curve behind.
+    It has all that a `Run` has. A pickled fit leaves its curve behind.
+
+    Attributes
+    ----------
+    x, y, sigma, weights
+        The readings that were fitted.
+    used : array of bool
+        Which of the given readings those are.
+    residuals : array
+        `y` less the curve.
+    chi2 : float
+        The sum of their squares, over `sigma` or times `weights`.
+    freedom : int
+        The number of readings less that of free parameters.
+    rivals : list of Valley
+        Other fits that are about as good, best first.
     """
 
     x: Any
@@ -39,6 +51,7 @@ class CurveFit(Run):
     spread: Spread
     nudges: Vector
     problem: Problem | None
+    profiled: dict[tuple[int, float], tuple[float, float, float]] = field(default_factory=dict)
 
     @property
     def left_out(self) -> int:
@@ -72,20 +85,23 @@ class CurveFit(Run):
         positions = problem.curve.shape.positions(name, "interval")
         if len(positions) > 1:
             raise InputError(f"{name!r} holds several numbers. Name one, such as '{name}[0]'.")
-        value, dispersion = float(self.point.params[positions[0]]), self.spread.dispersion
-        if not problem.bounds.free[positions[0]] or dispersion == 0:
+        at = positions[0]
+        value, dispersion = float(self.point.params[at]), self.spread.dispersion
+        if not problem.bounds.free[at] or dispersion == 0:
             return value, value
         if math.isnan(dispersion):
             return math.nan, math.nan
-        with np.errstate(all="ignore"):
-            profile = Profile(problem, self.point, self.spread, positions[0], self.nudges[positions[0]])
-            ends = profile.end(-1, critical), profile.end(1, critical)
-        if profile.lowest < self.loss - 0.01 * dispersion - problem.round_off:
+        if (key := (at, level)) not in self.profiled:  # Each end costs many descents.
+            with np.errstate(all="ignore"):
+                profile = Profile(problem, self.point, self.spread, at, self.nudges[at])
+                self.profiled[key] = profile.end(-1, critical), profile.end(1, critical), profile.lowest
+        low, high, lowest = self.profiled[key]
+        if lowest < self.loss - 0.01 * dispersion - problem.round_off:
             warn(
-                f"The profile of {name!r} met a loss of {number(profile.lowest)}, below the fit's "
+                f"The profile of {name!r} met a loss of {number(lowest)}, below the fit's "
                 f"{number(self.loss)}, so this interval is not that of the best fit. Fit with no start."
             )
-        return ends
+        return low, high
 
     def predict(self, x: Any = None, params: Any = None) -> Any:
         """The curve at `x`, by default that of the readings. `params` may be another's, such as a rival's."""

@@ -31,12 +31,43 @@ _VERDICTS = {
 
 
 class DescentWarning(UserWarning):
-    """A descent or a prediction went wrong. The message names the cause and what to change."""
+    """A descent or a prediction went wrong. The message names the cause and what to change.
+
+    A descent's warnings are also in `run.findings`. A healthy run issues none.
+
+    Examples
+    --------
+    To make each one an error:
+
+    >>> import warnings
+    >>> from downslope import DescentWarning, minimize
+    >>> with warnings.catch_warnings(action="error", category=DescentWarning):
+    ...     minimize(lambda w: w * w, 1, learning_rate=1.5, epochs=5)
+    Traceback (most recent call last):
+    downslope.descent.run.DescentWarning: The loss grew from 1 to 1,024. ...
+    """
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Something the user should know. `fault` marks those that spoil the result, which also warn."""
+    """Something the user should know.
+
+    Attributes
+    ----------
+    kind : str
+        A fixed name for a program to test, such as "rate_too_big" or "undetermined".
+    message : str
+        What happened and what to change, in plain words.
+    fault : bool
+        Whether it spoils the result. Those that do also issue a `DescentWarning`.
+
+    Examples
+    --------
+    >>> from downslope import minimize
+    >>> run = minimize(lambda p: (p[0] + p[1] - 1) ** 2, [0, 0])
+    >>> [(finding.kind, finding.fault) for finding in run.findings]
+    [('undetermined', False)]
+    """
 
     kind: str
     message: str
@@ -79,12 +110,54 @@ class ConstraintRow:
 class Run:
     """The record of one descent.
 
-    `point` is the result, reached after `kept_epoch` epochs. `settings` holds what was chosen for the user,
-    as plain JSON values, and `story` the sentences that tell how the descent was done.
+    `minimize` and `fit_curve` return one, and a fitted model keeps one as `run_`.
 
-    A run from `minimize` also has `objective`, which gives the loss and slope at any flat vector like those
-    in `history.points`, and `bounds`, which says where each position may go (None: anywhere). `errors` finds
-    the covariance for a kind of loss, and `spreads` keeps it. A pickled run leaves both functions behind.
+    Attributes
+    ----------
+    params : same shape as the start
+        The best point of the path; with a `learning_rate`, the last finite one.
+    loss : float
+        The loss there.
+    converged : bool
+        Whether that is a bottom.
+    stop : str
+        "converged", "budget", "diverged", "unbounded", "stalled", "infeasible" or "interrupted".
+    findings : list of Finding
+        What went wrong, or is worth knowing.
+    epochs, kept_epoch, evaluations : int
+        The epochs taken, the one that gave the result, and the calls of the function.
+    history : History
+        `history.loss[i]`, `.params[i]` and `.gradient[i]` are those after epoch `i`; 0 is the start.
+    max_learning_rate : float or None
+        The largest rate at which plain descent is stable, where that is known.
+    valleys : list of Valley
+        The distinct bottoms that `starts` led to, lowest first.
+    constraints : list of ConstraintRow
+        How each constraint stands at the end.
+    violation : float
+        The worst breach of a constraint, in its own units.
+    settings : dict
+        What was chosen for the user, as plain JSON values.
+    story : list of str
+        The sentences that tell how the descent was done.
+
+    Notes
+    -----
+    `point` is the result as a flat vector. A run from `minimize` also has `objective`, which gives the loss
+    and slope at any such vector, and `bounds`, which says where each position may go (None: anywhere).
+    `errors` finds the covariance for a kind of loss, and `spreads` keeps it. A pickled run leaves both
+    functions behind.
+
+    Examples
+    --------
+    >>> from downslope import minimize
+    >>> run = minimize(lambda w: (w - 12) ** 2, 2, learning_rate=0.25, epochs=3)
+    >>> run.history.params
+    [2.0, 7.0, 9.5, 10.75]
+    >>> print(run.explain())
+    Used all 3 epochs: the loss fell from 100 to 1.562.
+    ...
+    >>> run.report("descent.html")
     """
 
     history: History
@@ -101,7 +174,7 @@ class Run:
     bounds: Bounds | None = None
     errors: Callable[[str | None], Spread] | None = None
     spreads: dict[str | None, Spread] = field(default_factory=dict)
-    violation: float = 0.0  # The worst breach of a constraint, in its own units.
+    violation: float = 0.0
     constraints: list[ConstraintRow] = field(default_factory=list)
 
     @property
@@ -134,17 +207,33 @@ class Run:
     def standard_errors(self, kind: str | None = None) -> Any:
         """In the shape of `params`: 0 if fixed, NaN at a bound or by a jump, and infinite if not pinned down.
 
-        A loss that is one number needs its `kind`: "likelihood" (a summed negative log-likelihood) or "chi2".
-        Residuals are scaled by their own spread, unless `kind` is "chi2".
+        Parameters
+        ----------
+        kind : {"likelihood", "chi2"}, optional
+            What a loss of one number is: a summed negative log-likelihood, or a sum of squares over known
+            variances. Residuals need none, and are scaled by their own spread unless it is "chi2".
+
+        Examples
+        --------
+        >>> from downslope import minimize
+        >>> run = minimize(lambda mean: ((mean - 3) / 0.5) ** 2, 0)
+        >>> round(run.standard_errors(kind="chi2"), 6)
+        0.5
         """
         return self.history.layout.shape(self._spread_or_doubt(kind).errors)
 
     def covariance(self, kind: str | None = None) -> Vector:
-        """The parameters' covariance matrix, in the order of the numbers in `params`."""
+        """The parameters' covariance matrix, in the order of the numbers in `params`.
+
+        `kind` is as in `standard_errors`.
+        """
         return self._spread_or_doubt(kind).covariance
 
     def summary(self, level: float = 0.95, kind: str | None = None) -> "pl.DataFrame":
-        """A row for each parameter: its value, its standard error and its interval, or why it has none."""
+        """A row for each parameter: its value, its standard error and its interval, or why it has none.
+
+        `level` is the chance that an interval covers the truth, and `kind` is as in `standard_errors`.
+        """
         return self._spread(kind).table(self.history.layout, self.point.params, self.bounds, level)
 
     def _spread(self, kind: str | None) -> Spread:

@@ -13,15 +13,42 @@ from downslope.tables.block import Block
 from downslope.tables.inputs import read_inputs
 from downslope.tables.parts import Part
 
-_ESTIMATORS = {
+Fitted = (
+    LinearRegressor | LinearClassifier | AdditiveRegressor | AdditiveClassifier | NetRegressor | NetClassifier
+)
+
+_ESTIMATORS: dict[str, tuple[type[Fitted], type[Fitted]]] = {
     "linear": (LinearRegressor, LinearClassifier),
     "additive": (AdditiveRegressor, AdditiveClassifier),
     "net": (NetRegressor, NetClassifier),
 }
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """The fitted estimator in a file that `save` or `downslope fit --out` wrote. No code in it is run."""
+def load(path: str | os.PathLike[str]) -> Fitted:
+    """The fitted estimator in a file that `save` or `downslope fit --out` wrote. No code in it is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file, from this version or an earlier one.
+
+    Returns
+    -------
+    estimator
+        A regressor or a classifier of the kind that was saved: linear, additive or net.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, is no model, or is in a later format.
+
+    Examples
+    --------
+    >>> from downslope import LinearRegressor, load
+    >>> LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7]).save("hours.model")
+    >>> load("hours.model").predict({"km": 40}).round(6)
+    array([9.])
+    """
     model = load_model(path)
     if "spellings" in model.origin and model.encoding.named:
         from downslope.tables.files.values.respelling import Respelling

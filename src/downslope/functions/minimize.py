@@ -43,26 +43,75 @@ def minimize(
 ) -> Run:
     """Find the parameters that make `loss(params, *data)` smallest, and return the `Run` that found them.
 
-    Args:
-        loss: Gets the parameters in the shape of `start`, and returns a number.
-        start: A number, a sequence, an array, a dict of those, or a JAX or torch array.
-        method: "auto" (descent corrected for curvature), "gd", "momentum" or "adam".
-        learning_rate: None finds one. A number gives the textbook rule; with "auto" it selects "gd".
-        schedule: "constant", "cosine", "inverse", or a function of the step (from 0). Multiplies the rate.
-        epochs: The budget. With a `learning_rate` and no `tol`, exactly this many run.
-        tol: Stop once every slope is smaller than this. None uses a test that is free of units.
-        gradient: A function that returns the slope in the shape of `start`; or "autodiff" or "nudge".
-        nudge: Take slopes by the forward difference with this step.
-        residuals: The function returns a vector, and the loss is the sum of its squares.
-        fixed: Names or positions that keep their starting value, or a dict of the values to hold.
-        bounds: `{name or position: (low, high)}`, with None for an open side.
-        constraints: SciPy's dict, `LinearConstraint` or `NonlinearConstraint`, or a list of them.
-        starts: Descend from this many starts, or from each in a list, and keep the lowest.
-        data: More arguments for `loss` and `gradient`.
-        batch_size: Step on shuffled batches of this many rows of `data`.
-        callback: Gets the run after each epoch, and stops it by returning true.
-        progress: Whether to show a progress bar. None shows one on a terminal after a second.
-        random_state: The seed for batches and random starts.
+    It needs no rate and no scaling. A run that went wrong issues a `DescentWarning` that says what to change.
+
+    Parameters
+    ----------
+    loss : callable
+        Gets the parameters in the shape of `start`, and returns a number.
+    start : number, sequence, array, or dict of those
+        Where the descent begins. JAX and torch arrays, named tuples and dataclasses work too.
+    method : {"auto", "gd", "momentum", "adam"}, default "auto"
+        "auto" corrects each step for the curvature. The others are the textbook rules.
+    learning_rate : float, optional
+        None finds one. A number gives the textbook rule; with "auto" it selects "gd".
+    schedule : {"constant", "cosine", "inverse"} or callable, default "constant"
+        What multiplies the rate. A function gets the number of the step, from 0.
+    epochs : int, optional
+        The budget. With a `learning_rate` and no `tol`, exactly this many run.
+    tol : float, optional
+        Stop once every slope is smaller than this. None uses a test that is free of units.
+    gradient : callable or {"autodiff", "nudge"}, optional
+        A function returns the slope in the shape of `start`. None tries autodiff, and else nudges.
+    nudge : float, optional
+        Take slopes by the forward difference with this step.
+    residuals : bool, default False
+        The function returns a vector, and the loss is the sum of its squares.
+    fixed : list or dict, optional
+        Names or positions that keep their starting value, or a dict of the values to hold.
+    bounds : dict, pair, or list of pairs, optional
+        `{name or position: (low, high)}`, one pair for all, or a pair for each. None is an open side.
+    constraints : dict, LinearConstraint, NonlinearConstraint, or list of those, optional
+        In SciPy's forms, such as `{"type": "ineq", "fun": f}` for `f(params) >= 0`.
+    starts : int or list, optional
+        Descend from this many starts, or from each in a list, and keep the lowest.
+    data : tuple, optional
+        More arguments for `loss` and `gradient`.
+    batch_size : int, optional
+        Step on shuffled batches of this many rows of `data`.
+    callback : callable, optional
+        Gets the run after each epoch, and stops it by returning true.
+    progress : bool, optional
+        Whether to show a progress bar. None shows one on a terminal after a second.
+    random_state : int or numpy.random.Generator, optional
+        The seed for batches and random starts. The default seed is fixed.
+
+    Returns
+    -------
+    Run
+        Its `params` have the shape of `start`, and `converged` says whether they are at a bottom.
+
+    Raises
+    ------
+    InputError
+        If an option cannot be used, or the loss is not finite at the start.
+
+    See Also
+    --------
+    fit_curve : Fits a curve to readings, with no start.
+    scipy_method : This descent, as a method of `scipy.optimize.minimize`.
+
+    Examples
+    --------
+    >>> from downslope import minimize
+    >>> run = minimize(lambda p: (p["w"] - 3) ** 2 + (p["b"] + p["w"]) ** 2, {"w": 0, "b": 0})
+    >>> run.converged, round(run.params["w"], 6), round(run.params["b"], 6)
+    (True, 3.0, -3.0)
+
+    A rate gives the textbook rule, `w -= rate * slope`:
+
+    >>> minimize(lambda w: (w - 12) ** 2, 2, learning_rate=0.1, epochs=1).params
+    4.0
     """
     settings = Settings(
         method, learning_rate, schedule, epochs, tol, batch_size, callback, progress, random_state

@@ -78,8 +78,39 @@ def scipy_method(
 ) -> OptimizeResult:
     """Pass this as `method=` to `scipy.optimize.minimize`. The result's `run` is the whole `Run`.
 
-    `tol` and `gtol` are a size of slope to stop at, and `maxiter` is a number of epochs. `hess` and `hessp`
-    are not called: the curvature is measured. `options` may hold those of `minimize`, such as `starts`.
+    SciPy calls it with the arguments below. Those from `gtol` on are entries of its `options`.
+
+    Parameters
+    ----------
+    fun, x0, args, jac, bounds, constraints, callback
+        As in SciPy. A `jac` is checked against the loss.
+    hess, hessp
+        Accepted, and never called: the curvature is measured.
+    tol, gtol : float, optional
+        Stop once every slope is smaller. Leave them out for a test that is free of units.
+    maxiter : int, optional
+        The most epochs.
+    maxfev, maxfun : int, optional
+        The calls of `fun` after which no new epoch begins.
+    disp : bool, default False
+        Print the descent in words.
+    **options
+        `starts`, `fixed`, `epochs`, `method`, `learning_rate`, `schedule`, `progress` and `random_state`, as
+        in `minimize`. The options of SciPy's own methods are ignored, and an unknown one warns.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        Its `status` is 0 at a bottom, 1 out of budget, 2 stalled, 3 unbounded or diverged, 4 infeasible, and
+        99 if the callback stopped it.
+
+    Examples
+    --------
+    >>> from scipy import optimize
+    >>> from downslope import scipy_method
+    >>> found = optimize.minimize(optimize.rosen, [-1.2, 1], method=scipy_method)
+    >>> found.success, found.x.round(6)
+    (True, array([1., 1.]))
     """
     for name in options.keys() - {*OURS, *THEIRS}:
         warn(

@@ -8,6 +8,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 from downslope import fit_curve
+from downslope.curves.profile import Profile
 
 ROOT = Path(__file__).resolve().parents[3]
 EXAMPLE, DECAY = ROOT / "examples/caffeine.csv", "level ~ first * exp(-decay * time)"
@@ -148,3 +149,10 @@ def test_the_interval_of_a_growth_over_calendar_years_holds_the_truth(curve):
     low, high = result["intervals"]["a"]
     assert 0 < low < 1e-25 < high
     assert result["params"]["a"] < 2 * result["standard_errors"]["a"]  # A symmetric one would pass 0.
+
+
+def test_the_page_and_the_terminal_share_their_intervals(curve, tmp_path, monkeypatch):
+    ends, end = [], Profile.end
+    monkeypatch.setattr(Profile, "end", lambda *given: ends.append(end(*given)) or ends[-1])
+    intervals = curve(DECAY, "--json", "--report", tmp_path / "page.html").json["intervals"]
+    assert ends == [*intervals["first"], *intervals["decay"]]
