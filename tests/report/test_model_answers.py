@@ -115,6 +115,13 @@ def test_a_formulas_band_is_that_of_statsmodels(written, policies):
     assert_allclose(band["y"], [*low, *high[::-1]], atol=1e-3)
 
 
+def test_a_smooth_term_is_drawn_once_with_its_band(written, policies):
+    model = LinearRegressor("poisson", formula="claims ~ s(age) + area").fit(policies)
+    page, age = written(model.report, policies), model.effect("age")
+    assert page.names[:3] == ["shape", "levels", "calibration"]
+    assert_allclose(page["shape"].data[0]["y"], [*age["low"], *age["high"][::-1]], atol=1e-3)
+
+
 def test_an_additive_model_shows_its_own_terms_without_rows(written, policies, r, tmp_path):
     days = r.integers(0, 900, len(policies))
     table = policies.with_columns(day=np.datetime64("2022-01-01") + days).with_columns(

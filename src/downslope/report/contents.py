@@ -85,7 +85,8 @@ def _valleys(run: Run) -> Table:
 
 def settings_table(run: Run) -> Table:
     chosen = run.settings | {"evaluations": run.evaluations, "max_learning_rate": run.max_learning_rate}
-    return Table("Settings", [(name, _shown(value)) for name, value in chosen.items() if value is not None])
+    plain = {name: value for name, value in chosen.items() if not isinstance(value, dict | None)}
+    return Table("Settings", [(name, _shown(value)) for name, value in plain.items()])
 
 
 def _shown(value: Any) -> str:

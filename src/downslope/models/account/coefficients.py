@@ -17,7 +17,7 @@ MOST_LISTED, MOST_COVARYING = 40, 200
 LISTED_LEVELS, DRAWN_LEVELS = 3, 14  # Of each main category, in a table that is not whole and in a picture.
 # Multiplications that errors may cost when nobody asked for them. This is about a second.
 AFFORDABLE_WORK = 1e10
-BASE = "base"
+BASE, CURVE = "base", "a smooth curve, which the report draws"
 
 Estimate = dict[str, Any]  # A row of the summary.
 
@@ -70,7 +70,7 @@ class Coefficients:
         model, coef = self.model, float(self.model.table[output, place])
         note = BASE if model.layout.shown[place] in model.bases and not coef else None
         if any(curve.axes[0].column + 1 == model.layout.shown[place] for curve in model.curves):
-            note = "a smooth curve, which the report draws"
+            note = CURVE
         key = (model.layout.outputs[output], self.name(place), coef)
         found = self._by_key.get(key) or {
             "coef": coef,
@@ -115,9 +115,11 @@ class Coefficients:
             {"class": [model.layout.outputs[output] for _, output in cells]} if len(outputs) > 1 else {}
         )
         texts, estimates = range(len(columns)), [self.estimate(*cell) for cell in cells]
-        columns["coefficient"] = [number(each["coef"]) for each in estimates]
-        if ratio := ratio_name(model):
-            columns[ratio] = [ratio_text(each["coef"]) for each in estimates]
+        writers: dict[Any, Any] = {"coefficient": number, ratio_name(model): ratio_text}
+        for header in filter(None, writers):  # A curve's own coefficient only rescales it, and is about 1.
+            columns[header] = [
+                "" if each["note"] == CURVE else writers[header](each["coef"]) for each in estimates
+            ]
         for key, header in {"std_error": "std error", "low": "95% from", "high": "to"}.items():
             if any(each.get(key) is not None for each in estimates):
                 columns[header] = ["" if each.get(key) is None else number(each[key]) for each in estimates]

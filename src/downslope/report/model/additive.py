@@ -1,5 +1,6 @@
-"""An additive model's own terms as effects to draw. They need no rows."""
+"""The terms of an additive model, and the curves of a formula's `s(x)`, as effects. They need no rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,30 +13,34 @@ from downslope.models.additive.axes import name_of
 from downslope.models.additive.effect import Effect as Term
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.additive.tables import effect_table
+from downslope.models.linear.model import LinearModel
 from downslope.report.model.effects import MISSING, Axis, Effect
 
 MOST_TERMS, MOST_PAIRS = 9, 6
 YEAR_2000 = 10_957  # Its first day, from 1970. A season is drawn over that leap year.
 
 
-def additive_effects(account: Account, model: AdditiveModel) -> list[Effect]:
-    """The terms of single columns that move the predictions most, and then such pairs."""
-    ranked = [
-        model.effects[at] for at in np.argsort(-model.term_moves, kind="stable") if model.term_moves[at]
-    ]
-    singles, pairs = ([term for term in ranked if len(term.axes) == size] for size in (1, 2))
-    own = {term.axes[0].source: term for term in model.effects if len(term.axes) == 1}
-    drawn = [*singles[:MOST_TERMS], *pairs[:MOST_PAIRS]]
-    effects = (_effect(account, model, [own[axis.source] for axis in term.axes]) for term in drawn)
+def own_effects(account: Account) -> list[Effect]:
+    """A formula's smooth curves; or the terms of single columns that matter most, and then such pairs."""
+    model = account.model
+    terms = drawn = model.curves if isinstance(model, LinearModel) else ()
+    if isinstance(model, AdditiveModel):
+        terms, moves = model.effects, model.term_moves
+        ranked = [terms[at] for at in np.argsort(-moves, kind="stable").tolist() if moves[at]]
+        singles, pairs = ([term for term in ranked if len(term.axes) == size] for size in (1, 2))
+        drawn = [*singles[:MOST_TERMS], *pairs[:MOST_PAIRS]]
+    own = {term.axes[0].source: term for term in terms if len(term.axes) == 1}
+    effects = (_effect(account, terms, [own[axis.source] for axis in term.axes]) for term in drawn)
     return [each for each in effects if all(len(axis.values) > 1 for axis in each.axes)]
 
 
-def _effect(account: Account, model: AdditiveModel, own: list[Term]) -> Effect:
+def _effect(account: Account, terms: Sequence[Term], own: list[Term]) -> Effect:
     """From the table that `effect` gives a user. `own` has the term of each of its columns alone."""
-    names = [name_of(model.encoding, term.axes[0].source) for term in own]
-    table = effect_table(model, model.effects, names, 0.95)
+    names = [name_of(account.model.encoding, term.axes[0].source) for term in own]
+    table = effect_table(account.model, terms, names, 0.95)
     labels = [table.to_series(at).unique(maintain_order=True) for at in range(len(own))]
     figures: Any = table.select("effect", "low", "high").to_numpy().T.reshape(3, -1, *map(len, labels))
+    names = names if account.coefficients is None else [names[0][2:-1]]  # Without the s().
     axes, kept = zip(*(_axis(account, *each) for each in zip(names, labels, own, strict=True)), strict=True)
     values, *band = figures[:, :, *np.ix_(*kept)]
     if len(own) > 1:

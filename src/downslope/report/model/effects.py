@@ -59,11 +59,13 @@ class Effect:
 
 
 def effects_of(account: Account, rows: Rows | None) -> list[Effect]:
-    """Those that can be known. Without rows, a net has none."""
+    """Without rows, a net has none. Those that a model holds as tables are in `additive.py`."""
+    if account.model.kind == "additive":
+        return []
     encoding, effects = account.model.encoding, []
     for column in account.main[:MOST_EFFECTS]:
         made, position = encoding.made_from(column), encoding.source_position(column)
-        if encoding.absorbed.issuperset(made):
+        if all(at in encoding.absorbed or encoding.is_curve(at) for at in made):
             continue
         if account.coefficients and [encoding.names[at] for at in made] == [encoding.input_names[column]]:
             effects.append(_of_coefficients(account, account.coefficients, rows, made[0], position))

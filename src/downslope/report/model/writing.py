@@ -17,7 +17,7 @@ from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.model import Model
 from downslope.report.charts.scene import Panel, Scene
 from downslope.report.contents import MOST_LISTED, Table, first_of, settings_table
-from downslope.report.model.additive import additive_effects
+from downslope.report.model.additive import own_effects
 from downslope.report.model.descent import descent_scene
 from downslope.report.model.effect_charts import effect_panel
 from downslope.report.model.effects import effects_of
@@ -142,10 +142,7 @@ def _stills(
     """How the columns act, and where the model is wrong. A `fit` that shows the data belongs to the first."""
     model = account.model
     acts = [each for each in fit if each.name in ("fit", "boundary")]
-    effects = (
-        additive_effects(account, model) if isinstance(model, AdditiveModel) else effects_of(account, rows)
-    )
-    acts += [effect_panel(model, effect) for effect in effects]
+    acts += [effect_panel(model, effect) for effect in (*own_effects(account), *effects_of(account, rows))]
     target = target_name(model, account.target, per_unit=True)
     misfits = bins_panels(model, qualities[-1], target) if qualities else []
     if rows and model.classes is None:
