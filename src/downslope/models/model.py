@@ -129,8 +129,8 @@ class Model(ABC):
 
     def measured_noise(self) -> Noise | None:
         """It is measured when first needed, so that a fit pays only for a copy of some rows."""
-        if isinstance(self.noise, Block):
-            sample = self.noise.moved(to_host)
+        if isinstance(rows := self.noise, Block):
+            sample = rows.moved(to_host)
             with np.errstate(all="ignore"):
                 self.noise = Noise.measure(self.loss, sample, *self.trial_predictions(sample))
         return self.noise if isinstance(self.noise, Noise) else None

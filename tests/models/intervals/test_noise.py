@@ -129,6 +129,15 @@ def test_a_line_through_every_row_gives_none(tmp_path):
         load(tmp_path / "m").predict_interval([[2]])
 
 
+def test_a_saved_file_keeps_its_intervals_ranges_and_offset():
+    model = load(Path(__file__).with_name("v2-intervals.model"))  # It is never regenerated.
+    found = model.predict_interval({"wind": [0.1, 0.9], "site": ["a", "b"]}, offset=0)
+    assert_allclose(found, [[-1.33725371832, 1.05362643780], [-9.99124543952, 12.95295001605]])
+    with pytest.warns(UserWarning, match="far outside"):
+        model.predict({"wind": 50, "site": "a"}, offset=0)
+    assert model.model_.offset_name == "shift"
+
+
 def test_an_old_file_says_to_fit_again():
     with pytest.raises(InputError, match="Fit it again"):
         load(Path(__file__).parents[1] / "saved" / "v2-net-huber.model").predict_interval([[0]])
