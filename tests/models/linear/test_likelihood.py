@@ -1,7 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from scipy import linalg, stats
 
 from downslope import LinearClassifier, LinearRegressor, load
 
@@ -19,6 +20,14 @@ def test_the_figures_are_statsmodels(loss, is_weighted, either_path, make, draw,
     make(loss).fit(X[:, [0, 1, 1]], y, weight, offset).save(tmp_path / "m")
     peer = glm(loss, X, y, offset=offset, var_weights=weight)
     assert figures(load(tmp_path / "m")) == pytest.approx((peer.deviance, peer.llf, peer.aic), rel=1e-8)
+
+
+def test_fixed_effects_count_by_their_connected_groups(r):
+    half, worker, firm = r.integers(0, [[2], [10], [4]], (3, 300))
+    table = pl.DataFrame({"x": r.normal(size=300), "worker": worker + 10 * half, "firm": firm + 4 * half})
+    y, levels = r.normal(size=300), table.to_dummies(["worker", "firm"]).to_numpy()
+    model = LinearRegressor(formula="~ x | worker + firm").fit(table, y)
+    assert model.aic_ == pytest.approx(sm.OLS(y, linalg.orth(levels)).fit().aic)
 
 
 def test_softmax_has_a_class_to_spare(r):

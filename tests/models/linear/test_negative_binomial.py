@@ -28,8 +28,24 @@ def test_the_fit_is_statsmodels(rows, dispersion, size, r):
     model = LinearRegressor("negative_binomial").fit(X, y, offset=offset)
     peer = peer_fit(model, X, y, offset)
     assert_allclose([model.intercept_, *model.coef_, model.dispersion_], peer.params, rtol=1e-6, atol=1e-8)
+    for options, asked in (({}, {}), ({"cov_type": "HC0"}, {"robust": True})):
+        table = model.summary(X, y, offset=offset, errors="textbook", **asked)
+        assert_allclose(table["std_error"], peer_fit(model, X, y, offset, **options).bse[:-1], rtol=1e-6)
+    assert_allclose(
+        model.covariance(X, y, offset=offset, errors="textbook"), peer.cov_params()[:-1, :-1], 1e-4
+    )
     assert model.run_.loss == pytest.approx(-peer.llf / rows)
     assert np.diff(model.run_.history.loss).max() < 1e-9
+
+
+def test_the_errors_of_many_levels_are_statsmodels(r):
+    x, codes = r.normal(size=1100), np.arange(1100) % 110
+    y = counts(r, 2 + x / 2 + np.sin(codes), 0.5)
+    model = LinearRegressor("negative_binomial", categories=[1]).fit(X := np.c_[x, codes], y)
+    start = np.r_[model.intercept_, np.delete(model.coef_, 1), model.dispersion_]
+    peer = sm.NegativeBinomial(y, np.c_[np.ones(1100), x, np.eye(110)[codes, 1:]])
+    errors = peer.fit(start, method="newton", disp=0).bse
+    assert_allclose(model.summary(X, y, errors="textbook")["std_error"].drop_nulls(), errors[:-1], rtol=1e-6)
 
 
 def test_a_large_table_starts_from_a_sample(r):
@@ -88,6 +104,14 @@ def test_the_dispersion_is_refitted_from_any_start(dispersion, start, r):
     y, loss = counts(r, raw, dispersion) * 1.0, regression_loss("negative_binomial").with_shape(start)
     found = loss.refitted(raw[None], y, np.ones(500)).shape * np.array([0.999, 1, 1.001])[:, None]
     assert stats.nbinom.logpmf(y, 1 / found, 1 / (1 + found * np.exp(raw))).sum(axis=1).argmax() == 1
+
+
+def test_a_few_large_counts_do_not_make_the_steps_cycle():
+    y, raw = np.r_[np.zeros(60), np.ones(39), 40], np.zeros((1, 100))
+    raw[0, :30] = np.linspace(-3, 1, 30)
+    loss = regression_loss("negative_binomial").refitted(raw, y, np.ones(100))
+    assert loss.shape > 0
+    assert loss.shape_slopes(raw, y).mean() == pytest.approx(0, abs=1e-8)
 
 
 def test_the_gamma_function():

@@ -20,10 +20,11 @@ def _named(flags: FitFlags) -> dict[str, str]:
 
 
 def file_options(flags: FitFlags, file_flags: FileFlags, formula: Formula | None) -> files.Options:
-    labels = [name for name in flags.cluster or () if name not in formulas.columns_used(formula)]
+    named = filter(None, (flags.group, *(flags.cluster or ())))
+    labels = [name for name in named if name not in formulas.columns_used(formula)]
     options = files.Options(
         **file_flags.given(),
-        categories=(*(flags.category or ()), *filter(None, [flags.group]), *labels),
+        categories=(*(flags.category or ()), *labels),
         dropped=tuple(flags.drop or ()),
         target=flags.target,
         needed=tuple(_named(flags).values()),

@@ -144,7 +144,7 @@ class Coefficients:
         first = self.estimates[0] if self.estimates else {}
         if not first.get("method"):
             return []
-        is_shown = first.get("dispersion") is not None and not self.model.loss.refits_shape
+        is_shown = first.get("dispersion") is not None
         dispersion = f" Dispersion: {number(first['dispersion'], 3)}." if is_shown else ""
         return [f"Errors: {first['method']}.{dispersion}"]
 

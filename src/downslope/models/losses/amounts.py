@@ -165,12 +165,12 @@ class Gamma(Tweedie):
 
 def _exact_gamma(dispersion: float, target: np.ndarray, weight: np.ndarray) -> float:
     """The log-likelihood of amounts whose means are those amounts."""
+    return float(by_count(_exact_unit_gamma, weight, dispersion).sum() - np.log(target).sum())
 
-    def by_weight(weight: np.ndarray) -> np.ndarray:
-        shape = np.maximum(weight, 1e-300) / dispersion
-        return np.log(shape / (2 * np.pi)) / 2 - stirling_remainder(shape)
 
-    return float(by_count(by_weight, weight).sum() - np.log(target).sum())
+def _exact_unit_gamma(dispersion: float, weight: np.ndarray) -> np.ndarray:
+    shape = (weight + (weight == 0)) / dispersion
+    return np.log(shape / (2 * np.pi)) / 2 - stirling_remainder(shape)
 
 
 class _TweedieAtOne(Poisson):

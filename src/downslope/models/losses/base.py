@@ -82,6 +82,11 @@ class Loss:
         return False
 
     @property
+    def heaviness(self) -> float:
+        """How many times as much a squared residual varies as a normal one's, where the mean is large."""
+        return 1.0
+
+    @property
     def curvature(self) -> RowFunction:
         return self.other_curvature or self.row_curvature
 

@@ -17,6 +17,7 @@ from downslope.models.losses.gamma_function import by_count, log_factorial, stir
 
 NO_DISPERSION = 1e-20  # Stands in for 0, which the formulas divide by. The loss is then Poisson's.
 LEAST_EXCESS = 1e-6  # A variance that exceeds Poisson's by less than this share is taken as Poisson's.
+LEAST_LEFT = 0.1  # Of the dispersion, in one step. From 0 the next step could lead back to the same place.
 LONGEST_STEP = 2.0  # Of the log of the variance.
 
 
@@ -46,7 +47,7 @@ class NegativeBinomial(LogLinkLoss):
     refits_shape = True
 
     def constant(self, target: Any) -> Any:
-        return by_count(partial(_constant, self.shape), target)
+        return by_count(_constant, target, self.shape)
 
     def deviance(self, raw: Any, target: Any) -> Any:
         return 2 * (self.row(raw[0], target, self.shape)[0] - _exact_row(self.shape, target))
@@ -56,6 +57,21 @@ class NegativeBinomial(LogLinkLoss):
 
     def variance(self, mean: Any) -> Any:
         return mean + self.shape * mean**2
+
+    @property
+    def heaviness(self) -> float:
+        return 1 + 3 * self.shape
+
+    def cross_curvature(self, raw: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Of each row's loss, by its raw prediction and the dispersion."""
+        mean = np.exp(raw)
+        return mean * (target - mean) / np.square(1 + self.shape * mean)
+
+    def shape_slopes(self, raw: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Of each row's loss, by a dispersion above 0."""
+        shape, mean = self.shape, np.exp(raw[0])
+        own = (target + 1 / shape) * mean / (1 + shape * mean) - np.log1p(shape * mean) / shape**2
+        return own + by_count(_constant_slopes, target, shape)[0]
 
     def shape_sums(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The loss's slope and curvature by the dispersion, and the sums of the mean and of its square."""
@@ -67,7 +83,7 @@ class NegativeBinomial(LogLinkLoss):
             squares = np.square(share) @ (counted + weight / shape)
             slope = counted @ share + (shares - logs / shape) / shape
             curvature = 2 * (logs / shape - shares) / shape**2 - squares
-            of_constant = by_count(partial(_constant_slopes, shape), target) @ weight
+            of_constant = by_count(_constant_slopes, target, shape) @ weight
             slope, curvature = slope + of_constant[0], curvature + of_constant[1]
         else:
             slope, curvature = weight @ (target - np.square(target - mean)) / 2, 0.0
@@ -82,7 +98,7 @@ class NegativeBinomial(LogLinkLoss):
         else:
             size = self.shape + poisson
             step = -slope / max(size * curvature + slope, abs(slope) / LONGEST_STEP)
-            shape = self.shape + size * np.expm1(step)
+            shape = max(self.shape + size * np.expm1(step), LEAST_LEFT * self.shape)
         if not np.isfinite(shape):
             return self
         return self.with_shape(float(shape) if shape > LEAST_EXCESS * poisson else 0.0)
@@ -93,10 +109,12 @@ def _exact_row(shape: float, target: np.ndarray) -> np.ndarray:
     return np.where(target > 0, negative_binomial(np.log(target + (target == 0)), target, shape)[0], 0.0)
 
 
+def _exact_loss(shape: float, target: np.ndarray) -> np.ndarray:
+    return _exact_row(shape, target) + _constant(shape, target)
+
+
 def _exact_total(shape: float, target: np.ndarray, weight: np.ndarray) -> float:
-    return float(
-        by_count(lambda counts: _exact_row(shape, counts) + _constant(shape, counts), target) @ weight
-    )
+    return float(by_count(_exact_loss, target, shape) @ weight)
 
 
 def _constant(shape: float, target: np.ndarray) -> np.ndarray:

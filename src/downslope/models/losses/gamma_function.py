@@ -5,10 +5,11 @@ Differences such as log Γ(y + r) - log Γ(r) lose every digit when r is large. 
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
-from downslope.tables.devices import is_on_gpu, module_of
+from downslope.tables.devices import beside, is_on_gpu
 
 _POWERS = np.arange(1, 12, 2)
 _TERMS = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
@@ -43,13 +44,18 @@ def log_factorial(x: np.ndarray) -> np.ndarray:
     return _leading(x + 1, 0) + np.log(2 * np.pi) / 2 + stirling_remainder(x + 1)
 
 
-def by_count(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """`function(values)`. Small whole numbers are looked up in a table of it."""
-    if len(values) and (most := values.max()) < len(values):
+def by_count(function: Callable[..., np.ndarray], values: np.ndarray, *shape: float) -> np.ndarray:
+    """`function(*shape, values)`. Small whole numbers are looked up in a table of it."""
+    if len(values) and (most := values.max()) < min(len(values), PIECE):
         whole = values.astype(np.intp)
         if whole.min() >= 0 and (whole == values).all():
-            return function(module_of(values).arange(float(most) + 1)).take(whole, axis=-1)
+            return beside(_table(function, 2 ** int(most).bit_length(), *shape), values).take(whole, axis=-1)
     if is_on_gpu(values):
-        return function(values)
-    pieces = [function(values[first : first + PIECE]) for first in range(0, max(1, len(values)), PIECE)]
-    return np.concatenate(pieces, axis=-1)
+        return function(*shape, values)
+    pieces = (values[first : first + PIECE] for first in range(0, max(1, len(values)), PIECE))
+    return np.concatenate([function(*shape, piece) for piece in pieces], axis=-1)
+
+
+@lru_cache(maxsize=8)
+def _table(function: Callable[..., np.ndarray], size: int, *shape: float) -> np.ndarray:
+    return function(*shape, np.arange(float(size)))

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from downslope.engines.engine import Engine, Sums, add_up
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.inference.covariance import InverseHessian
+from downslope.models.linear.inference.shape import Coupling
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
 
@@ -47,7 +49,11 @@ class Whitened:
     @cached_property
     def influence(self) -> np.ndarray:
         """How far each case of weight 1 pulls the fit (rank, rows), but for the sign."""
-        return np.einsum("ki,kri->ri", self.slope, self.rows)
+        direct, coupling = np.einsum("ki,kri->ri", self.slope, self.rows), self.whitener.coupling
+        if coupling is None:
+            return direct
+        loss: Any = self.whitener.loss
+        return direct + coupling.influence(direct, loss.shape_slopes(self.raw, self.block.target))
 
     @cached_property
     def level(self) -> np.ndarray:
@@ -82,9 +88,12 @@ class Whitener:
     loss: Loss
     inverse: InverseHessian
     cases: Cases
+    coupling: Coupling | None = None
 
-    def add_up(self, engine: Engine, work: Callable[[Whitened], Sums]) -> Sums:
-        return add_up(engine.map(partial(self._on_block, work)))
+    def add_up(
+        self, engine: Engine, work: Callable[[Whitened], Sums], most_rows: int = PIECE_NUMBERS
+    ) -> Sums:
+        return add_up(engine.map(partial(self._on_block, work, most_rows)))
 
     def bias(self, engine: Engine) -> np.ndarray:
         """Of a classifier's coefficients (outputs, width), to first order (Cordeiro and McCullagh, 1991)."""
@@ -101,8 +110,10 @@ class Whitener:
             piece.level, amounts[0], len(self.inverse.own)
         )
 
-    def _on_block(self, work: Callable[[Whitened], Sums], block: Block) -> Sums:
-        size = max(256, PIECE_NUMBERS // self._projection.shape[0], len(self.inverse.own) // 8)
+    def _on_block(self, work: Callable[[Whitened], Sums], most_rows: int, block: Block) -> Sums:
+        size = max(
+            256, min(PIECE_NUMBERS // self._projection.shape[0], most_rows), len(self.inverse.own) // 8
+        )
         return add_up(work(self._whiten(piece)) for piece in block.pieces(size))
 
     def _whiten(self, block: Block) -> Whitened:

@@ -16,6 +16,7 @@ from downslope.models.linear.inference.leverage import Whitened, Whitener
 from downslope.tables.block import Block
 
 FULL_LEVERAGE = 1 - 1e-7  # Such a row is fitted exactly, so its residual says nothing.
+PIECE_ROWS = 8000  # A piece is read many times over, so it should stay in the cache.
 RESTS_ON = 1e-3  # The share of a coefficient's variance that may come from such rows.
 
 
@@ -42,7 +43,7 @@ class Sandwich:
     is_balanced: bool
 
     def spread(self, engine: Engine) -> Spread:
-        meat, by_full, by_level, sums, weighted, totals = self.whitener.add_up(engine, self._sums)
+        meat, by_full, by_level, sums, weighted, totals = self.whitener.add_up(engine, self._sums, PIECE_ROWS)
         if self.is_balanced:  # Each class's share is fixed, so only the spread within the classes counts.
             means = sums / totals[0, :, None]
             meat = meat - means.T @ weighted - weighted.T @ means + (means.T * totals[1]) @ means

@@ -17,6 +17,7 @@ from downslope.models.linear.inference.density import with_density
 from downslope.models.linear.inference.leverage import Cases, Whitener
 from downslope.models.linear.inference.newey_west import newey_west_meat
 from downslope.models.linear.inference.sandwich import Sandwich
+from downslope.models.linear.inference.shape import Coupling
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.penalty import FAINT
 from downslope.models.linear.preconditioners.absorbed import Absorption, can_absorb, large_categories
@@ -28,6 +29,7 @@ from downslope.words import count
 MOST_COEFFICIENTS = 6000  # Whose whole curvature is inverted. The levels of the largest category are extra.
 MOST_DEPENDENT = 1000  # With clusters or lags, each coefficient costs a number for each row.
 MOST_ABSORBED = 200_000_000  # Absorbed levels times the other coefficients.
+COUPLED_ROWS = 100_000  # With more, a fitted dispersion changes no error by enough to pay for a pass.
 FEW_CLUSTERS = 30  # With fewer, a 95% interval may cover under 92%.
 # Outside these dispersions a textbook 95% interval for counts covers under 94 or over 97.5%. They must also
 # be left by `CLEARLY` standard errors.
@@ -134,7 +136,11 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     left = sums.cases - inverse.rank + is_runaway.sum() * (loss.outputs == 1)
     if left <= 0 and (reason or loss.has_dispersion):
         return Variances.refused(model, NO_ROWS_LEFT)
-    whitener = Whitener(space, objective.loss, inverse, request.cases)
+    is_coupled = (
+        loss.refits_shape and loss.shape and (request.textbook or (not reason and sums.cases <= COUPLED_ROWS))
+    )
+    coupling = Coupling.measure(loss, space, inverse, engine) if is_coupled else None
+    whitener = Whitener(space, objective.loss, inverse, request.cases, coupling)
     unit, dispersion = 1.0 if request.textbook else sums.weight / sums.cases, sums.pearson / max(left, 1)
     if request.has_dependent_rows:
         found = _by_dependent_rows(whitener, engine, request)
@@ -144,8 +150,10 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
             Sandwich(whitener, not request.textbook, is_balanced), engine, sums, left, reason
         )
     else:
-        plain = inverse.diagonal() * (dispersion if loss.has_dispersion else unit)
+        plain = inverse.diagonal() + (coupling.variances() if coupling else 0.0)
+        plain *= dispersion if loss.has_dispersion else unit
         freedom, meat = left if loss.is_quadratic else np.inf, np.eye(inverse.factor.shape[2] * request.joint)
+        meat = meat + coupling.meat() if coupling and request.joint else meat
         found = Variances(plain, np.full(plain.shape, freedom), {}, "textbook", meat=meat)
     refusals = {
         TOO_MANY_LEVELS: inverse.is_absorbed,
@@ -163,7 +171,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
         found.freedom[:, shown],
         {reason: where[shown] for reason, where in refusals.items()},
         found.method,
-        dispersion / unit if loss.link.multiplies and left > 0 else None,
+        loss.shape if loss.refits_shape else dispersion / unit if loss.link.multiplies and left > 0 else None,
         is_biased.any(axis=0),
         (is_biased & (bias > INFLATED * np.abs(model.table))).any(axis=0),
         *((inverse.contrasts[:, shown], found.meat) if request.joint else ()),
@@ -206,6 +214,8 @@ def _by_dependent_rows(whitener: Whitener, engine: Engine, request: Request) -> 
 
 def _refusal(model: LinearModel, moving: np.ndarray, request: Request) -> str | None:
     """Why no coefficient can have an error."""
+    if not moving.any():
+        return "no coefficient was free to move"
     if model.penalised.any() and model.limit is None:
         is_total = model.options.get("alpha") or model.penalised[1:][moving[1:]].all()
         return "depends on penalised coefficients" + "; fit again with the default method" * (not is_total)
@@ -266,9 +276,12 @@ def _sandwich_reason(loss: Loss, request: Request, sums: _Residuals, fitted: int
         (sums.unweighted_pearson / left, (2 / left) ** 0.5),
         (squares / mean * sums.cases / left, ((mean + 2 * squared_mean) * sums.cases / left) ** 0.5 / mean),
     ):
-        if dispersion > max(MOST_DISPERSION, 1 + CLEARLY * error):
+        if dispersion > max(MOST_DISPERSION, 1 + CLEARLY * error * loss.heaviness**0.5):
             return "since the counts vary more than the loss expects"
-        if dispersion < LEAST_DISPERSION and np.log(dispersion) < -CLEARLY * min(error, (2 / left) ** 0.5):
+        if (
+            dispersion < LEAST_DISPERSION
+            and np.log(dispersion) < -CLEARLY * min(error, (2 / left) ** 0.5) * loss.heaviness**0.5
+        ):
             return "since the counts vary less than the loss expects"
     return None
 

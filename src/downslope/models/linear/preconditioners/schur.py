@@ -160,6 +160,12 @@ class AbsorbingPreconditioner(SchurPreconditioner):
     def is_singular(self) -> bool:
         return bool(self.subspaces and self.subspaces.null.size)
 
+    @property
+    def idle_directions(self) -> int:
+        """Each group of levels that no row links to the others adds one."""
+        levels = len(self.objective.space.chosen) - len(self.partition.full)
+        return super().idle_directions + levels - (self.block_hessian.levels.rank - 1)
+
     def cost(self, estimate: Estimate) -> float:
         return ABSORBED_PASSES + len(self.partition.full) / 2
 

@@ -24,7 +24,7 @@ from downslope.tables.devices import to_host
 from downslope.words import count, number
 
 # The share of a fold's loss that may be left. The choice of folds moves a held-out loss far more.
-PRECISION, CORNER_PRECISION = 1e-7, 1e-5
+PRECISION, CORNER_PRECISION = 1e-7, 3e-6
 SCORED_NUMBERS = 5_000_000  # Coefficients of a path that wait to be scored in one pass.
 
 

@@ -18,10 +18,9 @@ NEAR = 0.1  # After a step that changes the shape by under this share, the next 
 def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_no_effects: bool) -> Walk:
     """It ends when a new shape would gain no more than the rule allows. The objective keeps the last one."""
     params, gain = start, math.inf
-    loss, _ = _refitted(optimiser.solver.objective, params)
+    if not optimiser.solver.objective.loss.shape:  # Any other was fitted already, as to a sample.
+        _change_loss(optimiser, _refitted(optimiser.solver.objective, params)[0], params)
     while True:
-        optimiser.solver.objective.change_loss(loss)
-        optimiser.solver.preconditioner.measure(params)
         walk = optimiser.walk(params, rule, from_no_effects)
         try:
             while True:
@@ -34,6 +33,12 @@ def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_
         goal = min(rule.precision * here.loss, rule.allowed_gain(here.loss))
         if gain <= goal or 0.5 * last_gain < gain <= optimiser.solver.noise(here):
             return "converged"
+        _change_loss(optimiser, loss, params)
+
+
+def _change_loss(optimiser: Optimiser, loss: Loss, params: Vector) -> None:
+    optimiser.solver.objective.change_loss(loss)
+    optimiser.solver.preconditioner.measure(params)
 
 
 def _refitted(objective: LinearObjective, params: Vector) -> tuple[Loss, float]:

@@ -47,9 +47,7 @@ def choose_backend(problem: Problem, options: LinearOptions, engine: Engine) -> 
     rows = max(
         LEAST_SAMPLE, LEAST_ROWS_EACH * coefficients, min(engine.rows // 16, MOST_ROWS_EACH * coefficients)
     )
-    # Near a corner the curvature lies in a few rows, which a sample would miss.
-    has_sample = 3 * rows < engine.rows and not loss.has_corner
-    return Backend("numba" if compiled else "arrays", rows if has_sample else 0)
+    return Backend("numba" if compiled else "arrays", rows if 3 * rows < engine.rows else 0)
 
 
 def choose_solver(

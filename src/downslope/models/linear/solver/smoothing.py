@@ -20,8 +20,9 @@ from downslope.models.linear.solver.stopping import StoppingRule
 NARROWING = 5.0  # From stage to stage. More makes for fewer stages, each with more steps.
 CENTRED = 0.05  # The gain at which a stage ends, in widths for one row: so no rare level is left behind.
 ROUGH_STEPS = 30  # After these a preconditioner that is not the whole Hessian is measured again.
-GAP_FOR_PRECISION, LEAST_GAP = 30.0, 1e-9  # The gap overstates what is left, by far on many rows.
+GAP_FOR_PRECISION, LEAST_GAP = 100.0, 1e-9  # The gap overstates what is left, by far on many rows.
 MOST_GAP = 1e-6  # The share of the loss that a fit which has converged may leave.
+AFTER_SAMPLE = 0.04  # The first width after a fit to a sample, as a share of the loss.
 SHARP = 1e-9  # This share of the last width is as good as none.
 
 
@@ -30,17 +31,20 @@ def walk_by_smoothing(optimiser: Optimiser, start: Vector, rule: StoppingRule) -
     share = rule.tol or max(GAP_FOR_PRECISION * rule.precision, LEAST_GAP)
     loss: Any = rule.setup.first_loss
     width = first_width = _lowest(optimiser, SHARP * loss.width, [start]).loss
+    if rule.setup.sample and optimiser.solver.objective.engine is not rule.setup.sample:
+        width *= AFTER_SAMPLE if rule.certifies else 1.0
+        optimiser.solver.preconditioner.sharpen()  # The curvature lies in a few rows, which a sample misses.
     yield (here := _lowest(optimiser, width, [start]))
     before = None
     while True:
         here, gain = yield from _centre(optimiser, here, CENTRED * width / rule.setup.rows_worth)
         objective, params = optimiser.solver.objective, here.params
-        gap, near = objective.add_up_rows(params, partial(_gap, width, width / share**0.5))
-        gap, near = gap / objective.total_weight, near / objective.total_weight
+        round_off, reach = 10 * objective.noise(here) + 1e-15 * first_width, width / share**0.5
+        gap = near = math.inf
+        if reach <= 10 * here.loss or width <= round_off:
+            gap, near = objective.add_up_rows(params, partial(_gap, width, reach)) / objective.total_weight
         # Wild targets swell the loss, so the width must also be small beside most errors.
-        is_done = gap <= share * here.loss and near <= 0.5
-        round_off = 10 * objective.noise(here) + 1e-15 * first_width
-        is_last = is_done or width <= round_off
+        is_last = (gap <= share * here.loss and near <= 0.5) or width <= round_off
         trials = [params]
         if before is not None:
             ahead = params + (params - before) / (NARROWING - is_last)
