@@ -89,6 +89,8 @@ class Rehearsal:
             with suppress(Exception), closing(self.scout()) as walk:
                 for point in islice(walk, TRIAL_EPOCHS):
                     lowest = point
+                    if np.linalg.norm(point.slope) < LEVEL**2 * np.linalg.norm(self.start.slope):
+                        break
         return lowest
 
     def _limit(self, limit: float, under: float, epochs: int) -> Advice | None:
