@@ -48,6 +48,16 @@ def test_kernels_and_arrays_reach_the_same_loss(either_path, r):
     )
 
 
+def test_a_large_table_starts_from_a_sample_and_settles_a_rare_level(r):
+    codes = np.r_[np.full(7, 3), r.integers(0, 3, 110_000)]
+    y = codes + r.standard_t(2, len(codes))
+    model = LinearRegressor("quantile", quantile=0.8, categories=[0]).fit(codes[:, None], y)
+    exact = np.array([np.quantile(y[codes == each], 0.8, method="inverted_cdf") for each in range(4)])
+    assert model.run_.settings["sample_rows"]
+    assert model.run_.loss == pytest.approx(mean_pinball_loss(y, exact[codes], alpha=0.8), rel=1e-7)
+    assert_allclose(model.predict(np.arange(4)[:, None]), exact, atol=2e-3)
+
+
 @pytest.mark.parametrize("level", [0.5, 0.8])
 def test_many_small_levels(level, r):
     x, codes = r.normal(size=480), np.c_[np.arange(480) % 120, r.integers(0, 5, 480)]
