@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -28,6 +28,10 @@ class Numbers:
     are_dates: bool = False
     labels: "Labels | None" = None
 
+    @cached_property
+    def as_labels(self) -> "Labels":
+        return self.labels or _number_labels(self)
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -41,6 +45,13 @@ class Labels:
     distinct: Sequence[Any]
     declared: bool = False
     ordered: bool = False
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """`label_text` of each distinct label. There may be a million, so most are spared the call."""
+        if isinstance(self.distinct, np.ndarray) and self.distinct.dtype.kind in "iu":
+            return list(map(repr, self.distinct.tolist()))
+        return [label if type(label) is str else label_text(label) for label in self.distinct]
 
 
 Cells = Numbers | Labels
@@ -174,20 +185,19 @@ def as_array(values: Any) -> np.ndarray:
 
 def as_labels(cells: Cells) -> Labels:
     """The same cells, with each distinct number as a label."""
-    if isinstance(cells, Labels):
-        return cells
-    if cells.labels is not None:
-        return cells.labels
+    return cells if isinstance(cells, Labels) else cells.as_labels
+
+
+def _number_labels(cells: Numbers) -> Labels:
     values = cells.values
-    most = max(2**20, 4 * len(values))
-    if len(values) and float(values.max()) - float(values.min()) < most and abs(float(values[0])) < 2**52:
+    low, high = (float(values.min()), float(values.max())) if len(values) else (np.nan, np.nan)
+    if high - low < max(2**20, 4 * len(values)) and abs(low) < 2**52:
         whole = values.astype(np.intp, copy=False)
-        if whole is values or (whole == values).all():  # Counting is ten times as fast as sorting.
-            low = whole.min()
-            whole = whole - low if low else whole
-            present = np.bincount(whole) > 0
+        if whole is values or (whole == values).all():  # Marking is many times as fast as sorting.
+            whole, present = whole - int(low) if low else whole, np.zeros(int(high - low) + 1, bool)
+            present[whole] = True
             codes = whole if present.all() else (np.cumsum(present) - 1)[whole]
-            return Labels(codes, _distinct(cells, (present.nonzero()[0] + low).astype(values.dtype)))
+            return Labels(codes, _distinct(cells, (present.nonzero()[0] + int(low)).astype(values.dtype)))
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) and np.isnan(distinct[-1]):
         distinct, codes = distinct[:-1], np.where(codes == len(distinct) - 1, -1, codes)
@@ -221,13 +231,6 @@ def label_text(label: Any) -> str:
     if isinstance(label, np.datetime64):
         return str(np.datetime_as_string(label, unit="auto"))
     return str(int(label) if isinstance(label, bool | np.bool_) else label)
-
-
-def label_texts(labels: Sequence[Any]) -> list[str]:
-    """`label_text` of each. There may be a million, so whole numbers and text are spared a call."""
-    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iu":
-        return list(map(repr, labels.tolist()))
-    return [label if type(label) is str else label_text(label) for label in labels]
 
 
 def _distinct(cells: Numbers, values: np.ndarray) -> Any:

@@ -18,7 +18,6 @@ from downslope.tables.cells import (
     as_labels,
     category_labels,
     label_text,
-    label_texts,
 )
 from downslope.tables.formula.recipes import Cross
 from downslope.tables.formula.terms import Target
@@ -250,11 +249,10 @@ class Encoding:
         return [given.get(name, -1) for name in self.names]
 
     def _slots(self, category: int, position: int, labels: Labels, on_unseen: OnUnseen) -> np.ndarray:
-        texts: list[Any] = label_texts(labels.distinct)
         first, unseen = self.slot_starts[category], self.slot_starts[category + 1] - 1
-        if texts == self.levels[position]:  # As with the fit's own rows. Then no level is looked up.
+        if self._are_the_levels(position, labels):  # As with the fit's own rows. Then none is looked up.
             return np.arange(first, unseen + 1, dtype=np.int32).take(labels.codes)
-        known, texts = self.level_slots[category], [*texts, None]
+        known, texts = self.level_slots[category], [*labels.texts, None]
         lookup = np.array([known.get(text, unseen) for text in texts], np.int32)
         if on_unseen and (lookup[:-1] == unseen).any():
             new = labels.codes[(lookup[labels.codes] == unseen) & (labels.codes >= 0)]
@@ -262,6 +260,19 @@ class Encoding:
                 examples = [texts[code] for code in np.unique(new)[:EXAMPLES]]
                 on_unseen(UnseenLevels(self.names[position], len(new), examples))
         return lookup.take(labels.codes)
+
+    def _are_the_levels(self, position: int, labels: Labels) -> bool:
+        """Whole numbers that were once found to be the levels need not be spelt out again."""
+        is_whole = isinstance(labels.distinct, np.ndarray) and labels.distinct.dtype.kind == "i"
+        if is_whole and np.array_equal(labels.distinct, self._whole_levels.get(position, [None])):
+            return True
+        if (is_same := labels.texts == self.levels[position]) and is_whole:
+            self._whole_levels[position] = labels.distinct
+        return is_same
+
+    @cached_property
+    def _whole_levels(self) -> dict[int, Any]:
+        return {}
 
     def _numbers(self, inputs: Inputs, where: Sequence[int], order: str) -> np.ndarray | SparseRows:
         matrix, wanted = inputs.matrix, self.number_positions

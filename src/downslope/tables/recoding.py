@@ -12,7 +12,7 @@ from downslope.tables.cells import Labels, Numbers, label_text
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
 from downslope.tables.iso_dates import read_dates
-from downslope.tables.schema_inference import TableProfile, category_positions, ordered_levels
+from downslope.tables.schema_inference import TableProfile, Tally, category_positions, ordered_levels
 
 
 def widen(encoding: Encoding | None, inputs: Inputs, categories: Iterable[Any] | None) -> Encoding:
@@ -85,7 +85,7 @@ def recode(block: Block, old: Encoding, new: Encoding) -> Block:
 def profile_of(block: Block, encoding: Encoding, categories: Iterable[Any] | None) -> TableProfile:
     """The profile of rows that are already encoded."""
     rows = np.bincount(block.codes.ravel(), minlength=block.slots).tolist()
-    tallies: dict[int, Counter[Level]] = {
+    tallies: dict[int, Tally] = {
         position: Counter(
             {level: rows[slot] for level, slot in slots.items() if level is not None and rows[slot]}
         )

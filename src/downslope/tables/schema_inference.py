@@ -5,8 +5,9 @@ Each part of a table gives a `TableProfile`. Profiles merge, and that of all row
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress, islice
 from numbers import Integral
 from typing import Any, Self
@@ -15,7 +16,7 @@ import numpy as np
 
 from downslope.descent.run import Finding
 from downslope.errors import InputError, nearest
-from downslope.tables.cells import Numbers, category_labels, label_texts
+from downslope.tables.cells import Labels, Numbers, category_labels
 from downslope.tables.encoding import Encoding, Level
 from downslope.tables.inputs import Inputs
 from downslope.tables.iso_dates import days, first_non_date
@@ -29,6 +30,32 @@ ID_SHARE = 0.9
 ID_CELLS = 20
 DECIMAL = re.compile(r"\s*[-+]?\d+[.,]\d+\s*")
 SAMPLED_LABELS = 30  # Labels of a column that are tried for decimals and dates.
+
+
+class _WholeTally(Mapping[Level, int]):
+    """A tally of whole numbers from 0 up, in order. A million of them would be slow to hash and to sort."""
+
+    def __init__(self, levels: list[Any], counts: list[int]) -> None:
+        self.levels, self.counts = levels, counts
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    def __iter__(self) -> Iterator[Level]:
+        return iter(self.levels)
+
+    def __getitem__(self, level: Level) -> int:
+        return self._by_level[level]
+
+    @cached_property
+    def _by_level(self) -> dict[Level, int]:
+        return dict(zip(self.levels, self.counts, strict=True))
+
+    def total(self) -> int:
+        return sum(self.counts)
+
+
+Tally = Counter[Level] | _WholeTally
 
 
 @dataclass
@@ -45,7 +72,7 @@ class TableProfile:
     named: bool
     codes: set[int]
     rows: int
-    tallies: dict[int, Counter[Level]] = field(default_factory=dict)
+    tallies: dict[int, Tally] = field(default_factory=dict)
     dates: set[int] = field(default_factory=set)
     text_dates: set[int] = field(default_factory=set)
     ignored: dict[int, Finding] = field(default_factory=dict)
@@ -66,9 +93,9 @@ class TableProfile:
             if not isinstance(cells, Numbers) or position in profile.codes:
                 labels = category_labels(inputs.names[position], cells)
                 tally = np.bincount(np.add(labels.codes[counted], 1, dtype=np.intp))[1:].tolist()
-                found = profile.tallies[position] = _tally(label_texts(labels.distinct), tally)
+                found = profile.tallies[position] = _tally(labels, tally)
                 if labels.ordered:
-                    profile.orders[position] = [*label_texts(labels.distinct)]
+                    profile.orders[position] = [*labels.texts]
                 if labels.declared:
                     profile.codes.add(position)
                 elif position not in profile.codes and _are_dates(found):
@@ -87,7 +114,8 @@ class TableProfile:
         self.orders |= other.orders
         self.text_dates = (self.text_dates | other.text_dates) - self._not_dates() - other._not_dates()
         for position in other.tallies.keys() - self.ignored.keys():
-            tally = self.tallies.setdefault(position, Counter())
+            if not isinstance(tally := self.tallies.get(position), Counter):
+                tally = self.tallies[position] = Counter(tally)
             if len(tally) <= MOST_LEVELS:  # Dates are counted only in case other text comes.
                 tally.update(other.tallies[position])
             if len(tally) > MOST_LEVELS and position not in self.text_dates:
@@ -155,13 +183,17 @@ class TableProfile:
             )
 
 
-def _tally(texts: list[str], counts: list[int]) -> Counter[Level]:
+def _tally(labels: Labels, counts: list[int]) -> Tally:
     """Without the levels that have no rows."""
+    distinct = labels.distinct
+    is_whole = isinstance(distinct, np.ndarray) and distinct.dtype.kind in "iu"
+    if is_whole and len(counts) == len(distinct) and all(counts) and len(counts) and distinct[0] >= 0:
+        return _WholeTally(labels.texts, counts)
     found: Counter[Level] = Counter()
-    dict.update(found, compress(zip(texts, counts, strict=False), counts))
+    dict.update(found, compress(zip(labels.texts, counts, strict=False), counts))
     if found.total() < sum(counts):  # Two labels are spelt alike, as 7 and "7" are.
         found.clear()
-        for text, times in compress(zip(texts, counts, strict=False), counts):
+        for text, times in compress(zip(labels.texts, counts, strict=False), counts):
             found[text] += times
     return found
 
@@ -170,12 +202,14 @@ def _is_filled(level: Level) -> bool:
     return bool(level and level.strip())
 
 
-def _are_dates(levels: Counter[Level]) -> bool:
+def _are_dates(levels: Tally) -> bool:
     return any(map(_is_filled, levels)) and first_non_date(filter(None, levels)) is None
 
 
 def ordered_levels(levels: Iterable[Level]) -> list[Level]:
     """Distinct levels, in an order that the order of the rows cannot change."""
+    if isinstance(levels, _WholeTally):
+        return levels.levels
     every = list(levels)
     texts = sorted([level for level in every if level is not None])
     if all(map(str.isdecimal, texts)):
