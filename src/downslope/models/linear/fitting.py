@@ -13,6 +13,7 @@ from downslope.models.additive.effect import Effect
 from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
+from downslope.models.linear.inference.covariance import inverse_at_hand
 from downslope.models.linear.inference.sparse_data import sparse_data_findings
 from downslope.models.linear.likelihood import likelihood_of
 from downslope.models.linear.model import LinearModel
@@ -74,6 +75,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
                 setup = replace(setup, options=replace(setup.options, cv=None))
         fit = _descend(setup, penalty)
         model = fit.model()
+        model.inverse = inverse_at_hand(fit.descent.preconditioner)
         _remember(model, fit.setup)
         model.run.settings["likelihood"] = likelihood_of(fit, model)
         later = sparse_data_findings(fit, model)
@@ -101,7 +103,9 @@ def _remember(model: LinearModel, setup: Setup) -> None:
         table = join_blocks(list((setup.sample or setup.engine).map(keep_rows)))
     if not setup.table_stats.is_sparse:
         rows = np.full(len(stats.mean), setup.engine.rows)
-        model.ranges = Ranges(np.array([stats.low, stats.high, stats.mean, stats.variance, rows])[:, span])
+        model.ranges = Ranges(
+            np.array([each[span] for each in (stats.low, stats.high, stats.mean, stats.variance, rows)])
+        )
     model.noise = keep_rows(table) if isinstance(table, Block) and model.classes is None else None
 
 

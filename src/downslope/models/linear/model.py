@@ -48,6 +48,7 @@ class LinearModel(Model):
     limit: np.ndarray | None = None
     expansion: Expansion | None = None
     curves: Sequence[Effect] = ()  # Of a formula's `s(x)`, with their bands.
+    inverse: Any = None  # See `covariance.inverse_at_hand`. It is not saved.
     differences: np.ndarray | None = None  # Each column's mean difference, until the moves are in a file.
 
     def at(self, params: Vector) -> Self:

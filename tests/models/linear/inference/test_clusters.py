@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from panels import indicators, panel
 
-from downslope import InputError, LinearRegressor
+from downslope import InputError, LinearRegressor, load
 from downslope.engines import disk
 from downslope.models.linear.inference import leverage, variances
 
@@ -119,6 +119,13 @@ def test_out_of_core(place, table, monkeypatch):
     near, away = (LinearRegressor(formula=FORMULA).fit(each) for each in (table, far))
     for choices in ({"cluster": ["town", table["year"].to_numpy()]}, {"lags": 5}):
         assert_allclose(away.covariance(far, **choices), near.covariance(table, **choices), rtol=1e-6)
+
+
+def test_the_inverse_from_the_fit_serves_only_its_own_rows(table, tmp_path):
+    model = LinearRegressor(formula=FORMULA).fit(table)
+    model.save(tmp_path / "wages.model")
+    for rows in (table, table.with_columns(pl.col("z") * 2)):
+        assert_allclose(model.covariance(rows), load(tmp_path / "wages.model").covariance(rows), rtol=1e-6)
 
 
 def test_a_level_in_one_cluster_gets_no_p_value(table):

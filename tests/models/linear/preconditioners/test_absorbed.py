@@ -48,6 +48,22 @@ def test_large_categories_need_no_formula(r):
     assert model.run_.evaluations < 10
 
 
+@pytest.mark.parametrize(("loss", "target"), [("squared", "y"), ("poisson", "n"), ("gamma", "w")])
+def test_a_bound_that_binds_is_a_fixed_value(loss, target, r):
+    table, formula = panel(r, 400, 150, years=6), f"{target} ~ x + z + year | worker + firm"
+    bounded = LinearRegressor(loss, formula=formula, bounds={"z": (0.1, None), "x": (None, 5)}).fit(table)
+    fixed = LinearRegressor(loss, formula=formula, fixed={"z": 0.1}).fit(table)
+    assert_allclose(bounded.coef_[:3], fixed.coef_[:3], rtol=1e-6)
+    assert_allclose(bounded.covariance(table), fixed.covariance(table), rtol=1e-5)
+    assert bounded.run_.evaluations < 50
+
+
+def test_aic_allows_for_connected_groups(r):
+    table = panel(r, 100, 40, moving=0.05)
+    dense = LinearRegressor(formula="y ~ x + z + C(worker) + C(firm)").fit(table)
+    assert_allclose(LinearRegressor(formula=FORMULA).fit(table).aic_, dense.aic_)
+
+
 def test_no_order_or_unit_changes_the_levels_of_disconnected_groups(r):
     table = panel(r, 300, 150, moving=0.05)
     other = table.sample(fraction=1, shuffle=True, seed=0).with_columns(pl.col("x") * 1e6 + 1e8)

@@ -123,7 +123,7 @@ class Gram:
 
     def _piece(self, block: Block) -> Sums:
         columns = self.design.dense_columns(block, np.float32 if self.single else np.float64)
-        raw = self.design.raw(block, columns, self.coef)
+        raw = None if self.loss.is_quadratic else self.design.raw(block, columns, self.coef)
         if self.joint:
             return self._joint(block, columns, self._chances(raw, block))
         curvatures = self._curvatures(raw, block)
@@ -141,6 +141,8 @@ class Gram:
 
     def _curvatures(self, raw: Any, block: Block) -> Any:
         """Each row's curvature (outputs, rows), leaving out that between classes."""
+        if self.loss.is_quadratic:
+            return block.weights[None]
         if self.loss.outputs > 1:
             chance = self._chances(raw, block).T
             curvatures = chance * (1 - chance)

@@ -16,11 +16,14 @@ from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.design.terms import Category
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.preconditioners.absorbed import AbsorbedHessian, Absorption
+from downslope.models.linear.preconditioners.base import Preconditioner
 from downslope.models.linear.preconditioners.block_hessian import BlockHessian
-from downslope.models.linear.preconditioners.factors import WEAK
+from downslope.models.linear.preconditioners.factors import WEAK, Subspaces
+from downslope.models.linear.preconditioners.schur import AbsorbingPreconditioner
 from downslope.tables.block import Block
 
 PART = 1e-6  # The least share of a null direction that makes a coefficient a part of it.
+MOST_KEPT = 10_000_000  # Levels times other coefficients, in an inverse that stays with the model.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +51,7 @@ class InverseHessian:
     @classmethod
     def measure(cls, objective: LinearObjective, partition: Partition) -> Self:
         """At the zero vector."""
-        space, engine, full, eliminated = (
-            objective.space,
-            objective.engine,
-            partition.full,
-            partition.eliminated,
-        )
+        space, engine, full = objective.space, objective.engine, partition.full
         kind = AbsorbedHessian if isinstance(partition, Absorption) else BlockHessian
         hessian = kind(objective, partition, Estimate(engine), np.zeros(objective.size))  # type: ignore[arg-type]
         hessian.factorise(None)
@@ -69,7 +67,13 @@ class InverseHessian:
                 weak=subspaces.weak if subspaces else None,
             )
             hessian.factorise(subspaces)
-        unit = objective.loss.shown / objective.total_weight
+        return cls.of(hessian, subspaces)
+
+    @classmethod
+    def of(cls, hessian: BlockHessian, subspaces: Subspaces | None) -> Self:
+        """From a factorised Hessian on all rows."""
+        objective, full, eliminated = hessian.objective, hessian.partition.full, hessian.partition.eliminated
+        space, unit = objective.space, objective.loss.shown / objective.total_weight
         root = hessian.roots[0].reshape(space.outputs, len(full), -1) * unit**0.5
         if isinstance(hessian, AbsorbedHessian):  # The levels stand in for the intercept.
             root[0, 0] = 0.0
@@ -79,15 +83,17 @@ class InverseHessian:
             np.zeros((2, len(space.free))),
         )
         factor[:, full] = (root - root.mean(axis=0) * (space.outputs > 1)) / space.scale[full, None]
-        factor[0, eliminated] = -hessian.coupling @ root[0]
+        factor[0][eliminated] = hessian.coupling @ -root[0]
         absorbed, rank, levels = [], len(space.chosen), 0
         if isinstance(hessian, AbsorbedHessian):
             absorbed, rank, levels = hessian.partition.categories, len(full), hessian.levels.rank - 1
             curvature[eliminated] = hessian.level_curvature / unit
         elif len(eliminated):
             own[eliminated] = unit / hessian.blocks[0].eliminated_curvature
-        contrasts = factor.copy()
-        contrasts[:, 0] -= space.centre @ factor
+        contrasts = factor
+        if not absorbed:
+            contrasts = factor.copy()
+            contrasts[:, 0] -= space.centre @ factor
         is_repeated, nulls = np.zeros(len(own), bool), subspaces.null.shape[1] if subspaces else 0
         if subspaces and nulls:
             is_repeated, intercept = (
@@ -112,6 +118,16 @@ class InverseHessian:
     def diagonal(self) -> np.ndarray:
         """By the user's coefficients (outputs, width)."""
         return np.vecdot(self.contrasts, self.contrasts) + self.own
+
+
+def inverse_at_hand(preconditioner: Preconditioner | None) -> InverseHessian | None:
+    """That of a least-squares fit with absorbed categories, which is a third of the work of its errors."""
+    if not isinstance(preconditioner, AbsorbingPreconditioner) or preconditioner.objective.space.bounds:
+        return None
+    hessian = preconditioner.block_hessian
+    return (
+        InverseHessian.of(hessian, preconditioner.subspaces) if hessian.coupling.size <= MOST_KEPT else None
+    )
 
 
 def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> ParameterSpace:

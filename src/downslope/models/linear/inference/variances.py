@@ -132,7 +132,7 @@ def variances(model: LinearModel, engine: Engine, moving: np.ndarray, request: R
     objective = LinearObjective(
         engine, loss.for_errors(reason is not None), space, ridge[space.free], sums.weight, 0.0, 0.0
     )
-    inverse = InverseHessian.measure(objective, partition)
+    inverse = _kept_inverse(model, partition, sums) or InverseHessian.measure(objective, partition)
     left = sums.cases - inverse.rank + is_runaway.sum() * (loss.outputs == 1)
     if left <= 0 and (reason or loss.has_dispersion):
         return Variances.refused(model, NO_ROWS_LEFT)
@@ -188,6 +188,16 @@ def _partition(space: ParameterSpace, request: Request) -> Partition:
     chosen = Absorption.of(space, named) if is_absorbed else plain
     is_large = len(chosen.full) > most and can_absorb(space, large := large_categories(space))
     return Absorption.of(space, large) if is_large else chosen
+
+
+def _kept_inverse(model: LinearModel, partition: Partition, sums: _Residuals) -> InverseHessian | None:
+    """The fit's own, if these are its rows. Others would not have the same squared errors to ten digits."""
+    if not (
+        model.inverse and isinstance(partition, Absorption) and model.inverse.absorbed == partition.categories
+    ):
+        return None
+    fitted = model.run.settings["weight"] * np.array([1, model.run.loss])
+    return model.inverse if np.allclose([sums.weight, sums.pearson], fitted, 1e-10, 0) else None
 
 
 def _by_dependent_rows(whitener: Whitener, engine: Engine, request: Request) -> Variances:

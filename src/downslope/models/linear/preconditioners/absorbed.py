@@ -30,6 +30,7 @@ DENSE_PAIRS = 500_000
 MOST_CATEGORIES, LEVELS_A_CATEGORY = 4, 30
 # For `LevelSystem.solve`. A rough step will do, unless it can be the only one.
 EXACT, ROUGH = 1e-14, 1e-4
+TRACE = 1e-4  # Of the largest effect with which levels absorb a column. A smaller one is the solver's error.
 RESOLVED = 1e-7  # A column of which the levels leave less than this share is absorbed by them.
 
 
@@ -53,7 +54,7 @@ class Absorption(Partition):
     def for_fit(cls, space: ParameterSpace, cells: int) -> Self | None:
         """None where it would not pay, unless there are several fixed effects. `cells` are the table's."""
         categories = large_categories(space)
-        if not can_absorb(space, categories) or space.bounds is not None:
+        if not can_absorb(space, categories):
             return None
         largest, *others = sorted((category.size for category in categories), reverse=True)
         small = sum(category.size for category in space.layout.categories) - largest - sum(others)
@@ -87,7 +88,7 @@ def large_categories(space: ParameterSpace) -> list[Category]:
 
 def can_absorb(space: ParameterSpace, categories: list[Category]) -> bool:
     """The levels must be free to stand in for the intercept."""
-    is_pinned = any(space.is_pinned[category.span].any() for category in categories)
+    is_pinned = space.is_pinned[0] or any(space.is_pinned[category.span].any() for category in categories)
     return bool(categories) and space.outputs == 1 and space.free[0] and not is_pinned
 
 
@@ -137,6 +138,7 @@ class AbsorbedHessian(BlockHessian):
             moves[np.searchsorted(parts.eliminated, category.columns)] -= self.coupling[
                 np.searchsorted(parts.eliminated, base)
             ]
+        moves[np.abs(moves) < TRACE * np.abs(moves).max(axis=0)] = 0.0
         return dependent_groups(
             self.objective.space.layout, subspaces.null, parts.full, parts.eliminated, moves
         )
@@ -153,14 +155,19 @@ class AbsorbedHessian(BlockHessian):
     def leading_block(self) -> tuple[np.ndarray, np.ndarray]:
         return leading_block(self.partition.full, self._before, 1)
 
-    def _solve(self, slope: Vector, keep_gauge: bool) -> Vector:
-        space, parts, root = self.objective.space, self.partition, self.roots[0]
+    def reduced(self, slope: Vector) -> tuple[Vector, Vector]:
+        """The slope by every level, and by the full columns once the levels follow them."""
+        space, parts = self.objective.space, self.partition
         by_column = np.zeros(len(space.free))
         by_column[space.chosen] = slope
         for category, base in self._bases:
             by_column[base] += slope[0] - by_column[category.span].sum()
         of_levels, by_column[0] = by_column[parts.eliminated], 0.0
-        full = root @ ((by_column[parts.full] - of_levels @ self.coupling) @ root)
+        return of_levels, by_column[parts.full] - of_levels @ self.coupling
+
+    def completed(self, of_levels: Vector, full: Vector) -> Vector:
+        """The whole solution, given that of the full columns."""
+        space, parts = self.objective.space, self.partition
         tolerance = EXACT if self.objective.loss.is_quadratic and self.objective.evaluations < 2 else ROUGH
         step = np.zeros(len(space.free))
         step[parts.full] = full
@@ -169,6 +176,10 @@ class AbsorbedHessian(BlockHessian):
             step[0] += step[base]
             step[category.span] -= step[base]
         return step[space.chosen]
+
+    def _solve(self, slope: Vector, keep_gauge: bool) -> Vector:
+        of_levels, of_full = self.reduced(slope)
+        return self.completed(of_levels, self.roots[0] @ (of_full @ self.roots[0]))
 
     def _solve_levels(self, amounts: Vector, tolerance: float) -> Vector:
         solution, order = np.empty(len(amounts)), self.partition.order

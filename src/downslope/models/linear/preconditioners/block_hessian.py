@@ -68,7 +68,7 @@ class BlockHessian:
             self.own_diagonals.append(matrix.diagonal())
             if len(eliminated) or len(moments):
                 matrix = self._eliminate(
-                    matrix, eliminated * factor / np.append(1.0, scale), moments * factor
+                    matrix, eliminated * (factor / np.append(1.0, scale)), moments * factor
                 )
             self.matrices.append(matrix)
 

@@ -94,11 +94,8 @@ class LevelSystem:
             self._moves, self._move_inverse = self._all[movers], self._move_inverse[movers]
         self._back = self._moves.T
         self._own = self._back @ np.ones(self._moves.shape[0]) * (1 + NUDGE)
-        left = (
-            self._own
-            - type(self._back)((self._back.data**2, self._back.indices, self._back.indptr), self._back.shape)
-            @ self._move_inverse
-        )
+        squares = csr_array((self._moves.data**2, self._moves.indices, self._moves.indptr), self._moves.shape)
+        left = self._own - squares.T @ self._move_inverse
         self._diagonal = np.where(left > 10 * NUDGE * self._own, 1 / left, 0.0)
         self._factors: list[tuple[slice, LaplacianFactor]] | None = None
         self._patience = (

@@ -21,6 +21,7 @@ from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.penalty import FAINT, ONE_ROW, Penalty, separable_finding
+from downslope.models.linear.preconditioners.absorbed import Absorption
 from downslope.models.linear.result import Fit
 from downslope.models.linear.separation.pure_columns import PureColumns, off_anchor
 from downslope.models.linear.separation.recession import Recession, find_recession
@@ -54,7 +55,9 @@ def fit_with_remedy(setup: Setup, penalty: Penalty, pure: PureColumns | None) ->
     runaways, first = _push_pure(setup, penalty, pure)
     passes = first.run.evaluations
     # Columns may also be left empty, or come to repeat each other, once the separated rows are gone.
-    while first.may_be_separated or (runaways and first.run.converged and first.is_singular):
+    # Among absorbed levels, that is not worth a dense search: such a column gets no p-value in any case.
+    is_dense = not Absorption.for_fit(setup.space, setup.engine.cells)
+    while first.may_be_separated or (runaways and is_dense and first.run.converged and first.is_singular):
         limit, free = first.table, setup.space.free & ~first.at_bounds
         found = None if first.separates_all else find_recession(setup, limit, first.run.loss, free)
         if found is None or found.dimensions <= (runaways.dimensions if runaways else 0):

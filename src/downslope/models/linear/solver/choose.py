@@ -17,6 +17,7 @@ from downslope.models.linear.preconditioners.dense import DensePreconditioner
 from downslope.models.linear.preconditioners.schur import AbsorbingPreconditioner, SchurPreconditioner
 from downslope.models.linear.preconditioners.woodbury import WoodburyPreconditioner
 from downslope.models.linear.setup import Backend, Setup, count_coefficients
+from downslope.models.linear.solver.absorbed_newton import AbsorbedNewton
 from downslope.models.linear.solver.bounded_newton import BoundedNewton
 from downslope.models.linear.solver.loop import Optimiser
 from downslope.models.linear.solver.proximal_newton import ProximalNewton, most_working
@@ -56,10 +57,13 @@ def choose_solver(
     """With its first Hessian measured at `start`. `is_path` says that many penalties will follow."""
     space = objective.space
     is_smooth = objective.lasso is None and space.bounds is None
-    is_plain = is_smooth and not (is_path or objective.stiffness.any())  # A ridge makes levels easy to fit.
+    is_penalised = objective.lasso is not None or is_path or objective.stiffness.any()
+    # A penalty makes the levels easy to fit. `AbsorbedNewton` knows neither a scale nor a corner.
+    is_plain = not is_penalised and (is_smooth or not (objective.loss.has_scale or objective.loss.has_corner))
     if is_plain and (absorption := Absorption.for_fit(space, objective.engine.cells)):
         setup = replace(setup, sample=None)
-        return Optimiser(QuasiNewton(setup, AbsorbingPreconditioner.of(setup, objective, start, absorption)))
+        absorbing = AbsorbingPreconditioner.of(setup, objective, start, absorption)
+        return Optimiser((QuasiNewton if is_smooth else AbsorbedNewton)(setup, absorbing))
     if is_smooth and (preconditioner := _choose_preconditioner(setup, objective, start, is_path)):
         return Optimiser(QuasiNewton(setup, preconditioner))
     if objective.lasso is not None or is_path:

@@ -10,9 +10,10 @@ from downslope.descent.point import Vector, Walk
 from downslope.descent.run import Finding, Run
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.online.expansion import Expansion
+from downslope.models.linear.preconditioners.base import Preconditioner
 from downslope.models.linear.preconditioners.collinearity import collinear_finding
 from downslope.models.linear.preconditioners.factors import WEAK
-from downslope.models.linear.preconditioners.schur import SchurPreconditioner
+from downslope.models.linear.preconditioners.schur import AbsorbingPreconditioner, SchurPreconditioner
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.alternation import walk_in_turns
 from downslope.models.linear.solver.base import Solver
@@ -27,6 +28,7 @@ EPOCHS = 2000
 SAMPLE_EPOCHS = 60
 # The share of the loss that may be left. Up to `EXACT_ROWS` passes are cheap, so every digit is sought.
 EXACT_ROWS, EXACT, CLOSE = 100_000, 1e-18, 3e-9
+CLOSE_ABSORBED = 1e-12  # With an exact Hessian, two more passes give the errors six digits.
 # With too many columns for a whole Hessian, the last digits triple the passes. They are sought up to here.
 EXACT_SLOW_CELLS = 1_000_000
 EXACT_SQUARED = 1e-24  # One more cheap step, which gains five digits where columns nearly repeat.
@@ -50,6 +52,7 @@ class Descent:
     has_lost_curvature: bool = False
     expansion: Expansion | None = None
     idle: int = 0  # See `Preconditioner.idle_directions`.
+    preconditioner: Preconditioner | None = None
 
     @property
     def may_be_separated(self) -> bool:
@@ -128,6 +131,7 @@ def descend_with(
         is_singular=len(groups) > 0 or preconditioner.is_singular,
         expansion=expansion,
         idle=preconditioner.idle_directions,
+        preconditioner=preconditioner if objective.loss.is_quadratic else None,  # It holds at the bottom.
     )
 
 
@@ -147,6 +151,8 @@ def _precision(solver: Solver) -> float:
     objective, engine = solver.objective, solver.setup.engine
     schur = solver.preconditioner if isinstance(solver, QuasiNewton) else None
     is_slow = isinstance(schur, SchurPreconditioner) and len(schur.partition.diagonal) > 0
+    if engine.rows > EXACT_ROWS and isinstance(solver.preconditioner, AbsorbingPreconditioner):
+        return CLOSE_ABSORBED
     if engine.rows > EXACT_ROWS or (is_slow and engine.cells * objective.loss.outputs > EXACT_SLOW_CELLS):
         return CLOSE
     return EXACT_SQUARED if objective.loss.is_quadratic and objective.lasso is None else EXACT
