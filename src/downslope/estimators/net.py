@@ -55,10 +55,70 @@ class _Net(Estimator):
 
 
 class NetRegressor(_Net, Regressor):
-    """An ensemble of neural networks that predicts a number. It needs no tuning and no prepared table.
+    """An ensemble of neural networks that predicts a number.
 
-    Options left at None are chosen from the table. With a `learning_rate` it is one plain net, trained by
-    textbook backpropagation. docs/nets.md describes every option.
+    It needs no tuning and no prepared table. Options left at None are chosen from the table; docs/nets.md
+    says how.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or tuple of int, optional
+        The hidden layers' widths, such as ``(64, 64)``.
+    activation : {"silu", "relu", "tanh", "logistic", "identity"}, optional
+        SiLU by default, and ReLU in a plain net.
+    loss : str, default "squared"
+        Also "huber" for wild targets, "poisson" or "negative_binomial" for counts, "gamma" or "tweedie"
+        for amounts, and "quantile".
+    power : float, optional
+        The power of the Tweedie loss, between 1 and 2.
+    quantile : float, optional
+        The quantile that the quantile loss predicts, between 0 and 1.
+    dropout : float, optional
+        The share of hidden units left out of each step, up to 0.95. None are by default.
+    weight_decay : float, optional
+        Each step multiplies the weights by ``1 - rate * weight_decay``.
+    members : int, optional
+        The number of nets, up to 1,000. More are a little more accurate.
+    categories : list of str or int, optional
+        The names or positions of numeric columns that are codes.
+    method : {"auto", "gd", "momentum", "adam"}, default "auto"
+        Any but "auto" asks for one plain net, on standardised inputs, with early stopping.
+    learning_rate : float, optional
+        Asks for a plain net trained by textbook backpropagation: every epoch runs, and the last is kept.
+    schedule : str or callable, default "constant"
+        The shape of the rate, as for `minimize`. A rate that was chosen for you falls to zero at the end.
+    epochs : int, optional
+        The most passes over the rows.
+    tol : float, optional
+        Stop once no weight's slope is this large.
+    batch_size : int, optional
+        The rows in each step.
+    callback : callable, optional
+        Called with the `Run` after each epoch. A true result stops the fit.
+    progress : bool, optional
+        Whether to show a bar. By default a long fit on a terminal does.
+    random_state : int or numpy.random.Generator, optional
+        The seed. The default is a fixed one, so a fit can be repeated.
+    n_jobs : int, optional
+        The threads, by default all usable cores. It does not change the model.
+    device : {"cpu", "cuda"}, default "cpu"
+        "cuda" trains through CuPy. That code has not been run on a GPU.
+
+    Attributes
+    ----------
+    run_ : Run
+        The record of the training. ``run_.explain()`` tells it in words.
+    feature_importances_ : numpy.ndarray
+        Each column's share of what moves the predictions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from downslope import NetRegressor
+    >>> km = np.linspace(1, 400, 500)
+    >>> net = NetRegressor().fit({"km": km}, np.sqrt(km))
+    >>> net.predict({"km": 144}).round()
+    array([12.])
     """
 
     def __init__(
@@ -95,8 +155,65 @@ class NetRegressor(_Net, Regressor):
 class NetClassifier(_Net, Classifier):
     """An ensemble of neural networks that gives calibrated probabilities of two or more classes.
 
-    Options left at None are chosen from the table. With a `learning_rate` it is one plain net, trained by
-    textbook backpropagation. docs/nets.md describes every option.
+    It needs no tuning and no prepared table. Options left at None are chosen from the table; docs/nets.md
+    says how.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or tuple of int, optional
+        The hidden layers' widths, such as ``(64, 64)``.
+    activation : {"silu", "relu", "tanh", "logistic", "identity"}, optional
+        SiLU by default, and ReLU in a plain net.
+    class_weight : "balanced" or dict, optional
+        A weight for each class. The probabilities are then no longer the classes' real rates.
+    dropout : float, optional
+        The share of hidden units left out of each step, up to 0.95. None are by default.
+    weight_decay : float, optional
+        Each step multiplies the weights by ``1 - rate * weight_decay``.
+    members : int, optional
+        The number of nets, up to 1,000. More are a little more accurate.
+    categories : list of str or int, optional
+        The names or positions of numeric columns that are codes.
+    method : {"auto", "gd", "momentum", "adam"}, default "auto"
+        Any but "auto" asks for one plain net, on standardised inputs, with early stopping.
+    learning_rate : float, optional
+        Asks for a plain net trained by textbook backpropagation: every epoch runs, and the last is kept.
+    schedule : str or callable, default "constant"
+        The shape of the rate, as for `minimize`. A rate that was chosen for you falls to zero at the end.
+    epochs : int, optional
+        The most passes over the rows.
+    tol : float, optional
+        Stop once no weight's slope is this large.
+    batch_size : int, optional
+        The rows in each step.
+    callback : callable, optional
+        Called with the `Run` after each epoch. A true result stops the fit.
+    progress : bool, optional
+        Whether to show a bar. By default a long fit on a terminal does.
+    random_state : int or numpy.random.Generator, optional
+        The seed. The default is a fixed one, so a fit can be repeated.
+    n_jobs : int, optional
+        The threads, by default all usable cores. It does not change the model.
+    device : {"cpu", "cuda"}, default "cpu"
+        "cuda" trains through CuPy. That code has not been run on a GPU.
+
+    Attributes
+    ----------
+    classes_ : numpy.ndarray
+        The classes, in the order of the columns of `predict_proba`.
+    run_ : Run
+        The record of the training. ``run_.explain()`` tells it in words.
+    feature_importances_ : numpy.ndarray
+        Each column's share of what moves the predictions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from downslope import NetClassifier
+    >>> hour = np.arange(480) % 24
+    >>> net = NetClassifier().fit({"hour": hour}, np.where((hour > 8) & (hour < 17), "open", "shut"))
+    >>> net.predict({"hour": [3, 12, 22]}).tolist()
+    ['shut', 'open', 'shut']
     """
 
     def __init__(

@@ -41,6 +41,7 @@ def prepared(r, loss="squared", X=None, **options):
     twin = ArrayTrainer(
         compiled.architecture, compiled.scaler, compiled.loss, compiled.recipe, start.astype(float)
     )
+    compiled.ridges = twin.ridges = r.exponential(2, len(twin.ridges)).astype(np.float32)
     return compiled, fold, twin, twin.hold(replace(fold.rows, numbers=fold.rows.numbers.astype(float)))
 
 

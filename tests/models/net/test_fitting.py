@@ -22,7 +22,7 @@ from downslope.models.net.fitting import fit_net
 from downslope.models.net.options import NetOptions
 from downslope.models.net.scaling import column_stats
 from downslope.models.net.training import shards
-from downslope.models.net.training.epochs import should_stop_early
+from downslope.models.net.training.pace import should_stop_early
 from downslope.models.storage import save_model
 
 XOR = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])

@@ -11,7 +11,7 @@ import numpy as np
 from downslope.models.net.scaling.inputs import Scaler
 
 # Factors on the usual initial size of the weights. Larger ones make members differ more, and add noise.
-BIN_START, OUTPUT_START, LEVEL_START = 0.7, 0.3, 0.3
+BIN_START, OUTPUT_START, LEVEL_START = 0.2, 0.3, 0.3
 
 
 @dataclass(frozen=True)

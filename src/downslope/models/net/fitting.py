@@ -20,6 +20,7 @@ from downslope.models.net.training.diagnosis import diagnose, unused_columns
 from downslope.models.net.training.epochs import EpochLoop
 from downslope.models.net.training.folds import Fold, Folds, hold_out
 from downslope.models.net.training.learner import Learner, with_class_weights
+from downslope.models.net.training.relevance import Relevance
 from downslope.models.net.training.shards import Shards
 from downslope.models.net.training.story import describe_date
 from downslope.models.net.training.trials import Trials
@@ -125,10 +126,13 @@ def _train(
         recipe = trainer.recipe
         loop = EpochLoop(trainer, sample, validation, learner.loss_factor, threads, random)
         trials = Trials.before(loop, sample, start, options) if recipe.is_textbook else None
+        relevance = None
+        if validation and not options.is_plain:
+            relevance = Relevance.of(trainer.scaler, problem.encoding, sum(trained.sizes), validation)
         run = descend(
-            loop.walk(trained, options.tol),
+            loop.walk(trained, options.tol, relevance),
             trainer.architecture,
-            epochs=recipe.epochs,
+            epochs=recipe.most_epochs,
             keep="last" if recipe.is_textbook else "best",
             callback=options.callback,
             progress=options.progress,
@@ -138,6 +142,7 @@ def _train(
         trainer.recipe, trainer.loss = replace(recipe, rate=recipe.rate / 5), problem.loss
         trainer.start_from(start)
     run.findings[:0] = [*problem.findings, *unused_columns(trainer.scaler, problem.encoding)]
+    run.settings["rows"] = sum(trained.sizes) + recipe.held_out
     with np.errstate(all="ignore"):
         diagnose(run, recipe, trials, loop.losses[run.kept_epoch])
     return learner.model(run, loop.losses[run.kept_epoch], loop.logit_scales[run.kept_epoch])

@@ -24,6 +24,7 @@ from downslope.models.net.training.diagnosis import overflow_finding
 from downslope.models.net.training.epochs import EpochLoop, has_overflowed
 from downslope.models.net.training.learner import Learner, with_class_weights
 from downslope.models.net.training.replay import Replay
+from downslope.models.net.training.story import rows_learnt
 from downslope.models.problem import Problem
 from downslope.tables.block import Block, join_blocks
 from downslope.tables.encoding import Encoding
@@ -42,6 +43,7 @@ class Stream:
     Otherwise the scales come from the first `scaled_from` rows. While those are few, `early` keeps every
     chunk, so that training can restart with better scales. `only_target` is set while a numeric target has
     had just one value, which gives it no scale: training restarts when a second value comes.
+    `seen` rows have come here, and `fitted_rows` went into the model before that.
     """
 
     options: NetOptions
@@ -53,6 +55,7 @@ class Stream:
     only_target: float | None = None
     constant_columns: ConstantColumns | None = None
     seen: int = 0
+    fitted_rows: int = 0
     random: Any = None
     resumed: bool = field(init=False)
 
@@ -84,6 +87,7 @@ class Stream:
         if model is None or self._outgrows_scales(block):
             return self._restart(encoder, block)
         if self.learner is None:
+            self.fitted_rows = rows_learnt(model.run) - self.seen
             self.learner = Learner.resume(model, self.options, STREAM_ROWS, block.weight.mean())
         if encoder.encoding is not encoding:
             self._widen(self.learner, encoder.encoding)
@@ -135,6 +139,7 @@ class Stream:
             run = self._pass(
                 learner, self.replay.mixed_into(block, self.random) if replays else block, threads
             )
+        run.settings["rows"] = self.fitted_rows + self.seen
         earlier, self.model = self.model, learner.model(run, learner.trainer.loss)
         if self.scaled_from < SETTLED_ROWS:  # A copy, since callers often fill the same buffer again.
             self.early.append(block[np.arange(len(block))])
@@ -152,13 +157,15 @@ class Stream:
     def _pass(self, learner: Learner, block: Block, threads: Threads) -> Run:
         """The run so far, with one more epoch. A pass that overflows is undone."""
         trainer, fold = learner.trainer, learner.fold(block)
-        recipe = trainer.recipe = for_stream(trainer.recipe, self.options, len(block), self.seen)
+        recipe = trainer.recipe = for_stream(
+            trainer.recipe, self.options, len(block), self.seen, self.fitted_rows
+        )
         loop = EpochLoop(trainer, fold, None, learner.loss_factor, threads, self.random)
         here, history = self._so_far(loop)
         steps = math.ceil(len(block) / recipe.batch_size)
         shares = recipe.stream_multipliers(len(history) - 1, trainer.steps, steps)
-        first, done = max(history.loss), trainer.steps / (trainer.steps + LASSO_STEPS)
-        there = loop.epoch(fold, shares, recipe.lasso_at(done, here.loss / first if first else 0.0))
+        first, left = max(history.loss), math.sqrt(LASSO_STEPS / (trainer.steps + LASSO_STEPS))
+        there = loop.epoch(fold, shares, recipe.lasso_at(left, here.loss / first if first else 0.0))
         if has_overflowed(there, first, learner.loss_factor):
             trainer.start_from(here.params)
             run = Run(history, here, len(history) - 1, "diverged")

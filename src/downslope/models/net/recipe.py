@@ -9,15 +9,21 @@ from downslope.descent.first_order.rules import SQUARE_MEMORY
 from downslope.descent.first_order.schedules import Schedule, multipliers
 from downslope.models.net.options import NetOptions
 
-# (Least rows, layer width, members). Few rows gain more from many members than from width,
-# and very many gain more from epochs.
-SIZES = ((0, 32, 8), (2000, 64, 4), (5000, 128, 4), (100_000, 128, 2))
-DEPTH = 3
+# (Least rows, layer width, layers, members). Few rows gain more from many members than from width or depth,
+# and very many gain more from epochs. Over two classes gain from a third layer at any size.
+SIZES, MOST_LAYERS = (
+    ((0, 32, 2, 8), (2000, 64, 2, 4), (5000, 128, 2, 4), (60_000, 128, 3, 4), (100_000, 128, 3, 2)),
+    3,
+)
+# A table of few columns shares out this many bins. They cost little, and can follow a wiggly curve.
+CHEAP_BINS = 300
 # The embeddings of one member hold about this many weights at most; past it the first layer is narrower.
 EMBEDDING_WEIGHTS = 1_000_000
 MIDDLING_ROWS = 15_000
 # The budget is this many epochs for a middling table, and fewer with more rows. More buys little.
 EPOCHS, LEAST_STEPS, LEAST_PLAIN_STEPS, MOST_ROW_VISITS = 26, 400, 2000, 20_000_000
+# While training helps, the budget may grow to this many times as long, within this many visits to a row.
+LONGEST, LONGEST_ROW_VISITS = 5, 1_000_000
 # The default rate rises over the first share of the budget, and falls to zero over the last.
 RATE, PLAIN_RATES, WARMUP_SHARE, DECAY_SHARE = 0.009, {"gd": 0.1, "momentum": 0.02, "adam": 0.004}, 0.02, 0.5
 # Past this many rows the rate falls with their root, down to the least: large steps would blur their detail.
@@ -33,6 +39,7 @@ HELD_OUT_SHARE, LEAST_ROWS_TO_HOLD_OUT, MOST_HELD_OUT = 0.1, 8, 10_000
 WHOLE_BATCH_ROWS = 1000  # With a hand-set rate, a table up to this size is one batch.
 # Rows that keep arriving are expected to number this many, and are learnt at a steady share of the rate.
 STREAM_ROWS, STREAM_RATE_SHARE, STREAM_AVERAGING, WARMUP_STEPS = 5000, 0.5, 500.0, 20
+MOST_FITTED_ROWS = 50_000  # A fitted net counts for no more, so that it can still follow a change.
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,8 @@ class Recipe:
 
     `lasso` is the group lasso's strength on the first layer, and `square_memory` is Adam's β₂. `held_out` is
     the number of rows on which each member is validated. `averaging` is the number of steps over which
-    weights are averaged, or 0. `is_textbook` says that the user set the rate.
+    weights are averaged, or 0, and `averaged` how many the first weights count for. The budget of `epochs`
+    may grow to `most_epochs`. `is_textbook` says that the user set the rate.
     """
 
     hidden: tuple[int, ...]
@@ -56,9 +64,11 @@ class Recipe:
     schedule: Schedule
     batch_size: int
     epochs: int
+    most_epochs: int
     held_out: int
     averaging: float
     is_textbook: bool
+    averaged: float = 0.0
 
     def multipliers(self, epoch: int, steps: int) -> np.ndarray:
         """The rate's factor at each step of an epoch. The default schedule is warm-up, hold, linear decay."""
@@ -80,27 +90,27 @@ class Recipe:
             else shares * np.minimum(1, (done + 1 + np.arange(steps)) / WARMUP_STEPS)
         )
 
-    def lasso_at(self, done: float, unexplained: float) -> float:
-        """The lasso's strength, when `done` of the budget is spent and `unexplained` of the loss is left.
-
-        A noisy target needs more. It fades, so that validation can choose among ever more detailed nets.
-        """
-        return self.lasso * math.sqrt(1 - done) * min(1.0, unexplained) ** 0.85
+    def lasso_at(self, left: float, unexplained: float) -> float:
+        """The lasso's strength, with a share of it `left`. It is more, the more loss is `unexplained`."""
+        return self.lasso * left * min(1.0, unexplained) ** 0.85
 
 
-def most_bins(options: NetOptions, rows: int) -> int:
+def most_bins(options: NetOptions, rows: int, columns: int) -> int:
     """How many bins a number's piecewise-linear encoding may have. A plain net has no such encoding."""
-    return 0 if options.is_plain else min(96, int(0.6 * math.sqrt(rows)))
+    cheap = min(rows / 4, CHEAP_BINS / max(1, columns))
+    return 0 if options.is_plain else int(min(96, max(0.6 * math.sqrt(rows), cheap)))
 
 
 def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, holds_out: bool) -> Recipe:
     """`holds_out` says that the members need to find their validation rows among the `rows`."""
     plain, textbook = options.is_plain, options.learning_rate is not None
+    is_validated = not holds_out or rows >= LEAST_ROWS_TO_HOLD_OUT
     holds_out = holds_out and not textbook and rows >= LEAST_ROWS_TO_HOLD_OUT
     held_out = min(math.ceil(rows * HELD_OUT_SHARE), MOST_HELD_OUT) if holds_out else 0
     batch_size = _batch_size(options, rows - held_out)
     steps = math.ceil((rows - held_out) / batch_size)
     epochs = _epochs(rows - held_out, steps, plain) if options.epochs is None else int(options.epochs)
+    is_fixed = plain or options.epochs is not None or options.schedule != "constant" or not is_validated
     hidden, members = _sizes(rows, slots, outputs)
     return Recipe(
         hidden=hidden if options.hidden is None else tuple(map(int, options.hidden)),
@@ -117,21 +127,26 @@ def choose_recipe(options: NetOptions, rows: int, slots: int, outputs: int, hold
         schedule=options.schedule,
         batch_size=batch_size,
         epochs=epochs,
+        most_epochs=epochs if is_fixed else max(epochs, min(LONGEST * epochs, LONGEST_ROW_VISITS // rows)),
         held_out=held_out,
         averaging=0.0 if textbook else AVERAGED_SHARE * epochs * steps,
         is_textbook=textbook,
     )
 
 
-def for_stream(recipe: Recipe, options: NetOptions, rows: int, seen: int) -> Recipe:
-    """The recipe for one `partial_fit` over `rows`, when `seen` have come in all.
+def for_stream(recipe: Recipe, options: NetOptions, rows: int, seen: int, earlier: int) -> Recipe:
+    """The recipe for one `partial_fit` over `rows`. `seen` have come so, after a fit to `earlier` ones.
 
     The rate cannot decay to zero with no end in sight, so a long average of the weights removes the noise.
+    A fitted net starts that average with the weight of its rows, and its steps are short while those prevail.
     """
     recipe = replace(recipe, epochs=0, batch_size=_batch_size(options, rows))
     if recipe.is_textbook:
         return recipe
-    return replace(recipe, rate=STREAM_RATE_SHARE * _rate(options, seen), averaging=STREAM_AVERAGING)
+    rate, earlier = STREAM_RATE_SHARE * _rate(options, seen + earlier), min(earlier, MOST_FITTED_ROWS)
+    rate *= math.sqrt(seen / (seen + earlier))
+    averaged = earlier / recipe.batch_size
+    return replace(recipe, rate=rate, averaging=max(STREAM_AVERAGING, averaged), averaged=averaged)
 
 
 def _rate(options: NetOptions, rows: int) -> float:
@@ -141,11 +156,11 @@ def _rate(options: NetOptions, rows: int) -> float:
 
 
 def _sizes(rows: int, slots: int, outputs: int) -> tuple[tuple[int, ...], int]:
-    _, width, members = max(size for size in SIZES if rows >= size[0])
+    _, width, layers, members = max(size for size in SIZES if rows >= size[0])
     if width < min(128, 2 * outputs):
         width, members = (64 if outputs <= 32 else 128), 4
     first = min(width, max(32, EMBEDDING_WEIGHTS // max(1, slots) // 32 * 32))
-    return (first, *[width] * (DEPTH - 1)), members
+    return (first, *[width] * ((MOST_LAYERS if outputs > 1 else layers) - 1)), members
 
 
 def _batch_size(options: NetOptions, rows: int) -> int:

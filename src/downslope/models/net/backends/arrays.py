@@ -23,9 +23,10 @@ from downslope.models.net.backends.plan import (
     EPSILON,
     LASSO,
     RATE,
+    RIDGE,
     SEED,
-    group_lasso_factor,
     mask_start,
+    shrinking_factor,
 )
 from downslope.models.net.backends.trainer import AVERAGE, PARAMS, SLOPE, Trainer
 from downslope.models.net.scaling.inputs import Rows
@@ -44,7 +45,6 @@ class _Table:
     sources: Any
     bins: Any
     masks: Any
-    lasso_shares: Any
 
 
 class ArrayTrainer(Trainer):
@@ -60,7 +60,7 @@ class ArrayTrainer(Trainer):
         place, scaler = self.xp.asarray, self.scaler
         per_row = (place(part) for part in (rows.target, rows.weight, rows.offset))
         members = np.arange(self.architecture.members)[:, None, None]
-        constants = (members, scaler.bin_sources, scaler.bins, self.masks, self.lasso_shares[:, None])
+        constants = (members, scaler.bin_sources, scaler.bins, self.masks)
         placed = Rows(place(rows.numbers), place(rows.codes), rows.sparse, *per_row)
         return _Table(placed, *map(place, constants))
 
@@ -99,6 +99,7 @@ class ArrayTrainer(Trainer):
         target, weight, offset = (
             part[indices][..., None] for part in (rows.target, rows.weight, rows.offset)
         )
+        penalties = xp.asarray(np.array([self.lasso_shares, self.ridges])[..., None])
         for step, first in enumerate(range(0, count, size)):
             span = slice(first, first + size)
             batch = _within(group, span)
@@ -109,7 +110,7 @@ class ArrayTrainer(Trainer):
             )
             backward(xp, weights, batch, values, derivatives, delta, layers[SLOPE])
             if plan is not None:
-                self._step(xp, table, batch, layers, plan[step].tolist())
+                self._step(xp, penalties, batch, layers, plan[step].tolist())
         losses, slope = self.loss.on_rows((xp.concatenate(outputs, axis=1) + offset).T, target.T[0])
         return to_host(xp.stack([(weight.T * each).sum() for each in (losses, slope * slope)]))
 
@@ -124,7 +125,7 @@ class ArrayTrainer(Trainer):
         ]
 
     def _step(
-        self, xp: Any, table: _Table, batch: Batch, layers: list[Weights], planned: list[float]
+        self, xp: Any, penalties: Any, batch: Batch, layers: list[Weights], planned: list[float]
     ) -> None:
         """Update the weights from their slopes. Of the embeddings, only those that the batch used move."""
         recipe, weights, end = self.recipe, layers[PARAMS], self.architecture.starts[1]
@@ -134,11 +135,11 @@ class ArrayTrainer(Trainer):
             rule, settings = rules.adam_step, [*settings, rules.MOMENTUM, recipe.square_memory]
         move = fused(xp, _apply_rule, rule)
         move(*(self.vectors[vector, :, end:] for vector in range(AVERAGE)), None, *settings)
-        _group_lasso(xp, weights.matrices[0], table.lasso_shares, planned[LASSO])
+        _shrink(xp, weights.matrices[0], None, penalties[:, self.architecture.slots :], planned)
         if end:
             is_touched = _used_slots(xp, batch, weights.embeddings)
             move(*(each.embeddings for each in layers[:AVERAGE]), is_touched, *settings)
-            _group_lasso(xp, weights.embeddings, is_touched, planned[LASSO])
+            _shrink(xp, weights.embeddings, is_touched, penalties[:, : self.architecture.slots], planned)
         if planned[AVERAGING]:
             fused(xp, _update_average)(self.vectors[AVERAGE], self.vectors[PARAMS], planned[AVERAGING])
 
@@ -170,9 +171,10 @@ def _output_gradient(xp: Any, loss: Loss, raw: Any, target: Any, weight: Any, of
     return fused(xp, _row_gradient, loss.row)(raw, offset, target, weight, float(loss.shape), factor)
 
 
-def _group_lasso(xp: Any, matrix: Any, shares: Any, lasso: float) -> None:
-    if lasso:
-        fused(xp, _soft_threshold)(matrix, (matrix * matrix).mean(axis=2, keepdims=True), shares, lasso)
+def _shrink(xp: Any, matrix: Any, is_touched: Any, penalties: Any, planned: list[float]) -> None:
+    if planned[LASSO]:
+        mean_square = (matrix * matrix).mean(axis=2, keepdims=True)
+        fused(xp, _proximal_step)(matrix, mean_square, is_touched, *penalties, planned[LASSO], planned[RIDGE])
 
 
 def _used_slots(xp: Any, batch: Batch, embeddings: Any) -> Any:
@@ -210,8 +212,12 @@ def _apply_rule(
         old[...] = new if is_touched is None else np.where(is_touched, new, old)
 
 
-def _soft_threshold(matrix: Any, mean_square: Any, shares: Any, lasso: Any) -> None:
-    matrix *= group_lasso_factor(mean_square, shares * lasso)
+def _proximal_step(
+    matrix: Any, mean_square: Any, is_touched: Any, shares: Any, ridges: Any, lasso: Any, rate: Any
+) -> None:
+    if is_touched is not None:
+        shares, ridges = shares * is_touched, ridges * is_touched
+    matrix *= shrinking_factor(mean_square, shares * lasso, ridges * rate)
 
 
 def _update_average(average: Any, params: Any, share: Any) -> None:

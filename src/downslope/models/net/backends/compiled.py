@@ -47,6 +47,7 @@ class CompiledTrainer(Trainer):
         return launch.net_of(self.architecture, self.scaler)._replace(
             masks=self.masks.copy(),
             lasso_shares=self.lasso_shares.copy(),
+            ridges=self.ridges.copy(),
             row_loss=row_loss_address(self.loss),
             loss_factor=float(self.loss.shown),
             rule_kind=list(RULES).index(self.recipe.rule),

@@ -16,8 +16,9 @@ from downslope.tables.devices import to_host
 
 # Weights times rows that a member takes in one call, about half a second. Ctrl-C is heard between calls.
 WORK_A_CALL = 5_000_000_000
-# With fewer numeric columns the lasso on them is weaker, since among a few it is rare that one is only noise.
-MANY_NUMBERS = 50
+# Among few numeric columns it is rare that one is only noise. So the lasso has its full strength only from
+# this many on. With none it has this share on levels and bins, and does not act on the numbers themselves.
+MANY_NUMBERS, LEAST_LASSO_SHARE = 200, 0.65
 # The vectors: the weights, their slopes, Adam's two moments, and the moving average of the weights.
 PARAMS, SLOPE, MEAN, SQUARE, AVERAGE = range(5)
 
@@ -28,7 +29,8 @@ class Trainer(ABC):
     `vectors` is (5, members, size), and may be padded on the last axis. `loss` has its scale in the net's
     units. Row indices come as (members, count), since each member has rows and an order of its own. Methods
     that return *sums* give two weighted sums over rows and members: of the losses, and of their squared
-    slopes.
+    slopes. `lasso_shares` and `ridges` have an entry for each row of the first layer: the embeddings, and
+    then the inputs.
     """
 
     def __init__(
@@ -39,8 +41,7 @@ class Trainer(ABC):
             MASK_STARTS + max(architecture.widths) if recipe.dropout else 0
         )
         self.masks = ((pool >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
-        self.lasso_shares = np.ones(scaler.inputs, np.float32)
-        self.lasso_shares[: scaler.numbers] = min(1, scaler.numbers / MANY_NUMBERS)
+        self._reset_penalties()
         self.start_from(start)
 
     def __copy__(self) -> Self:
@@ -68,6 +69,7 @@ class Trainer(ABC):
         """Make room for the further slots of `scaler`, which start at zero."""
         end, vectors = self.architecture.starts[1], to_host(self.vectors)[..., : self.architecture.size]
         self.scaler, self.architecture = scaler, replace(self.architecture, slots=scaler.slots)
+        self._reset_penalties()
         room = np.zeros((*vectors.shape[:2], self.architecture.starts[1] - end), vectors.dtype)
         self.vectors = self._place(np.concatenate([vectors[..., :end], room, vectors[..., end:]], axis=2))
 
@@ -84,6 +86,13 @@ class Trainer(ABC):
                 table, orders[:, at * size : (at + stride) * size], plan[at : at + stride], threads
             )
         return sums
+
+    def _reset_penalties(self) -> None:
+        scaler, rows = self.scaler, self.scaler.slots + self.scaler.inputs
+        crowding, self.ridges = scaler.numbers / MANY_NUMBERS, np.zeros(rows, np.float32)
+        self.lasso_shares = np.full(rows, min(1, LEAST_LASSO_SHARE + crowding), np.float32)
+        self.lasso_shares[len(scaler.shares) : scaler.slots] = 1  # The columns of a wide sparse matrix.
+        self.lasso_shares[scaler.slots : scaler.slots + scaler.numbers] = min(1, crowding)
 
     @abstractmethod
     def hold(self, rows: Rows) -> Any:

@@ -23,6 +23,7 @@ class Net(NamedTuple):
     activation_kind: int
     masks: np.ndarray = np.empty(0, np.float32)
     lasso_shares: np.ndarray = np.empty(0, np.float32)
+    ridges: np.ndarray = np.empty(0, np.float32)
     row_loss: int = 0
     loss_factor: float = 1.0
     rule_kind: int = 0

@@ -60,6 +60,6 @@ def compiled_sweep() -> Any:
         rules.momentum,
         rules.adam_step,
         plan.mask_start,
-        plan.group_lasso_factor,
+        plan.shrinking_factor,
     )
     return compiled(sweep, *own, *shared, *activations.ACTIVATIONS.values())

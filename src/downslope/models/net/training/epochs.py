@@ -12,13 +12,13 @@ from downslope.models.losses import Loss
 from downslope.models.net.backends.trainer import MEAN, Trainer
 from downslope.models.net.training.calibration import best_logit_scale
 from downslope.models.net.training.folds import Fold, Folds
+from downslope.models.net.training.pace import Pace
+from downslope.models.net.training.relevance import Relevance
 
 # A textbook net's loss is measured on the whole of a small table, and on a sample of a larger one. Any other
 # net is judged by its validation rows, so a smaller sample serves.
 WHOLLY_MEASURED_ROWS, TEXTBOOK_MEASURED_ROWS, MEASURED_ROWS = 2000, 1000, 256
-# Early stopping's patience as a share of the budget, and a shorter one if the loss has risen by `RISE`.
-# A net that has yet to find an interaction stays level for long, while one that overfits climbs.
-PATIENCE, RISING_PATIENCE, RISE, LEAST_WAIT = 0.4, 0.2, 0.005, 3
+JUDGED_ROWS = 1000  # Of each member's validation rows, for `Relevance`. More would only cost time.
 # A loss this many times the first counts as overflow, while float32 predictions are still finite.
 OVERFLOW = 1e12
 LEAST_LOSS_SCALE = 1e-3  # Of the target's spread. Where the errors vanish, the scale would too.
@@ -50,20 +50,30 @@ class EpochLoop:
             )
             self.sample = replace(self.sample, indices=indices[:, chosen])
 
-    def walk(self, rows: Folds, tol: float | None) -> Walk:
-        recipe, here = self.trainer.recipe, self.measured()
-        first, validated = here.loss, []
+    def walk(self, rows: Folds, tol: float | None, relevance: Relevance | None = None) -> Walk:
+        """`relevance` needs validation rows."""
+        trainer, here = self.trainer, self.measured()
+        recipe, first, pace = trainer.recipe, here.loss, Pace(trainer.recipe)
         steps = sum(math.ceil(size / recipe.batch_size) for size in rows.sizes)
         for epoch in count():
             yield here
             if tol is not None and np.abs(here.slope).max() < tol:
                 break
-            if here.validation_loss is not None and not recipe.is_textbook:
-                validated.append(here.validation_loss)
-                if should_stop_early(validated, recipe.epochs):
-                    break
-            lasso = recipe.lasso_at(epoch / recipe.epochs, here.loss / first if first else 0.0)
-            here = self.epoch(rows, recipe.multipliers(epoch, steps), lasso)
+            is_paced = not recipe.is_textbook
+            if (
+                is_paced
+                and here.validation_loss is not None
+                and (stop := pace.after(here.loss, here.validation_loss))
+            ):
+                return stop
+            if relevance and (fold := self.validation):
+                if epoch:
+                    judged = fold.indices[:, :: math.ceil(fold.indices.shape[1] / JUDGED_ROWS)]
+                    slope = trainer.measure(fold.table, judged, self.threads)[1]
+                    relevance.update(trainer.architecture, here.params, slope)
+                trainer.ridges = relevance.ridges
+            lasso = recipe.lasso_at(pace.lasso_left, here.loss / first if first else 0.0)
+            here = self.epoch(rows, recipe.multipliers(epoch - pace.added, steps), lasso)
             if has_overflowed(here, first, self.factor):
                 return "diverged"
         return "converged"
@@ -124,14 +134,6 @@ class EpochLoop:
             loss = self.trainer.loss = loss.refitted(raw + offset.astype(float), target.astype(float), weight)
         losses = loss.on_rows(logit_scale * raw + offset, target)[0] + loss.constant(target)
         return self.factor * float(losses @ weight / weight.sum()), logit_scale
-
-
-def should_stop_early(validation_losses: list[float], budget: int) -> bool:
-    """Whether the patience since the lowest validation loss has run out. `budget` is in epochs."""
-    lowest = min(validation_losses)
-    waited = len(validation_losses) - 1 - validation_losses.index(lowest)
-    has_risen = min(validation_losses[-LEAST_WAIT:]) > (1 + RISE) * lowest
-    return waited >= max(LEAST_WAIT, budget * (RISING_PATIENCE if has_risen else PATIENCE))
 
 
 def has_overflowed(point: Point, first_loss: float, factor: float) -> bool:

@@ -63,7 +63,7 @@ class Learner:
     ) -> Self:
         """A new net. `sample` is a random part of the table's `rows`, without any of weight zero."""
         encoding, loss, is_whole = problem.encoding, problem.loss, len(sample) == rows
-        bins = most_bins(options, rows)
+        bins = most_bins(options, rows, sample.numbers.shape[1])
         dates = () if options.is_plain else learn_dates(sample, encoding, is_stream)
         scaler = learn_scaler(
             with_calendar(sample, dates), encoding, bins=bins, is_plain=options.is_plain, is_whole=is_whole

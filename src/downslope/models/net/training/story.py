@@ -18,7 +18,7 @@ def describe(run: Run, recipe: Recipe, architecture: Architecture) -> None:
         rate_given=recipe.is_textbook,
         schedule=recipe.schedule if isinstance(recipe.schedule, str) else "custom",
         batch_size=recipe.batch_size,
-        epochs=recipe.epochs,
+        epochs=recipe.epochs and max(recipe.epochs, run.epochs),
         hidden_layer_sizes=list(recipe.hidden),
         activation=recipe.activation,
         dropout=recipe.dropout,
@@ -26,6 +26,11 @@ def describe(run: Run, recipe: Recipe, architecture: Architecture) -> None:
         members=recipe.members,
     )
     run.story = _story(run, recipe, architecture)
+
+
+def rows_learnt(run: Run) -> int:
+    """Older model files do not say, but their steps tell roughly."""
+    return run.settings.get("rows") or run.evaluations * run.settings["batch_size"] // max(1, run.epochs)
 
 
 def describe_date(date: DateInput, encoding: Encoding, has_trend: bool) -> str:

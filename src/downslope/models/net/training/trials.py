@@ -17,7 +17,7 @@ from downslope.models.net.training.folds import Fold
 # A trial's length, in weights times rows (some tenths of a second) and in epochs. A small run fits in, and is
 # then repeated exactly. Longer trials would delay the warning.
 TRIAL_WORK, TRIAL_EPOCHS, LEAST_TRIAL_STEPS = 3_000_000_000, 2000, 30
-# A trial that is cut short cannot see a late blow-up, so only a whole one may be this far over the usual rate.
+# A trial that is cut short cannot see a late blow-up, so only a whole one may go this far past the usual.
 BOLDEST = 10
 
 
