@@ -103,7 +103,7 @@ def stream(rows: int, size: int, name: str) -> None:
 
 @cache
 def fitted():
-    """The default net, the default MLP, and one with as much arithmetic in its hidden layers as ours."""
+    """The default net, the default MLP, and a large one."""
     split = numbers(10_000, 20)
     peers = {"MLP": (100,), "MLP of 3 × 256": (256,) * 3}
     return split.net(epochs=1), {
@@ -116,7 +116,9 @@ def predict(rows: int, name: str) -> None:
     mine = best_time(partial(net.predict, X), 1.0, 3000)[0]
     for peer, model in peers.items():
         if peer == "MLP" or rows <= 10_000:  # The larger one would take 6 GB for a million rows.
-            show_row(name, mine, peer, best_time(partial(model.predict, X), 1.0, 3000)[0], 2)
+            show_row(
+                name, mine, peer, best_time(partial(model.predict, X), 1.0, 3000)[0], 1 + (rows >= 10_000)
+            )
 
 
 def fresh(rows: int, name: str) -> None:
@@ -139,7 +141,7 @@ PROBLEMS = {
         f"partial_fit, {rows:,} × 20 in chunks of {size:,}": partial(stream, rows, size)
         for rows, size in ((100, 10), (10_000, 100), (1_000_000, 10_000))
     },
-    **{f"predict, {rows:,} × 20": partial(predict, rows) for rows in (1, 100, 10_000, 1_000_000)},
+    **{f"predict, {rows:,} × 20": partial(predict, rows) for rows in (1, 10, 100, 1000, 10_000, 1_000_000)},
     **{f"a fresh process, {rows:,} × 20": partial(fresh, rows) for rows in (100, 10_000)},
 }
 

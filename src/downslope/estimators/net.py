@@ -6,6 +6,7 @@ from typing import Any, Self
 from downslope.estimators.base import Classifier, Estimator, Regressor, flat_target
 from downslope.models.jit import thresholds
 from downslope.models.net.fitting import encode_validation, fit_net
+from downslope.models.net.model import NetModel
 from downslope.models.net.options import NetOptions
 from downslope.models.net.partial_fit import Stream
 from downslope.tables.devices import card_of, on_card_of
@@ -13,6 +14,15 @@ from downslope.tables.parts import Part
 
 
 class _Net(Estimator):
+    @property
+    def model_(self) -> NetModel:
+        """The plain fitted model."""
+        return self._model
+
+    @model_.setter
+    def model_(self, model: NetModel) -> None:
+        model.compile_from, self._model = thresholds.NET_PREDICTION.library, model
+
     def fit(
         self,
         X: Any,
@@ -44,11 +54,6 @@ class _Net(Estimator):
             model = stream.add(part, classes)
         self._stream = stream
         return self._set_model(model)
-
-    def _fitted(self) -> Any:
-        model = super()._fitted()
-        model.compile_from = thresholds.NET_PREDICTION.library
-        return model
 
     def _options_for(self, X: Any) -> NetOptions:
         return NetOptions(**self._options(), card=card_of(X))

@@ -17,13 +17,16 @@ from sklearn.metrics import log_loss, mean_poisson_deviance, mean_tweedie_devian
 from downslope import DescentWarning, InputError, NetClassifier, NetRegressor, load
 from downslope.engines import disk
 from downslope.models.net.backends import arrays
+from downslope.models.net.backends.backprop import with_bins
 from downslope.models.net.backends.compiled import CompiledTrainer
 from downslope.models.net.fitting import fit_net
+from downslope.models.net.knots import Knots
 from downslope.models.net.options import NetOptions
 from downslope.models.net.scaling import column_stats
 from downslope.models.net.training import shards
 from downslope.models.net.training.pace import should_stop_early
 from downslope.models.storage import save_model
+from downslope.tables.inputs import read_inputs
 
 XOR = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
 
@@ -197,6 +200,16 @@ def test_the_kernel_predicts_as_the_array_code_does(kind, r):
     found = [replace(model, compile_from=0, options={"n_jobs": jobs}).expect(X) for jobs in (1, 3)]
     assert_array_equal(*found)
     assert_allclose(found[0], model.expect(X), atol=1e-5)
+
+
+def test_tabulated_knots_add_what_the_bins_would(r):
+    X = np.c_[r.lognormal(size=300), r.random(300) < 0.5, r.integers(0, 4, 300), r.normal(size=300)]
+    model = NetRegressor(epochs=1).fit(X, X[:, 0]).model_
+    scaler = model.scaler
+    numbers = scaler.scale(model.encoding.encode(read_inputs(np.r_[X, X * 1e30, -X])), model.encoding).numbers
+    weights = r.normal(size=(2, scaler.bins.shape[1], 5))
+    heights = with_bins(np, numbers.astype(float), scaler.bin_sources, scaler.bins)[:, scaler.numbers :]
+    assert_allclose(Knots.of(scaler, weights).added(numbers.astype(float)), heights @ weights, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
-"""A fitted ensemble's outputs for new rows: by array code, or for very many rows by the compiled kernel."""
+"""A fitted ensemble's outputs for new rows: by array code for a few, and otherwise by the compiled kernel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from downslope.engines.threads import Threads
 from downslope.models.jit.buffers import aligned
 from downslope.models.net.activations import ACTIVATIONS
 from downslope.models.net.architecture import Architecture, Weights
-from downslope.models.net.backends.backprop import Batch, forward, with_bins
+from downslope.models.net.backends.backprop import Batch, forward
+from downslope.models.net.knots import Knots
 from downslope.models.net.scaling.inputs import Rows, Scaler
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 
-# Numbers in one layer of one piece of rows, over all members. Larger pieces fall out of the cache.
-PIECE_NUMBERS = 130_000
+# Numbers in one layer of a piece of rows, and looked up for it, over all members. More leave the cache.
+PIECE_NUMBERS, PIECE_LOOKUPS = 130_000, 1_000_000
 # The kernel takes a piece a batch at a time. Larger pieces would leave a thread idle, or take much memory.
 COMPILED_PIECE_ROWS, COMPILED_PIECE_NUMBERS = 1536, 2_000_000
 THREADED_PIECES = 16  # Fewer are done before threads would have started.
@@ -38,7 +40,9 @@ class Predictor:
         """The sum over the members, as float64 (outputs, rows)."""
         architecture = self.architecture
         outputs = np.empty((architecture.widths[-1], len(block)))
-        by_members: Callable[[Rows], np.ndarray] = self._by_kernel if is_compiled else self._by_arrays
+        by_members: Callable[[Rows], np.ndarray] = (
+            partial(self._by_kernel, self._net) if is_compiled else self._by_arrays
+        )
 
         def fill(piece: Block) -> None:
             first, rows = piece.first_row - block.first_row, self.scaler.scale(piece, self.encoding)
@@ -52,24 +56,48 @@ class Predictor:
             list(map(fill, pieces))
         return outputs
 
-    def _by_kernel(self, rows: Rows) -> np.ndarray:
+    def _by_kernel(self, net: Any, rows: Rows) -> np.ndarray:
         from downslope.models.net.kernel import launch
 
-        net, every = launch.net_of(self.architecture, self.scaler), np.arange(len(rows))[None]
-        with Threads(1) as alone:
-            return launch.predict(net, launch.table_of(rows), self._params, every, alone)
+        every = np.arange(len(rows))[None]
+        return launch.predict(net, launch.table_of(rows), self._params, every, Threads(1))
 
     def _by_arrays(self, rows: Rows) -> np.ndarray:
-        scaler, weights, activation = self.scaler, self.weights, ACTIVATIONS[self.architecture.activation]
+        weights, knots, activation = (
+            self._without_bins,
+            self._knots,
+            ACTIVATIONS[self.architecture.activation],
+        )
         numbers = rows.numbers.astype(weights.embeddings.dtype, copy=False)
-        inputs = with_bins(np, numbers, scaler.bin_sources, scaler.bins)
         levels = (slice(None), rows.codes) if rows.codes.size else None
         sparse = () if rows.sparse is None else [rows.sparse.to_scipy()] * self.architecture.members
-        return forward(weights, activation, Batch(inputs, levels, sparse))[0][-1]
+        added = knots.added(numbers) if len(knots.columns) else None
+        return forward(weights, activation, Batch(numbers, levels, sparse, added=added))[0][-1]
+
+    @cached_property
+    def _net(self) -> Any:
+        """This loads the kernel's BLAS, which must be done before the threads hold that to one each."""
+        from downslope.models.net.kernel import launch
+
+        sums = self._knots.sums.reshape(self.architecture.members, -1)
+        placed = aligned(*sums.shape, np.float32)
+        placed[:, : sums.shape[1]] = sums
+        return launch.net_of(self.architecture, self.scaler)._replace(knot_sums=placed)
+
+    @cached_property
+    def _knots(self) -> Knots:
+        return Knots.of(self.scaler, self.weights.matrices[0][:, self.scaler.numbers :])
+
+    @cached_property
+    def _without_bins(self) -> Weights:
+        first, *others = self.weights.matrices
+        return replace(self.weights, matrices=[first[:, : self.scaler.numbers], *others])
 
     @cached_property
     def _piece_rows(self) -> int:
-        return max(64, PIECE_NUMBERS // (self.architecture.members * max(self.architecture.widths[1:])))
+        members, widths = self.architecture.members, self.architecture.widths
+        looked_up = 2 * len(self._knots.columns) * widths[1] * members
+        return max(8, min(PIECE_NUMBERS // (members * max(widths[1:])), PIECE_LOOKUPS // max(1, looked_up)))
 
     @property
     def _compiled_piece_rows(self) -> int:

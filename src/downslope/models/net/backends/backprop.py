@@ -16,12 +16,14 @@ class Batch:
 
     `embeddings[levels]` is (members, rows, categories, width); with no category, `levels` is None. `sparse`
     has a SciPy matrix (rows, slots) for each member, and `masks` dropout's factors for each hidden layer.
+    `added` is anything else that goes into the first layer's sums.
     """
 
     inputs: Any
     levels: tuple[Any, Any] | None
     sparse: Sequence[Any] = ()
     masks: Sequence[Any] = ()
+    added: Any = None
 
 
 def with_bins(xp: Any, numbers: Any, sources: Any, bins: Any) -> Any:
@@ -80,6 +82,8 @@ def backward(
 
 
 def _add_embeddings(sums: Any, embeddings: Any, batch: Batch) -> None:
+    if batch.added is not None:
+        sums += batch.added
     if batch.levels:
         sums += embeddings[batch.levels].sum(axis=2)
     for member, matrix in enumerate(batch.sparse):

@@ -68,8 +68,9 @@ def _run(net: Net, table: Table, job: Job, threads: Threads) -> None:
     members, rows, sweep = len(job.params), min(job.batch_size, job.orders.shape[1]), compiled_sweep()
     work = job.params.size * job.orders.shape[1] * (3 if job.task == LEARN else 1)
     parts = min(members, threads.count) if work >= THREADED_WORK else 1
-    threads.start()
-    notice_new_libraries()
+    if job.task != PREDICT:  # Holding BLAS to one thread takes as long as predicting fifty rows.
+        threads.start()
+        notice_new_libraries()
     spans = list(pairwise(members * part // parts for part in range(parts + 1)))
     list(threads.map(lambda span: sweep(net, table, job, _workspace(net, table, rows), *span), spans))
 
@@ -88,7 +89,7 @@ def _workspace(net: Net, table: Table, rows: int) -> tuple[np.ndarray, ...]:
     bin_index, fractions = np.empty((columns, rows), np.int32), np.empty((columns, rows), np.float32)
     is_touched = np.zeros(net.starts[1] // widths[1], bool)
     values, derivatives = both[:layers], both[layers:]
-    return inputs, values, derivatives, shift, transposed, cumulative, bin_index, fractions, is_touched
+    return cumulative, inputs, values, derivatives, shift, transposed, bin_index, fractions, is_touched
 
 
 def _side_by_side(left: SparseRows, right: SparseRows) -> SparseRows:

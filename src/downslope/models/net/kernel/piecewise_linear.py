@@ -22,23 +22,25 @@ def forward_bins(net: Net, member: Member, numbers: Any, sums: Any) -> None:
     """Add the bins' part to the first layer's `sums` (rows, width).
 
     Row `k` of `cumulative` becomes what a number at a column's knot `k` adds. Centring the bins' inputs takes
-    the same from every row, so that part goes into `member.shift`.
+    the same from every row, so that part goes into `member.shift`. A fitted net has all that tabulated.
     """
     width, bins, cumulative, params = sums.shape[1], net.bins, member.cumulative, member.params
-    clear(cumulative, 0, width)
+    is_fitted = len(net.knot_sums) > 0
+    clear(cumulative, 0, 0 if is_fitted else width)
     for column in range(len(net.bin_starts) - 1):
         first, count = net.bin_starts[column], net.bin_starts[column + 1] - net.bin_starts[column]
         if not count:
             continue
         means, gains = bins[2, first:], bins[3, first:]
         weights = net.starts[1] + (numbers.shape[1] + first) * width
-        for k in range(count):
+        start = (first + column) * width if is_fitted else 0
+        for k in range(0 if is_fitted else count):
             set_next_row(cumulative, k * width, params, weights + k * width, gains[k], width)
             add_row(member.shift, 0, params, weights + k * width, -means[k] * gains[k], width)
         bin_index, fractions = member.bin_index[column], member.fractions[column]
         _find_bins(numbers, column, bins[0, first : first + count], bins[1, first:], bin_index, fractions)
         for i in range(len(sums)):
-            add_between_rows(sums, i * width, cumulative, bin_index[i] * width, fractions[i], width)
+            add_between_rows(sums, i * width, cumulative, start + bin_index[i] * width, fractions[i], width)
 
 
 def _find_bins(

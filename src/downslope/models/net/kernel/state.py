@@ -9,11 +9,12 @@ TINY_SLOPE = np.float32(1e-16)
 
 
 class Net(NamedTuple):
-    """What all members share. Only the fields up to `activation_kind` are needed to predict.
+    """What all members share. Only the fields up to `knot_sums` are needed to predict.
 
     `widths` and `starts` come from the `Architecture`, and the bins from the `Scaler`. The kinds are
     positions in `ACTIVATIONS` and `RULES`. `row_loss` is the address of the loss's compiled row function,
-    which takes `shape`, and `loss_factor` is `Loss.shown`.
+    which takes `shape`, and `loss_factor` is `Loss.shown`. A fitted net has `knot_sums`: `Knots.sums`, with
+    one row for each member.
     """
 
     widths: np.ndarray
@@ -21,6 +22,7 @@ class Net(NamedTuple):
     bin_starts: np.ndarray
     bins: np.ndarray
     activation_kind: int
+    knot_sums: np.ndarray = np.empty((0, 0), np.float32)
     masks: np.ndarray = np.empty(0, np.float32)
     lasso_shares: np.ndarray = np.empty(0, np.float32)
     ridges: np.ndarray = np.empty(0, np.float32)
@@ -67,8 +69,8 @@ class Member(NamedTuple):
     - `values` and `derivatives` have a row for each layer, from row 1 on: its activations, and their
       derivatives. The backward pass overwrites the derivatives with deltas.
     - `shift` is what a layer adds to every row, and `transposed` holds a transposed weight matrix.
-    - `cumulative` holds running sums over one column's bins. `bin_index` and `fractions` (columns, rows) say
-      in which bin each number lies, and how far across it.
+    - `cumulative` holds running sums over one column's bins, or is the member's `knot_sums`.
+    - `bin_index` and `fractions` (columns, rows) say in which bin each number lies, and how far across it.
     - `is_touched` marks the embeddings that the batch used.
     """
 
@@ -77,20 +79,21 @@ class Member(NamedTuple):
     mean: np.ndarray
     square: np.ndarray
     average: np.ndarray
+    cumulative: np.ndarray
     inputs: np.ndarray
     values: np.ndarray
     derivatives: np.ndarray
     shift: np.ndarray
     transposed: np.ndarray
-    cumulative: np.ndarray
     bin_index: np.ndarray
     fractions: np.ndarray
     is_touched: np.ndarray
 
 
-def member_of(job: Job, at: Any, workspace: Any) -> Member:
-    vectors = job.vectors
-    return Member(job.params[at], vectors[1, at], vectors[2, at], vectors[3, at], vectors[4, at], *workspace)
+def member_of(net: Net, job: Job, at: Any, workspace: Any) -> Member:
+    vectors, cumulative = job.vectors, net.knot_sums[at] if len(net.knot_sums) else workspace[0]
+    own = (job.params[at], vectors[1, at], vectors[2, at], vectors[3, at], vectors[4, at], cumulative)
+    return Member(*(own + workspace[1:]))
 
 
 def as_matrix(flat: Any, start: Any, rows: Any, columns: Any) -> Any:

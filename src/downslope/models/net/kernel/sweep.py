@@ -29,7 +29,7 @@ def sweep(net: Net, table: Table, job: Job, workspace: Any, first: int, last: in
     """Do `job` for the members from `first` up to `last`, one after another."""
     outputs, size, count = net.widths[-1], job.batch_size, job.orders.shape[1]
     for at in range(first, last):
-        member, order = state.member_of(job, at, workspace), job.orders[at % len(job.orders)]
+        member, order = state.member_of(net, job, at, workspace), job.orders[at % len(job.orders)]
         for step in range((count + size - 1) // size):
             batch = order[step * size : (step + 1) * size]
             seed = np.int64(job.plan[step, plan.SEED]) if job.task == LEARN and len(net.masks) else -1
