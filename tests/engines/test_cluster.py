@@ -71,11 +71,8 @@ def test_a_table_sent_to_a_scheduler(client, table):
     from downslope.engines.cluster import scatter_frame
 
     local = LinearClassifier().fit(table, "kind")
-    with scatter_frame(client.scheduler.address, table) as sent:
-        model = LinearClassifier().fit(sent, "kind")
-        assert_allclose(
-            model.summary(sent, "kind")["std_error"], local.summary(table, "kind")["std_error"], 1e-6
-        )
+    model = LinearClassifier().fit(sent := scatter_frame(table), "kind")
+    assert_allclose(model.summary(sent, "kind")["std_error"], local.summary(table, "kind")["std_error"], 1e-6)
     assert_allclose(model.coef_, local.coef_, atol=1e-8)
 
 

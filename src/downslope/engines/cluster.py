@@ -1,12 +1,16 @@
 """The Dask engine. Rows stay on the workers; each pass sends out coefficients and brings back sums."""
 
+import os
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import accumulate, chain, compress, islice, pairwise, repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,24 +34,23 @@ except ImportError as error:
         f"A cluster needs the dask extra (pip install '.[dask]' in downslope's folder): {error}"
     ) from None
 
-SCATTERED_CELLS = 5_000_000
+CHUNK_CELLS = 5_000_000  # Of a Polars table. More cost the workers' memory, fewer cost time in overhead.
+_SHARED_LIBRARIES = "downslope", "polars"  # A query's plan and a row's hash differ between versions.
 
 ByKeyword = dict[str, Any]  # For X and each other lazy argument: a list with an entry for each chunk.
 
 
 @dataclass(frozen=True)
 class ScatteredFrame:
-    """A Polars table whose chunks were sent to the workers. It stands in for X."""
+    """A Polars table whose chunks are on the workers. It stands in for X."""
 
     chunks: list[Any]
     columns: list[str]
 
 
 @contextmanager
-def scatter_frame(address: str, table: Any) -> Iterator[ScatteredFrame]:
-    """Connect to a scheduler, and spread a Polars frame, eager or lazy, over its workers."""
-    from downslope.tables.lazy.streaming import frames
-
+def connect(address: str) -> Iterator[Any]:
+    """A client of this scheduler. Whatever goes wrong with its workers meanwhile is an `InputError`."""
     try:
         client = distributed.Client(address, timeout=10)
     except (OSError, ValueError) as error:
@@ -55,16 +58,87 @@ def scatter_frame(address: str, table: Any) -> Iterator[ScatteredFrame]:
     with client:
         if not client.nthreads():
             raise InputError(f"The Dask scheduler at {address!r} has no workers.")
-        chunks = []
-        for frame in frames(table.lazy()):
-            size = max(1, min(SCATTERED_CELLS // frame.width, -(-len(frame) // len(client.nthreads()))))
-            chunks += client.scatter(list(frame.iter_slices(size)), hash=False)
         try:
-            yield ScatteredFrame(chunks, columns_of(table))
+            yield client
+        except distributed.KilledWorker:
+            raise InputError(
+                "Several workers died at the same rows, most likely for want of memory. The whole table must "
+                "fit in the workers' memory, so add workers or memory."
+            ) from None
         except CancelledError:
             raise InputError(
-                "A worker was lost along with the rows that were sent to it. Run the fit again."
+                "The scheduler was lost, or a worker along with rows that were sent to it. Run the fit "
+                "again. One on Parquet files, which the workers read themselves, outlives a lost worker."
             ) from None
+
+
+def scatter_frame(table: Any) -> ScatteredFrame:
+    """Read a Polars frame here, eager or lazy, and spread it over the current client's workers."""
+    from downslope.tables.lazy.streaming import frames
+
+    client, chunks = distributed.get_client(), []
+    for frame in frames(table.lazy()):
+        chunks += client.scatter(list(frame.iter_slices(_chunk_rows(client, *frame.shape))), hash=False)
+    return ScatteredFrame(chunks, columns_of(table))
+
+
+@dataclass(frozen=True)
+class FileReaders:
+    """Workers that each run a query on stretches of the same files. Dask reruns those of a lost worker."""
+
+    client: Any
+    starts: range
+
+    @classmethod
+    def of(cls, client: Any, paths: list[Path], rows: int, columns: int) -> "FileReaders":
+        """Raises InputError unless each worker sees the files that are seen here."""
+        names = list(map(str, paths))
+        versions, sizes = _surroundings(names)
+        for worker, found in client.run(_surroundings, names, on_error="return").items():
+            if isinstance(found, OSError):  # It has just left.
+                continue
+            if isinstance(found, Exception) or found[0] != versions:
+                has = f"fails with {found!r}" if isinstance(found, Exception) else f"has {found[0]}"
+                raise InputError(f"Each worker needs {versions}, as here. The one at {worker} {has}.")
+            for name, own, theirs in zip(names, sizes, found[1], strict=True):
+                if own != theirs:
+                    raise _unreadable(f"The worker at {worker} does not see the file {name!r} as it is here.")
+        return cls(client, range(0, max(1, rows), _chunk_rows(client, rows, columns)))
+
+    def map(self, work: Callable[[Any], Result], query: Any) -> Iterator[Result]:
+        futures = deque(self._submit(work, query))
+        while futures:
+            yield futures.popleft().result()
+
+    def spread(self, query: Any) -> ScatteredFrame:
+        return ScatteredFrame(self._submit(type(query).collect, query), columns_of(query))
+
+    def _submit(self, work: Callable[[Any], Any], query: Any) -> list[Any]:
+        return self.client.map(partial(_on_stretch, work, query, self.starts.step), self.starts, pure=False)
+
+
+def _chunk_rows(client: Any, rows: int, columns: int) -> int:
+    return max(1, min(CHUNK_CELLS // columns, -(-rows // max(1, sum(client.nthreads().values())))))
+
+
+def _surroundings(paths: list[str]) -> tuple[str, list[int | None]]:
+    """This process's versions of the libraries, and the size of each file that it can read."""
+    versions = " and ".join(f"{name} {import_module(name).__version__}" for name in _SHARED_LIBRARIES)
+    return versions, [os.path.getsize(path) if os.access(path, os.R_OK) else None for path in paths]
+
+
+def _on_stretch(work: Callable[[Any], Result], query: Any, rows: int, first: int) -> Result:
+    try:
+        return work(query.slice(first, rows))
+    except OSError as error:  # The worker joined after the check, or a file was moved.
+        raise _unreadable(f"A worker could not read a file: {str(error).splitlines()[0]}.") from None
+
+
+def _unreadable(problem: str) -> InputError:
+    return InputError(
+        f"{problem} The workers read Parquet themselves, so each needs the files at the same path. "
+        "To send them the rows instead, give the file on standard input, and name it -."
+    )
 
 
 def open_cluster(whole: Part) -> "ClusterSource":

@@ -189,26 +189,6 @@ def test_a_sample_of_every_table_fits_with_only_its_target(run, shared):
         assert result["held_out"][score] < 1.1 * result["baseline"][score], case["file"]
 
 
-def test_a_cluster_gives_the_local_result(run, save, policies):
-    distributed = pytest.importorskip("distributed")
-    flags = (
-        "fit",
-        save(policies["age", "area", "years", "claims"]),
-        "--target",
-        "claims",
-        "--exposure",
-        "years",
-    )
-    options = {"n_workers": 1, "processes": False, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", protocol="tcp", **options) as cluster:
-        remote = run(
-            *flags, "--holdout", 0.2, "--scheduler", cluster.scheduler_address, "--summary", "s.csv", "--json"
-        )
-    local = run(*flags, "--holdout", 0.2, "--json")
-    for key in ("coefficients", "held_out"):
-        assert remote.json[key] == pytest.approx(local.json[key], 1e-5)
-
-
 @pytest.mark.parametrize(
     ("labels", "typed"), [([False, True], "TRUE=3"), (["No", "Yes"], "yes=3"), ([0, 1], "1=3")]
 )

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +49,13 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
     separator_for("--summary", flags.summary)
     with Status() as status, announcing_compiler(), ExitStack() as stack:
         status.show(f"Reading {data}")
+        share, options = None, roles.file_options(flags, file_flags, formula)
+        if flags.scheduler:
+            from downslope.engines.cluster import FileReaders, connect
+
+            share = partial(FileReaders.of, stack.enter_context(connect(flags.scheduler)))
         with loading_compiler(data):
-            parsed = stack.enter_context(files.read(data, roles.file_options(flags, file_flags, formula)))
+            parsed = stack.enter_context(files.read(data, options, share=share))
         show_findings(parsed.findings)
         rows, left_out = usable_rows(roles.assign_roles(parsed, flags, formula))
         rows, loss, task_findings = choose_loss(rows, stated)

@@ -99,7 +99,7 @@ def _checked(rows: Rows, keys: list[str]) -> tuple[Rows, list[Finding]]:
 
 def _as_days(rows: Rows, key: str) -> tuple[Rows, Finding]:
     dates = pl.col(key)
-    (first,) = rows.aggregate(dates.min())
+    first = rows.query.select(dates.min()).collect().item()
     days = (dates - dates.min()).dt.total_days(fractional=True)
     message = f"{rows.title(key)} holds dates. The curve takes them as days since {first}."
     return replace(rows, frame=rows.frame.with_columns(days)), Finding("dates", message)

@@ -55,7 +55,7 @@ def with_left_side(rows: Rows, target: Target | None) -> Rows:
     places = dict(zip(target.columns, map(schema.names().index, [TARGET, *target.columns[1:]]), strict=True))
     for name, at in places.items():
         if schema.dtypes()[at] == pl.String:
-            raise text_error(target, name, rows.aggregate(pl.nth(at).drop_nulls().first()))
+            raise text_error(target, name, [rows.first(pl.nth(at))])
     cells = pl.struct(pl.nth(at).alias(name) for name, at in places.items())
     values = cells.map_batches(partial(_values, target), pl.Float64, is_elementwise=True)
     rows = replace(

@@ -1,8 +1,12 @@
-"""A file's rows with a role for each column, behind one interface: in memory, on disk or sparse."""
+"""A file's rows with a role for each column, behind one interface: in memory, on disk or sparse.
 
-from collections.abc import Iterator, Sequence
+On a cluster the workers read the rows. So `fit` looks at all of them only through `reduce` and `map_chunks`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import polars as pl
@@ -10,6 +14,7 @@ import polars as pl
 from downslope.errors import InputError, RowError
 from downslope.tables.files import ParsedFile
 from downslope.tables.files.parsed import ORIGIN
+from downslope.tables.files.storage import Result, Storage
 from downslope.tables.lazy.streaming import frames
 from downslope.words import count
 
@@ -91,13 +96,31 @@ class Rows:
         """A role's column, to start a sentence: "The target 'price'"."""
         return f"The{role.rstrip()} {self.roles[role]!r}"
 
-    def aggregate(self, *expressions: pl.Expr) -> tuple[Any, ...]:
-        """The values of some aggregates."""
+    def reduce(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        """What `step` makes of the rows that count, or of each stretch of them, for the caller to merge."""
+        wanted = [] if self.wanted is None else [self.wanted]
+        return self.parsed.storage.reduce(
+            self.frame.lazy(), lambda rows: step(rows.filter(*wanted) if wanted else rows)
+        )
+
+    def totals(self, *expressions: pl.Expr) -> tuple[Any, ...]:
+        """The values of some sums or counts."""
         named = [expression.alias(str(at)) for at, expression in enumerate(expressions)]
-        return self.query.select(named).collect().row(0)
+        return self.reduce(lambda rows: rows.select(named)).sum().row(0)
+
+    def totals_by(self, roles: list[str], **sums: pl.Expr) -> pl.DataFrame:
+        """For each value of these columns, in order: its number of rows, as `len`, and these sums."""
+        parts = self.reduce(lambda rows: rows.group_by(roles).agg(pl.len(), **sums))
+        return parts.group_by(roles).sum().sort(roles)
+
+    def first(self, values: pl.Expr) -> Any:
+        """The first of them that is not missing."""
+        return self.reduce(lambda rows: rows.select(values.drop_nulls().head(1))).to_series().first()
 
     def count(self) -> int:
-        return len(self.frame) if isinstance(self.frame, pl.DataFrame) else self.aggregate(pl.len())[0]
+        if isinstance(self.frame, pl.DataFrame):
+            return len(self.frame)
+        return self.parsed.rows if self.wanted is None else self.totals(pl.len())[0]
 
     def where(self, wanted: pl.Expr) -> Self:
         if not self.is_lazy:
@@ -110,13 +133,13 @@ class Rows:
     def sample(self, most: int) -> Self:
         """About `most` rows at random, or all of them, in memory."""
         some = self if self.parsed.rows <= most else self.where(row_uniform(0) < most / self.parsed.rows)
-        parts: Any = [chunk.frame for chunk in some.chunks()]
+        parts: Any = list(some.map_chunks(lambda chunk: chunk.frame))
         return replace(self, frame=pl.concat(parts), wanted=None)
 
     def with_numbers(self, role: str, advice: str) -> Self:
         """The same, with a role's column as floats. `advice` ends the error if it holds something else."""
         if not (self.dtype(role).is_numeric() or self.dtype(role) == pl.Boolean):
-            example = str(self.aggregate(pl.col(role).drop_nulls().first())[0])
+            example = str(self.first(pl.col(role)))
             raise InputError(
                 f"{self.title(role)} must hold numbers, but has cells such as {example!r}.{advice}"
             )
@@ -149,6 +172,18 @@ class Rows:
             for part in frame.iter_slices(1 + CHUNK_CELLS // (frame.width + beside + 4 * outputs)):
                 yield replace(self, frame=part, wanted=None)
 
+    def map_chunks(self, work: Callable[["Rows"], Result], outputs: int = 1) -> Iterator[Result]:
+        """The result of `work` on each of `chunks`, wherever they are read."""
+        if not (self.is_lazy and (workers := self.parsed.storage.workers)):
+            return map(work, self.chunks(outputs))
+        total, files, own = self.parsed.rows, self.parsed.files, (self.roles, self.wanted, self.are_rates)
+
+        def on_stretch(rows: pl.LazyFrame) -> list[Result]:
+            parsed = ParsedFile(rows, total, [], {}, files, rows, Storage())  # Enough to name a row's place.
+            return list(map(work, Rows(parsed, rows.collect(), *own).chunks(outputs)))
+
+        return chain.from_iterable(workers.map(on_stretch, self.frame.lazy()))
+
     def features(self) -> Any:
         """`X`, for rows in memory."""
         matrix = self.parsed.matrix
@@ -177,11 +212,12 @@ class Rows:
             frame = frame if with_clusters else frame.drop(CLUSTERS, strict=False)
             if scheduler is None:
                 yield frame, *names
-                return
-            from downslope.engines.cluster import scatter_frame
+            elif workers := self.parsed.storage.workers:
+                yield workers.spread(frame), *names
+            else:
+                from downslope.engines.cluster import scatter_frame
 
-            with scatter_frame(scheduler, frame) as scattered:
-                yield scattered, *names
+                yield scatter_frame(frame), *names
 
     def labels(self, role: str, scheduler: str | None = None) -> Any:
         """The library's `groups` or one of its clusters, to go with `arguments`."""
@@ -196,7 +232,7 @@ class Rows:
         if self.wanted is not None:
             columns = {name: pl.when(self.wanted).then(each).otherwise(0.0) for name, each in columns.items()}
             for role in {TARGET, *LABELS} & self.roles.keys():
-                (filler,) = self.aggregate(pl.col(role).first())
+                filler = self.first(pl.col(role))
                 columns[role] = pl.col(role).fill_null(pl.lit(filler, self.dtype(role)))
         frame = self.frame.with_columns(**columns).drop(ORIGIN, EXPOSURE, ORDER, strict=False)
         return frame, TARGET, *(name if name in columns else None for name in (WEIGHT, OFFSET))
@@ -212,11 +248,10 @@ class Rows:
 
     def refuse(self, checks: Sequence[Check]) -> None:
         """Raise an error for the first of these checks that some row fails."""
-        queries = [each for c in checks for each in (c.is_bad.sum(), pl.col(ORIGIN).filter(c.is_bad).min())]
-        answers = self.aggregate(*queries) if checks else ()
-        for check, rows, first in zip(checks, answers[::2], answers[1::2], strict=True):
+        counts = self.totals(*(check.is_bad.sum() for check in checks)) if checks else ()
+        for check, rows in zip(checks, counts, strict=True):
             if rows:
-                place = self.parsed.place_of(first)
+                place = self.parsed.place_of(self.first(pl.col(ORIGIN).filter(check.is_bad)))
                 where = f"{count(rows, 'row')}, first in {place}" if rows > 1 else place
                 raise InputError(f"{check.problem} in {where}{check.ending}")
 

@@ -48,17 +48,18 @@ def choose_loss(rows: Rows, stated: str | None) -> tuple[Rows, str, list[Finding
     if dtype.is_temporal():
         raise InputError(f"{title} holds dates. Predict a number, such as the days from another date.")
     # The estimate spares a table of all the values of a quantity.
-    values, total = rows.aggregate(target.approx_n_unique(), pl.len())
+    estimates = rows.reduce(lambda some: some.select(target.approx_n_unique()))
+    values, total = int(estimates.to_numpy().max()), rows.count()
     if values < 2 * MOST_CLASSES or (not rows.is_lazy and (stated or not dtype.is_numeric())):
-        values = rows.aggregate(target.n_unique())[0]
+        values = rows.reduce(lambda some: some.select(target.unique())).n_unique()
     if values == 1:
-        only = str(rows.aggregate(target.first())[0])
+        only = str(rows.first(target))
         raise InputError(f"{title} has only one value or class, {only!r}, so there is nothing to predict.")
     if stated or values == 2 or not dtype.is_numeric():
         _check_classes(rows, values, total)
         return rows, CLASSES, []
     findings = []
-    if values <= min(FEW_VALUES, total / 2) and rows.aggregate((target % 1 == 0).all())[0]:
+    if values <= min(FEW_VALUES, total / 2) and not rows.totals((target % 1 != 0).sum())[0]:
         message = (
             f"{title} has only {values} different whole numbers, which were fitted as quantities. "
             "If they are classes, give --task classes."

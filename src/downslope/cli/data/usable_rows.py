@@ -40,7 +40,7 @@ def impossible(rows: Rows, role: str) -> list[Check]:
 
 
 def leave_out(rows: Rows, unwanted: pl.Expr, role: str, kind: str, why: str) -> tuple[Rows, list[Finding]]:
-    left_out, total = rows.aggregate(unwanted.sum(), pl.len())
+    left_out, total = rows.totals(unwanted.sum(), pl.len())
     if left_out == total:
         raise InputError(f"{rows.title(role)} {why} in every row.")
     if not left_out:

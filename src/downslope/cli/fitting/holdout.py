@@ -1,6 +1,7 @@
 """Scoring on rows that a model has not seen. Each fold's model learns everything anew."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from downslope.cli.data.rows import GROUP, ORDER, TARGET, Rows, row_uniform
 from downslope.cli.fitting.job import FAILED, Job
 from downslope.cli.fitting.scoring import Guess, Scorer
 from downslope.errors import InputError
-from downslope.models.account.quality import Quality
+from downslope.models.account.quality import Comparison, Quality
+from downslope.models.losses import Loss
 from downslope.models.model import Model
 from downslope.models.splits import Groups, held_out_share, k_folds
+from downslope.tables.block import Block
 from downslope.tables.cells import label_text
+from downslope.tables.files.parsed import ORIGIN
 from downslope.words import count
 
 SHARE = 0.2
@@ -46,16 +50,17 @@ def plan_at_random(job: Job, model: Model, kind: str) -> Plan:
     if GROUP in rows.roles:
         return _plan_by_group(rows, total, model, share, is_small, np.random.default_rng(seed))
     how = " held out at random"
-    if rows.is_lazy or total > MOST_DEALT_ROWS:
+    if total > MOST_DEALT_ROWS:
         return Plan([row_uniform(seed) < (share or min(SHARE, MOST_HELD_OUT / total))], how)
-    strata = np.zeros(total, int) if model.classes is None else rows.column(TARGET).rank("dense").to_numpy()
+    targets, origins = rows.reduce(lambda some: some.select(TARGET, ORIGIN)).get_columns()
+    strata = np.zeros(total, int) if model.classes is None else targets.rank("dense").to_numpy()
     random = np.random.default_rng(seed)
     if share is None and is_small:
         masks = k_folds(strata, random)
         how = f", by {len(masks)}-fold cross-validation"
     else:
         masks = [held_out_share(strata, share or SHARE, random)]
-    return Plan([pl.lit(pl.Series(mask)) for mask in masks], how)
+    return Plan([pl.col(ORIGIN).is_in(origins.filter(mask).implode()) for mask in masks], how)
 
 
 def _plan_by_group(
@@ -63,7 +68,7 @@ def _plan_by_group(
 ) -> Plan:
     """Groups are dealt as rows otherwise are. The score of a few is too unsteady without folds."""
     by = [GROUP] if model.classes is None else [GROUP, TARGET]
-    counts = rows.query.group_by(by).len().sort(by).collect()
+    counts = rows.totals_by(by)
     ranks = [counts[role].rank("dense").to_numpy() for role in by]
     groups = Groups.of(ranks[0], 0 if model.classes is None else ranks[1], counts["len"].to_numpy())
     labels, strata, name = counts[GROUP].unique(maintain_order=True), groups.strata(), rows.roles[GROUP]
@@ -80,10 +85,8 @@ def _plan_by_group(
 def plan_by_order(rows: Rows, share: float | None) -> Plan:
     """Hold out the last values. Rows that share a value stay together; those with none are fitted to."""
     name, order = rows.roles[ORDER], pl.col(ORDER)
-    some = rows.query
-    if rows.is_lazy:
-        some = some.filter(row_uniform(0) < MOST_HELD_OUT / rows.parsed.rows)
-    counts = some.select(order).drop_nulls().group_by(ORDER).len().sort(ORDER, descending=True).collect()
+    is_sampled = row_uniform(0) < MOST_HELD_OUT / rows.parsed.rows
+    counts = rows.without_features().where(is_sampled & order.is_not_null()).totals_by([ORDER]).reverse()
     if len(counts) < 2:
         raise InputError(f"--holdout-by {name!r} needs a column with at least two different values.")
     shares = counts["len"].cum_sum().to_numpy() / counts["len"].sum()
@@ -95,22 +98,28 @@ def plan_by_order(rows: Rows, share: float | None) -> Plan:
 def score(job: Job, plan: Plan, final: Model) -> Quality:
     """Raises InputError if the rows are too few, or a fold's descent fails."""
     classes = [] if final.classes is None else list(map(label_text, final.classes))
-    scorer, targets = Scorer(final.loss, classes), job.rows.without_features()
+    whole, targets, outputs = Comparison(), job.rows.without_features(), final.loss.outputs
     for fold, held in enumerate(plan.folds):
         guess = Guess.of(targets.where(~held), final.loss)
         if guess.rows < (1 if classes else 2):
             raise InputError("There are too few rows.")
+        compare = partial(_compare, final.loss, classes, guess)
         if len(guess.shares) == 1:  # With one class left, the guess stands in for a model.
-            for chunk in targets.where(held).chunks(final.loss.outputs):
-                scorer.add(chunk, guess)
-            continue
-        model = _fit_fold(job, held, fold, len(plan.folds))
-        for chunk, block in job.encode(held, model, final.loss.outputs):
-            scorer.add(chunk, guess, model, block)
-    if not scorer.rows:
+            whole = sum(targets.where(held).map_chunks(partial(compare, None), outputs), whole)
+        else:
+            model = _fit_fold(job, held, fold, len(plan.folds))
+            whole = sum(job.map_held(partial(compare, model), held, model, outputs), whole)
+    if not whole.own.rows:
         raise InputError("There are too few rows.")
-    how = count(scorer.rows, "row") + plan.how + job.rows.per_unit
-    return scorer.whole.quality(how)
+    return whole.quality(count(whole.own.rows, "row") + plan.how + job.rows.per_unit)
+
+
+def _compare(
+    loss: Loss, classes: list[str], guess: Guess, model: Model | None, chunk: Rows, block: Block | None = None
+) -> Comparison:
+    scorer = Scorer(loss, classes)
+    scorer.add(chunk, guess, model, block)
+    return scorer.whole
 
 
 def _fit_fold(job: Job, held: pl.Expr, fold: int, folds: int) -> Model:

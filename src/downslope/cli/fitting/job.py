@@ -1,6 +1,6 @@
 """Fitting the same options to all rows, and again without some of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -14,6 +14,7 @@ from downslope.cli.data.unseen_levels import ChunkEncoder
 from downslope.cli.flags import FitFlags
 from downslope.cli.output.terminal import Status
 from downslope.descent.progress import epoch_text
+from downslope.engines.engine import Result
 from downslope.engines.threads import Threads
 from downslope.models.model import Model
 from downslope.models.options import ModelOptions
@@ -53,17 +54,20 @@ class Job:
         with rows.arguments(self.flags.scheduler) as arguments:
             return self._fit(self._pose(arguments, rows), stage, done)
 
-    def encode(self, held: pl.Expr, model: Model, outputs: int) -> Iterator[tuple[Rows, Block]]:
-        """The held-out rows, some at a time, each time beside their encoding for `model`."""
+    def map_held(
+        self, work: Callable[[Rows, Block], Result], held: pl.Expr, model: Model, outputs: int
+    ) -> Iterator[Result]:
+        """The result of `work` on the held-out rows, some at a time, beside their encoding for `model`."""
         if self.encoded is not None and model.encoding is self.encoded.encoding:
             positions, whole = np.flatnonzero(self._mask(held)), self.encoded.block
             for chunk in self.rows.without_features().where(held).chunks(outputs, whole.cells // len(whole)):
                 now, positions = np.split(positions, [chunk.count()])
-                yield chunk, whole[now]
+                yield work(chunk, whole[now])
             return
         encoder = ChunkEncoder(model)  # Unseen levels are to be expected here, so its findings are dropped.
-        for chunk in self.rows.where(held).chunks(outputs):
-            yield chunk, encoder.encode(chunk, chunk.column(OFFSET))
+        yield from self.rows.where(held).map_chunks(
+            lambda chunk: work(chunk, encoder.encode(chunk, chunk.column(OFFSET))), outputs
+        )
 
     def sample(self, model: Model) -> Block:
         """Some rows at random, with their target, as `model` encodes them before any formula."""

@@ -34,8 +34,7 @@ class Guess:
     def of(cls, rows: Rows, loss: Loss) -> Self:
         weight = rows.weight
         if loss.has_classes:
-            groups = rows.query.group_by(TARGET).agg(weight.sum().alias("weight"), pl.len()).collect()
-            groups = groups.sort(TARGET)
+            groups = rows.totals_by([TARGET], weight=weight.sum())
             shares = zip(
                 map(label_text, groups[TARGET]), groups["weight"] / groups["weight"].sum(), strict=True
             )
@@ -47,8 +46,8 @@ class Guess:
                 rows.count(), float(weighted_quantiles(target, weights, loss.shape)) if len(target) else 0.0
             )
         exposure = weight * pl.col(EXPOSURE) if EXPOSURE in rows.roles else weight
-        number, mean = rows.aggregate(pl.len(), (weight * pl.col(TARGET)).sum() / exposure.sum())
-        return cls(number, mean)
+        number, total, units = rows.totals(pl.len(), (weight * pl.col(TARGET)).sum(), exposure.sum())
+        return cls(number, total / units if units else np.nan)
 
 
 class Scorer:

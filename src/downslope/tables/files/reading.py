@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -16,25 +18,31 @@ from downslope.tables.files.grid import FILE, ROW, Grid
 from downslope.tables.files.options import Options
 from downslope.tables.files.parsed import ORIGIN, ParsedFile, origins
 from downslope.tables.files.sources import Source, find_files, unpack
-from downslope.tables.files.storage import Storage, most_bytes_in_memory
+from downslope.tables.files.storage import Storage, Workers, most_bytes_in_memory
 from downslope.tables.files.values.columns import read_columns
 from downslope.tables.files.values.requests import requests_for, verbatim_columns, with_fitted_positions
 from downslope.tables.files.values.sentinels import without_sentinels
 from downslope.tables.files.values.spelling import Earlier, Spelling
 from downslope.tables.lazy.streaming import can_seek
 
+Share = Callable[[list[Path], int, int], Workers]  # From Parquet files, their rows and their columns.
+
 
 def read(
-    source: str | os.PathLike[str], options: Options | None = None, spellings: dict[str, Any] | None = None
+    source: str | os.PathLike[str],
+    options: Options | None = None,
+    spellings: dict[str, Any] | None = None,
+    share: Share | None = None,
 ) -> ParsedFile:
     """Read a file, a folder or a pattern of files with the same columns, or "-" for standard input.
 
     With the `spellings` of an earlier file, columns get the names, kinds and labels that they had there,
     and only `options.needed` are read (all those in `spellings`, if none are named).
+    With `share`, Parquet files that can be read in place are left to the workers that it gives.
     """
     storage, name = Storage(), os.fspath(source)
     try:
-        return _read(name, options or Options(), spellings, storage)
+        return _read(name, options or Options(), spellings, storage, share)
     except BaseException as error:
         storage.close()
         if not isinstance(error, OSError | pl.exceptions.PolarsError):
@@ -43,7 +51,9 @@ def read(
         raise InputError(f"Could not read {name!r}: {reason.rstrip('.')}.") from error
 
 
-def _read(name: str, options: Options, spellings: dict[str, Any] | None, storage: Storage) -> ParsedFile:
+def _read(
+    name: str, options: Options, spellings: dict[str, Any] | None, storage: Storage, share: Share | None
+) -> ParsedFile:
     sources = [unpack(file, storage) for file in find_files(name)]
     if all(each.format == "svmlight" for each in sources):
         from downslope.tables.files.formats.svmlight import read_svmlight
@@ -55,11 +65,17 @@ def _read(name: str, options: Options, spellings: dict[str, Any] | None, storage
             raise InputError("The model was fitted to a svmlight file, so it needs one here too.")
         earlier = {column: Spelling.from_json(each) for column, each in spellings.items()}
         options = replace(options, needed=options.needed or tuple(earlier))
-    size = sum(
-        parquet.bytes_in_memory(each.path) if each.format == "parquet" else each.path.stat().st_size
-        for each in sources
-    )
-    storage.large = size > (most_bytes_in_memory() if options.large_bytes is None else options.large_bytes)
+    if share and all(each.format == "parquet" and each.is_in_place for each in sources):
+        paths = [each.path.resolve() for each in sources]
+        storage.large, storage.workers = True, share(paths, *parquet.shape(paths))
+    else:
+        size = sum(
+            parquet.bytes_in_memory(each.path) if each.format == "parquet" else each.path.stat().st_size
+            for each in sources
+        )
+        storage.large = size > (
+            most_bytes_in_memory() if options.large_bytes is None else options.large_bytes
+        )
     grid = with_fitted_positions(_read_all(name, sources, options, earlier, storage), options, earlier)
     parsed = _interpret(grid, [each.name for each in sources], options, earlier, storage)
     return without_sentinels(parsed, options, earlier)
@@ -134,7 +150,7 @@ def _finish(typed: pl.LazyFrame, names: dict[str, str], storage: Storage) -> tup
     """`ParsedFile.frame` and `.numbered`. Only columns with a NaN pay for the copy that makes it null."""
     if storage.large:
         floats = pl.col(pl.Float32, pl.Float64)
-        typed = typed if can_seek(typed) else storage.hold(typed)
+        typed = typed if storage.workers or can_seek(typed) else storage.hold(typed)
         return typed.drop(ORIGIN).with_columns(floats.fill_nan(None)).rename(names), typed.rename(names)
     held = typed.collect()
     with_nan = [each.name for each in held.get_columns() if each.dtype.is_float() and math.isnan(each.sum())]

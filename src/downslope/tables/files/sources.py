@@ -25,6 +25,11 @@ class Source:
     path: Path  # Where its unpacked bytes are.
     format: Literal["parquet", "workbook", "svmlight", "delimited"]
 
+    @property
+    def is_in_place(self) -> bool:
+        """Or else it is a temporary copy."""
+        return self.path == Path(self.name).expanduser()
+
 
 def find_files(source: str) -> list[str]:
     path = Path(source).expanduser()

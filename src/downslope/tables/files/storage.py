@@ -1,10 +1,11 @@
-"""Where a table is held while it is read: in memory or, when it is large, in temporary files."""
+"""Where a table is held while it is read: in memory, in temporary files, or where workers can read it."""
 
 import atexit
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
@@ -17,12 +18,25 @@ MOST_BYTES_IN_MEMORY = 2**30
 BLOCK_ROWS = 100_000
 BLOCK_CELLS = 2_000_000
 
+Result = TypeVar("Result")
+
+
+class Workers(Protocol):
+    """Other processes that can read the files. A query must give each of their rows, and in their order."""
+
+    def map(self, work: Callable[[pl.LazyFrame], Result], query: pl.LazyFrame) -> Iterable[Result]:
+        """The result of `work` on each stretch of the rows, in order."""
+
+    def spread(self, query: pl.LazyFrame) -> Any:
+        """The rows, left on the workers, as the library's X."""
+
 
 class Storage:
     """Temporary files live until `close` or the end of the process, since a lazy frame may outlive us."""
 
     def __init__(self) -> None:
         self.large = False
+        self.workers: Workers | None = None
         self._folder = TemporaryFolder()
 
     def new_file(self) -> Path:
@@ -41,10 +55,18 @@ class Storage:
             raise
         return pl.scan_parquet(path, glob=False)
 
-    def blocks(self, query: pl.LazyFrame) -> Iterable[pl.DataFrame]:
+    def reduce(self, query: pl.LazyFrame, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        """What `step` makes of all the rows; or with workers, of each stretch, for the caller to merge."""
+        if self.workers is None:
+            return step(query).collect()
+        return pl.concat(self.workers.map(lambda rows: step(rows).collect(), query))
+
+    def map_blocks(self, work: Callable[[pl.DataFrame], Result], query: pl.LazyFrame) -> Iterable[Result]:
+        if self.workers:
+            return self.workers.map(lambda rows: work(rows.collect()), query)
         if self.large:
-            return query.collect_batches(chunk_size=_block_rows(query))
-        return query.collect().iter_slices(BLOCK_ROWS)
+            return map(work, query.collect_batches(chunk_size=_block_rows(query)))
+        return map(work, query.collect().iter_slices(BLOCK_ROWS))
 
     def close(self) -> None:
         self._folder.close()

@@ -15,7 +15,7 @@ _INDEX, _PATH = "downslope's row index", "downslope's file path"
 
 
 def read_parquet(path: Path) -> Grid:
-    return _grid(_scan(path).with_row_index(_INDEX, 1), {ROW: pl.col(_INDEX)})
+    return _grid(_scan(path.resolve()).with_row_index(_INDEX, 1), {ROW: pl.col(_INDEX)})
 
 
 def read_together(paths: list[Path], constants: list[dict[str, Any]]) -> Grid | None:
@@ -53,6 +53,12 @@ def _grid(scan: pl.LazyFrame, origin: dict[str, pl.Expr]) -> Grid:
     columns = [pl.nth(at).alias(str(key)) for key, at in enumerate(given)]
     cells = scan.select(*(each.alias(name) for name, each in origin.items()), *columns)
     return Grid(cells, names, findings, typed=True)
+
+
+def shape(paths: list[Path]) -> tuple[int, int]:
+    """Rows and columns, from the files' footers."""
+    rows = pl.concat(_scan(path).select(pl.len().cast(pl.Int64)) for path in paths).sum().collect().item()
+    return rows, len(_scan(paths[0]).collect_schema())
 
 
 def bytes_in_memory(path: Path) -> int:

@@ -35,7 +35,8 @@ def read_columns(
     candidates_by_key = {
         each.key: inference.candidates(tallies[each.key], each, grid.typed) for each in texts
     }
-    trials = inference.try_spellings(cells, {key: offer for key, offer in candidates_by_key.items() if offer})
+    offered = {key: offer for key, offer in candidates_by_key.items() if offer}
+    trials = inference.try_spellings(cells, offered, storage)
     sure = [trial.spellings[0] for trial in trials.values() if ambiguity.is_sure(trial)]
     sure += [column.spelling for column in columns.values()]
     evidence = ambiguity.Evidence(

@@ -35,17 +35,21 @@ class Trial:
 def tally(cells: pl.LazyFrame, keys: list[str], storage: Storage) -> dict[str, Counter[str]]:
     """How often each cell occurs, by column."""
     tallies: dict[str, Counter[str]] = {key: Counter() for key in keys}
-    for block in storage.blocks(cells.select(keys)) if keys else ():
-        open_keys = [key for key in keys if len(tallies[key]) <= MOST_LABELS]
-        if not open_keys:
-            break
+    open_keys = list(keys)  # Workers get a copy, so they go on counting a column that is closed.
+
+    def counted(block: pl.DataFrame) -> dict[str, list]:
         column = pl.col(open_keys).drop_nulls()
-        found = block.select(
+        return block.select(
             column.unique(maintain_order=True).head(MOST_LABELS + 1).implode(),
             column.unique_counts().head(MOST_LABELS + 1).implode().name.suffix(" counts"),
         ).row(0, named=True)
+
+    for found in storage.map_blocks(counted, cells.select(keys)) if keys else ():
         for key in open_keys:
             tallies[key].update(dict(zip(found[key], found[f"{key} counts"], strict=True)))
+        open_keys[:] = [key for key in keys if len(tallies[key]) <= MOST_LABELS]
+        if not open_keys:
+            break
     return tallies
 
 
@@ -130,8 +134,12 @@ def _trimmed(key: str, spelling: Spelling) -> pl.Expr:
     return pl.when(~text.str.to_lowercase().is_in(spelling.absent)).then(text) if spelling.missing else text
 
 
-def try_spellings(cells: pl.LazyFrame, candidates_by_key: dict[str, list[Spelling]]) -> dict[str, Trial]:
+def try_spellings(
+    cells: pl.LazyFrame, candidates_by_key: dict[str, list[Spelling]], storage: Storage
+) -> dict[str, Trial]:
     """Count the values and the strays of each column under each of its candidates, and keep the best."""
+    if not candidates_by_key:
+        return {}
     readings, aggregates = {}, {}
     for key, spellings in candidates_by_key.items():
         for at, spelling in enumerate(spellings):
@@ -140,20 +148,17 @@ def try_spellings(cells: pl.LazyFrame, candidates_by_key: dict[str, list[Spellin
             aggregates[f"{key} {at} values"] = values.count()
             aggregates[f"{key} {at} strays"] = is_stray(key, spelling, values).sum()
             if spelling.kind == "number":
-                aggregates[f"{key} {at} whole"] = numbers.are_whole(values)
+                aggregates[f"{key} {at} fractions"] = ~numbers.are_whole(values)
         if len(spellings) == 2 and spellings[0].kind == spellings[1].kind:
             aggregates[f"{key} differ"] = (pl.col(f"{key} 0") != pl.col(f"{key} 1")).any()
-    answers = (
-        cells.with_columns(**readings).select(**aggregates).collect().row(0, named=True)
-        if candidates_by_key
-        else {}
-    )
+    found = storage.reduce(cells, lambda rows: rows.with_columns(**readings).select(**aggregates))
+    answers = found.sum().row(0, named=True)
     trials = {}
     for key, spellings in candidates_by_key.items():
         strays = [answers[f"{key} {at} strays"] for at in range(len(spellings))]
         best = [at for at in range(len(spellings)) if strays[at] == min(strays)]
         agreed = len(best) > 1 and not answers.get(f"{key} differ")
         chosen = [spellings[at] for at in (best[:1] if agreed else best)]
-        whole = {spellings[at].decimal for at in best if answers.get(f"{key} {at} whole")}
+        whole = {spellings[at].decimal for at in best if answers.get(f"{key} {at} fractions") == 0}
         trials[key] = Trial(chosen, answers[f"{key} {best[0]} values"], min(strays), agreed, whole)
     return trials

@@ -11,6 +11,7 @@ from downslope.errors import InputError
 from downslope.tables.files.names import find_column
 from downslope.tables.files.options import Options
 from downslope.tables.files.parsed import ParsedFile
+from downslope.tables.files.storage import Storage
 from downslope.tables.files.values import numbers
 from downslope.tables.files.values.spelling import Earlier
 from downslope.tables.sentinels import CODES, describe, find_sentinels, is_code, may_hold_sentinels
@@ -31,7 +32,7 @@ def without_sentinels(parsed: ParsedFile, options: Options, earlier: Earlier) ->
                 spellings[name] = spelling | {"keep_codes": True}
             else:
                 searched[at] = name
-    for at, found in _search(parsed.frame, keys, list(searched)):
+    for at, found in _search(parsed, keys, list(searched)):
         name, missing = searched[at], " ".join(f"--missing {code}" for code in found)
         keep = "If it is a real value, give --keep-codes."
         if name == target:
@@ -55,38 +56,42 @@ def without_sentinels(parsed: ParsedFile, options: Options, earlier: Earlier) ->
 
 
 def _search(
-    frame: pl.DataFrame | pl.LazyFrame, keys: dict[str, str], positions: list[int]
+    parsed: ParsedFile, keys: dict[str, str], positions: list[int]
 ) -> Iterator[tuple[int, dict[str, int]]]:
     """Only a column whose least or greatest value looks like a code gets a closer look."""
     if not positions:
         return
+    frame, storage = parsed.frame, parsed.storage
     if isinstance(frame, pl.DataFrame):  # To plan a query on thousands of columns takes longer than this.
         columns = frame.get_columns()
         extremes = [extreme(columns[at]) for extreme in (pl.Series.min, pl.Series.max) for at in positions]
     else:
-        query = frame.rename(keys).select(
-            pl.nth(positions).min(), pl.nth(positions).max().name.suffix(" max")
-        )
-        extremes = list(query.collect().row(0))
+        least, most = pl.nth(positions).min(), pl.nth(positions).max().name.suffix(" max")
+        parts = storage.reduce(frame.rename(keys), lambda rows: rows.select(least, most))
+        extremes = [*parts.min().row(0)[: len(positions)], *parts.max().row(0)[len(positions) :]]
     ends = np.array(extremes, float).reshape(2, -1)
     for at in np.flatnonzero(is_code(ends).any(axis=0)).tolist():
-        column = frame.lazy().select(value=pl.nth(positions[at])).drop_nulls()
-        sample = np.append(_values(column.head(_SAMPLE_ROWS)), ends[:, at])
-        if may_hold_sentinels(sample) and (found := _in_all_rows(column)):
+        column = frame.lazy().select(value=pl.nth(positions[at]))
+        sample = np.append(_first(column, _SAMPLE_ROWS), ends[:, at])
+        if may_hold_sentinels(sample) and (found := _in_all_rows(column, storage)):
             yield positions[at], found
 
 
-def _in_all_rows(column: pl.LazyFrame) -> dict[str, int]:
-    first = _values(column.head(_MOST_ROWS))
+def _in_all_rows(column: pl.LazyFrame, storage: Storage) -> dict[str, int]:
+    first = _first(column, _MOST_ROWS)
     if len(first) < _MOST_ROWS:
         return find_sentinels(first)
-    looks = pl.col("value").cast(pl.Float64).is_in(CODES.tolist())
-    others = column.filter(~looks, pl.col("value").is_finite())
-    codes = column.filter(looks).group_by("value").len().collect()
-    values = np.concatenate([first[~is_code(first)], _values(others.min()), _values(others.max())])
+    value = pl.col("value")
+    looks = value.cast(pl.Float64).is_in(CODES.tolist())
+    others = value.filter(~looks, value.is_finite())
+    ends = storage.reduce(column, lambda rows: rows.select(low=others.min(), high=others.max()))
+    codes = (
+        storage.reduce(column, lambda rows: rows.filter(looks).group_by(value).len()).group_by(value).sum()
+    )
+    values = np.concatenate([first[~is_code(first)], ends.min()["low"], ends.max()["high"]])
     counts = np.concatenate([np.ones(len(values), int), codes["len"]])
     return find_sentinels(np.concatenate([values, codes["value"]]), counts)
 
 
-def _values(column: pl.LazyFrame) -> np.ndarray:
-    return column.collect().to_series().to_numpy()
+def _first(column: pl.LazyFrame, most: int) -> np.ndarray:
+    return column.drop_nulls().head(most).collect().to_series().to_numpy()
