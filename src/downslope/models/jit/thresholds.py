@@ -19,7 +19,7 @@ DENSE_FIT = Threshold(500_000, 3_000_000)
 SPARSE_FIT = Threshold(60_000, 3_000_000)
 LONG_FIT = Threshold(60_000, 200_000)
 # In rows times weights. On the CPU, a net always trains compiled.
-NET_PREDICTION = Threshold(15_000_000, 50_000_000_000)
+NET_PREDICTION = Threshold(10_000_000, 50_000_000_000)
 ADDITIVE_PREDICTION = 2_000_000  # In rows times strips. An additive model is always fitted compiled.
 COVARIANCE_WORK = 3_000_000  # In cells times outputs, for each hundred coefficients.
 MINI_BATCH_STEPS = 20_000  # Fewer take less time in Python than loading the compiler does.
