@@ -1,5 +1,6 @@
 """A list of terms as one linear model: its coefficients, and their products over a block of rows."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,19 +56,19 @@ class Design:
         )
 
     def products(self, positions: np.ndarray, amounts: np.ndarray, bases: Sequence[np.ndarray]) -> np.ndarray:
-        """The upper triangle of the weighted Gram matrix of `bases`, which are one for each dense term."""
+        """For each row of `amounts`, the upper triangle of the Gram matrix of `bases`: one a dense term."""
         grid, first = self.grid, self.first_dense
-        spans = spans_of(basis.shape[1] for basis in bases)
-        start, size = grid.spans[first].start, spans[-1].stop
-        half, whole = np.zeros((size, grid.nodes - start)), np.zeros((size, size))
-        for at, (span, basis) in enumerate(zip(spans, bases, strict=True), first):
-            if basis.size:
-                histogram = grid.histogram(positions, amounts, at, first)
-                half[span, : len(histogram)] = basis.T @ histogram.T
-        for span, nodes, basis in zip(spans, grid.spans[first:], bases, strict=True):
-            whole[span, span.start :] = (
-                half[span.start :, nodes.start - start : nodes.stop - start] @ basis
-            ).T
+        spans, start = spans_of(basis.shape[1] for basis in bases), grid.spans[first].start
+        whole = np.zeros((len(amounts), spans[-1].stop, spans[-1].stop))
+        half = np.empty((spans[-1].stop, grid.nodes - start))
+        terms = [each for each in zip(itertools.count(first), spans, bases) if each[2].size]
+        for weights, out in zip(amounts, whole, strict=True):
+            for at, span, basis in terms:
+                histogram = grid.histogram(positions, weights, at, first)
+                np.matmul(basis.T, histogram.T, out=half[span, : len(histogram)])
+            for at, span, basis in terms:
+                nodes = slice(grid.spans[at].start - start, grid.spans[at].stop - start)
+                np.matmul(basis.T, half[span.start :, nodes].T, out=out[span, span.start :])
         return whole
 
     def squares(self, positions: np.ndarray, amounts: np.ndarray) -> np.ndarray:

@@ -37,6 +37,7 @@ FIRST_UPDATES, ROUND_UPDATES, LAST_UPDATES = 2, 3, 12
 TOLL, LAST_TOLL = 0.3, 0.7
 SETTLED = 0.01  # The updates end once they change under this share of the degrees of freedom.
 STEPS_AN_UPDATE, MOST_STEPS = 4, 400
+ROUGH_GOAL = 0.05  # Before an update, for each degree of freedom.
 GOAL = 0.01  # The log-likelihood that may be left to gain: a seventh of a standard error, in all directions.
 
 
@@ -148,7 +149,9 @@ class Course:
     def _updates(self, most: int, toll: float) -> Iterator[Point]:
         fit, before = self.fit, np.full(1, np.inf)
         for _ in range(most):
-            fit.descend(STEPS_AN_UPDATE, 1.0, monotone.rises(fit.design, self.signs))
+            fit.descend(
+                STEPS_AN_UPDATE, ROUGH_GOAL * fit.freedom.sum(), monotone.rises(fit.design, self.signs)
+            )
             yield self._point()
             if np.abs(fit.freedom - before).sum() <= SETTLED * fit.freedom.sum():
                 return

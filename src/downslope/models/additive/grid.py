@@ -51,19 +51,26 @@ class Grid:
         return np.array(strips, np.int32)
 
     def positions(
-        self, block: Block, dtype: type = np.float32, known: Mapping[Axis, np.ndarray] = {}
+        self, block: Block, dtype: type, is_compiled: bool = True, known: Mapping[Axis, np.ndarray] = {}
     ) -> np.ndarray:
-        """(1 + axes, rows). A fit makes do with float32, which errs by 1e-5 of the way between two knots."""
+        """(1 + axes, rows)."""
         positions: np.ndarray = np.zeros((1 + len(self.axes), len(block)), dtype)
-        for at, axis in enumerate(self.axes, 1):
-            positions[at] = known[axis] if axis in known else axis.locate(axis.values(block))
+        for row, axis in zip(positions[1:], self.axes, strict=True):
+            if axis in known:
+                row[:] = known[axis]
+            elif axis.is_level or not is_compiled:
+                row[:] = axis.locate(axis.values(block))
+            else:
+                kernels.kernel(kernels.locate)(np.array(axis.values(block), float), axis.knots, row)
         return positions
 
     def kept_positions(self, block: Block, name: str = "positions") -> np.ndarray:
-        """The same, kept beside the rows for the next pass."""
+        """The same for a fit, which keeps them. Float32 errs by 1e-5 of the way between two knots."""
         axes, positions = block.kept.get(name, (None, ()))
         if axes != self.axes:
-            positions = self.positions(block, known=dict(zip(axes or (), positions[1:], strict=True)))
+            positions = self.positions(
+                block, np.float32, known=dict(zip(axes or (), positions[1:], strict=True))
+            )
             block.kept[name] = self.axes, positions
         return positions
 

@@ -21,6 +21,7 @@ from downslope.models.additive.survey import Survey
 from downslope.models.problem import Problem
 
 FIRST_STRENGTH = 8.0  # A component's first prior variance, in squared standard errors. It soon grows.
+FIRST_SLOW = 0.02  # That of a line or slow waves, in `unit`s, or rough waves would grow to do their work.
 MOST_LOGIT_VARIANCE = 30.0  # In `unit`s. Where rows are separated, it would grow for ever.
 STALE = 0.1  # The Hessian is measured again once the loss has changed by this share.
 FLAT_PRIOR = 1e4  # The variance of a coefficient with no penalty, in `unit`s.
@@ -59,7 +60,10 @@ class Iteration:
             raise InputError("The loss overflows at the start. Check the size of the target and the offset.")
         self._least_dispersion = LEAST_DISPERSION * self.dispersion
         first = FIRST_STRENGTH * self.unit / survey.rows
-        self.smoothing = [Smoothing(np.full(len(term.spectra), first)) for term in terms]
+        slow = max(first, FIRST_SLOW * self.unit)
+        self.smoothing = [
+            Smoothing(np.where(np.arange(len(term.spectra))[::-1] < term.slow, slow, first)) for term in terms
+        ]
 
     @property
     def coef(self) -> np.ndarray:
@@ -94,7 +98,7 @@ class Iteration:
         """Renew the posterior; and the Hessian, if the loss has since changed by the share `moved`."""
         has_moved = abs(self.mean_loss - self._measured_at) > moved * self.mean_loss
         if self._hessian is None or (has_moved and not self.loss.is_quadratic):
-            self._hessian = Hessian.measure(self.engine, self.design, self.passes, variance)
+            self._hessian = Hessian.measure(self.engine, self.design, self.passes, variance, self.survey.rows)
             self._measured_at = self.mean_loss
         self.posterior = Posterior.of(self._hessian, self.dispersion, variance)
 

@@ -14,10 +14,35 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled(function, expand)
 
 
+def locate(values: Any, knots: Any, out: Any) -> None:
+    """`Axis.locate` for numbers. All rows of a batch take each step of the bisection together, with no branch."""
+    nodes, last = np.empty(BATCH, np.uint32), len(knots) - 1
+    for first in range(0, len(values), BATCH):
+        some, positions, left = values[first : first + BATCH], out[first : first + BATCH], last
+        nodes[:] = 0
+        while left > 1:
+            half = np.uint32(left // 2)
+            ahead = knots[half:]
+            for row in range(len(some)):
+                nodes[row] += half * np.uint32(ahead[nodes[row]] <= some[row])
+            left -= half
+        after = knots[min(last, 1) :]
+        for row in range(len(some)):
+            node, value = nodes[row], some[row]
+            along = min(max((value - knots[node]) / (after[node] - knots[node]), 0.0), 1.0) if last else 0.0
+            positions[row] = node + along if value == value else last + 1
+
+
 def expand(positions: Any, strip: Any, first: Any, nodes: Any, low: Any, high: Any) -> Any:
     """For a batch of rows from `first`: the strip's first node, and the shares of that node and the next."""
     outer, inner = positions[strip[0], first : first + BATCH], positions[strip[1], first : first + BATCH]
     stride, side, start = np.int32(strip[2]), np.int32(strip[3]), np.int32(strip[4])
+    if not strip[0]:
+        for row in range(len(inner)):
+            node = np.int32(inner[row])
+            along = np.float64(inner[row]) - node
+            nodes[row], low[row], high[row] = start + node, 1.0 - along, along
+        return len(inner)
     for row in range(len(inner)):
         line, node = np.int32(outer[row]), np.int32(inner[row])
         across, along = np.float64(outer[row]) - line, np.float64(inner[row]) - node

@@ -62,7 +62,9 @@ class AdditiveModel(Model):
         size = PIECE_ROWS if is_compiled else 1 + PIECE_CELLS // (len(raw) * len(grid.strips))
 
         def fill(first: int) -> None:
-            positions = self._positions(block[first : first + size] if size < len(block) else block)
+            positions = self._positions(
+                block[first : first + size] if size < len(block) else block, is_compiled
+            )
             raw[:, first : first + size] = (
                 grid.gather(positions, self._values)
                 if is_compiled
@@ -128,8 +130,8 @@ class AdditiveModel(Model):
         ends = self.intercept[:, None]
         return np.hstack([ends, *(each.values for each in self.effects), 0 * ends])
 
-    def _positions(self, block: Block) -> np.ndarray:
+    def _positions(self, block: Block, is_compiled: bool) -> np.ndarray:
         block = densified(block)
         if np.isinf(block.dense).any():
             self.encoding.refuse_infinite(block)
-        return self._grid.positions(block, np.float64)
+        return self._grid.positions(block, np.float64, is_compiled)

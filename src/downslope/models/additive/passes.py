@@ -78,6 +78,6 @@ class Passes:
         curvature = self.row_curvature(block) * block.weights
         positions = design.grid.kept_positions(block)
         return (
-            np.array([design.products(positions, amounts, bases) for amounts in curvature]),
+            design.products(positions, curvature, bases),
             np.array([design.squares(positions, amounts) for amounts in curvature]),
         )

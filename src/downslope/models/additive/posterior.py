@@ -16,7 +16,9 @@ from downslope.models.additive.passes import Passes
 from downslope.models.additive.smoothing import Cavities
 from downslope.models.linear.preconditioners.factors import inverse_root
 
-MOST_JOINT = 900  # For one output. More save passes, but the inverse grows with the cube.
+# More joint coefficients save passes, but their inverse grows with the cube. So that cube keeps pace with the
+# rows, between these limits.
+JOINT_CUBED_A_ROW, FEWEST_JOINT, MOST_JOINT = 25_000, 900, 2500
 WEAK = 0.02  # Degrees of freedom under which a coefficient is not worth a place among them.
 
 
@@ -29,8 +31,13 @@ class Hessian:
     diagonal: np.ndarray
 
     @classmethod
-    def measure(cls, engine: Engine, design: Design, passes: Passes, variance: np.ndarray) -> Self:
-        most = int(MOST_JOINT / np.cbrt(passes.loss.outputs))
+    def measure(
+        cls, engine: Engine, design: Design, passes: Passes, variance: np.ndarray, rows: float
+    ) -> Self:
+        most = int(
+            np.clip(np.cbrt(JOINT_CUBED_A_ROW * rows), FEWEST_JOINT, MOST_JOINT)
+            / np.cbrt(passes.loss.outputs)
+        )
         is_measured = np.arange(design.size) >= design.dense.start
         if is_measured.sum() > most:
             is_measured &= variance > np.sort(variance[design.dense])[-most - 1] * (1 + 1e-6)

@@ -5,7 +5,7 @@ differences 1/k⁴. Each such *spectrum* is one variance component, and a coeffi
 its components. So a curve is a line plus smooth and rough parts, and the data say how much there is of each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ class Term:
     axes: tuple[Axis, ...]
     basis: np.ndarray | None
     spectra: np.ndarray
+    slow: int = 0  # How many of the last components are a line or slow waves.
 
     @property
     def size(self) -> int:
@@ -77,7 +78,7 @@ def curve(column: Column) -> Term:
     powers = (0,) if frequency.max() == 1 else (3, 0) if axis.kind in CYCLES else (2, 0)
     groups = [(basis[:, :own], [frequency[:own] ** -power for power in powers])] if own else []
     groups += [(basis[:, own:], [np.ones(1)])] if has_gaps else []
-    if axis.kind == "number" and len(axis.knots) > 2:
+    if is_curve := axis.kind == "number" and len(axis.knots) > 2:
         smooth: tuple[np.ndarray, list[np.ndarray]]
         rows = axis.knots[1:-1] if column.is_trend else axis.knots
         x = ((axis.knots - rows[0]) / (rows[-1] - rows[0]))[:, None]
@@ -91,7 +92,7 @@ def curve(column: Column) -> Term:
     for group, shapes in groups:
         spectra += [np.pad(shape, (first, basis.shape[1] - first - len(shape))) for shape in shapes]
         first += group.shape[1]
-    return _normalised((axis,), basis, np.array(spectra), shares @ basis**2)
+    return replace(_normalised((axis,), basis, np.array(spectra), shares @ basis**2), slow=2 * is_curve)
 
 
 def many_levels(column: Column) -> Term:

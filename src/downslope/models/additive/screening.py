@@ -120,7 +120,9 @@ class Screen:
 
 
 def _gram(design: Design, block: Block) -> tuple[np.ndarray]:
-    return (design.products(design.grid.kept_positions(block, "screened"), block.weights, design.bases),)
+    return (
+        design.products(design.grid.kept_positions(block, "screened"), block.weights[None], design.bases)[0],
+    )
 
 
 def _histograms(
@@ -133,9 +135,5 @@ def _histograms(
     slope, curvature = passes.row_slope(block) * block.weights, passes.row_curvature(block) * block.weights
     positions, bases = design.grid.kept_positions(block, "screened"), design.bases
     squares = [np.square(basis) for basis in bases]
-    return (
-        np.array([design.products(positions, amounts, bases) for amounts in slope]),
-        np.array(
-            [design.products(positions, each, squares) for each in (curvature + slope**2 / dispersion) / 2]
-        ),
-    )
+    information = (curvature + slope**2 / dispersion) / 2
+    return design.products(positions, slope, bases), design.products(positions, information, squares)
