@@ -14,6 +14,7 @@ from downslope.models.additive.axes import Axis
 from downslope.models.additive.survey import Column
 from downslope.tables.calendar import CYCLES
 
+SPIKE = 0.3001  # The share of the rows from which a value may have an effect of its own.
 WAVES = 12  # Cosines in a column's own unit. The others are in ranks, where a curve in that unit looks rough.
 BENDS = np.linspace(
     0.1, 0.8, 8
@@ -41,11 +42,15 @@ INTERCEPT = Term((), np.ones((1, 1)), np.zeros((0, 1)))
 
 
 class Waves(NamedTuple):
-    """An axis's basis, with a mean of 0 over the rows. A level, a line or a gap has a `frequency` of 1."""
+    """An axis's basis, with a mean of 0 over the rows. The last few are `flags`.
+
+    Those mark a gap, or a value that very many rows have, such as 0. They and levels have a `frequency` of 1.
+    """
 
     basis: np.ndarray
     frequency: np.ndarray
     shares: np.ndarray
+    flags: int
 
 
 def waves(column: Column) -> Waves:
@@ -64,20 +69,19 @@ def waves(column: Column) -> Waves:
         frequency, place = np.arange(1, inner), np.clip(np.arange(knots) - column.is_trend, 0, inner - 1)
         basis = np.sqrt(2) * np.cos(np.pi * np.outer((place + 0.5) / inner, frequency))
     basis = _centred(basis, shares)
-    if shares[-1] > 0:
-        flag = (np.arange(axis.nodes) == knots) - shares[-1]
-        basis, frequency = np.column_stack([basis, flag]), np.append(frequency, 1)
-    return Waves(basis, frequency.astype(float), shares)
+    flags = [(np.arange(axis.nodes) == knots) - shares[-1]] if shares[-1] > 0 else []
+    if axis.kind == "number" and knots > 3:
+        flags += list(_centred(np.eye(knots)[:, shares[:-1] > SPIKE], shares).T)
+    return Waves(np.column_stack([basis, *flags]), np.append(frequency, [1.0] * len(flags)), shares, len(flags))
 
 
 def curve(column: Column) -> Term:
     """The term of one column."""
-    axis, (basis, frequency, shares) = column.axis, waves(column)
-    has_gaps = int(shares[-1] > 0)
-    own = basis.shape[1] - has_gaps
-    powers = (0,) if frequency.max() == 1 else (3, 0) if axis.kind in CYCLES else (2, 0)
+    axis, (basis, frequency, shares, flags) = column.axis, waves(column)
+    own = basis.shape[1] - flags
+    powers = (0,) if frequency.max() == 1 else (0, 2, 6) if axis.kind in CYCLES else (2, 0)
     groups = [(basis[:, :own], [frequency[:own] ** -power for power in powers])] if own else []
-    groups += [(basis[:, own:], [np.ones(1)])] if has_gaps else []
+    groups += [(basis[:, [at]], [np.ones(1)]) for at in range(own, own + flags)]
     if is_curve := axis.kind == "number" and len(axis.knots) > 2:
         smooth: tuple[np.ndarray, list[np.ndarray]]
         rows = axis.knots[1:-1] if column.is_trend else axis.knots
@@ -87,12 +91,13 @@ def curve(column: Column) -> Term:
         else:
             counts = np.arange(1, min(WAVES, len(rows) // 2) + 1)
             smooth = np.cos(np.pi * (0.1 + 0.8 * x) * counts), [counts**-4.0]
-        groups += [(_centred(x, shares), [np.ones(1)]), (_centred(smooth[0], shares), smooth[1])]
+        groups += [(_centred(smooth[0], shares), smooth[1]), (_centred(x, shares), [np.ones(1)])]
     basis, spectra, first = np.hstack([group for group, _ in groups]), [], 0
     for group, shapes in groups:
         spectra += [np.pad(shape, (first, basis.shape[1] - first - len(shape))) for shape in shapes]
         first += group.shape[1]
-    return replace(_normalised((axis,), basis, np.array(spectra), shares @ basis**2), slow=2 * is_curve)
+    slow = 2 * is_curve - column.is_trend + (len(powers) == 3 and not flags)
+    return replace(_normalised((axis,), basis, np.array(spectra), shares @ basis**2), slow=slow)
 
 
 def many_levels(column: Column) -> Term:
@@ -102,7 +107,7 @@ def many_levels(column: Column) -> Term:
 
 def pair_spectra(down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """For the products of two axes' waves, by their frequencies: smooth, rough, and local bumps."""
-    return np.array([(down * across) ** -3.0, (down**2 + across**2) ** -1.0])
+    return np.array([(down * across) ** -2.5, (down**2 + across**2) ** -1.25])
 
 
 def pair(axes: tuple[Axis, Axis], down: Waves, across: Waves, kept: np.ndarray) -> Term:

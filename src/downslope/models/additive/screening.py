@@ -24,7 +24,7 @@ GRIDS = (4, 6, 9, 12, 16, 22, 30)  # Knots along one axis of a pair. A few sizes
 SCREENED_KNOTS, ALL_SCREENED_KNOTS = 24, 700
 STRENGTHS = 6.0 ** np.arange(7)  # The prior variances that are tried, in squared standard errors.
 LOST_EVIDENCE = 3.0  # What a coarser grid may give up.
-FEWEST_WAVES, MOST_WAVES = 30, 300
+FEWEST_WAVES, MOST_WAVES = 60, 300
 HEAD_START = 100.0  # Squared standard errors of prior variance, so that a new pair can win what curves hold.
 
 
@@ -98,7 +98,7 @@ class Screen:
             axis, frequency = self.columns[column].axis, self.frequency[self.design.spans[column]]
             so_far = np.bincount(frequency.astype(int), evidence.sum(axis=1)).cumsum()
             top = np.argmax(so_far >= so_far.max() - LOST_EVIDENCE) * (1 if axis.kind == "number" else 2)
-            wanted = self.knots if axis.is_level else 1.7 * top + 5
+            wanted = self.knots if axis.is_level else 1.7 * top + 6
             sizes.append(next((size for size in GRIDS if size >= wanted), GRIDS[-1]))
         return sizes[0], sizes[1]
 
