@@ -1,4 +1,4 @@
-"""Additive models beside mgcv's `bam`, boosted trees, and the explainable boosting machine's recorded results."""
+"""Additive models beside mgcv's `bam`, boosted trees, and the explainable boosting machine's record."""
 
 import json
 import shutil

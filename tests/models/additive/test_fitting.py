@@ -98,6 +98,13 @@ def test_every_smooth_loss_finds_the_curves_under_an_offset(loss):
         assert model.dispersion_ == pytest.approx(0.25, rel=0.1)
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_huber_resists_a_wild_target_in_any_unit(unit):
+    X, truth, random = table()
+    y = np.append(1e7, random.normal(truth, 0.2)[1:])
+    assert error(AdditiveRegressor("huber").fit(X, y * unit).predict(X) / unit, truth) < 0.04
+
+
 def test_three_classes_get_their_true_chances():
     X, truth, random = table(4000)
     logits = np.column_stack([truth, -truth / 2, np.cos(X["wave"].to_numpy())])

@@ -52,6 +52,8 @@ class Axis:
     def locate(self, values: np.ndarray) -> np.ndarray:
         if self.is_level:
             return self._node_of_slot.take(values, mode="clip")
+        if len(self.knots) == 1:  # There `interp` loses a NaN.
+            return np.isnan(values).astype(float)
         return np.fmin(np.interp(values, self.knots, self._numbering), len(self.knots))
 
     @cached_property

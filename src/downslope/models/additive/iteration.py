@@ -27,6 +27,7 @@ STALE = 0.1  # The Hessian is measured again once the loss has changed by this s
 FLAT_PRIOR = 1e4  # The variance of a coefficient with no penalty, in `unit`s.
 NOISE_SIZE, NOISE_LEEWAY = 0.5, 3.5  # In squared standard errors: for each term, and for all together.
 LEAST_DISPERSION = 1e-8  # Of the first. An exact fit would drive it to zero.
+LEAST_SCALE = 1e-3  # The same for Huber's scale, where many targets are tied.
 REMEMBERED_STEPS = 20
 SHAPE_STEPS, SETTLED_SHAPE = 60, 0.01
 
@@ -47,11 +48,12 @@ class Iteration:
     _row_variance: float
 
     def __init__(self, problem: Problem, engine: Engine, survey: Survey, terms: Sequence[Term]) -> None:
-        self.engine, self.survey, self.loss, self.design = engine, survey, problem.loss, Design(terms)
+        self.engine, self.survey, self.loss, self.design = engine, survey, survey.loss, Design(terms)
         self.weight, self.evaluations = problem.loss.total_weight(problem.totals), 0
         self.freedom, self._least_dispersion = np.ones(1), 0.0
+        self._least_shape = LEAST_SCALE * self.loss.shape * self.loss.has_scale
         coef = np.zeros((self.loss.outputs, self.design.size))
-        coef[:, self.design.dense.start] = self.loss.best_constant(problem.totals) - survey.mean_offset
+        coef[:, self.design.dense.start] = survey.start
         self._start_at(coef)
         self.refit_shape()
         self.refit_dispersion()
@@ -181,6 +183,7 @@ class Iteration:
         for _ in range(SHAPE_STEPS if first.has_scale or first.refits_shape else 0):
             before, passes = self.loss.shape, replace(self.passes, loss=self.loss)
             self.loss = self.loss.with_better_shape(add_up(self.engine.map(passes.shape_sums))[0])
+            self.loss = self.loss.with_shape(max(self.loss.shape, self._least_shape))
             if abs(self.loss.shape - before) <= SETTLED_SHAPE * before:
                 break
         if abs(self.loss.shape - first.shape) > SETTLED_SHAPE * first.shape:

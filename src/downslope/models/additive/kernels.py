@@ -15,7 +15,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def locate(values: Any, knots: Any, out: Any) -> None:
-    """`Axis.locate` for numbers. All rows of a batch take each step of the bisection together, with no branch."""
+    """`Axis.locate` for numbers. A batch's rows take each step of the bisection together, with no branch."""
     nodes, last = np.empty(BATCH, np.uint32), len(knots) - 1
     for first in range(0, len(values), BATCH):
         some, positions, left = values[first : first + BATCH], out[first : first + BATCH], last
@@ -25,7 +25,7 @@ def locate(values: Any, knots: Any, out: Any) -> None:
             ahead = knots[half:]
             for row in range(len(some)):
                 nodes[row] += half * np.uint32(ahead[nodes[row]] <= some[row])
-            left -= half
+            left -= left // 2
         after = knots[min(last, 1) :]
         for row in range(len(some)):
             node, value = nodes[row], some[row]

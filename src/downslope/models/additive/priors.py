@@ -72,7 +72,9 @@ def waves(column: Column) -> Waves:
     flags = [(np.arange(axis.nodes) == knots) - shares[-1]] if shares[-1] > 0 else []
     if axis.kind == "number" and knots > 3:
         flags += list(_centred(np.eye(knots)[:, shares[:-1] > SPIKE], shares).T)
-    return Waves(np.column_stack([basis, *flags]), np.append(frequency, [1.0] * len(flags)), shares, len(flags))
+    return Waves(
+        np.column_stack([basis, *flags]), np.append(frequency, [1.0] * len(flags)), shares, len(flags)
+    )
 
 
 def curve(column: Column) -> Term:

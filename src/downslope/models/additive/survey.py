@@ -10,6 +10,7 @@ from downslope.engines.engine import Engine, weighted_rows
 from downslope.engines.threads import Threads
 from downslope.models.additive.axes import Axis, Source, order_of
 from downslope.models.additive.knots import Sketch
+from downslope.models.losses import Loss
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.calendar import CYCLES
@@ -50,7 +51,8 @@ class Survey:
     columns: list[Column]
     row_weight: float | None
     rows: float
-    mean_offset: float
+    start: np.ndarray
+    loss: Loss
 
 
 def take_survey(
@@ -88,13 +90,32 @@ def take_survey(
     sizes = [len(sketch.values) for (kind, _), sketch in varied.items() if kind != "level"]
     most = _knots_each(sizes, rows, problem.loss.outputs)
     columns = [_column(source, sketch, most, source[1] in dates) for source, sketch in varied.items()]
-    return Survey(columns, row_weight, rows, _mean_offset(problem, engine) if problem.has_offset else 0.0)
+    return Survey(columns, row_weight, rows, *_start(problem, engine))
 
 
-def _mean_offset(problem: Problem, engine: Engine) -> float:
-    multiplies = problem.loss.link.multiplies
-    mean = sum(engine.map(partial(_total_offset, multiplies))) / problem.loss.total_weight(problem.totals)
-    return np.log(mean) if multiplies else mean
+def _start(problem: Problem, engine: Engine) -> tuple[np.ndarray, Loss]:
+    """The intercept, and the loss with any first scale. Huber's are medians, which no wild row moves."""
+    loss = problem.loss
+    if loss.has_scale:
+        targets = reduce(Sketch.merge, engine.map(_sketch_target))
+        median = partial(np.quantile, q=0.5, method="inverted_cdf")
+        centre = median(targets.values, weights=targets.weights)
+        is_off = targets.values != centre
+        spread = (
+            median(np.abs(targets.values - centre)[is_off], weights=targets.weights[is_off])
+            if is_off.any()
+            else 1
+        )
+        return centre, loss.with_shape(float(spread))
+    constant, multiplies = loss.best_constant(problem.totals), loss.link.multiplies
+    if not problem.has_offset:
+        return constant, loss
+    mean = sum(engine.map(partial(_total_offset, multiplies))) / loss.total_weight(problem.totals)
+    return constant - (np.log(mean) if multiplies else mean), loss
+
+
+def _sketch_target(block: Block) -> Sketch:
+    return Sketch.of(block.target if block.offset is None else block.target - block.offset, block.weight)
 
 
 def _total_offset(multiplies: bool, block: Block) -> float:
