@@ -5,6 +5,7 @@ out of reach at this size. glum has no quantiles, and does not fit a dispersion.
 """
 
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import statsmodels.api as sm
@@ -93,6 +94,8 @@ def quantile(level, name):
 
 
 def logistic_path(is_correlated, name):
+    if not find_spec("adelie"):  # See pyproject.toml.
+        return
     import adelie
 
     X = correlated(1000, 5000) if is_correlated else np.random.default_rng(0).normal(size=(1000, 5000))

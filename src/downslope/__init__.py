@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from downslope.functions.minimize import minimize
     from downslope.functions.scipy_method import scipy_method
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AdditiveClassifier",
