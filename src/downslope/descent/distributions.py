@@ -23,6 +23,11 @@ def critical_values(level: float, freedom: np.ndarray) -> np.ndarray:
     return np.array([_critical_value(level, each) for each in distinct.tolist()])[which]
 
 
+def normal_score(chi2: float, freedom: float) -> float:
+    """A χ² statistic as a normal one with about the same tail (Wilson and Hilferty, 1931)."""
+    return float((np.cbrt(chi2 / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom))
+
+
 def _critical_value(level: float, freedom: float) -> float:
     size = -NormalDist().inv_cdf((1 - level) / 2)
     if freedom == math.inf:

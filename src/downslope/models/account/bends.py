@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from downslope.descent.distributions import normal_score
 from downslope.descent.run import Finding
 from downslope.models.additive.axes import Axis, Source, name_of
 from downslope.models.additive.knots import Sketch
@@ -15,9 +16,7 @@ from downslope.tables.calendar import CYCLES
 from downslope.words import listing, option
 
 KNOTS, MOST_CELLS, LEAST_ROWS = 7, 200_000, 2000
-CLEARLY = (
-    4.0  # As a normal score, by Wilson and Hilferty's cube root. Chance passes it once in 30,000 columns.
-)
+CLEARLY = 4.0  # As a normal score. Chance passes it once in 30,000 columns.
 LEAST_SHARE = 0.01  # Of the misfit, that a curve must explain to be worth a word.
 
 
@@ -77,6 +76,6 @@ def _explained(source: Source, block: Block, slope: np.ndarray, curvature: np.nd
         chi2, gain = (
             score @ np.linalg.pinv(each) @ score for each in (scores.T @ scores, bends.T @ gram @ bends)
         )
-        is_clear = (np.cbrt(chi2 / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom) > CLEARLY
+        is_clear = normal_score(chi2, freedom) > CLEARLY
         shares.append(gain * curvatures.mean() / (slopes @ slopes) if is_clear else 0.0)
     return float(np.mean(shares))

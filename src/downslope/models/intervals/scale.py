@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from downslope.descent.distributions import normal_score
 from downslope.tables.block import Block
 
 PREDICTION = -1  # As a column. The numbers and then the categories count from 0.
@@ -82,8 +83,7 @@ class _Candidate:
         rows, sums = (np.bincount(self.bins, each, len(self.knots) + 1) for each in (weight, excess))
         freedom = max(1, int(np.count_nonzero(rows)) - 1)
         chi2 = np.sum(sums[rows > 0] ** 2 / rows[rows > 0]) / variance
-        # Wilson and Hilferty (1931).
-        evidence = (np.cbrt(chi2 / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
+        evidence = normal_score(chi2, freedom)
         prior_rows = rows.sum() / max(chi2 - freedom, 1e-9)
         logs = np.log(np.maximum(1 + sums / (rows + prior_rows), LEAST_FACTOR))
         return evidence, np.sum(rows / (rows + prior_rows)), Factor(self.column, self.knots, logs)
