@@ -188,6 +188,32 @@ def test_units_and_row_order_change_nothing(paired):
     assert again.feature_importances_ == pytest.approx(model.feature_importances_, abs=1e-4)
 
 
+def test_whole_weights_and_copies_bring_no_new_noise():
+    X, truth, random = table(1000)
+    y, weights = truth + 0.5 * random.normal(size=len(X)), random.integers(1, 8, len(X))
+    rows = np.repeat(np.arange(len(X)), weights)
+    weighted, copied = AdditiveRegressor().fit(X, y, weights / 12), AdditiveRegressor().fit(X[rows], y[rows])
+    assert error(weighted.predict(X), truth) < 0.1
+    assert copied.predict(X) == pytest.approx(weighted.predict(X), abs=1e-5)
+
+
+def test_a_table_of_counts_is_its_rows():
+    """Admissions at Berkeley (Bickel, Hammel and O'Connell, 1975)."""
+    counts = [512, 313, 89, 19, 353, 207, 17, 8, 120, 205, 202, 391]
+    counts += [138, 279, 131, 244, 53, 138, 94, 299, 22, 351, 24, 317]
+    X = pl.DataFrame({"subject": np.repeat(list("ABCDEF"), 4), "sex": list("mmff") * 6})
+    y, rows = np.arange(24) % 2, np.repeat(np.arange(24), counts)
+    chances = AdditiveClassifier().fit(X, y, counts).predict_proba(X)
+    assert chances[[0, 20], 0] == pytest.approx([512 / 825, 22 / 373], abs=0.02)
+    assert AdditiveClassifier().fit(X[rows], y[rows]).predict_proba(X) == pytest.approx(chances, abs=1e-4)
+
+
+def test_a_target_that_the_levels_fix_is_not_taken_for_copies():
+    level = np.arange(120) % 30
+    model = AdditiveRegressor(categories=["level"]).fit({"level": level}, np.sin(level))
+    assert model.predict({"level": level}) == pytest.approx(np.sin(level), abs=0.01)
+
+
 def test_uneven_weights_do_not_pass_for_more_rows():
     X, truth, random = table()
     y, weights = truth + 0.5 * random.normal(size=len(X)), random.lognormal(size=len(X))

@@ -53,7 +53,7 @@ class PairSearch:
         odds = np.triu(allowed, 1).sum() / (1 + len(kept)) ** 3
         least = LEAST_EVIDENCE + np.log(odds) if self.is_automatic else -np.inf
         room = -(-(self.most - len(kept)) // rounds_left) if not self.listed else self.most - len(kept)
-        for candidate in screen.rank(fit.passes, fit.dispersion, least, allowed):
+        for candidate in screen.rank(fit.passes, fit.dispersion, fit.survey.row_weight, least, allowed):
             nodes = sum(a.nodes * b.nodes for a, b in (*kept, *(term.axes for term, _ in new)))
             if self.is_automatic and (
                 len(new) >= EACH_ROUND / np.sqrt(outputs) or nodes > MOST_NODES / outputs

@@ -62,11 +62,13 @@ class Screen:
         self.alike = np.maximum(alike, alike.T)
 
     def rank(
-        self, passes: Passes, dispersion: float, least: float, allowed: np.ndarray
+        self, passes: Passes, dispersion: float, row_weight: float | None, least: float, allowed: np.ndarray
     ) -> Iterator[Candidate]:
         """The `allowed` pairs with over `least` evidence, best first. One like an earlier one counts less."""
         design, count = self.design, len(self.columns)
-        score, information = add_up(self.engine.map(partial(_histograms, design, passes, dispersion)))
+        score, information = add_up(
+            self.engine.map(partial(_histograms, design, passes, dispersion, row_weight))
+        )
         owner = np.repeat(np.arange(count), [term.size for term in design.terms])
         down, across = (owner[:, None] < owner).nonzero()
         cell, cells = owner[down] * count + owner[across], count**2
@@ -126,7 +128,7 @@ def _gram(design: Design, block: Block) -> tuple[np.ndarray]:
 
 
 def _histograms(
-    design: Design, passes: Passes, dispersion: float, block: Block
+    design: Design, passes: Passes, dispersion: float, row_weight: float | None, block: Block
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slope by each product of two waves, and a bound on its curvature.
 
@@ -135,5 +137,6 @@ def _histograms(
     slope, curvature = passes.row_slope(block) * block.weights, passes.row_curvature(block) * block.weights
     positions, bases = design.grid.kept_positions(block, "screened"), design.bases
     squares = [np.square(basis) for basis in bases]
-    information = (curvature + slope**2 / dispersion) / 2
+    spread = slope**2 if row_weight is None else slope**2 * (row_weight / block.weights)
+    information = (curvature + spread / dispersion) / 2
     return design.products(positions, slope, bases), design.products(positions, information, squares)

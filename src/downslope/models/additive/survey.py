@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.engines.engine import Engine, weighted_rows
 from downslope.engines.threads import Threads
+from downslope.models.additive import repeats
 from downslope.models.additive.axes import Axis, Source, order_of
 from downslope.models.additive.knots import Sketch
 from downslope.models.losses import Loss
@@ -18,7 +19,6 @@ from downslope.tables.calendar import CYCLES
 MOST_KNOTS = 128
 ALL_KNOTS = 1400  # Of all curves together, for one output. The time grows with the cube of this.
 REACH = 2.0  # A date's trend carries on for this many times the span of the fitted dates.
-MOST_REPEATS = 10  # Whole weights count rows, unless their mean is more than this many of the lightest.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`columns` are those that vary. `row_weight` is the weight of one row, if the weights count rows."""
+    """`columns` are those that vary. `row_weight` is that of one independent row (see `repeats`)."""
 
     columns: list[Column]
     row_weight: float | None
@@ -77,7 +77,7 @@ def take_survey(
         problem.refuse_infinite(threads)
     sketches = dict(zip(sources, found, strict=True))
     weights = sketches.pop(("weight", 0))
-    row_weight = _row_weight(weights) if problem.class_factors is None else None
+    row_weight = repeats.row_weight(engine, weights, sketches) if problem.class_factors is None else None
     rows = (
         engine.rows if row_weight is None else round(problem.loss.total_weight(problem.totals) / row_weight)
     )
@@ -136,16 +136,6 @@ def _sketch(block: Block, source: Source) -> Sketch:
         weights = np.bincount(values, block.weight)
         return Sketch(np.flatnonzero(weights), weights[weights > 0].astype(float), 0.0)
     return Sketch.of(values.round(4) if source[0] in CYCLES else values.astype(float), block.weight)
-
-
-def _row_weight(weights: Sketch) -> float | None:
-    repeats = weights.values / weights.values[0]
-    is_whole = np.allclose(repeats, repeats.round(), 1e-9, 0)
-    return (
-        weights.values[0]
-        if is_whole and np.average(repeats, weights=weights.weights) <= MOST_REPEATS
-        else None
-    )
 
 
 def _varies(source: Source, sketches: dict[Source, Sketch]) -> bool:
