@@ -85,6 +85,19 @@ def test_a_level_with_no_events_leaves_the_rest_alone(r):
     assert_allclose([model.intercept_, model.coef_[0], model.dispersion_], peer.params, rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"alpha": 0}, {"bounds": {"x2": (-9, 9)}}])
+@pytest.mark.filterwarnings("ignore::downslope.DescentWarning")
+def test_rows_that_columns_separate_together_leave_the_rest_alone(options, r):
+    """The first two columns differ only in rows with no events, so neither gives the runaway away."""
+    X, is_separated = r.normal(size=(400, 3)), np.arange(400) < 30
+    X[:, 1] = X[:, 0] + is_separated
+    y = counts(r, 1 + X[:, 0] + X[:, 2], 0.5) * ~is_separated
+    model = LinearRegressor("negative_binomial", **options).fit(X, y)
+    peer = sm.NegativeBinomial(y[30:], sm.add_constant(X[30:, ::2])).fit([1, 1, 1, 0.5], "newton", disp=0)
+    assert_allclose([model.coef_[2], model.dispersion_], peer.params[2:], rtol=1e-6)
+    assert model.run_.settings["likelihood"]["log_likelihood"] == pytest.approx(peer.llf, abs=1e-5)
+
+
 def test_each_penalty_of_a_path_has_its_own_dispersion(r):
     X = r.normal(size=(300, 8))
     y, held = counts(r, 1 + X[:, 0], 0.3), np.arange(300) < 100

@@ -69,7 +69,8 @@ def fit_with_remedy(setup: Setup, penalty: Penalty, pure: PureColumns | None) ->
             return _fit_all_penalised(setup, penalty, found.direction)
         space = setup.space.holding(runaways.columns, limit * runaways.columns)
         space = replace(space, is_pinned=space.is_pinned | runaways.columns)
-        first = descend_unless_separated(setup, setup.objective(penalty, space), space.vector_of(limit))
+        again = descend_unless_separated(setup, setup.objective(penalty, space), space.vector_of(limit))
+        first = replace(again, idle=max(again.idle, first.idle))  # Some may be among the columns now held.
         passes += first.run.evaluations
     if runaways is None:
         return Fit(setup, penalty, first)

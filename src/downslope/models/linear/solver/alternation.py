@@ -16,8 +16,12 @@ NEAR = 0.1  # After a step that changes the shape by under this share, the next 
 
 
 def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_no_effects: bool) -> Walk:
-    """It ends when a new shape would gain no more than the rule allows. The objective keeps the last one."""
-    params, gain = start, math.inf
+    """It ends when a new shape would gain no more than the rule allows. The objective keeps the last one.
+
+    If there is no bottom, there is none at any shape. The turns go on even so, since the coefficients that
+    do not run away must still reach their limit.
+    """
+    params, gain, stop = start, math.inf, "converged"
     if not optimiser.solver.objective.loss.shape:  # Any other was fitted already, as to a sample.
         _change_loss(optimiser, _refitted(optimiser.solver.objective, params)[0], params)
     while True:
@@ -26,13 +30,15 @@ def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_
             while True:
                 yield (here := next(walk))
         except StopIteration as end:
-            if end.value != "converged":
+            if end.value == "unbounded":
+                stop = end.value
+            elif end.value != "converged":
                 return end.value
         params, last_gain, from_no_effects = here.params, gain, False
         loss, gain = _refitted(optimiser.solver.objective, params)
         goal = min(rule.precision * here.loss, rule.allowed_gain(here.loss))
         if gain <= goal or 0.5 * last_gain < gain <= optimiser.solver.noise(here):
-            return "converged"
+            return stop
         _change_loss(optimiser, loss, params)
 
 

@@ -120,7 +120,8 @@ def descend_with(
     )
     _tell(run, setup, preconditioner.measures, groups)
     if run.stop == "unbounded":
-        return Descent(run, objective, optimiser.runaway, optimiser.separates_all)
+        runaway, idle = optimiser.runaway, preconditioner.idle_directions
+        return Descent(run, objective, runaway, optimiser.separates_all, idle=idle)
     known = None if objective.loss.has_corner else preconditioner.hessian()
     columns, hessian = known or (np.zeros(0, int), np.zeros((0, 0)))
     variance = setup.stats.variance / np.square(setup.stats.scale)
