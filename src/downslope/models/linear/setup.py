@@ -61,7 +61,7 @@ class Setup:
         if is_small_dense:
             engine = MemoryEngine.of([weighted_rows(problem.block)], threads)
         density = backend.sample_rows / loss.total_weight(problem.totals)
-        sampler = Sampler(loss, problem.totals, density, may_round=compiled) if density else None
+        sampler = Sampler(loss, problem.totals, density, compiled) if density else None
         table_stats = StatsPass(loss, problem.totals, compiled, sampler, is_small_dense).run(engine)
         moments = table_stats.moments
         if not np.isfinite(moments.scatter + moments.mean).all():

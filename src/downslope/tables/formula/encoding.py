@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from downslope.tables.formula.recipes import (
     Cross,
     Curve,
     Gap,
+    Indicator,
     Product,
     Recipe,
     cell_keys,
@@ -29,6 +30,7 @@ from downslope.tables.sparse import SparseRows
 # A slope for each level of a large category is stored sparsely: from this many number columns, and up to
 # this share of filled cells. Short of that, dense columns cost little, and can be centred.
 SPARSE_FROM, SPARSE_SHARE = 200, 0.1
+KEPT_FLAGS = 4  # The latest levels' columns, which the next products often need too.
 
 
 class RawColumns:
@@ -157,6 +159,7 @@ class FormulaEncoding(Encoding):
 
     def _number_columns(self, raw: RawColumns, strict: bool) -> Iterator[np.ndarray]:
         values: dict[str, np.ndarray] = {}
+        flags = lru_cache(KEPT_FLAGS)(partial(self._flag, raw))
         for recipe in self.recipes:
             if isinstance(recipe, Gap):
                 yield np.isnan(raw.numbers[recipe.columns[0]])
@@ -170,11 +173,12 @@ class FormulaEncoding(Encoding):
                         if fill is not None and (is_missing := np.isnan(cells)).any():
                             values[name] = np.where(is_missing, fill, cells)
                 factors = [values[each.name] for each in recipe.quantities]
-                for column, level, share in recipe.indicators:
-                    by_level = np.zeros(len(self.raw.levels_by_name[column]) + 1)
-                    by_level[[level, -1]] = 1.0, share
-                    factors.append(by_level.take(raw.levels(column)))
-                yield reduce(np.multiply, factors)
+                yield reduce(np.multiply, [*factors, *map(flags, recipe.indicators)])
+
+    def _flag(self, raw: RawColumns, indicator: Indicator) -> np.ndarray:
+        by_level = np.zeros(len(self.raw.levels_by_name[indicator.column]) + 1)
+        by_level[[indicator.level, -1]] = 1.0, indicator.share
+        return by_level.take(raw.levels(indicator.column))
 
     @cached_property
     def _filled(self) -> float:

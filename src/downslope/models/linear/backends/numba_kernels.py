@@ -12,7 +12,7 @@ import numpy as np
 
 from downslope.models.jit.buffers import aligned
 from downslope.models.jit.compiling import compiled
-from downslope.models.jit.simd import LANES, prefetch
+from downslope.models.jit.simd import LANES, load, prefetch, spread, store
 from downslope.models.linear.backends.numba_tiles import (
     TILE_PARTS,
     load_flags,
@@ -40,6 +40,24 @@ def sparse_times(sparse: Any, first: int, rows: int, coef: Any, raw: Any) -> Non
             for at in entries:
                 for k in range(len(raw)):
                     raw[k, i] += values[at] * coef[np.uint32(columns[at]), k]
+
+
+def _sparse_times_by_row(sparse: Any, coef: Any, raw: Any) -> None:
+    """`sparse_times` for `raw` (rows, outputs), with at least `LANES` outputs."""
+    (starts, columns, values), last = sparse, raw.shape[1] - LANES
+    for i in range(len(raw)):
+        begin, end, tail = np.uintp(starts[i]), np.uintp(starts[i + 1]), load(raw, i, last)
+        for k in range(0, last, 2 * LANES):
+            next_k = min(k + LANES, last)
+            one, two = load(raw, i, k), load(raw, i, next_k)
+            for at in range(begin, end):
+                j, value = np.uint32(columns[at]), spread(np.float64(values[at]))
+                one, two = one + value * load(coef, j, k), two + value * load(coef, j, next_k)
+            store(raw, i, k, one)
+            store(raw, i, next_k, two)
+        for at in range(begin, end):  # The last lanes overlap those before, so they were loaded first.
+            tail = tail + spread(np.float64(values[at])) * load(coef, np.uint32(columns[at]), last)
+        store(raw, i, last, tail)
 
 
 def sparse_gradient(sparse: Any, first: int, rows: int, weighted_slope: Any, slope: Any) -> None:
@@ -295,6 +313,14 @@ def sparse_moments_kernel() -> Any:
 
 def sparse_times_kernel() -> Any:
     return compiled(sparse_times)
+
+
+def sparse_times_by_row_kernel() -> Any:
+    return compiled(_sparse_times_by_row)
+
+
+def sparse_sums_kernel() -> Any:
+    return compiled(sparse_gradient)
 
 
 def sparse_gram_kernel() -> Any:

@@ -25,6 +25,7 @@ PIECE_CELLS = 100_000
 GPU_PIECE_CELLS = 50_000_000  # On a GPU each call costs more, and the pieces only bound the memory.
 BAND_CELLS = 5000  # Rows are turned into columns fastest while they fit the first cache.
 NARROW_WIDTH = 127  # Columns up to which a kernel of our own multiplies them faster than BLAS.
+ROW_MAJOR_OUTPUTS = 16  # From so many, the sparse kernel wants a row's predictions side by side.
 NOTHING = frozen(np.empty(0))
 
 
@@ -99,13 +100,11 @@ class Design:
 
     def raw(self, block: Block, columns: np.ndarray, coef: np.ndarray, offset: bool = True) -> np.ndarray:
         """Raw predictions (outputs, rows) for `coef` (outputs, width), given the block's `dense_columns`."""
-        raw = beside(coef[:, : self.dense_width].astype(columns.dtype, copy=False), columns) @ columns.T
-        raw = raw.astype(np.float64, copy=False)
-        if self.sparse_width and self.compiled:
-            sparse_coef = np.ascontiguousarray(coef[:, self.dense_width :].T)
-            numba_kernels().sparse_times_kernel()(sparse_parts(block.sparse), 0, len(block), sparse_coef, raw)
-        elif self.sparse_width:
-            raw += [block.sparse.times(output[self.dense_width :]) for output in coef]
+        dense = beside(coef[:, : self.dense_width].astype(columns.dtype, copy=False), columns)
+        is_by_row = self.sparse_width and self.compiled and len(coef) >= ROW_MAJOR_OUTPUTS
+        raw = ((columns @ dense.T).T if is_by_row else dense @ columns.T).astype(np.float64, copy=False)
+        if self.sparse_width:
+            add_sparse_times(block.sparse, coef[:, self.dense_width :], raw, self.compiled)
         if offset and block.offset is not None:
             raw += block.offset
         return raw
@@ -113,7 +112,11 @@ class Design:
     def column_sums(self, block: Block, columns: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """`amounts` (count, rows) times all the columns, given the block's `dense_columns`."""
         sums = amounts @ columns
-        return np.hstack([sums, list(map(block.sparse.column_sums, amounts))]) if self.sparse_width else sums
+        return (
+            np.hstack([sums, sparse_sums(block.sparse, amounts, self.compiled)])
+            if self.sparse_width
+            else sums
+        )
 
     def products(self, loss: Loss, coef: np.ndarray, block: Block) -> tuple[np.ndarray]:
         """Sums of weight × curvature × column × column, where one more column is raw prediction - target."""
@@ -155,6 +158,28 @@ class Design:
         """The intercepts, the dense coefficients padded like a tile, and the sparse ones by column."""
         dense = self.dense_width
         return coef[:, 0].copy(), simd_padded(coef[:, 1:dense]), coef[:, dense:].T.copy()
+
+
+def add_sparse_times(sparse: SparseRows, coef: np.ndarray, raw: np.ndarray, compiled: bool) -> None:
+    """To `raw` (outputs, rows), add the rows times `coef` (outputs, columns)."""
+    if not compiled:
+        raw += list(map(sparse.times, coef))
+    elif raw.flags.c_contiguous:
+        kernel = numba_kernels().sparse_times_kernel()
+        kernel(sparse_parts(sparse), 0, len(sparse), np.ascontiguousarray(coef.T), raw)
+    else:
+        numba_kernels().sparse_times_by_row_kernel()(
+            sparse_parts(sparse), np.ascontiguousarray(coef.T), raw.T
+        )
+
+
+def sparse_sums(sparse: SparseRows, amounts: np.ndarray, compiled: bool) -> np.ndarray:
+    """`amounts` (count, rows) times the columns."""
+    if not compiled:
+        return np.array(list(map(sparse.column_sums, amounts)))
+    sums, kernel = np.zeros((sparse.width, len(amounts))), numba_kernels().sparse_sums_kernel()
+    kernel(sparse_parts(sparse), 0, len(sparse), frozen(np.ascontiguousarray(amounts)), sums)
+    return sums.T
 
 
 def shifted_columns(dense: np.ndarray, shift: np.ndarray, width: int) -> np.ndarray:

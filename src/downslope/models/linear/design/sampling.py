@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope.models.jit.compiling import frozen
-from downslope.models.linear.design.matrix import cuda_kernels, numba_kernels
+from downslope.models.linear.design.matrix import add_sparse_times, cuda_kernels, numba_kernels
 from downslope.models.linear.design.moments import Moments
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
@@ -23,23 +23,23 @@ GOLDEN = (5**0.5 - 1) / 2
 
 @dataclass(frozen=True)
 class Sampler:
-    """It draws `density` rows for each unit of weight; in float32, if it `may_round` and that is safe."""
+    """It draws `density` rows for each unit of weight; in float32, if it is `compiled` and that is safe."""
 
     loss: Loss
     totals: np.ndarray
     density: float
-    may_round: bool
+    compiled: bool
     seed: int = 0
 
     def draw(self, block: Block, moments: Moments, rough_norms: np.ndarray | None) -> Block:
         """Half the chance goes by a row's squared standardised norm, and half by its class or count."""
-        half, chance = 0.5 * self.density * DRAWS, _norms(block, moments, rough_norms)
+        half, chance = 0.5 * self.density * DRAWS, _norms(block, moments, rough_norms, self.compiled)
         chance *= half / (float(chance.mean()) or 1.0)
         chance += self._rarity(block.target, half)
         if block.weight is not None:
             chance *= block.weight
         rows = np.flatnonzero(self._lots(block) < chance)
-        if self.may_round and block.dense.shape[1] >= SINGLE_WIDTH and _fits_single(moments):
+        if self.compiled and block.dense.shape[1] >= SINGLE_WIDTH and _fits_single(moments):
             single = np.empty((len(rows), block.dense.shape[1]), np.float32)
             numba_kernels().gather_kernel()(frozen(block.dense), rows, single)
             sample = replace(replace(block, numbers=block.dense[:, :0])[rows], numbers=single)
@@ -72,7 +72,7 @@ def _fits_single(moments: Moments) -> bool:
     return bool(((size < 30 * spread) & (spread > 1e-10) & (spread < 1e10) | (spread + size == 0)).all())
 
 
-def _norms(block: Block, moments: Moments, rough: np.ndarray | None) -> Any:
+def _norms(block: Block, moments: Moments, rough: np.ndarray | None, compiled: bool) -> Any:
     """Each row's squared standardised norm."""
     dense, numbers = block.dense, block.dense.shape[1]
     mean = moments.mean[:numbers]
@@ -87,7 +87,10 @@ def _norms(block: Block, moments: Moments, rough: np.ndarray | None) -> Any:
     for column in np.flatnonzero(moments.missing).tolist():
         norms += np.isnan(dense[:, column]) * float(moments.weight[column] / moments.missing[column])
     if len(moments.mean) > numbers:
-        squares = replace(block.sparse, values=block.sparse.values.astype(np.float64) ** 2)
+        sparse = block.sparse  # A level's 1 is its own square.
+        squares = (
+            sparse if dense is block.numbers else replace(sparse, values=sparse.values.astype(float) ** 2)
+        )
         second = moments.scatter[numbers:] / moments.weight[numbers:] + moments.mean[numbers:] ** 2
-        norms += squares.times(np.where(second > 0, 1 / second, 0.0))
+        add_sparse_times(squares, np.where(second > 0, 1 / second, 0.0)[None], norms[None], compiled)
     return norms

@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from downslope.engines.engine import Engine
+from downslope.models.linear.design.matrix import sparse_sums
 from downslope.models.linear.design.moments import Moments, dense_moments, sparse_moments
 from downslope.models.linear.design.sampling import Sampler
 from downslope.models.losses import Loss
@@ -80,7 +81,7 @@ class StatsPass:
             exposure = block.weights * (np.exp(block.offset) if loss.link.multiplies else block.offset)
             sums[1] = float(exposure.sum())
             if loss.link.multiplies and block.slots:
-                slot_exposure = block.by_slot(exposure)
+                slot_exposure = sparse_sums(block.sparse, exposure[None], self.compiled)[0, -block.slots :]
         sums[0] = loss.total_constant(block.target, block.weight)
         sums[3] = loss.likelihood_constant(block.target, block.weight)
         if loss.has_scale or loss.has_corner:

@@ -101,7 +101,7 @@ def _is_kept(effects: list[Category], dropped: list[np.ndarray], block: Block) -
 
 
 def _sums(cases: Cases, ways: list[str], piece: Whitened) -> Sums:
-    block, influence = piece.block, piece.influence * piece.block.weights
+    block, influence = piece.block, piece.influence(piece.block.weights)
     keys = [block.extras[way] for way in ways]
     both = [MIXER * keys[0] + keys[1]] if len(keys) == 2 else []
     by_cluster = (_ByCluster([_summed(each, influence)]) for each in keys + both)

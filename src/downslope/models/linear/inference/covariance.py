@@ -142,17 +142,24 @@ def space_at_fit(model: LinearModel, engine: Engine, moving: np.ndarray) -> Para
     is_sparse, centre = next(iter(engine.map(_is_sparse))), np.zeros(layout.width)
     if free[0] and not is_sparse:
         centre[layout.numbers.span] = mean[layout.numbers.span]
-    cells = engine.cells * model.loss.outputs
-    compiled = thresholds.compiles_covariance(cells, int(free.sum()))
-    if layout.categories:  # Array code is slow on levels, and a fit of this size has loaded the compiler.
-        compiled |= cells >= (model.options.get("compile_from") or thresholds.SPARSE_FIT.library)
     is_pinned = ~free & (mean != 0)
     is_pinned[model.bases] = False
-    design = Design.of(layout, is_sparse, centre, mean, compiled)
+    design = Design.of(layout, is_sparse, centre, mean, uses_kernels(model, engine, int(free.sum())))
     coef = (model if model.limit is None else model.at(model.limit)).design_table()
     coef[:, 0] += coef @ centre
     return ParameterSpace(
         design, layout, model.loss.outputs, free, centre, scale, coef, model.bases, is_pinned
+    )
+
+
+def uses_kernels(model: LinearModel, engine: Engine, coefficients: int = 0) -> bool:
+    """Array code is slow on levels, so there it does wherever the fit has loaded the compiler."""
+    cells, least = (
+        engine.cells * model.loss.outputs,
+        model.options.get("compile_from") or thresholds.SPARSE_FIT.library,
+    )
+    return thresholds.compiles_covariance(cells, coefficients) or (
+        bool(model.layout.categories) and cells >= least
     )
 
 

@@ -39,6 +39,7 @@ class Whitened:
 
     whitener: "Whitener"
     block: Block
+    columns: np.ndarray
     raw: np.ndarray
     rows: np.ndarray
 
@@ -46,14 +47,14 @@ class Whitened:
     def slope(self) -> np.ndarray:
         return self.whitener.loss.on_rows(self.raw, self.block.target)[1]
 
-    @cached_property
-    def influence(self) -> np.ndarray:
-        """How far each case of weight 1 pulls the fit (rank, rows), but for the sign."""
-        direct, coupling = np.einsum("ki,kri->ri", self.slope, self.rows), self.whitener.coupling
+    def influence(self, weight: Any = 1.0) -> np.ndarray:
+        """How far each case of this weight pulls the fit (rank, rows), but for the sign."""
+        slope, coupling = self.slope * weight, self.whitener.coupling
+        direct = slope * self.rows[0] if len(slope) == 1 else np.einsum("ki,kri->ri", slope, self.rows)
         if coupling is None:
             return direct
         loss: Any = self.whitener.loss
-        return direct + coupling.influence(direct, loss.shape_slopes(self.raw, self.block.target))
+        return direct + coupling.influence(direct, weight * loss.shape_slopes(self.raw, self.block.target))
 
     @cached_property
     def level(self) -> np.ndarray:
@@ -120,7 +121,7 @@ class Whitener:
         design, columns = self.space.design, self.space.design.dense_columns(block)
         rows = design.raw(block, columns, self._projection, offset=False)
         raw = design.raw(block, columns, self.space.held)
-        return Whitened(self, block, raw, rows.reshape(self.loss.outputs, -1, len(block)))
+        return Whitened(self, block, columns, raw, rows.reshape(self.loss.outputs, -1, len(block)))
 
     @cached_property
     def _projection(self) -> np.ndarray:

@@ -35,7 +35,7 @@ class _Stretch:
 
 
 def _stretch(lags: int, piece: Whitened) -> tuple[_Stretch]:
-    influence = piece.influence * piece.block.weights
+    influence = piece.influence(piece.block.weights)
     return (_Stretch(lags, _meat(lags, influence), influence[:, :lags].copy(), _last(influence, lags)),)
 
 

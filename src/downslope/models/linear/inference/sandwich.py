@@ -13,7 +13,6 @@ import numpy as np
 
 from downslope.engines.engine import Engine, Sums
 from downslope.models.linear.inference.leverage import Whitened, Whitener
-from downslope.tables.block import Block
 
 FULL_LEVERAGE = 1 - 1e-7  # Such a row is fitted exactly, so its residual says nothing.
 PIECE_ROWS = 8000  # A piece is read many times over, so it should stay in the cache.
@@ -60,22 +59,24 @@ class Sandwich:
 
     def _sums(self, piece: Whitened) -> Sums:
         block, raw, rows, level, leverage = piece.block, piece.raw, piece.rows, piece.level, piece.leverage
-        loss, slope, influence = self.whitener.loss, piece.slope, piece.influence
+        loss, slope, design = self.whitener.loss, piece.slope, self.whitener.space.design
         own, width = self.whitener.inverse.own[level], len(self.whitener.inverse.own)
         # A row is expected to add its curvature times `unit` squared; past two classes, what it did add.
-        unit, curvature = (
-            (influence, 1.0)
-            if loss.outputs > 1
-            else (rows[0], loss.curvature(raw[0], block.target, loss.shape))
-        )
+        if loss.outputs > 1:
+            unit, curvature = piece.influence(), 1.0
+            moves = self._full_contrasts @ unit
+        else:  # From the row itself, whose levels then cost nothing unless it has them.
+            unit, curvature = rows[0], loss.curvature(raw[0], block.target, loss.shape)
+            moves = design.raw(block, piece.columns, self._full_covariance, offset=False)
         squared = self.whitener.cases.weight_of_one(block) * block.weights
         is_exact = leverage > FULL_LEVERAGE
         meat = np.where(is_exact, 0.0, squared / (1 - leverage)) if self.adjusts else squared
         expected = squared * curvature
         fourth = expected * curvature / (1 - np.minimum(leverage, 0.5))
         exact = is_exact * block.weights * curvature
-        squares = np.square(self._full_contrasts @ unit)
-        by_full = np.array([squares @ expected, np.square(squares) @ fourth, squares @ exact])
+        squares = np.square(moves, out=moves)
+        of_expected, of_exact = np.array([expected, exact]) @ squares.T
+        by_full = np.array([of_expected, np.square(squares, out=squares) @ fourth, of_exact])
         by_level = np.zeros((4, width if own.any() else 1))
         if own.any():
             shared = np.einsum("ir,ri->i", self.whitener.inverse.factor[0, level], unit)
@@ -87,17 +88,18 @@ class Sandwich:
                 square * exact,
             )
             by_level[:] = [np.bincount(level, amount * (own > 0), width) for amount in amounts]
-        rooted = influence * np.sqrt(meat)
-        return rooted @ rooted.T, by_full, by_level, *self._by_class(block, influence, squared)
+        rooted = piece.influence(np.sqrt(meat))
+        return rooted @ rooted.T, by_full, by_level, *self._by_class(piece, squared)
 
-    def _by_class(self, block: Block, influence: np.ndarray, squared: np.ndarray) -> tuple[Any, ...]:
+    def _by_class(self, piece: Whitened, squared: np.ndarray) -> tuple[Any, ...]:
         """Each class's influence, summed by weight and by squared weight; and the sums of those weights."""
         if not self.is_balanced:
             return 0.0, 0.0, 0.0
+        block = piece.block
         weights = np.array([block.weights, squared])[:, None] * (
             block.target == np.arange(max(2, self.whitener.loss.outputs))[:, None]
         )
-        return *(weights @ influence.T), weights.sum(axis=2)
+        return *(weights @ piece.influence().T), weights.sum(axis=2)
 
     @cached_property
     def _full(self) -> np.ndarray:
@@ -107,3 +109,8 @@ class Sandwich:
     @cached_property
     def _full_contrasts(self) -> np.ndarray:
         return np.concatenate(self.whitener.inverse.contrasts[:, self._full])
+
+    @cached_property
+    def _full_covariance(self) -> np.ndarray:
+        """With one output: between those coefficients and the design's, laid out as `Design.raw` reads it."""
+        return (self.whitener.inverse.factor[0] @ self._full_contrasts.T).T

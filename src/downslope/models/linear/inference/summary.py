@@ -18,6 +18,8 @@ from downslope.engines.threads import Threads
 from downslope.errors import InputError, check_choice, check_number
 from downslope.models.linear.design.constraints import fixed_columns
 from downslope.models.linear.design.layout import ColumnLayout
+from downslope.models.linear.design.matrix import sparse_sums
+from downslope.models.linear.inference.covariance import uses_kernels
 from downslope.models.linear.inference.leverage import Cases
 from downslope.models.linear.inference.variances import Request, Variances, variances
 from downslope.models.linear.model import LinearModel
@@ -129,7 +131,9 @@ def work_out(
     """The variances, and the weight and exposure of each level. `Request` explains the options."""
     check_choice("errors", errors, ("auto", "textbook"))
     check_lags(lags, bool(clusters), repeats)
-    weights, exposures, totals = add_up(engine.map(partial(_level_totals, model.loss, model.layout)))
+    weights, exposures, totals = add_up(
+        engine.map(partial(_level_totals, model.loss, model.layout, uses_kernels(model, engine)))
+    )
     _check_rows(model, float(weights[0]))
     if lags is not None and lags >= (rows := model.run.settings.get("rows", engine.rows)):
         raise InputError(f"{option('lags')} must be less than the number of rows, {rows:,}.")
@@ -204,15 +208,15 @@ def _check_rows(model: LinearModel, weight: float) -> None:
         )
 
 
-def _level_totals(loss: Loss, layout: ColumnLayout, block: Block) -> tuple[np.ndarray, ...]:
+def _level_totals(loss: Loss, layout: ColumnLayout, compiled: bool, block: Block) -> tuple[np.ndarray, ...]:
     """The weight and the exposure of all rows and of each listed level, by column; and `Loss.totals`."""
     weight, sums = block.weights, np.full((2, layout.width), np.nan)
     exposure = weight * np.exp(block.offset) if loss.link.multiplies and block.offset is not None else weight
     sums[:, 0] = weight.sum(), exposure.sum()
-    for category in layout.categories:
-        if category not in layout.fixed_effects:
-            codes, size = category.codes(block), category.size
-            sums[:, category.span] = [np.bincount(codes, each, size)[:size] for each in (weight, exposure)]
+    if len(layout.categories) > len(layout.fixed_effects):
+        sums[:, layout.slots] = sparse_sums(block.sparse, np.array([weight, exposure]), compiled)[
+            :, -block.slots :
+        ]
     return *sums, loss.totals(block.target, block.weight)
 
 
