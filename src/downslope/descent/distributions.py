@@ -32,12 +32,12 @@ def _critical_value(level: float, freedom: float) -> float:
     size = -NormalDist().inv_cdf((1 - level) / 2)
     if freedom == math.inf:
         return size
-    size += size * (size * size + 1) / (4 * freedom)  # The first term of Fisher's expansion.
+    size += size * (size * size + 1) / (4 * max(freedom, 1))  # The first term of Fisher's expansion.
     # The tails are convex, and t's are the heavier, so Newton's steps climb from here and never overshoot.
     for _ in range(_MOST_STEPS):
         step = (_tails(size, freedom) - (1 - level)) / (2 * _density(size, freedom))
         size += step
-        if step <= 1e-7 * size or size > 1e100:  # What is left is about the step's square.
+        if abs(step) <= 1e-7 * size or size > 1e100:  # What is left is about the step's square.
             break
     return size
 
