@@ -1,9 +1,10 @@
 """Arithmetic that a user typed, parsed by recursive descent and worked out by NumPy. It never runs as Python.
 
+    whole   = sum [("<" | "<=" | ">" | ">=" | "==" | "!=") sum]
     sum     = product {("+" | "-") product}
     product = signed {("*" | "/") signed}
     signed  = ("+" | "-") signed | atom [("^" | "**") signed]
-    atom    = number | name | `any name` | function "(" sum {"," sum} ")" | "(" sum ")"
+    atom    = number | name | `any name` | function "(" whole {"," whole} ")" | "(" whole ")"
 
 Python's own parser would refuse names such as `yield` and `lambda`, and change the letters of `µ`.
 """
@@ -42,15 +43,23 @@ _OF_ONE = {
 }
 _OF_TWO = {"min": np.minimum, "max": np.maximum, "pow": np.power, "atan2": np.arctan2, "hypot": np.hypot}
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
-_ACTIONS: dict[str, Callable[..., Any]] = {**_OF_ONE, **_OF_TWO, **_OPERATORS, "negative": np.negative}
+_COMPARISONS = {  # They give 1 or 0 and, unlike NumPy's own, NaN for NaN.
+    "<": lambda a, b: np.heaviside(b - a, 0.0),
+    "<=": lambda a, b: np.heaviside(b - a, 1.0),
+    ">": lambda a, b: np.heaviside(a - b, 0.0),
+    ">=": lambda a, b: np.heaviside(a - b, 1.0),
+    "==": lambda a, b: np.heaviside(-abs(a - b), 1.0),
+    "!=": lambda a, b: np.heaviside(abs(a - b), 0.0),
+}
+_ACTIONS: dict[str, Any] = {**_OF_ONE, **_OF_TWO, **_OPERATORS, **_COMPARISONS, "negative": np.negative}
 FUNCTIONS = (*_OF_ONE, *_OF_TWO)
 
 _TOKEN = re.compile(
     r"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)"
-    r"|(?P<name>[^\W\d][\w.]*)|(?P<quoted>`[^`]+`)|(?P<mark>\*\*|\S)"
+    r"|(?P<name>[^\W\d][\w.]*)|(?P<quoted>`[^`]+`)|(?P<mark>\*\*|[<>=!]=|\S)"
 )
 # As they are pasted from a paper.
-_SAME_AS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*"}
+_SAME_AS = {"**": "^", "−": "-", "–": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!="}
 
 
 @dataclass(frozen=True)
@@ -135,10 +144,10 @@ def tokens(text: str, start: int = 0, end: int | None = None) -> list[Token]:
     ]
 
 
-def parse(text: str, start: int = 0, end: int | None = None) -> Expression:
+def parse(text: str, start: int = 0, end: int | None = None, may_compare: bool = False) -> Expression:
     """The arithmetic in `text[start:end]`. A mistake is pointed out in the whole of `text`."""
-    parser = _Parser(text, start, len(text) if end is None else end)
-    parser.sum()
+    parser = _Parser(text, start, len(text) if end is None else end, may_compare)
+    parser.whole()
     if parser.next.kind != "end":
         raise parser.after_value()
     return Expression(tuple(parser.steps))
@@ -147,8 +156,8 @@ def parse(text: str, start: int = 0, end: int | None = None) -> Expression:
 class _Parser:
     """One method for each rule of the grammar. Each takes its tokens, and adds its steps."""
 
-    def __init__(self, text: str, start: int, end: int) -> None:
-        self.text, self.depth = text, 0
+    def __init__(self, text: str, start: int, end: int, may_compare: bool) -> None:
+        self.text, self.depth, self.comparisons = text, 0, [*_COMPARISONS] * may_compare
         self.ahead = [Token("end", "", end, end + 1), *reversed(tokens(text, start, end))]
         self.steps: list[float | Name | Call] = []
 
@@ -158,6 +167,14 @@ class _Parser:
 
     def take(self, *marks: str) -> str | None:
         return self.ahead.pop().text if self.next.text in marks else None
+
+    def whole(self) -> None:
+        self.sum()
+        if operator := self.take(*self.comparisons):
+            self.sum()
+            self.steps.append(Call(operator, 2))
+            if self.next.text in self.comparisons:
+                raise self.error("Write a range as (age >= 18) * (age < 25).", self.next)
 
     def sum(self) -> None:
         self.product()
@@ -196,7 +213,7 @@ class _Parser:
         elif token.kind in ("name", "quoted"):
             self.name(token)
         elif token.text == "(":
-            self.sum()
+            self.whole()
             self.close(token)
         elif token.kind == "end" or token.text in (*_OPERATORS, ")", ","):
             raise self.error("A number or a name is missing here.", token)
@@ -221,9 +238,9 @@ class _Parser:
                 f" The functions are {', '.join(FUNCTIONS)}."
             )
             raise self.error(f"There is no function {name!r}.{hint}", function)
-        self.sum()
+        self.whole()
         while self.take(","):
-            self.sum()
+            self.whole()
             arguments += 1
         self.close(opening)
         if arguments != (wanted := 1 if name in _OF_ONE else 2):
@@ -247,10 +264,17 @@ class _Parser:
         return self.error(f"{problem} A column's name that has a space in it goes in `backticks`.", token)
 
     def stray(self, token: Token) -> FormulaError:
-        problem = {
+        problems = {
             "`": "This backtick needs a name and another backtick after it.",
             ",": "A comma only parts a function's arguments. Write decimals with a point, as in 0.5.",
-        }.get(token.text)
+        }
+        if self.comparisons:
+            problems["="] = "Write == to compare."
+            problems |= dict.fromkeys("&|", "Multiply comparisons for 'and', and take their max for 'or'.")
+            problems |= dict.fromkeys(
+                "'\"", "Only numbers can be compared. A category has a term for each level."
+            )
+        problem = problems.get(token.text)
         advice = "A formula has + - * / ^, round brackets, functions, and any column's name in `backticks`."
         return self.error(problem or f"{token.text!r} cannot be used here. {advice}", token)
 

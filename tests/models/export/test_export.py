@@ -119,6 +119,7 @@ def test_linear_models(model, target, offset, rentals, new, tmp_path):
         "log(rent) ~ log(area) * town + poly(day, 3) + sqrt(floor):lift",
         "rent ~ I(max(area, 50)^2 / floor - -1) + I(sin(day / 58)) + I(tanh(log10(area))) + town * C(floor)",
         "rent ~ 0 + floor + C(floor):area + I(cbrt(70 - area) + logistic(lift))",
+        "rent ~ I(area < 60) * town + I((floor >= 2) * (floor != 3) * area) + I(floor == 1) + I(area <= 9^2)",
         "rent ~ s(log(area)) + s(day) + town",
         "rent ~ area | town:C(floor) + lift",
     ],

@@ -137,3 +137,33 @@ def test_contributions_do_not_depend_on_a_column_s_zero(formula, table):
     assert_allclose(parts.sum(axis=1), model.predict(table), 1e-8)
     assert_allclose(parts[:, 1:].mean(axis=0), 0, atol=1e-8)
     assert_allclose(model.fit(moved).contributions(moved).to_numpy(), parts, atol=1e-6)
+
+
+@pytest.mark.parametrize("sign", ["<", "<=", ">", ">=", "==", "!="])
+def test_a_comparison_is_a_flag_that_keeps_gaps(sign, table):
+    table = table.assign(k=table.k.mask(table.index % 9 == 0))
+    table = table.assign(flag=table.eval(f"k {sign} 8").astype(float).mask(table.k.isna()))
+    typed, made = (
+        LinearRegressor(formula=f"y ~ {term} * x").fit(table) for term in (f"I(k {sign} 8)", "flag")
+    )
+    assert_allclose(typed.coef_, made.coef_)
+
+
+@pytest.mark.parametrize(
+    ("term", "advice"),
+    [
+        ("k < 8", "I.age < 25."),
+        ("I(7 < k < 9)", "range"),
+        ("I(a == 'a1')", "Only numbers"),
+        ("I(k = 8)", "=="),
+    ],
+)
+def test_a_comparison_that_cannot_be_read_gets_advice(term, advice, table):
+    with pytest.raises(InputError, match=advice):
+        LinearRegressor(formula=f"y ~ {term}").fit(table)
+
+
+def test_an_empty_cell_says_so(table):
+    table = table[(table.a != "a3") | (table.b != "b2")]
+    summary = LinearRegressor(formula="y ~ a * b").fit(table).summary(table)
+    assert summary.filter(note="no rows have this combination of levels")["term"].to_list() == ["a=a3:b=b2"]

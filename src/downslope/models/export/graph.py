@@ -34,6 +34,7 @@ UFUNCS = (
 _DERIVED: dict[str, Callable[..., Any]] = {
     "negative": lambda x: -1.0 * x,
     "sign": lambda x: where(x > 0, 1.0, where(np.equal(x, 0), 0.0, -1.0)),
+    "heaviside": lambda x, at_zero: where(x > 0, 1.0, where(np.equal(x, 0), at_zero, 0.0)),
     "cbrt": lambda x: np.sign(x) * abs(x) ** (1 / 3),
     "hypot": lambda x, y: np.sqrt(x * x + y * y),
     "expm1": lambda x: np.exp(x) - 1,

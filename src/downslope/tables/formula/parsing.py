@@ -203,7 +203,7 @@ class _Reader:
     def arithmetic(self, tokens: list[Token], function: Token) -> Expression:
         start, end = (tokens[0].start, tokens[-1].end) if tokens else (function.end, function.end)
         try:
-            expression = arithmetic.parse(self.text[start:end])
+            expression = arithmetic.parse(self.text[start:end], may_compare=True)
         except FormulaError as error:
             raise FormulaError(error.problem, self.text, start + error.start, start + error.end) from None
         if not expression.names:
@@ -222,6 +222,8 @@ class _Reader:
         return name
 
     def unexpected(self, token: Token) -> FormulaError:
+        if token.text in ("<", ">"):
+            return self.error("Put a comparison in I(...), as in I(age < 25).", token)
         if token.kind == "mark" and token.text != "(":
             advice = (
                 "A formula has columns, + - : * / ^, round brackets and functions, and is no Python code."

@@ -19,6 +19,7 @@ from downslope.errors import InputError, check_choice, check_number
 from downslope.models.linear.design.constraints import fixed_columns
 from downslope.models.linear.design.layout import ColumnLayout
 from downslope.models.linear.design.matrix import sparse_sums
+from downslope.models.linear.design.terms import Interaction
 from downslope.models.linear.inference.covariance import uses_kernels
 from downslope.models.linear.inference.leverage import Cases
 from downslope.models.linear.inference.variances import Request, Variances, variances
@@ -32,7 +33,8 @@ from downslope.words import number, option
 
 BASE_LEVEL = "base level"  # The note on the level that a category's others are compared with.
 CONSTANT = "constant column"
-UNFITTED = (BASE_LEVEL, CONSTANT)
+EMPTY_CELL = "no rows have this combination of levels"
+UNFITTED = (BASE_LEVEL, CONSTANT, EMPTY_CELL)
 CLUSTERS = ("cluster", "the second cluster")  # Keys of `Part.extras`, as messages name them.
 LARGE = 10**9  # Stands for the size of a table on disk or on a cluster, which a summary need not count.
 MOST_LAGS = 10_000
@@ -228,10 +230,13 @@ def notes_on(model: LinearModel, found: Variances, listed: np.ndarray) -> list[s
     """Why each of some columns of the model's table has no p-value, or no interval."""
     is_base = np.isin(model.layout.shown, model.bases)
     is_fixed = np.isin(model.layout.shown, list(fixed_columns(model.options.get("fixed"), model.layout)))
+    crosses = [each.place for each in model.layout.categories if isinstance(each, Interaction)]
+    is_cell = np.isin(model.layout.category_of[model.layout.shown], crosses)
     reasons = {
         "fixed": is_fixed,
         "at its bound": model.at_bounds(),
         BASE_LEVEL: is_base,
+        EMPTY_CELL: is_cell & ~model.free & (model.mean == 0),
         CONSTANT: ~model.free,
         "penalised: shrunk, so a p-value would mislead": model.penalised,
         **found.refusals,
