@@ -38,7 +38,7 @@ def test_classes_from_disk_equal_those_from_memory(held_cells, close, table, laz
     assert streamed.run_.findings == held.run_.findings
     assert_allclose(streamed.coef_, held.coef_, atol=close)
     assert_allclose(streamed.predict_proba(lazy), held.predict_proba(table), atol=close)
-    assert streamed.score(lazy, "kind") == held.score(table, table["kind"])
+    assert streamed.score(lazy, "kind") == held.score(table, table["kind"], table["weight"])
 
 
 def test_counts_with_an_offset_and_their_summary(table, lazy):

@@ -14,10 +14,33 @@ if TYPE_CHECKING:
 
 class _Additive(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit to a table or an array. `y` may be a column's name. `offset` adds to the raw predictions."""
+        """Fit the model to these rows, and return it.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows, with any text, dates and gaps as they are. A Polars LazyFrame or a Dask
+            collection may be larger than memory.
+        y : array or column name
+            The target. A column that is named, here or below, is no feature.
+        sample_weight : array or column name, optional
+            How much each row counts. Later calls look for a column of the same name.
+        offset : array, number or column name, optional
+            Added to each row's raw prediction, such as the log of an exposure. Later calls look for a
+            column of the same name.
+
+        Examples
+        --------
+        >>> from downslope import AdditiveRegressor
+        >>> model = AdditiveRegressor().fit({"size": ["small", "large"] * 50, "price": [1, 5] * 50}, "price")
+        >>> model.predict({"size": "large"}).round(3)
+        array([5.])
+        """
         options = AdditiveOptions(**self._options())
         return self._set_model(
-            fit_additive(options.pose(X, flat_target(y), sample_weight, offset), options), offset
+            fit_additive(options.pose(X, flat_target(y), sample_weight, offset), options),
+            sample_weight,
+            offset,
         )
 
     def effect(
@@ -55,11 +78,25 @@ class _Additive(Estimator):
     def summary(
         self, X: Any = None, y: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> "pl.DataFrame":
-        """A Polars table of the terms, with the most important first.
+        """A table of the terms, with the most important first.
 
-        It has each `term`, its `shape` in a word, its effective degrees of freedom (`df`), and its
-        `importance`: its share of how far all terms move the predictions. The rows are not needed; they are
-        accepted so that any model's summary can be asked for alike.
+        Parameters
+        ----------
+        X, y, sample_weight, offset : optional
+            Not needed. They are accepted so that any model's summary can be asked for alike.
+
+        Returns
+        -------
+        polars.DataFrame
+            Each `term`, its `shape` in a word, its effective degrees of freedom (`df`), and its
+            `importance`: its share of how far all terms move the predictions.
+
+        Examples
+        --------
+        >>> from downslope import AdditiveRegressor
+        >>> model = AdditiveRegressor().fit({"size": ["small", "large"] * 50, "price": [1, 5] * 50}, "price")
+        >>> model.summary().select("term", "importance").rows()
+        [('size', 1.0)]
         """
         from downslope.models.additive.tables import summary_table
 

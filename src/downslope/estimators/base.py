@@ -20,7 +20,7 @@ from downslope.models.storage import save_model
 from downslope.tables.cells import is_arrow_column, is_query
 from downslope.tables.devices import is_on_gpu
 from downslope.tables.formula.terms import choose_target
-from downslope.tables.parts import Part
+from downslope.tables.parts import Part, given_or_named
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,10 +38,12 @@ class Estimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of input columns."""
         return len(self._fitted().encoding.input_names)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The input columns' names, after a fit to a table that has them."""
         encoding = self._fitted().encoding
         if not encoding.named:
             raise AttributeError("feature_names_in_ needs a fit on a table whose columns have names.")
@@ -61,7 +63,7 @@ class Estimator(BaseEstimator):
         X : table, array, dict or list of dicts
             The rows. The result may have up to 200 million cells.
         offset : array, number or column name, optional
-            Needed if the fit had one.
+            As for `predict`.
 
         Returns
         -------
@@ -101,7 +103,19 @@ class Estimator(BaseEstimator):
         return shares
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as one data-only file, which `downslope.load` opens."""
+        """Write the model as one data-only file, which `downslope.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, which is replaced whole or not at all.
+
+        Examples
+        --------
+        >>> from downslope import LinearRegressor
+        >>> model = LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7])
+        >>> model.save("hours.model")
+        """
         save_model(self._fitted(), path)
 
     def export(
@@ -130,7 +144,7 @@ class Estimator(BaseEstimator):
         --------
         >>> from downslope import LinearRegressor
         >>> model = LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7])
-        >>> model.export("hours.sql", table="orders", dialect="sqlite", keep=["id"])  # doctest: +SKIP
+        >>> model.export("hours.sql", table="orders", dialect="sqlite", keep=["id"])
         """
         from downslope.models.export.writing import export_model
 
@@ -144,13 +158,29 @@ class Estimator(BaseEstimator):
         sample_weight: Any = None,
         offset: Any = None,
     ) -> None:
-        """Write the fit as one HTML file that works offline. Given rows, it draws them and their loss too."""
+        """Write the fit as one HTML file that works offline. Given rows, it draws them and their loss too.
+
+        Parameters
+        ----------
+        path : str or path
+            The page.
+        X, y, sample_weight, offset : optional
+            The fitted rows or new ones, as for `score`.
+
+        Examples
+        --------
+        >>> from downslope import LinearRegressor
+        >>> model = LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7])
+        >>> model.report("hours.html", {"km": [10, 20, 30]}, [3, 5, 7])
+        """
         rows = (X, y, sample_weight, offset) if X is None else self._rows(X, y, sample_weight, offset)
         self._fitted().report(path, *rows)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> tuple[Any, ...]:
-        """These arguments for the fitted model, with any formula's left side as the target."""
-        encoding = self._fitted().encoding
+        """These arguments for the fitted model, with the fit's named columns and any formula's left side."""
+        model, encoding = self._fitted(), self._fitted().encoding
+        sample_weight = given_or_named(sample_weight, model.weight_name, X)
+        offset = given_or_named(offset, model.offset_name, X)
         if encoding.source is encoding:
             return X, y, sample_weight, offset
         whole = Part(X, choose_target(encoding.target, X, y), sample_weight, offset).keeping_columns()
@@ -170,7 +200,8 @@ class Estimator(BaseEstimator):
             raise InputError("score requires y to be passed, but the target y is None.")
         return measure(self.predict, whole)
 
-    def _set_model(self, model: Model, offset: Any = None) -> Self:
+    def _set_model(self, model: Model, weight: Any = None, offset: Any = None) -> Self:
+        model.weight_name = weight if isinstance(weight, str) else None
         model.offset_name = offset if isinstance(offset, str) else None
         self.model_ = model
         model.run.warn_of_faults()
@@ -201,14 +232,37 @@ class Regressor(RegressorMixin, Estimator):
 
         Examples
         --------
-        >>> LinearRegressor("negative_binomial").fit(policies, "claims").dispersion_  # doctest: +SKIP
+        >>> from downslope import LinearRegressor
+        >>> visits = {"rural": [0, 0, 0, 0, 1, 1, 1, 1], "count": [0, 1, 2, 9, 0, 0, 1, 7]}
+        >>> LinearRegressor("negative_binomial").fit(visits, "count").dispersion_ > 1
+        True
         """
         if not (loss := self._fitted().loss).refits_shape:
             raise AttributeError('dispersion_ needs a fit with loss="negative_binomial".')
         return loss.shape
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The expected target of each row. A model that was fitted with an offset needs one here too."""
+        """The expected target of each row.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (rows,). For Dask input it is a lazy Dask array.
+
+        Examples
+        --------
+        >>> from downslope import LinearRegressor
+        >>> model = LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7])
+        >>> model.predict({"km": [15, 40]}).round(6)
+        array([4., 9.])
+        """
         return self._fitted().predict(X, offset)
 
     def predict_interval(self, X: Any, level: float = 0.9, offset: Any = None) -> np.ndarray:
@@ -224,7 +278,7 @@ class Regressor(RegressorMixin, Estimator):
         level : float, default 0.9
             The share of new targets that the ranges should hold, between 0 and 1.
         offset : array, number or column name, optional
-            Needed if the fit had one.
+            As for `predict`.
 
         Returns
         -------
@@ -243,7 +297,26 @@ class Regressor(RegressorMixin, Estimator):
         return self._fitted().interval(X, level, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """R². For a quantile, D²: the share by which its own loss is under that of the best constant."""
+        """R². For a quantile, D²: the share by which its own loss is under that of the best constant.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows.
+        y : array or column name, optional
+            The true targets; by default a formula's left side.
+        sample_weight : array, number or column name, optional
+            By default the column that the fit named, if `X` has it.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Examples
+        --------
+        >>> from downslope import LinearRegressor
+        >>> model = LinearRegressor().fit({"km": [10, 20, 30]}, [3, 5, 7])
+        >>> round(model.score({"km": [15, 40], "hours": [4, 8]}, "hours"), 3)
+        0.875
+        """
         loss = self._fitted().loss
         measure = partial(quantile_score, loss) if loss.has_corner else r_squared
         return self._score(measure, X, y, sample_weight, offset)
@@ -263,18 +336,70 @@ class Regressor(RegressorMixin, Estimator):
 class Classifier(ClassifierMixin, Estimator):
     @property
     def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`."""
         return self._fitted().classes
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
+        """The likeliest class of each row.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+
+        Examples
+        --------
+        >>> from downslope import NetClassifier
+        >>> hour = list(range(24)) * 20
+        >>> net = NetClassifier().fit({"hour": hour}, ["open" if 8 < at < 17 else "shut" for at in hour])
+        >>> net.predict({"hour": 12}).tolist()
+        ['open']
+        """
         return self._fitted().predict(X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each class (rows, classes), in the order of `classes_`."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (rows, classes), in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from downslope import NetClassifier
+        >>> hour = list(range(24)) * 20
+        >>> net = NetClassifier().fit({"hour": hour}, ["open" if 8 < at < 17 else "shut" for at in hour])
+        >>> net.predict_proba({"hour": 12}).round(1)
+        array([[1., 0.]])
+        """
         return self._fitted().expect(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of rows whose class is right."""
+        """The share of rows whose class is right.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows.
+        y : array or column name, optional
+            The true targets; by default a formula's left side.
+        sample_weight : array, number or column name, optional
+            By default the column that the fit named, if `X` has it.
+
+        Examples
+        --------
+        >>> from downslope import NetClassifier
+        >>> hour = list(range(24)) * 20
+        >>> net = NetClassifier().fit({"hour": hour}, ["open" if 8 < at < 17 else "shut" for at in hour])
+        >>> net.score({"hour": [3, 12]}, ["shut", "open"])
+        1.0
+        """
         return self._score(accuracy, X, y, sample_weight)
 
     def _options(self) -> dict[str, Any]:
@@ -285,23 +410,108 @@ class LogitClassifier(Classifier):
     """One whose terms add up to the log odds, and may have an offset."""
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The likeliest class of each row."""
+        """The likeliest class of each row.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Examples
+        --------
+        >>> from downslope import LinearClassifier
+        >>> model = LinearClassifier().fit({"rush": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+        >>> model.predict({"rush": [0, 1]})
+        array([0, 1])
+        """
         return self._fitted().predict(X, offset)
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The log odds of the second class (rows,), or the logit of each class (rows, classes)."""
+        """The log odds of the second class (rows,), or the logit of each class (rows, classes).
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Examples
+        --------
+        >>> from downslope import LinearClassifier
+        >>> model = LinearClassifier().fit({"rush": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+        >>> model.decision_function({"rush": [0, 1]}).round(2)
+        array([-0.69,  0.69])
+        """
         return self._fitted().answer(_by_row, X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The probability of each class (rows, classes), in the order of `classes_`."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (rows, classes), in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from downslope import LinearClassifier
+        >>> model = LinearClassifier().fit({"rush": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+        >>> model.predict_proba({"rush": 1}).round(2)
+        array([[0.33, 0.67]])
+        """
         return self._fitted().expect(X, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The log of `predict_proba`.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows. A table's columns are found by name.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Examples
+        --------
+        >>> from downslope import LinearClassifier
+        >>> model = LinearClassifier().fit({"rush": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+        >>> model.predict_log_proba({"rush": 1}).round(2)
+        array([[-1.1 , -0.41]])
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share of rows whose class is right."""
+        """The share of rows whose class is right.
+
+        Parameters
+        ----------
+        X : table, array, dict or list of dicts
+            The rows.
+        y : array or column name, optional
+            The true targets; by default a formula's left side.
+        sample_weight : array, number or column name, optional
+            By default the column that the fit named, if `X` has it.
+        offset : array, number or column name, optional
+            Needed if the fit had one, unless it was a column that `X` has too.
+
+        Examples
+        --------
+        >>> from downslope import LinearClassifier
+        >>> model = LinearClassifier().fit({"rush": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+        >>> model.score({"rush": [0, 1]}, [0, 0])
+        0.5
+        """
         return self._score(accuracy, X, y, sample_weight, offset)
 
 

@@ -33,16 +33,35 @@ class _Net(Estimator):
         y_val: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Fit to an array, a sparse matrix or a table. Given `X_val` and `y_val`, no rows are held out.
+        """Train on these rows, and return the model.
 
-        Rows that have the same label in `groups` are held out together.
+        Parameters
+        ----------
+        X : table, array, sparse matrix, dict or list of dicts
+            The rows, with any text, dates and gaps as they are. A Polars LazyFrame or a Dask
+            collection may be larger than memory.
+        y : array or column name
+            The target. A column that is named, here or below, is no feature.
+        sample_weight : array or column name, optional
+            How much each row counts. Later calls look for a column of the same name.
+        X_val, y_val : optional
+            Rows that tell when to stop. Given these, none of `X` are held out.
+        groups : array or column name, optional
+            Rows with the same label are held out together.
+
+        Examples
+        --------
+        >>> from downslope import NetRegressor
+        >>> net = NetRegressor().fit({"side": range(300), "area": [side**2 for side in range(300)]}, "area")
+        >>> net.predict({"side": 200}).round(-3)
+        array([40000.])
         """
         options = self._options_for(X)
         problem = options.pose(X, flat_target(y), sample_weight, groups=groups)
         with on_card_of(X):
             model = fit_net(problem, options, encode_validation(problem, options, X_val, flat_target(y_val)))
         self.__dict__.pop("_stream", None)
-        return self._set_model(model)
+        return self._set_model(model, sample_weight)
 
     def _partial_fit(self, part: Part, classes: Any = None) -> Self:
         options, stream = self._options_for(part.X), getattr(self, "_stream", None)
@@ -53,7 +72,7 @@ class _Net(Estimator):
         with on_card_of(part.X):
             model = stream.add(part, classes)
         self._stream = stream
-        return self._set_model(model)
+        return self._set_model(model, part.weight)
 
     def _options_for(self, X: Any) -> NetOptions:
         return NetOptions(**self._options(), card=card_of(X))
@@ -153,7 +172,20 @@ class NetRegressor(_Net, Regressor):
         self._store_params(locals())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take one pass over further rows."""
+        """Take one pass over further rows, and return the model.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Examples
+        --------
+        >>> from downslope import NetRegressor
+        >>> net = NetRegressor().partial_fit({"km": [10, 20, 30]}, [3, 5, 7])
+        >>> net.partial_fit({"km": [15, 25]}, [4, 6]).predict({"km": 20}).shape
+        (1,)
+        """
         return self._partial_fit(Part(X, flat_target(y), sample_weight))
 
 
@@ -246,5 +278,20 @@ class NetClassifier(_Net, Classifier):
         self._store_params(locals())
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Take one pass over further rows. The first call needs all the `classes`."""
+        """Take one pass over further rows, and return the model.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : list, optional
+            Every class that will come. The first call needs them.
+
+        Examples
+        --------
+        >>> from downslope import NetClassifier
+        >>> net = NetClassifier().partial_fit({"km": [10, 20]}, ["near", "near"], classes=["far", "near"])
+        >>> net.partial_fit({"km": [300]}, ["far"]).predict_proba({"km": 20}).shape
+        (1, 2)
+        """
         return self._partial_fit(Part(X, flat_target(y), sample_weight), classes)

@@ -23,7 +23,7 @@ from downslope.tables.block import Block
 from downslope.tables.devices import to_host
 from downslope.tables.encoding import Encoding
 from downslope.tables.formula.encoding import FormulaEncoding
-from downslope.tables.parts import Part
+from downslope.tables.parts import Part, given_or_named
 from downslope.tables.ranges import Ranges
 from downslope.tables.recoding import slot_map
 from downslope.tables.targets import class_factors
@@ -49,7 +49,8 @@ class Model(ABC):
     classes: np.ndarray | None
     run: Run
     needs_offset: bool = False
-    offset_name: str | None = None  # If the fit took the offset from a column of its table.
+    offset_name: str | None = None  # If the fit took the offset from a column of its table;
+    weight_name: str | None = None  # and the weights.
     options: dict[str, Any] = field(default_factory=dict)
     origin: dict[str, Any] = field(default_factory=dict)
     moves: np.ndarray | None = None
@@ -179,6 +180,7 @@ class Model(ABC):
         """`finish` of the raw predictions, a part at a time where X is on disk or on a cluster."""
         if type(X) is list and not X:
             return finish(np.empty((self.loss.outputs, 0)))
+        offset = given_or_named(offset, self.offset_name, X)
         if type(X) is dict and (raw := self._one_row(X, offset)) is not None:
             return finish(raw)
         work, whole = partial(self._answer_part, finish), self.given(X, None, None, offset)
@@ -218,8 +220,12 @@ class Model(ABC):
         return np.asarray(self.classes)[likeliest(raw)]
 
     def given(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Part:
+        offset = given_or_named(offset, self.offset_name, X)
         if self.needs_offset and offset is None:
-            raise InputError("The model was fitted with an offset, so it needs one here too. Pass offset=.")
+            column = f", or give X the column {self.offset_name!r}" if self.offset_name else ""
+            raise InputError(
+                f"The model was fitted with an offset, so it needs one here too. Pass offset={column}."
+            )
         whole = Part(X, y, sample_weight, offset)
         return whole.keeping_columns() if isinstance(self.encoding, FormulaEncoding) else whole
 

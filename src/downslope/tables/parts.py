@@ -172,3 +172,11 @@ def columns_of(X: Any) -> list[str]:
     if isinstance(X, Mapping):
         return list(X)
     return X.collect_schema().names() if is_query(X) else list(getattr(X, "columns", ()))
+
+
+def given_or_named(given: Any, name: str | None, X: Any) -> Any:
+    """An argument; or if it was left out, the `name` that it had at the fit, where X has such a column."""
+    if given is not None or name is None:
+        return given
+    names = X[0] if isinstance(X, list | tuple) and are_records(X) else getattr(X, "column_names", None)
+    return name if name in (names if isinstance(names, list | Mapping) else columns_of(X)) else None

@@ -66,7 +66,7 @@ def update_linear(earlier: LinearModel, problem: Problem, options: LinearOptions
     )
     model.run.story.insert(0, added)
     model.run.findings[:0] = problem.findings
-    model.offset_name = earlier.offset_name
+    model.offset_name, model.weight_name = earlier.offset_name, earlier.weight_name
     model.remember(problem.block, earlier)
     if setup.engine.rows < TELLING_ROWS:
         model.keep_noise_of(earlier)
