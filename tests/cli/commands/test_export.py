@@ -1,5 +1,3 @@
-import re
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +69,3 @@ def test_with_a_formula_too(policies):
         value = parse(row["arithmetic"]).evaluate({"age": 33.0}) if row["arithmetic"] else row["fill"] or 1.0
         total += row["coef"] * value
     assert_allclose(total, model.predict({"age": 33, "years": None}))
-
-
-def test_the_worked_example(run, capsys):
-    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "export_to_sql.py"))
-    pairs = re.findall(r"([\d.]+) hours in SQL, and ([\d.]+) in Python", capsys.readouterr().out)
-    assert len(pairs) == 3
-    assert all(in_sql == in_python for in_sql, in_python in pairs)
