@@ -206,6 +206,33 @@ def test_names_and_levels_stay_text(r, tmp_path):
     check(LinearClassifier().fit(table, r.choice(texts[:4], 200)), table, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("levels", "stored"),
+    [
+        (["no", "yes"], [False, True]),
+        (["N", "Y"], [False, True]),
+        (["FALSE", "TRUE"], [0, 1]),
+        (["007", "010", "-03"], [7, 10, -3]),
+        (["0.50", "2.0"], [0.5, 2.0]),
+    ],
+)
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_labels_that_a_database_gave_a_type_are_still_their_levels(levels, stored, dialect, tmp_path):
+    effects = np.arange(len(levels)) ** 2 + 5.0
+    model = LinearRegressor().fit({"code": levels * 4}, np.tile(effects, 4))
+    assert_allclose(in_sql(model, pl.DataFrame({"code": stored}), tmp_path, dialect)["prediction"], effects)
+
+
+def test_a_number_that_two_levels_spell_is_neither():
+    assert description.texts_of(["01", "001", "2"]) == {"01": 0, "001": 1, "2": 2, "2.0": 2}
+
+
+def test_sqlite_reads_the_text_of_an_imported_file(tmp_path):
+    model = LinearRegressor().fit({"x": [0.0, 1, 2, 9]}, [1.0, 3, 5, 19])
+    cells = pl.DataFrame({"x": ["2.5", "NA", "", "TRUE", "false"]})
+    assert_allclose(in_sql(model, cells, tmp_path, "sqlite")["prediction"], [6, 7, 7, 3, 1])
+
+
 def test_categories_of_many_levels(r, tmp_path):
     codes = pl.Series(r.integers(150, size=1500)).cast(pl.String)
     table = pl.DataFrame(

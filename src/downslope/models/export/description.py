@@ -1,5 +1,7 @@
 """A whole model as a graph: reading the raw columns, the model's own `trace`, the offset and the link."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +17,9 @@ from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.iso_dates import days
 
 MOST_COLUMNS, MOST_LEVELS = 5000, 200_000
+_DECIMAL = re.compile(r"(-?)([0-9]+)(?:\.([0-9]+))?")
+_TRUTHS = dict.fromkeys(("0", "false", "f", "no", "n"), ("0", "false", "False"))
+_TRUTHS |= dict.fromkeys(("1", "true", "t", "yes", "y"), ("1", "true", "True"))
 
 
 @dataclass(frozen=True)
@@ -82,15 +87,23 @@ class Description:
 
 
 def texts_of(levels: Sequence[Level]) -> dict[str, int]:
-    """The place of each text that stands for a level. The code 7 may come as 7.0, and 1 as true."""
+    """The place of each text that stands for a level.
+
+    A database gives its columns types, so the code 07 may come as 7 or 7.0, and yes as true or 1.
+    """
     places = {level: at for at, level in enumerate(levels) if level is not None}
-    others = {f"{level}.0": at for level, at in places.items() if level.removeprefix("-").isdecimal()}
-    if places.keys() <= {"0", "1"}:
-        others |= {word: at for level, at in places.items() for word in _TRUTHS[level]}
-    return places | {text: at for text, at in others.items() if text not in places}
+    claims = [(text, at) for level, at in places.items() for text in _as_numbers(level)]
+    if all(level.lower() in _TRUTHS for level in places):
+        claims += [(text, at) for level, at in places.items() for text in _TRUTHS[level.lower()]]
+    claimants = Counter(text for text, _ in set(claims))
+    return places | {text: at for text, at in claims if claimants[text] == 1 and text not in places}
 
 
-_TRUTHS = {"0": ("false", "False"), "1": ("true", "True")}
+def _as_numbers(level: str) -> tuple[str, ...]:
+    if not (found := _DECIMAL.fullmatch(level)):
+        return ()
+    whole, fraction = found[1] + (found[2].lstrip("0") or "0"), (found[3] or "").rstrip("0")
+    return (f"{whole}.{fraction}",) if fraction else (whole, f"{whole}.0")
 
 
 def missing_place(levels: Sequence[Level]) -> int:

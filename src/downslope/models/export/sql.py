@@ -24,7 +24,8 @@ Sql = Any  # One of SQLGlot's expressions.
 LONGEST_CASE = 60
 DEEPEST, LONGEST_SUM = 10, 100  # SQLite's parser nests about 100 deep, and its expressions 1,000.
 
-# How each dialect reads the cell `x`. A gap may be a NaN, and in SQLite the empty text of an imported CSV.
+# How each dialect reads the cell `x`. A gap may be a NaN. In SQLite an imported CSV is all text, and a cast
+# would make 0 of NA or TRUE.
 _CELLS = {
     "duckdb": {
         "number": "NULLIF(CAST(x AS DOUBLE), 'NaN')",
@@ -32,7 +33,8 @@ _CELLS = {
         "ELSE EPOCH(CAST(x AS TIMESTAMP)) END / 86400",  # Each cast uses the session's zone for the other.
     },
     "sqlite": {
-        "number": "CAST(NULLIF(x, '') AS REAL)",
+        "number": "CASE WHEN TYPEOF(x) <> 'text' OR x GLOB '*[0-9]*' THEN CAST(x AS REAL) "
+        "WHEN LOWER(x) IN ('true', 'false') THEN CAST(LOWER(x) = 'true' AS REAL) END",
         "date": "ROUND((JULIANDAY(x) - 2440587.5) * 86400000) / 86400000",
     },
     "postgres": {
