@@ -45,7 +45,8 @@ def effect_table(
     if len(values) > 1:
         numbers = {"class": np.repeat(np.asarray(model.classes), values.shape[1]).tolist()} | numbers
     labels = [each.gather(np.tile(cell, len(values))) for (each, _), cell in zip(ticks, cells, strict=True)]
-    return pl.DataFrame({each.name + " (column)" * (each.name in numbers): each for each in labels} | numbers)
+    titles = [(name := name_of(encoding, each)) + " (column)" * (name in numbers) for each in sources]
+    return pl.DataFrame(dict(zip(titles, labels, strict=True)) | numbers)
 
 
 def all_effects(model: AdditiveModel) -> pl.DataFrame:
@@ -95,19 +96,19 @@ def shape_of(effect: Effect) -> str:
 
 def _ticks(encoding: Encoding, axis: Axis, own: Effect, is_whole: bool) -> tuple[pl.Series, np.ndarray]:
     """The values at which an axis is shown, and their positions. `own` is its column's own effect."""
-    name, position, knots = name_of(encoding, axis.source), position_of(encoding, axis.source), axis.knots
+    position, knots = position_of(encoding, axis.source), axis.knots
     if axis.is_level:
         slots = own.axes[0].knots.astype(int)
         levels = [
             encoding.levels[position][slot] for slot in (slots - encoding.slot_starts[axis.column]).tolist()
         ]
-        labels = pl.Series(name, levels + ["(any other)"] * is_whole, pl.String)
+        labels = pl.Series(levels + ["(any other)"] * is_whole, dtype=pl.String)
         return labels, axis.locate(np.append(slots, encoding.slot_starts[-1])[: len(labels)])
     is_trend = axis.kind == "number" and position in encoding.dates
     if is_trend and len(knots) > 2 and not is_whole:  # The outer knots only carry the trend on.
         knots = knots[1:-1]
     labels = pl.Series(
-        name, WEEKDAYS if axis.kind == "weekday" else knots[knots < 366] if axis.kind == "season" else knots
+        WEEKDAYS if axis.kind == "weekday" else knots[knots < 366] if axis.kind == "season" else knots
     )
     knots = knots[: len(labels)]
     if axis.kind == "season":  # As a day of the year 2000, which has a 29 February.

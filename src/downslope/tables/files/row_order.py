@@ -67,12 +67,13 @@ def date_order_findings(frame: pl.DataFrame | pl.LazyFrame) -> dict[str, Finding
 
 def _group_sorted_by(top: pl.DataFrame, dates: pl.Series) -> str | None:
     """The column with the longest runs of equal cells, among those within whose runs `dates` are sorted."""
-    steps = dates.cast(pl.Int64).diff().fill_null(0).to_numpy()
+    steps = dates.alias("").cast(pl.Int64).diff().fill_null(0).to_numpy()
     up, down = steps > 0, steps < 0
     onward, back = (up, down) if up.sum() >= down.sum() else (down, up)
     runs = {}
     for column in top.get_columns()[:_GROUPED_COLUMNS]:
-        changes = column.ne_missing(column.shift()).to_numpy()
+        cells = column.alias("")  # Polars reads a name such as "*" or "^a$" as a pattern.
+        changes = cells.ne_missing(cells.shift()).to_numpy()
         if changes[back].all() and (onward & ~changes).sum() >= max(_GROUPED_STEPS, onward.sum() / 2):
             runs[column.name] = changes.sum()
     return min(runs, key=runs.__getitem__, default=None)
