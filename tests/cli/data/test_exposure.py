@@ -71,3 +71,15 @@ def test_the_fit_and_its_held_out_scores_are_those_of_a_table_of_rates(run, save
     found = run("explain", "m", "--json").json
     for key in "loss", "held_out", "baseline":
         assert found[key] == pytest.approx(wanted[key], 1e-3)
+
+
+@pytest.mark.parametrize("loss", ["gamma", "tweedie"])
+def test_intervals_of_amounts_cover_them_in_any_unit_of_exposure(run, save, r, loss):
+    x, years = r.normal(size=3000), r.uniform(0.2, 3, 3000)
+    cost, found = r.gamma(4 * years, np.exp(x / 2)), []
+    for unit in (1, 365):
+        data = save({"x": x, "time": years * unit, "cost": cost})
+        run("fit", data, "--target", "cost", "--exposure", "time", "--loss", loss, "--out", "m")
+        found.append(run("predict", "m", data, "--interval", 0.9).table["low", "high"].to_numpy())
+    assert found[0] == pytest.approx(found[1], rel=1e-4, abs=1e-6)
+    assert np.mean((found[1][:, 0] <= cost) & (cost <= found[1][:, 1])) == pytest.approx(0.9, abs=0.02)

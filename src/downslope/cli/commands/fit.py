@@ -23,13 +23,14 @@ from downslope.cli.flags import FileFlags, FitFlags, ModelFlags
 from downslope.cli.output import results
 from downslope.cli.output.paths import check_outputs, escape_formulas, refuse_table_names, separator_for
 from downslope.cli.output.terminal import Status, json_safe, note, show_findings, show_json
-from downslope.descent.run import Finding
+from downslope.descent.run import Finding, quietly
 from downslope.errors import InputError
 from downslope.models.account.bends import bend_findings, may_bend
 from downslope.models.account.leaks import leak_findings, may_leak
 from downslope.models.account.telling import Account
 from downslope.models.additive.tables import all_effects
 from downslope.models.export.by_hand import with_scoring_columns
+from downslope.models.intervals.noise import MOST_ROWS, keep_rows
 from downslope.models.model import Model
 from downslope.models.storage import save_model
 from downslope.saving import replacing
@@ -61,7 +62,7 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         rows, loss, task_findings = choose_loss(rows, stated)
         found = [*left_out, *task_findings, *roles.order_findings(rows, flags)]
         show_findings(found)
-        rows = rows.as_rates() if has_dispersion(loss) else rows
+        amounts, rows = rows, rows.as_rates() if has_dispersion(loss) else rows
         plan = holdout.plan_by_order(rows, flags.holdout) if flags.holdout_by else None
         given |= {"loss": loss, "categories": roles.named_categories(rows, flags)}
         jobs = [
@@ -71,6 +72,9 @@ def fit(data: str, flags: FitFlags, model_flags: ModelFlags, file_flags: FileFla
         entries = hold_contest(jobs, plan) if len(jobs) > 1 else []
         job = next((each.job for each in entries if each.is_kept), jobs[0])
         model, stop = _fit_and_score(job, plan, entries)
+        if rows.are_rates:  # `predict` gives amounts, so its intervals need their residuals.
+            with amounts.sample(MOST_ROWS).arguments() as arguments, quietly():
+                model.noise = keep_rows(model.encode(*arguments), 1)
         if file_flags.keep_codes:
             model.run.findings[:] = [each for each in model.run.findings if each.kind != "sentinel"]
         later = list(model.run.findings)
