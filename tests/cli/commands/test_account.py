@@ -154,3 +154,42 @@ def test_time_order_is_noticed_within_groups(run, save, r):
     assert "in order of 'day' within each 'shop'" in run("fit", save(table), "--target", "y").err
     mixed = table.sample(fraction=1, shuffle=True, seed=0).sort("shop", maintain_order=True)
     assert "in order of" not in run("fit", save(mixed), "--target", "y").err
+
+
+@pytest.mark.parametrize("kind", ["linear", "additive", "net"])
+def test_class_weights_do_not_count_against_the_standing(run, save, r, kind):
+    x = r.normal(size=1500)
+    data = save({"x": x, "y": np.where(1.2 * x + r.logistic(size=1500) > 2.7, "late", "fine")})
+    plain = run("fit", data, "--target", "y", "--json").json
+    cut = 1 - plain["held_out"]["log_loss"] / plain["baseline"]["log_loss"]
+    shown = run("fit", data, "--target", "y", "--model", kind, "--class-weight", "balanced", "--out", "m").out
+    found = " ".join(shown.split()).split("with the class weights undone, is ")[1]
+    assert float(found.split("% lower")[0]) / 100 == pytest.approx(cut, abs=0.06)
+    assert "of the rows of 'late'" in found
+    scored = run("evaluate", "m", data, "--json").json
+    assert scored["standing"] == "better"
+    assert scored["scores"]["log_loss"] > scored["baseline"]["log_loss"]
+
+
+def test_a_trend_in_a_smooth_series_is_no_leak_but_a_tax_is(run, save, r):
+    steps = np.arange(400)
+    y = np.sin(steps / 40) + r.normal(0, 0.01, 400)
+    series = {"day": np.datetime64("2020-01-01") + steps, "people": steps**1.1, "y": y}
+    flags = ["--target", "y", "--model", "additive", "--json"]
+    assert run("fit", save(series), *flags).kinds == ["date_order"]
+    assert run("fit", save(series | {"tax": y / 5}), *flags).kinds == ["date_order", "leak"]
+
+
+def test_fixed_effects_are_no_repeated_units(run, save, r):
+    firm, x = np.repeat(np.arange(40), 8), r.normal(size=320)
+    data = save({"firm": firm, "x": x, "y": r.normal(0, 10, 40)[firm] + x + r.normal(size=320)})
+    assert run("fit", data, "--formula", "y ~ x + C(firm)", "--json").kinds.count("repeated_units") == 1
+    assert "repeated_units" not in run("fit", data, "--formula", "y ~ x | firm", "--json").kinds
+
+
+def test_a_name_like_a_pattern_beside_unsorted_dates(run, save, r):
+    days = np.datetime64("2020-01-01") + r.permutation(50)
+    data = save({"^d$": days, "^x.*$": (x := r.normal(size=50)), "y": 2 * x})
+    assert run("fit", data, "--target", "y", "--json").json["coefficients"]["^x.*$"] == pytest.approx(2)
+    run("fit", data, "--target", "y", "--model", "additive", "--summary", "terms.csv")
+    assert set(pl.read_csv("terms.csv")["term"]) >= {"^d$", "^x.*$"}

@@ -65,7 +65,7 @@ def evaluate(
             ]
         show_json(result | {"findings": findings_json(rows.parsed.findings + findings)})
         return
-    show_quality(quality, scorer.loss)
+    show_quality(quality, scorer.loss, model.classes)
     per_unit = f", for each unit of {rows.roles[EXPOSURE]!r}" if EXPOSURE in rows.roles else ""
     if grouping:
         show_listing(groups_listing(rows.roles[BY], groups, scorer.loss, per_unit))

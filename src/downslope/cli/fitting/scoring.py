@@ -86,7 +86,10 @@ class Scorer:
             raw = guessed if model is None or block is None else self._predicted(model, block, guess)
         offset = chunk.column(OFFSET)
         arrays = raw, guessed, target, weight, None if offset is None else offset.to_numpy()
-        self.whole += Comparison.of(self.loss, *arrays)
+        factors = None
+        if model and model.classes is not None and len(model.classes) == len(self.classes):
+            factors = model.class_factors(np.array([guess.shares.get(each, 0.0) for each in self.classes]))
+        self.whole += Comparison.of(self.loss, *arrays, factors)
         if groups is not None:
             order = np.argsort(groups, kind="stable")
             for own in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):

@@ -69,13 +69,13 @@ def show_account(account: Account) -> None:
     if account.coefficients and not account.coefficients.are_few:
         say("--summary and --json give them all.")
     if account.quality:
-        show_quality(account.quality, account.model.loss)
+        show_quality(account.quality, account.model.loss, account.model.classes)
 
 
-def show_quality(quality: Quality, loss: Loss) -> None:
+def show_quality(quality: Quality, loss: Loss, classes: Any) -> None:
     show_listing(quality.listing())
     say()
-    say(" ".join([quality.verdict(loss), *quality.remarks(loss)]))
+    say(" ".join([quality.verdict(loss), *quality.remarks(loss, classes)]))
 
 
 def show_listing(listing: Listing) -> None:

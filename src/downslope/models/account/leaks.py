@@ -32,6 +32,10 @@ def may_leak(account: Account) -> bool:
     quality = account.quality
     if quality is None:
         return bool(account.main)
+    if (
+        quality.scores.get("r2") or 0
+    ) < 0 and account.model.loss.link.adds:  # A forecast can beat a worse guess.
+        return False
     return quality.cut(account.model.loss) >= LEAST_CUT or (quality.scores.get("auc") or 0) > 0.9
 
 
@@ -49,7 +53,10 @@ def leak_findings(account: Account, block: Block) -> list[Finding]:
     suspects = account.ranked[
         : RARE_SUSPECTS if counts.max() > NEARLY_ALL * len(block) else SUSPECTS
     ].tolist()
+    settled = _settled(model, block)
     for at in map(model.encoding.source_position, suspects):
+        if encoding.names[at] in settled:
+            continue
         name, levels = encoding.names[at], len(encoding.levels.get(at, ()))
         cells = encoding.cells_of(block, at)
         cells = cells if levels else _bins(cells)
@@ -62,6 +69,20 @@ def leak_findings(account: Account, block: Block) -> list[Finding]:
         if len(encoding.names) - len(encoding.ignored) > 1 and _skill(cells, ties, ranks) >= least:
             found.append(_giveaway(model, name, at in encoding.dates))
     return found[:SUSPECTS]
+
+
+def _settled(model: Model, block: Block) -> set[str]:
+    """The columns that need no finding: fixed effects, and those that only tell the time.
+
+    Any trend predicts a smooth series from its neighbours, and the finding `date_order` has the remedy.
+    """
+    encoding, names = model.encoding.source, {model.encoding.names[at] for at in model.encoding.absorbed}
+    if any(each.kind == "date_order" for each in model.run.findings):
+        for date in encoding.dates:
+            steps = np.diff(block.dense[np.argsort(encoding.cells_of(block, date))], axis=0)
+            is_trend = np.abs(np.sign(steps).sum(axis=0)) > NEARLY_ALL * np.count_nonzero(steps, axis=0)
+            names |= {encoding.number_name(at) for at in np.flatnonzero(is_trend).tolist()}
+    return names
 
 
 def _giveaway(model: Model, name: str, is_date: bool) -> Finding:

@@ -35,7 +35,8 @@ class Quality:
     """The `scores` of a model and of the `baseline`, on the rows that `how` names.
 
     `gain` is the fall in the mean loss from the baseline's, in standard errors; an old file has none. A score
-    without a meaning is NaN, or None in a file.
+    without a meaning is NaN, or None in a file. Class weights distort the probabilities on purpose, so such a
+    model is judged without them: by its `gain` then, and by its `plain_cut`.
     """
 
     scores: Scores
@@ -44,6 +45,7 @@ class Quality:
     how: str
     gain: float | None = None
     bins: list[Bin] = field(default_factory=list)
+    plain_cut: float | None = None
 
     @property
     def guess(self) -> str:
@@ -53,6 +55,8 @@ class Quality:
 
     def cut(self, loss: Loss) -> float:
         """The share of the baseline's main score that the model takes off."""
+        if self.plain_cut is not None:
+            return self.plain_cut
         own, guessed = (_known(each[self.main_score(loss)]) for each in (self.scores, self.baseline))
         return 1 - own / guessed if guessed > 0 and own == own else 0.0
 
@@ -64,14 +68,15 @@ class Quality:
 
     def verdict(self, loss: Loss) -> str:
         name, cut = self.main_score(loss), self.cut(loss)
-        gap = f"{_IN_WORDS.get(name, name.replace('_', ' '))} is {percent(abs(cut))}"
+        undone = ", with the class weights undone," * (self.plain_cut is not None)
+        gap = f"{_IN_WORDS.get(name, name.replace('_', ' '))}{undone} is {percent(abs(cut))}"
         if (standing := self.standing(loss)) == "better":
             return f"Its {gap} lower than that of {self.guess}."
         if standing == "unclear":
             return f"It is not clearly better than {self.guess}: its {gap} lower, which may be chance."
         return f"It predicts no better than {self.guess}" + (f": its {gap} higher." if cut < -0.005 else ".")
 
-    def remarks(self, loss: Loss) -> list[str]:
+    def remarks(self, loss: Loss, classes: Any) -> list[str]:
         """What an accuracy is worth, and how well the predictions sort the rows."""
         remarks = []
         if "accuracy" in self.scores:
@@ -81,7 +86,7 @@ class Quality:
             )
         if (lift := self.lift(loss)) is not None and self.standing(loss) == "better":
             share, found = f"{lift[0, 1]:.0%}", percent(lift[1, 1])
-            what = "rows of that class" if loss.has_classes else "target's total"
+            what = f"rows of {str(classes[1])!r}" if loss.has_classes else "target's total"
             remarks.append(f"The {share} with the highest predictions hold {found} of the {what}.")
         return remarks
 
@@ -121,20 +126,35 @@ class Comparison:
     guessed: Tally = field(default_factory=Tally)
     calibration: Calibration = field(default_factory=Calibration)
     gains: Any = 0.0
+    undone: int = 0  # The rows whose fall was measured without the class weights.
 
     @classmethod
     @np.errstate(all="ignore")
     def of(
-        cls, loss: Loss, raw: np.ndarray, guessed: np.ndarray, target: np.ndarray, weight: Any, offset: Any
+        cls,
+        loss: Loss,
+        raw: np.ndarray,
+        guessed: np.ndarray,
+        target: np.ndarray,
+        weight: Any,
+        offset: Any,
+        factors: np.ndarray | None = None,
     ) -> Self:
-        """`raw` and `guessed` are the raw predictions of the model and the baseline, with any `offset`."""
-        weights = np.ones(len(target)) if weight is None else weight
-        fall = weights * (loss.on_rows(guessed, target)[0] - loss.on_rows(raw, target)[0])
+        """`raw` and `guessed` are the raw predictions of the model and the baseline, with any `offset`.
+
+        `factors` are the fit's class weights, whose logs shift the logits (King and Zeng, 2001).
+        """
+        weights, plain = np.ones(len(target)) if weight is None else weight, raw
+        if is_undone := factors is not None and bool(factors.all()):
+            logs = np.log(factors)[:, None]  # type: ignore[arg-type]
+            plain = raw - (logs if len(raw) > 1 else logs[1:] - logs[:1])
+        fall = weights * (loss.on_rows(guessed, target)[0] - loss.on_rows(plain, target)[0])
         return cls(
             tally(loss, raw, target, weight),
             replace(tally(loss, guessed, target, weight), ranked=()),
             Calibration.of(loss, raw, target, weight, offset),
             np.array([fall.sum(), fall @ fall, fall @ weights, weights @ weights]),
+            len(target) * is_undone,
         )
 
     def __add__(self, other: "Comparison") -> "Comparison":
@@ -164,7 +184,9 @@ class Comparison:
         gain = float(np.nan_to_num((mean - flattery) / error))
         every = (whole or self).calibration
         bins = self.calibration.bins(every) if np.isfinite(self.calibration.sums).all() else []
-        return Quality(*self.scores(), self.own.rows, how, gain, bins)
+        own, baseline = self.scores()
+        plain_cut = float(mean / baseline["log_loss"]) if self.undone else None
+        return Quality(own, baseline, self.own.rows, how, gain, bins, plain_cut)
 
 
 def groups_listing(

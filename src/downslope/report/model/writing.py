@@ -31,7 +31,7 @@ from downslope.words import count, listing, option
 
 # Kinds of findings: those that say a score is too good, those that bear on it, and those of a bad descent.
 LEAKS = ("leak", "repeated_units", "target_in_columns")
-DOUBTS = (*LEAKS, "date_order", "not_scored", "few_rows", "too_few_rows", "overfit")
+DOUBTS = (*LEAKS, "date_order", "not_scored", "few_rows", "too_few_rows")
 BAD_DESCENT = ("budget", "rate_too_big", "rate_too_small", "no_fall", "plateau", "stalled")
 
 
@@ -92,7 +92,8 @@ def _scored(model: Model, rows: Rows, are_fitted: bool) -> Quality:
     flattery = _freedom(model) * noise / rows.total if are_fitted and not loss.has_corner else 0.0
     some = f"a sample of {len(block):,} of " * (len(block) < rows.total)
     how = f"{some}the {count(rows.total, 'row')} {'of the fit' if are_fitted else 'given'}"
-    return Comparison.of(loss, raw, guessed, block.target, block.weight, block.offset).quality(how, flattery)
+    comparison = Comparison.of(loss, raw, guessed, block.target, block.weight, block.offset, rows.factors)
+    return comparison.quality(how, flattery)
 
 
 def _freedom(model: Model) -> float:
