@@ -191,5 +191,7 @@ def test_a_name_like_a_pattern_beside_unsorted_dates(run, save, r):
     days = np.datetime64("2020-01-01") + r.permutation(50)
     data = save({"^d$": days, "^x.*$": (x := r.normal(size=50)), "y": 2 * x})
     assert run("fit", data, "--target", "y", "--json").json["coefficients"]["^x.*$"] == pytest.approx(2)
-    run("fit", data, "--target", "y", "--model", "additive", "--summary", "terms.csv")
+    run(
+        "fit", data, "--target", "y", "--model", "additive", "--summary", "terms.csv", "--report", "page.html"
+    )
     assert set(pl.read_csv("terms.csv")["term"]) >= {"^d$", "^x.*$"}

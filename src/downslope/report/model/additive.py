@@ -38,7 +38,7 @@ def _effect(account: Account, terms: Sequence[Term], own: list[Term]) -> Effect:
     """From the table that `effect` gives a user. `own` has the term of each of its columns alone."""
     names = [name_of(account.model.encoding, term.axes[0].source) for term in own]
     table = effect_table(account.model, terms, names, 0.95)
-    labels = [table.to_series(at).unique(maintain_order=True) for at in range(len(own))]
+    labels = [table.to_series(at).alias("").unique(maintain_order=True) for at in range(len(own))]
     figures: Any = table.select("effect", "low", "high").to_numpy().T.reshape(3, -1, *map(len, labels))
     names = names if account.coefficients is None else [names[0][2:-1]]  # Without the s().
     axes, kept = zip(*(_axis(account, *each) for each in zip(names, labels, own, strict=True)), strict=True)
