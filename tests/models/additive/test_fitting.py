@@ -326,3 +326,13 @@ def test_a_very_wide_table_and_an_infinite_cell_are_refused():
         AdditiveRegressor().fit(np.eye(501), np.arange(501))
     with pytest.raises(InputError, match="infinite value in row 1"):
         AdditiveRegressor().fit([[1.0], [np.inf], [2.0]], [1, 2, 3])
+
+
+def test_noise_stays_flat_beside_a_rare_class():
+    freedom = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(5000, 8))
+        terms = AdditiveClassifier(pairs=0).fit(X, random.logistic(X[:, 0] - 5) > 0).summary()
+        freedom.append(terms.filter(pl.col("term") != "x0")["df"].sum())
+    assert np.mean(freedom) < 3

@@ -34,7 +34,7 @@ DENSE_LEVELS, ALL_DENSE_LEVELS = 300, 1500  # Of one category, and of all, that 
 
 # Updates of the penalties. Pairs are sought early, before the curves have bent to make up for them.
 FIRST_UPDATES, ROUND_UPDATES, LAST_UPDATES = 2, 3, 12
-TOLL, LAST_TOLL = 0.3, 0.7
+TOLL, LAST_TOLL = 0.3, 1.2
 SETTLED = 0.01  # The updates end once they change under this share of the degrees of freedom.
 STEPS_AN_UPDATE, MOST_STEPS = 4, 400
 ROUGH_GOAL = 0.05  # Before an update, for each degree of freedom.

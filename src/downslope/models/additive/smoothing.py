@@ -50,10 +50,15 @@ class Smoothing:
     def updated(self, spectra: np.ndarray, cavities: Cavities, most: float, toll: float) -> Self:
         shrink = 1 / (1 + cavities.information * (self.variances @ spectra))
         met = spectra @ np.square(cavities.score * shrink).sum(axis=0)
-        expected = np.maximum(spectra @ (cavities.information * shrink).sum(axis=0), 1e-300)
+        each = cavities.information * shrink
+        expected = np.maximum(spectra @ each.sum(axis=0), 1e-300)
         freedom = self.variances * expected
-        # A toll on the first degree of freedom switches off a component that only fits noise.
-        ratio = np.log(np.maximum(met / expected / (1 + toll * np.exp(-freedom)), 1e-9))
+        # A toll on the first degrees of freedom switches off a component that only fits noise. By chance,
+        # one that is spread over k coefficients finds about √k of them.
+        overlap = np.sqrt(np.square(spectra) @ np.square(each).sum(axis=0))
+        chance = np.maximum(expected / np.maximum(overlap, 1e-300), 1.0)
+        due = toll / np.sqrt(chance) * np.exp(-freedom / chance)
+        ratio = np.log(np.maximum(met / expected / (1 + due), 1e-9))
         turn = np.sign(ratio * self.ratio)
         stride = np.clip(self.stride * np.where(turn < 0, 1 / 3, 1 + turn), 0.7, LONGEST_STRIDE)
         variances = np.minimum(self.variances * np.exp(np.clip(stride * ratio, *STEPS)), most)
