@@ -336,3 +336,25 @@ def test_noise_stays_flat_beside_a_rare_class():
         terms = AdditiveClassifier(pairs=0).fit(X, random.logistic(X[:, 0] - 5) > 0).summary()
         freedom.append(terms.filter(pl.col("term") != "x0")["df"].sum())
     assert np.mean(freedom) < 3
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside")
+def test_growth_under_a_log_link_carries_on_but_does_not_explode():
+    days = pl.date_range(date(2020, 1, 1), date(2020, 4, 1), eager=True)
+    cases = np.random.default_rng(0).poisson(np.exp(0.1 * np.arange(len(days))))
+    model = AdditiveRegressor("poisson").fit({"day": days}, cases)
+    soon, far = model.predict({"day": ["2020-04-11", "2030-01-01"]})
+    assert soon == pytest.approx(np.exp(10.1), rel=0.05)
+    assert far == pytest.approx(10 * np.exp(9.1), rel=0.05)
+
+
+@pytest.mark.parametrize("wander", [0, 1])
+def test_a_forecasts_interval_allows_for_a_trend_that_wanders(wander):
+    days, covered = pl.date_range(date(2020, 1, 1), date(2021, 4, 1), eager=True), []
+    for random in map(np.random.default_rng, range(15)):
+        y = wander * random.normal(size=len(days)).cumsum() + random.normal(size=len(days))
+        low, high = (
+            AdditiveRegressor().fit({"day": days[:400]}, y[:400]).predict_interval({"day": days[400:]}).T
+        )
+        covered.append((low < y[400:]) & (y[400:] < high))
+    assert 0.8 < np.mean(covered) < 0.97

@@ -13,7 +13,7 @@ from downslope.descent.run import Finding, Run
 from downslope.engines.engine import Engine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError
-from downslope.models.additive import monotone, priors
+from downslope.models.additive import monotone, priors, trends
 from downslope.models.additive.axes import Source, name_of
 from downslope.models.additive.grid import densified
 from downslope.models.additive.iteration import Iteration
@@ -59,6 +59,10 @@ def fit_additive(problem: Problem, options: AdditiveOptions) -> AdditiveModel:
         effects = [
             each for each in effects if len(each.axes) == 1 or each.values.any() or not search.is_automatic
         ]
+        if fit.loss.link.multiplies:
+            effects = [
+                trends.held_back(each) if trends.is_trend(each, encoding) else each for each in effects
+            ]
         place = {source: at for at, source in enumerate(course.sources)}
         effects.sort(key=lambda each: (len(each.axes), *sorted(place[axis.source] for axis in each.axes)))
         model = AdditiveModel(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from downslope.models.additive.axes import name_of, order_of, position_of
 from downslope.models.additive.effect import Effect, effects_from_parts, effects_to_parts
 from downslope.models.additive.grid import Grid, densified
 from downslope.models.additive.tracing import trace_effects
+from downslope.models.additive.trends import MOST_GROWTH, forecast_variance, is_trend
 from downslope.models.export.graph import Node, Number, dot
 from downslope.models.importance import mean_difference
 from downslope.models.jit.thresholds import ADDITIVE_PREDICTION
 from downslope.models.losses import Loss
-from downslope.models.model import Arrays, Model
+from downslope.models.model import Arrays, Ends, Model
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
 
@@ -108,6 +110,24 @@ class AdditiveModel(Model):
         choices = sum(CHOICE_COSTS[len(each.axes)] for each in self.effects if each.values.any())
         left = settings["rows"] - settings["freedom"]
         return self.raw(sample), settings["rows"] / max(left - choices, left / 2, 1.0)
+
+    def intervals(self, level: float, name: str = "level") -> Ends:
+        ends = super().intervals(level, name)
+        trends = [each for each in self.effects if is_trend(each, self.encoding)]
+        return partial(self._forecast_ends, ends, trends, level) if trends else ends
+
+    def _forecast_ends(
+        self, usual: Ends, trends: list[Effect], level: float, block: Block, raw: np.ndarray
+    ) -> np.ndarray:
+        """On each side, the noise and the trends' doubt add up as independent errors do."""
+        ends, mean, sides = usual(block, raw), self.loss.mean(raw)[:, None], np.array([-1, 1])
+        doubt = np.sqrt(sum(forecast_variance(each, block) for each in trends))
+        doubt *= NormalDist().inv_cdf(0.5 + level / 2)
+        if multiplies := self.loss.link.multiplies:
+            doubt = doubt.clip(max=2 * MOST_GROWTH)
+        moved = np.column_stack([self.loss.mean(raw + side * doubt) for side in sides])
+        wider = ends + sides * (np.hypot(ends - mean, moved - mean) - np.abs(ends - mean))
+        return np.maximum(wider, 0.0) if multiplies else wider
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         saved, arrays = effects_to_parts(self.effects)
