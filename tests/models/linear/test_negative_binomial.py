@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from downslope import InputError, LinearRegressor, NetRegressor
 from downslope.models.losses import regression_loss
-from downslope.models.losses.gamma_function import log_factorial, stirling_remainder
+from downslope.models.losses.gamma_function import log_factorial, remainder_slope, stirling_remainder
 
 
 def counts(r, raw, dispersion):
@@ -130,8 +130,10 @@ def test_a_few_large_counts_do_not_make_the_steps_cycle():
 def test_the_gamma_function():
     x = np.geomspace(1e-3, 300, 50)
     assert_allclose(log_factorial(x), special.gammaln(x + 1), atol=1e-12)
-    assert_allclose(stirling_remainder(x, 1) + np.log(x) - 0.5 / x, special.digamma(x), atol=1e-12)
-    assert_allclose(stirling_remainder(x, 2) + (1 + 0.5 / x) / x, special.polygamma(1, x), rtol=1e-12)
+    ends = np.array([1e-300, 1e9, 1e300])
+    assert_allclose(stirling_remainder(ends), [-np.log(2e-300 * np.pi) / 2, 1 / 12e9, 0], 1e-14, 1e-14)
+    assert_allclose(remainder_slope(x, 1) + np.log(x) - 0.5 / x, special.digamma(x), atol=1e-12)
+    assert_allclose(remainder_slope(x, 2) + (1 + 0.5 / x) / x, special.polygamma(1, x), rtol=1e-12)
 
 
 def test_a_net_fits_the_dispersion_too(r):

@@ -3,11 +3,8 @@
 import math
 from functools import partial
 
-from downslope.engines.engine import add_up
-from downslope.models.linear.backends.sweep import Sweep
 from downslope.models.linear.model import LinearModel
 from downslope.models.linear.result import Fit
-from downslope.models.linear.solver.descend import Descent
 from downslope.models.losses.base import Fitted, TargetSums
 from downslope.tables.block import Block
 
@@ -25,7 +22,7 @@ def likelihood_of(fit: Fit, model: LinearModel) -> dict[str, float]:
         rows=setup.engine.rows,
         coefficients=count,
         add_up=lambda work: sum(setup.engine.map(partial(_on_targets, work))),
-        squared_slopes=partial(_squared_slopes, descent),
+        squared_slopes=lambda: float(descent.objective.squared_slopes(descent.table)),
     )
     deviance, log_likelihood = loss.likelihood(fitted)
     # A descent with bounds notices columns that repeat each other, but does not count them.
@@ -36,10 +33,4 @@ def likelihood_of(fit: Fit, model: LinearModel) -> dict[str, float]:
 
 
 def _on_targets(work: TargetSums, block: Block) -> float:
-    return work(block.target, block.weights)
-
-
-def _squared_slopes(descent: Descent) -> float:
-    objective, space, table = descent.objective, descent.objective.space, descent.table
-    work = Sweep(space.design, objective.loss, space.design_coef(space.vector_of(table)), with_squares=True)
-    return float(add_up(objective.engine.map(work))[2])
+    return work(block.target, block.weight)

@@ -10,7 +10,7 @@ import numpy as np
 from downslope.errors import InputError, check_number
 from downslope.models.jit.elementary import exp
 from downslope.models.losses.base import Fitted, Loss
-from downslope.models.losses.gamma_function import by_count, stirling_remainder
+from downslope.models.losses.gamma_function import stirling_remainder, total_by_count
 from downslope.models.losses.links import LOG
 from downslope.tables.targets import refuse_rows
 
@@ -121,8 +121,7 @@ class Poisson(Tweedie):
         return target * (np.log(target + (target == 0)) - 1)
 
     def likelihood_constant(self, target: Any, weight: Any) -> float:
-        each = by_count(_exact_poisson, target)
-        return float(each.sum() if weight is None else each @ weight)
+        return float(total_by_count(_exact_poisson, target, weight))
 
     def likelihood(self, fit: Fitted) -> tuple[float, float]:
         return 2 * fit.total, fit.constant - fit.total
@@ -130,8 +129,8 @@ class Poisson(Tweedie):
 
 def _exact_poisson(target: np.ndarray) -> np.ndarray:
     """The log-likelihood of a count whose mean is that count."""
-    found, counts = np.zeros_like(target), target[has_events := target > 0]
-    found[has_events] = -np.log(2 * np.pi * counts) / 2 - stirling_remainder(counts)
+    found, counts = np.zeros_like(target), target[has_events := np.flatnonzero(target > 0)]
+    found[has_events] = -0.5 * np.log(2 * np.pi * counts) - stirling_remainder(counts)
     return found
 
 
@@ -151,24 +150,31 @@ class Gamma(Tweedie):
     name = "gamma"
     option: ClassVar[str | None] = None
     row, row_curvature = staticmethod(gamma), staticmethod(gamma_curvature)
+    needs_squares = True
 
     def constant(self, target: Any) -> Any:
         return -1 - np.log(target + (target == 0))
+
+    def likelihood_constant(self, target: Any, weight: Any) -> float:
+        return -float(np.log(target).sum())
 
     def likelihood(self, fit: Fitted) -> tuple[float, float]:
         """At Pearson's dispersion. Here a row's squared slope is its term of that."""
         left = fit.rows - fit.coefficients
         if left <= 0 or not (dispersion := fit.squared_slopes() / left) > 0:
             return 2 * fit.total, math.nan
-        return 2 * fit.total, fit.add_up(partial(_exact_gamma, dispersion)) - fit.total / dispersion
+        exact = fit.constant + fit.add_up(partial(_exact_gamma, dispersion))
+        return 2 * fit.total, exact - fit.total / dispersion
 
 
-def _exact_gamma(dispersion: float, target: np.ndarray, weight: np.ndarray) -> float:
-    """The log-likelihood of amounts whose means are those amounts."""
-    return float(by_count(_exact_unit_gamma, weight, dispersion).sum() - np.log(target).sum())
+def _exact_gamma(dispersion: float, target: np.ndarray, weight: Any) -> float:
+    """The log-likelihood of amounts of 1 whose means are 1."""
+    if weight is None:
+        return len(target) * float(_exact_unit_gamma(dispersion, np.float64(1)))
+    return float(total_by_count(_exact_unit_gamma, weight, None, dispersion))
 
 
-def _exact_unit_gamma(dispersion: float, weight: np.ndarray) -> np.ndarray:
+def _exact_unit_gamma(dispersion: float, weight: Any) -> np.ndarray:
     shape = (weight + (weight == 0)) / dispersion
     return np.log(shape / (2 * np.pi)) / 2 - stirling_remainder(shape)
 

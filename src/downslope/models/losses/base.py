@@ -10,7 +10,7 @@ import numpy as np
 from downslope.models.losses.links import IDENTITY, Link
 
 RowFunction = Callable[..., Any]
-TargetSums = Callable[[np.ndarray, np.ndarray], Any]  # From some rows' targets and weights.
+TargetSums = Callable[[np.ndarray, Any], Any]  # From some rows' targets, and their weights or None.
 
 SHAPE_STEPS, SETTLED_SHAPE = (
     40,
@@ -20,7 +20,7 @@ SHAPE_STEPS, SETTLED_SHAPE = (
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a likelihood needs of a fit. The two functions each cost a pass over the rows.
+    """What a likelihood needs of a fit. The two functions may each cost a pass over the rows.
 
     `total` is the weighted sum of the rows' losses with their `constant`s, and `constant` the sum of
     `Loss.likelihood_constant`.
@@ -57,6 +57,7 @@ class Loss:
     is_quadratic: ClassVar[bool] = False  # Whether the curvature is 1 everywhere.
     has_classes: ClassVar[bool] = False
     has_scale: ClassVar[bool] = False  # Whether `shape` is a scale of the errors, fitted with the model.
+    needs_squares: ClassVar[bool] = False  # Whether each pass also adds up the rows' squared slopes.
     has_dispersion: ClassVar[bool] = False  # Whether the errors' size must be estimated, beside `variance`.
     refits_shape: ClassVar[bool] = False  # Whether `shape` is fitted between steps, as `refitted` does.
     has_corner: ClassVar[bool] = False  # Whether it has no curvature until it is `smoothed`.

@@ -13,7 +13,13 @@ import numpy as np
 from downslope.models.jit.elementary import exp, log1p
 from downslope.models.losses.amounts import LogLinkLoss
 from downslope.models.losses.base import Fitted
-from downslope.models.losses.gamma_function import by_count, log_factorial, stirling_remainder
+from downslope.models.losses.gamma_function import (
+    by_count,
+    log_factorial,
+    remainder_slope,
+    stirling_remainder,
+    total_by_count,
+)
 
 NO_DISPERSION = 1e-20  # Stands in for 0, which the formulas divide by. The loss is then Poisson's.
 LEAST_EXCESS = 1e-6  # A variance that exceeds Poisson's by less than this share is taken as Poisson's.
@@ -49,6 +55,9 @@ class NegativeBinomial(LogLinkLoss):
     def constant(self, target: Any) -> Any:
         return by_count(_constant, target, self.shape)
 
+    def total_constant(self, target: Any, weight: Any) -> float:
+        return float(total_by_count(_constant, target, weight, self.shape))
+
     def deviance(self, raw: Any, target: Any) -> Any:
         return 2 * (self.row(raw[0], target, self.shape)[0] - _exact_row(self.shape, target))
 
@@ -83,7 +92,7 @@ class NegativeBinomial(LogLinkLoss):
             squares = np.square(share) @ (counted + weight / shape)
             slope = counted @ share + (shares - logs / shape) / shape
             curvature = 2 * (logs / shape - shares) / shape**2 - squares
-            of_constant = by_count(_constant_slopes, target, shape) @ weight
+            of_constant = total_by_count(_constant_slopes, target, weight, shape)
             slope, curvature = slope + of_constant[0], curvature + of_constant[1]
         else:
             slope, curvature = weight @ (target - np.square(target - mean)) / 2, 0.0
@@ -113,8 +122,8 @@ def _exact_loss(shape: float, target: np.ndarray) -> np.ndarray:
     return _exact_row(shape, target) + _constant(shape, target)
 
 
-def _exact_total(shape: float, target: np.ndarray, weight: np.ndarray) -> float:
-    return float(by_count(_exact_loss, target, shape) @ weight)
+def _exact_total(shape: float, target: np.ndarray, weight: Any) -> float:
+    return float(total_by_count(_exact_loss, target, weight, shape))
 
 
 def _constant(shape: float, target: np.ndarray) -> np.ndarray:
@@ -137,4 +146,5 @@ def _constant_slopes(shape: float, target: np.ndarray) -> np.ndarray:
 
 
 def _remainder_rise(size: float, target: np.ndarray, order: int) -> np.ndarray:
-    return stirling_remainder(size + target, order) - float(stirling_remainder(np.array([size]), order)[0])
+    remainder = partial(remainder_slope, order=order) if order else stirling_remainder
+    return remainder(size + target) - float(remainder(np.array([size]))[0])

@@ -58,7 +58,7 @@ def huber_observed_curvature(raw: Any, target: Any, shape: Any) -> Any:
 class Huber(Loss):
     name, title, degree = "huber", "Huber's loss", 1
     row, row_curvature = staticmethod(huber), staticmethod(huber_curvature)
-    has_scale = True
+    has_scale = needs_squares = True
 
     def for_errors(self, robust: bool) -> Self:
         return replace(self, other_curvature=huber_observed_curvature)

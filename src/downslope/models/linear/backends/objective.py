@@ -17,7 +17,7 @@ from downslope.models.linear.backends.gram import Gram, Partition
 from downslope.models.linear.backends.quadratic import Quadratic
 from downslope.models.linear.backends.sweep import Sweep
 from downslope.models.linear.design.column_stats import ColumnStats
-from downslope.models.linear.design.matrix import Design, pieces
+from downslope.models.linear.design.matrix import Design
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
@@ -51,6 +51,7 @@ class LinearObjective:
     holds_shape: bool = False
     quadratic: Quadratic | None = field(default=None, init=False)
     _last: Point | None = field(default=None, init=False)
+    _squares: float = field(default=0.0, init=False)
     _scales: dict[float, float] = field(default_factory=dict)
 
     @property
@@ -99,6 +100,12 @@ class LinearObjective:
         return sum(
             self.engine.map(partial(_row_sums, self.space.design, self.space.design_coef(params), work))
         )
+
+    def squared_slopes(self, table: np.ndarray) -> float:
+        """The rows' weighted sum, at the user's coefficients. A descent's last pass has often found it."""
+        if self._last is None or not np.array_equal(self.space.user_coef(self._last.params), table):
+            self.unpenalised(self.space.vector_of(table))
+        return self._squares
 
     def scale_at(self, params: Vector) -> float:
         """The loss's `shape` at this vector."""
@@ -215,11 +222,11 @@ class LinearObjective:
 
     def _pass(self, params: Vector) -> Point:
         space, loss = self.space, self.loss_at(params)
-        work = Sweep(space.design, loss, space.design_coef(params), with_squares=loss.has_scale)
-        total, sums, squares = add_up(self.engine.map(work))
+        work = Sweep(space.design, loss, space.design_coef(params), with_squares=loss.needs_squares)
+        total, sums, self._squares = add_up(self.engine.map(work))
         slope = space.vector_slope(sums) * (loss.shown / self.total_weight)
         if loss.has_scale:
-            slope = self._with_scale_slope(slope, params, squares / self.total_weight)
+            slope = self._with_scale_slope(slope, params, self._squares / self.total_weight)
         return Point(params, loss.shown * (float(total) / self.total_weight + self.constant), slope)
 
     def _with_scale_slope(self, slope: Vector, params: Vector, mean_square: float) -> Vector:
@@ -242,8 +249,6 @@ def _constant(loss: Loss, block: Block) -> tuple[float]:
 
 def _row_sums(design: Design, coef: np.ndarray, work: RowSums, block: Block) -> Any:
     return sum(
-        work(
-            *map(to_host, (design.raw(piece, design.dense_columns(piece), coef), piece.target, piece.weights))
-        )
-        for piece in pieces(block, 0.25)
+        work(*map(to_host, (raw, piece.target, piece.weights)))
+        for raw, piece in design.predictions(block, coef)
     )

@@ -78,8 +78,10 @@ class SmallDenseObjective(LinearObjective):
         else:
             losses, row_slope = loss.row(raw, rows.target, self.scale_at(params))
             slope = rows.matrix.dot(weighted_slope := row_slope * rows.share)
+            if loss.needs_squares:
+                self._squares = weighted_slope.dot(row_slope) * self.total_weight
             if loss.has_scale:
-                slope = self._with_scale_slope(slope, params, weighted_slope.dot(row_slope))
+                slope = self._with_scale_slope(slope, params, self._squares / self.total_weight)
         return Point(params, float(losses.dot(rows.share)) + self.constant, slope)
 
     def _raw(self, params: Vector) -> np.ndarray:
