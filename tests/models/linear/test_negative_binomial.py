@@ -48,13 +48,15 @@ def test_the_errors_of_many_levels_are_statsmodels(r):
     assert_allclose(model.summary(X, y, errors="textbook")["std_error"].drop_nulls(), errors[:-1], rtol=1e-6)
 
 
-def test_a_large_table_starts_from_a_sample(r):
+@pytest.mark.parametrize(("dispersion", "bend"), [(0.6, 0), (0.02, 0), (3, 0.2)])
+def test_a_large_table_starts_from_a_sample(dispersion, bend, r):
     X = r.normal(size=(110_000, 5))
-    y = counts(r, X[:, 0] / 2, 0.6)
+    y = counts(r, X[:, 0] / 2 + bend * X[:, 1] ** 2, dispersion)
     model = LinearRegressor("negative_binomial").fit(X, y)
     peer = peer_fit(model, X, y)
     assert model.run_.settings["sample_rows"]
     assert (np.abs([model.intercept_, *model.coef_, model.dispersion_] - peer.params) < peer.bse / 20).all()
+    assert model.log_likelihood_ == pytest.approx(peer.llf, abs=0.01)
 
 
 def test_counts_that_vary_little_get_the_poisson_model(r):

@@ -51,6 +51,8 @@ class Loss:
     name: ClassVar[str]
     row: ClassVar[RowFunction]
     row_curvature: ClassVar[RowFunction]
+    # If it `refits_shape`: `row`, and third its slope by the shape.
+    row_and_shape_slope: ClassVar[RowFunction]
     link: ClassVar[Link] = IDENTITY
     option: ClassVar[str | None] = None  # The estimator's parameter that sets `shape`.
     shown: ClassVar[float] = 1.0  # The factor from half the deviance to the loss that users see.
@@ -97,6 +99,10 @@ class Loss:
     def shape_sums(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """What `with_better_shape` needs of some rows; those of blocks add up. The first is the slope."""
         return np.zeros(1)
+
+    def constant_slope(self, target: Any, weight: Any) -> float:
+        """The slope of `total_constant` by the shape."""
+        return 0.0
 
     def with_better_shape(self, sums: np.ndarray) -> Self:
         """One step towards the shape that fits best while the predictions are held."""

@@ -37,6 +37,15 @@ def negative_binomial(raw: Any, target: Any, shape: Any) -> tuple[Any, Any]:
     return loss + target * np.maximum(log_shape, -raw), slope
 
 
+def negative_binomial_and_shape_slope(raw: Any, target: Any, shape: Any) -> tuple[Any, Any, Any]:
+    """The third has a meaning only for a dispersion above 0. The compiler shares the terms that repeat."""
+    loss, slope = negative_binomial(raw, target, shape)
+    shape = shape + NO_DISPERSION
+    excess = shape * exp(raw)
+    inflation = log1p(np.minimum(excess, 1 / excess)) + np.maximum(raw + np.log(shape), 0.0)
+    return loss, slope, (slope + target - inflation / shape) / shape
+
+
 def negative_binomial_curvature(raw: Any, target: Any, shape: Any) -> Any:
     shape = shape + NO_DISPERSION
     excess = shape * exp(raw)
@@ -50,13 +59,16 @@ class NegativeBinomial(LogLinkLoss):
 
     name, title = "negative_binomial", "the negative binomial's mean negative log-likelihood"
     row, row_curvature = staticmethod(negative_binomial), staticmethod(negative_binomial_curvature)
-    refits_shape = True
+    row_and_shape_slope, refits_shape = staticmethod(negative_binomial_and_shape_slope), True
 
     def constant(self, target: Any) -> Any:
         return by_count(_constant, target, self.shape)
 
     def total_constant(self, target: Any, weight: Any) -> float:
         return float(total_by_count(_constant, target, weight, self.shape))
+
+    def constant_slope(self, target: Any, weight: Any) -> float:
+        return float(total_by_count(_constant_slopes, target, weight, self.shape)[0])
 
     def deviance(self, raw: Any, target: Any) -> Any:
         return 2 * (self.row(raw[0], target, self.shape)[0] - _exact_row(self.shape, target))
@@ -78,9 +90,8 @@ class NegativeBinomial(LogLinkLoss):
 
     def shape_slopes(self, raw: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Of each row's loss, by a dispersion above 0."""
-        shape, mean = self.shape, np.exp(raw[0])
-        own = (target + 1 / shape) * mean / (1 + shape * mean) - np.log1p(shape * mean) / shape**2
-        return own + by_count(_constant_slopes, target, shape)[0]
+        own = negative_binomial_and_shape_slope(raw[0], target, self.shape)[2]
+        return own + by_count(_constant_slopes, target, self.shape)[0]
 
     def shape_sums(self, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The loss's slope and curvature by the dispersion, and the sums of the mean and of its square."""

@@ -79,12 +79,16 @@ def sparse_gradient(sparse: Any, first: int, rows: int, weighted_slope: Any, slo
 def one_output(
     row: Any, rows: int, shape: float, raw: Any, each: Any, weighted_slope: Any
 ) -> tuple[float, float]:
-    """The tile's loss and squared slopes. It fills `weighted_slope`. `each` is the target and the weight."""
+    """The tile's loss and squared slopes; or in their place the sum of a third value, if `row` gives one.
+
+    It fills `weighted_slope`. `each` is the target and the weight.
+    """
     total = squares = 0.0
     for i in range(rows):
-        loss, row_slope = row(raw[0, i], each[0, i], shape)
-        weighted_slope[0, i] = each[1, i] * row_slope
-        total, squares = total + each[1, i] * loss, squares + each[1, i] * row_slope * row_slope
+        found = row(raw[0, i], each[0, i], shape)
+        weighted_slope[0, i] = each[1, i] * found[1]
+        total += each[1, i] * found[0]
+        squares += each[1, i] * (found[-1] if len(found) > 2 else found[1] * found[1])
     return total, squares
 
 
@@ -158,8 +162,8 @@ ROW_PARTS = (add_rows, new_scratch, sparse_times, sparse_gradient, *TILE_PARTS)
 
 
 @cache
-def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool) -> Any:
-    """The pass over a block, for one loss."""
+def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool, *callees: Any) -> Any:
+    """The pass over a block, for one loss. `callees` are the functions that `row` calls."""
     score = many_outputs if has_many_outputs else one_output
 
     def sweep(table: Any, design: Any, coef: Any, shape: float, whole: Any) -> tuple[float, float]:
@@ -175,7 +179,7 @@ def sweep_kernel(row: Callable[..., Any], has_many_outputs: bool) -> Any:
                 whole[k, 1 + dense + j] = slope[2][j, k]
         return total, squares
 
-    kernel = compiled(sweep, row, score, *ROW_PARTS)
+    kernel = compiled(sweep, row, score, *callees, *ROW_PARTS)
 
     def run(table: Any, design: Any, coef: Any, shape: float) -> tuple[float, np.ndarray, float]:
         slope = np.empty((len(coef[0]), 1 + table[0].shape[1] + len(design[1]) + len(coef[2])))

@@ -51,7 +51,7 @@ class LinearObjective:
     holds_shape: bool = False
     quadratic: Quadratic | None = field(default=None, init=False)
     _last: Point | None = field(default=None, init=False)
-    _squares: float = field(default=0.0, init=False)
+    _squares: float = field(default=0.0, init=False)  # The last `Sweep`'s third sum.
     _scales: dict[float, float] = field(default_factory=dict)
 
     @property
@@ -100,6 +100,12 @@ class LinearObjective:
         return sum(
             self.engine.map(partial(_row_sums, self.space.design, self.space.design_coef(params), work))
         )
+
+    def shape_slope(self) -> float | None:
+        """The slope of the rows' whole loss by its shape, where the last pass was; if that pass found it."""
+        if self._last is None or not (self.space.design.compiled and self.loss.shape):
+            return None
+        return self._squares + sum(self.engine.map(partial(_constant_slope, self.loss)))
 
     def squared_slopes(self, table: np.ndarray) -> float:
         """The rows' weighted sum, at the user's coefficients. A descent's last pass has often found it."""
@@ -245,6 +251,10 @@ class LinearObjective:
 
 def _constant(loss: Loss, block: Block) -> tuple[float]:
     return (loss.total_constant(block.target, block.weight),)
+
+
+def _constant_slope(loss: Loss, block: Block) -> float:
+    return loss.constant_slope(block.target, block.weight)
 
 
 def _row_sums(design: Design, coef: np.ndarray, work: RowSums, block: Block) -> Any:

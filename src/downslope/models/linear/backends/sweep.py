@@ -13,7 +13,10 @@ from downslope.tables.devices import is_on_gpu, module_of
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """Weighted sums of the rows' losses, their slopes by `coef`, and perhaps their squared slopes."""
+    """Weighted sums of the rows' losses, their slopes by `coef`, and perhaps their squared slopes.
+
+    For a loss that `refits_shape`, the kernel's third sum is instead that of `Loss.row_and_shape_slope`.
+    """
 
     design: Design
     loss: Loss
@@ -23,7 +26,8 @@ class Sweep:
     def __call__(self, block: Block) -> tuple[float, np.ndarray, float]:
         design, loss, coef = self.design, self.loss, self.coef
         if design.compiled:
-            sweep = numba_kernels().sweep_kernel(loss.row, loss.outputs > 1)
+            row, *callees = (loss.row_and_shape_slope, loss.row) if loss.refits_shape else (loss.row,)
+            sweep = numba_kernels().sweep_kernel(row, loss.outputs > 1, *callees)
             return sweep(design.kernel_table(block), design.kernel_design, self._kernel_coef, loss.shape)
         if is_on_gpu(block.numbers) and len(coef) == 1 and not len(design.flagged):
             return self._on_gpu(block)

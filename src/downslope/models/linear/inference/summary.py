@@ -66,10 +66,11 @@ def on_rows(
     extras, names = _cluster_ways(cluster, model.encoding.named)
     choices["clusters"] = names | dict(zip(names, map(repr, cluster_names), strict=False))
     rows = locate(replace(model.given(X, y, sample_weight, offset), extras=extras))
+    encoder = replace(model.encoder, ranges=None)  # The fit's own rows are within them.
     with Threads(model.options.get("n_jobs")) as threads:
         if not isinstance(rows, Part):
-            return work(model, rows.engine(model.encoder, threads, LARGE, LARGE), **choices)
-        block = model.encoder(rows)
+            return work(model, rows.engine(encoder, threads, LARGE, LARGE), **choices)
+        block = encoder(rows)
         model.encoding.refuse_infinite(block)
         if not block.weights.any():
             raise InputError("X has no rows with a weight above zero, so there is nothing to summarise.")

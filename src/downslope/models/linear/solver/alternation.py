@@ -5,9 +5,10 @@ A dispersion and the coefficients hardly affect each other's best values, so a f
 
 import math
 
-from downslope.descent.point import Vector, Walk
+from downslope.descent.point import Point, Vector, Walk
 from downslope.models.linear.backends.objective import LinearObjective
-from downslope.models.linear.solver.loop import Optimiser
+from downslope.models.linear.setup import Setup
+from downslope.models.linear.solver.loop import FAST, Optimiser, goal_gain
 from downslope.models.linear.solver.stopping import StoppingRule
 from downslope.models.losses import Loss
 from downslope.models.losses.base import SHAPE_STEPS
@@ -22,6 +23,7 @@ def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_
     do not run away must still reach their limit.
     """
     params, gain, stop = start, math.inf, "converged"
+    is_quick = rule.certifies and rule.tol is None  # Until a step gains too little, as a poor sample's may.
     if not optimiser.solver.objective.loss.shape:  # Any other was fitted already, as to a sample.
         _change_loss(optimiser, _refitted(optimiser.solver.objective, params)[0], params)
     while True:
@@ -35,9 +37,14 @@ def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_
             elif end.value != "converged":
                 return end.value
         params, last_gain, from_no_effects = here.params, gain, False
-        loss, gain = _refitted(optimiser.solver.objective, params)
-        goal = min(rule.precision * here.loss, rule.allowed_gain(here.loss))
-        if gain <= goal or 0.5 * last_gain < gain <= optimiser.solver.noise(here):
+        objective, allowed = optimiser.solver.objective, rule.allowed_gain(here.loss)
+        loss, gain = (is_quick and _stepped(rule.setup, objective, params)) or _refitted(objective, params)
+        wanted, is_quick = rule.precision * here.loss, is_quick and gain < FAST * last_gain
+        if gain <= min(wanted, allowed) or 0.5 * last_gain < gain <= optimiser.solver.noise(here):
+            return stop
+        if is_quick and gain <= goal_gain(wanted, allowed, gain / last_gain):
+            objective.change_loss(loss)
+            yield Point(params, here.loss - gain, here.slope)
             return stop
         _change_loss(optimiser, loss, params)
 
@@ -45,6 +52,19 @@ def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_
 def _change_loss(optimiser: Optimiser, loss: Loss, params: Vector) -> None:
     optimiser.solver.objective.change_loss(loss)
     optimiser.solver.preconditioner.measure(params)
+
+
+def _stepped(setup: Setup, objective: LinearObjective, params: Vector) -> tuple[Loss, float] | None:
+    """`_refitted` with no pass: the slope is the last pass's, and the curvature the sample's."""
+    if not setup.sample or (slope := objective.shape_slope()) is None:
+        return None
+    sample, shape = setup.on_sample(objective), objective.loss.shape
+    sums = sample.add_up_rows(params, objective.loss.shape_sums) / sample.total_weight
+    sums[0] = slope / objective.total_weight
+    loss = objective.loss.with_better_shape(sums)
+    return (
+        (loss, abs(sums[0] * (loss.shape - shape)) / 2) if abs(loss.shape - shape) <= NEAR * shape else None
+    )
 
 
 def _refitted(objective: LinearObjective, params: Vector) -> tuple[Loss, float]:

@@ -53,7 +53,9 @@ class Optimiser:
             step, gain = solver.propose(here)
             noise, scale = solver.noise(here), rule.objective.loss_scale(here)
             allowed = rule.allowed_gain(scale)
-            goal = 0.0 if rule.tol is not None else _goal(rule.precision * scale, allowed, gain / last_gain)
+            goal = (
+                0.0 if rule.tol is not None else goal_gain(rule.precision * scale, allowed, gain / last_gain)
+            )
             if near is None and gain * ERRORS_LEFT**2 <= NEAR * allowed:
                 near = here.params
             preconditioner = solver.preconditioner
@@ -98,7 +100,7 @@ class Optimiser:
         return is_due
 
 
-def _goal(wanted: float, allowed: float, rate: float) -> float:
+def goal_gain(wanted: float, allowed: float, rate: float) -> float:
     """The gain to stop at, after a step that left the share `rate`. If tiny, the next needs no check."""
     leeway = min(UNCHECKED, 1 / (DOUBT * rate)) if 0 < rate < 1 / DOUBT else 1.0
     return min(wanted, leeway * allowed) / (1.0 if rate < FAST else DOUBT)
