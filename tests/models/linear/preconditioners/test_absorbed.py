@@ -8,6 +8,7 @@ from panels import indicators, panel
 from scipy import sparse
 
 from downslope import LinearRegressor
+from downslope.models.linear.preconditioners import level_system
 from downslope.models.linear.preconditioners.laplacian import LaplacianFactor
 
 FORMULA = "y ~ x + z | worker + firm"
@@ -31,6 +32,17 @@ def test_least_squares_in_a_few_passes(effects, moving, either_path, r):
     assert_allclose(model.predict(table), X @ coef, atol=1e-8)
     assert model.run_.evaluations < 10
     assert not model.run_.findings
+
+
+@pytest.mark.parametrize("effects", ["worker + firm", "worker + firm + year"])
+def test_threads_that_share_the_links_change_no_digit(effects, either_path, monkeypatch, r):
+    table, formula = panel(r, 400, 20, moving=1.0), f"y ~ x + z | {effects}"
+    plain = LinearRegressor(formula=formula).fit(table)
+    monkeypatch.setattr(level_system, "RUN_LINKS", 100)
+    one, two = (LinearRegressor(formula=formula, n_jobs=jobs).fit(table) for jobs in (1, 2))
+    assert (one.coef_ == two.coef_).all()
+    assert_allclose(one.coef_, plain.coef_, atol=1e-9)
+    assert one.run_.evaluations == plain.run_.evaluations
 
 
 @pytest.mark.parametrize("loss", ["gamma", "huber", "quantile"])

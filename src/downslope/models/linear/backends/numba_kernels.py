@@ -243,24 +243,6 @@ def _dense_columns(dense: Any, design: Any, columns: Any) -> None:
                 columns[row, 1 + width + flag] = dense[row, flagged[flag]] != dense[row, flagged[flag]]
 
 
-def _predict(table: Any, begin: int, design: Any, coef: Any, whole: Any) -> None:
-    """Fill `whole` (outputs, rows) with the raw predictions of the rows from `begin` on."""
-    (dense, sparse, _, _, offset), (shift, flagged) = table, design
-    tile, _, _, raw = new_scratch(table, design, len(whole))
-    for done in range(0, whole.shape[1], len(tile)):
-        first, rows = begin + done, min(len(tile), whole.shape[1] - done)
-        load_tile(dense, first, rows, shift, tile)
-        load_flags(dense, first, rows, flagged, tile)
-        for k in range(len(raw)):
-            for i in range(rows):
-                raw[k, i] = coef[0][k] + (offset[np.uintp(first + i)] if len(offset) else 0.0)
-        tile_times(tile, rows if dense.shape[1] else 0, coef[1], raw, (dense, first + len(tile)))
-        sparse_times(sparse, first, rows if len(coef[2]) else 0, coef[2], raw)
-        for k in range(len(raw)):
-            for i in range(rows):
-                whole[k, np.uintp(done + i)] = raw[k, i]
-
-
 def _gather(dense: Any, rows: Any, chosen: Any) -> None:
     for i in range(len(rows)):
         for j in range(0, dense.shape[1], LANES):
@@ -319,10 +301,6 @@ def _sparse_gram(
 
 def dense_columns_kernel() -> Any:
     return compiled(_dense_columns, *TILE_PARTS)
-
-
-def predict_kernel() -> Any:
-    return compiled(_predict, *ROW_PARTS)
 
 
 def gather_kernel() -> Any:

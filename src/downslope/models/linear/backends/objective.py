@@ -17,7 +17,7 @@ from downslope.models.linear.backends.gram import Gram, Partition
 from downslope.models.linear.backends.quadratic import Quadratic
 from downslope.models.linear.backends.sweep import Sweep
 from downslope.models.linear.design.column_stats import ColumnStats
-from downslope.models.linear.design.matrix import Design
+from downslope.models.linear.design.matrix import Design, pieces
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.losses import Loss
 from downslope.tables.block import Block
@@ -259,6 +259,8 @@ def _constant_slope(loss: Loss, block: Block) -> float:
 
 def _row_sums(design: Design, coef: np.ndarray, work: RowSums, block: Block) -> Any:
     return sum(
-        work(*map(to_host, (raw, piece.target, piece.weights)))
-        for raw, piece in design.predictions(block, coef)
+        work(
+            *map(to_host, (design.raw(piece, design.dense_columns(piece), coef), piece.target, piece.weights))
+        )
+        for piece in pieces(block, 0.25)
     )

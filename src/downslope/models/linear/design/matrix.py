@@ -23,7 +23,6 @@ from downslope.tables.sparse import SparseRows
 # Array code works on pieces of about this many cells: enough to hide Python, few enough to stay in cache.
 PIECE_CELLS = 100_000
 GPU_PIECE_CELLS = 50_000_000  # On a GPU each call costs more, and the pieces only bound the memory.
-PIECE_PREDICTIONS = 16_000  # The same, where the work reads only a few numbers for each row.
 BAND_CELLS = 5000  # Rows are turned into columns fastest while they fit the first cache.
 NARROW_WIDTH = 127  # Columns up to which a kernel of our own multiplies them faster than BLAS.
 ROW_MAJOR_OUTPUTS = 16  # From so many, the sparse kernel wants a row's predictions side by side.
@@ -109,22 +108,6 @@ class Design:
         if offset and block.offset is not None:
             raw += block.offset
         return raw
-
-    def predictions(self, block: Block, coef: np.ndarray) -> Iterator[tuple[np.ndarray, Block]]:
-        """`raw` for each of the block's pieces, with that piece, for a caller that needs no columns."""
-        if not self.compiled:
-            for piece in pieces(block, len(coef)):
-                yield self.raw(piece, self.dense_columns(piece), coef), piece
-            return
-        kernel, table, coefs = (
-            numba_kernels().predict_kernel(),
-            self.kernel_table(block),
-            self.kernel_coef(coef),
-        )
-        rows = max(64, PIECE_PREDICTIONS // len(coef))
-        for at, piece in enumerate(block.pieces(rows)):
-            kernel(table, at * rows, self.kernel_design, coefs, raw := np.empty((len(coef), len(piece))))
-            yield raw, piece
 
     def column_sums(self, block: Block, columns: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """`amounts` (count, rows) times all the columns, given the block's `dense_columns`."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from downslope.engines.engine import Engine, add_up
 from downslope.models.linear.backends.gram import Partition
 from downslope.models.linear.backends.objective import LinearObjective
+from downslope.models.linear.design.matrix import pieces
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.inference.clusters import clustered
 from downslope.models.linear.inference.covariance import InverseHessian, space_at_fit
@@ -312,7 +312,8 @@ def _depends_on(inverse: InverseHessian, ridge: np.ndarray, space: ParameterSpac
 def _residuals(
     space: ParameterSpace, loss: Loss, floor: float, cases: Cases, block: Block
 ) -> tuple[Any, ...]:
-    def sums(raw: np.ndarray, piece: Block) -> _Residuals:
+    def sums(piece: Block) -> _Residuals:
+        raw = space.design.raw(piece, space.design.dense_columns(piece), space.held)
         weight, each = piece.weights, cases.weight_of_one(piece)
         is_kept = weight > 0
         if floor > 0:
@@ -327,4 +328,4 @@ def _residuals(
             copies.sum(), weight.sum(), weight @ each, weight @ pearson, copies @ pearson, moments
         )
 
-    return add_up(starmap(sums, space.design.predictions(block, space.held)))
+    return add_up(map(sums, pieces(block, loss.outputs)))

@@ -13,6 +13,7 @@ import numpy as np
 
 from downslope.descent.point import Vector
 from downslope.engines.engine import Sums
+from downslope.engines.memory import MemoryEngine
 from downslope.models.linear.backends.gram import ELIMINATED_LEVELS, MOST_NUMBERS, Gram, Partition
 from downslope.models.linear.design.parametrisation import ParameterSpace
 from downslope.models.linear.design.terms import Category
@@ -190,7 +191,9 @@ class AbsorbedHessian(BlockHessian):
         parts, compiled = self.partition, self.objective.space.design.compiled
         self._before, self.level_curvature = matrix, eliminated[:, 0]
         sizes, products = [category.size for category in parts.categories], eliminated[:, 1:]
-        self.levels = LevelSystem(self.level_curvature[parts.order], sizes, links, compiled, self.levels)
+        spread = engine.threads.map if isinstance(engine := self.estimate.engine, MemoryEngine) else map
+        curvatures = self.level_curvature[parts.order]
+        self.levels = LevelSystem(curvatures, sizes, links, compiled, self.levels, spread)
         self._coupling = np.zeros(products.shape, order="F")
         for column in range(1, products.shape[1]):
             self._coupling[:, column] = self._solve_levels(products[:, column], EXACT)

@@ -8,7 +8,9 @@ Every level is an unknown here, the bases too, and there is no intercept. So the
 connected group, the workers can gain what the firms lose.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, pairwise
 from typing import Any, Self
 
@@ -26,6 +28,7 @@ PATIENCE, WELL_MIXED = 12, 1e-6  # The diagonal must come this far in as many st
 COMPILER_WAIT = 100_000_000  # The links that can be read while Numba loads.
 FEW_LEVELS = 100  # A category of no more needs no factor.
 MOST_STEPS = 5000
+RUN_LINKS, MOST_RUNS = 100_000, 8  # Threads share many links in runs, each of which costs a vector.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +64,36 @@ def _join(starts: Any, columns: Any, parents: Any) -> None:
         parents[column] = parents[parents[column]]
 
 
+def _there_and_back(
+    starts: Any, columns: Any, links: Any, inverse: Any, vector: Any, product: Any, is_diagonal: bool
+) -> None:
+    """product += links.T @ (inverse * (links @ vector)), in one reading; or that matrix's diagonal."""
+    for row in range(len(inverse)):
+        entries, total = range(np.uintp(starts[row]), np.uintp(starts[row + 1])), 0.0
+        for at in entries:
+            total += links[at] * vector[np.uint32(columns[at])]
+        for at in entries:
+            product[np.uint32(columns[at])] += (
+                links[at] * inverse[row] * (links[at] if is_diagonal else total)
+            )
+
+
 class LevelSystem:
     """`curvatures` has each level's, a category after another, with the largest first.
 
     `links` has a CSR matrix of the curvature between each pair of the categories, whose `sizes` are given.
     `earlier` is the same system at other curvatures. `is_compiled` says that Numba is in use already.
+    `spread` is like `map`, and may use threads.
     """
 
     def __init__(
-        self, curvatures: Vector, sizes: list[int], links: list[Any], is_compiled: bool, earlier: Self | None
+        self,
+        curvatures: Vector,
+        sizes: list[int],
+        links: list[Any],
+        is_compiled: bool,
+        earlier: Self | None,
+        spread: Callable[..., Any] = map,
     ) -> None:
         from scipy.sparse import block_array, csr_array, hstack
 
@@ -92,10 +116,11 @@ class LevelSystem:
             self._between = block_array([row[1:] for row in blocks[1:]], format="csr")
         elif len(movers := _movers(self._all)) < sizes[0] / 2:  # One who stays cancels out.
             self._moves, self._move_inverse = self._all[movers], self._move_inverse[movers]
-        self._back = self._moves.T
+        self._back, self._spread = self._moves.T, spread
+        pairs = self._moves.nnz // (2 * (RUN_LINKS + 4 * self._moves.shape[1]))
+        self._runs = min(MOST_RUNS, 2 * pairs) * is_compiled
         self._own = self._back @ np.ones(self._moves.shape[0]) * (1 + NUDGE)
-        squares = csr_array((self._moves.data**2, self._moves.indices, self._moves.indptr), self._moves.shape)
-        left = self._own - squares.T @ self._move_inverse
+        left = self._own - self._by_way_of_largest(self._own, is_diagonal=True)
         self._diagonal = np.where(left > 10 * NUDGE * self._own, 1 / left, 0.0)
         self._factors: list[tuple[slice, LaplacianFactor]] | None = None
         self._patience = (
@@ -156,8 +181,22 @@ class LevelSystem:
         return solution
 
     def _times(self, vector: Vector) -> Vector:
-        product = self._own * vector - self._back @ (self._moves @ vector * self._move_inverse)
+        product = self._own * vector - self._by_way_of_largest(vector)
         return product if self._between is None else product + self._between @ vector
+
+    def _by_way_of_largest(self, vector: Vector, is_diagonal: bool = False) -> Vector:
+        """See `_there_and_back`."""
+        moves, inverse = self._moves, self._move_inverse
+        if not self._runs:
+            return self._back.power(2) @ inverse if is_diagonal else self._back @ (moves @ vector * inverse)
+
+        def of_run(run: int) -> Vector:
+            begin, end = (len(inverse) * each // self._runs for each in (run, run + 1))
+            links, product = (moves.indptr[begin : end + 1], moves.indices, moves.data), np.zeros(len(vector))
+            compiled(_there_and_back)(*links, inverse[begin:end], vector, product, is_diagonal)
+            return product
+
+        return reduce(np.add, self._spread(of_run, range(self._runs)))
 
     def _precondition(self, residual: Vector) -> Vector:
         guess = residual * self._diagonal

@@ -5,7 +5,7 @@ A dispersion and the coefficients hardly affect each other's best values, so a f
 
 import math
 
-from downslope.descent.point import Point, Vector, Walk
+from downslope.descent.point import Point, Stop, Vector, Walk
 from downslope.models.linear.backends.objective import LinearObjective
 from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.loop import FAST, Optimiser, goal_gain
@@ -22,7 +22,8 @@ def walk_in_turns(optimiser: Optimiser, start: Vector, rule: StoppingRule, from_
     If there is no bottom, there is none at any shape. The turns go on even so, since the coefficients that
     do not run away must still reach their limit.
     """
-    params, gain, stop = start, math.inf, "converged"
+    params, gain = start, math.inf
+    stop: Stop = "converged"
     is_quick = rule.certifies and rule.tol is None  # Until a step gains too little, as a poor sample's may.
     if not optimiser.solver.objective.loss.shape:  # Any other was fitted already, as to a sample.
         _change_loss(optimiser, _refitted(optimiser.solver.objective, params)[0], params)
