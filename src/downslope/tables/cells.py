@@ -3,7 +3,7 @@
 import datetime
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, partial
 from numbers import Real
@@ -22,11 +22,13 @@ class Numbers:
     """NaN is a missing cell. Dates are days since 1970, in UTC. Durations and times of day are seconds.
 
     `labels` are the same cells as a category, where `values` cannot spell its levels, as with long codes.
+    `zone` is the time zone that the dates were given in: a `tzinfo`, or its name.
     """
 
     values: np.ndarray
     are_dates: bool = False
     labels: "Labels | None" = None
+    zone: Any = None
 
     @cached_property
     def as_labels(self) -> "Labels":
@@ -268,7 +270,9 @@ def _object_cells(labels: Labels) -> Cells:
             each.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(each, "tzinfo", None) else each
             for each in distinct
         ]
-        return _array_cells(np.array([*in_utc, None], dtype="datetime64[us]")[codes])
+        zones = {str(zone := getattr(each, "tzinfo", None)): zone for each in distinct}
+        days = _array_cells(np.array([*in_utc, None], dtype="datetime64[us]")[codes])
+        return replace(days, zone=zones.popitem()[1]) if len(zones) == 1 else days
     if all(isinstance(each, datetime.timedelta) for each in distinct):
         return Numbers(np.array([*(each.total_seconds() for each in distinct), np.nan])[codes])
     if all(isinstance(each, datetime.time) for each in distinct):
@@ -289,7 +293,7 @@ def _pandas_cells(series: Any) -> Cells:
         floats = series.to_numpy(np.float64, na_value=np.nan)
         return with_every_digit(floats, series.tolist) if dtype.kind in "iu" else Numbers(floats)
     if getattr(dtype, "tz", None):
-        return _array_cells(series.dt.tz_convert(None).to_numpy())
+        return replace(_array_cells(series.dt.tz_convert(None).to_numpy()), zone=dtype.tz)
     if dtype.name == "category":
         return Labels(series.cat.codes.to_numpy(), dtype.categories.tolist(), True, bool(dtype.ordered))
     if is_from("pyarrow", "DictionaryType", getattr(dtype, "pyarrow_dtype", None)):
@@ -325,6 +329,8 @@ def _polars_cells(series: Any) -> Cells:
         return with_every_digit(series.cast(pl.Float64).to_numpy(), series.to_list)
     if dtype == pl.Null or (dtype == pl.Boolean and series.has_nulls()):
         series = series.cast(pl.Float64)
+    if zone := getattr(dtype, "time_zone", None):
+        return replace(_array_cells(series.to_numpy()), zone=zone)
     return column_cells(series.to_numpy())
 
 

@@ -65,7 +65,7 @@ class Encoding:
     which `partial_fit` never takes for identifiers. `rounded` are those of an old model file whose long codes
     went through floats, so that new codes must be rounded alike. `absorbed` are the categories after a
     formula's `|`, which are fitted like any others and left out of the summary. At a fit, `bases` are the
-    base levels that are settled already, and the `baseless` categories have none.
+    base levels that are settled already, the `baseless` categories have none, and `zones` are the dates' own.
 
     With a formula these are the design's columns, and `source` has the table's. See `formula/encoding.py`.
     """
@@ -80,6 +80,7 @@ class Encoding:
     absorbed: frozenset[int] = frozenset()
     bases: Mapping[int, Level] = field(default_factory=dict, compare=False)
     baseless: frozenset[int] = field(default=frozenset(), compare=False)
+    zones: Mapping[int, Any] = field(default_factory=dict, compare=False)
 
     @property
     def source(self) -> "Encoding":

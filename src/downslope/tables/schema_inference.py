@@ -65,7 +65,7 @@ class TableProfile:
     `codes` are the columns that are categories by the user's word, or by their dtype. `tallies` counts the
     rows of each level, for those and for the columns of text. `text_dates` are columns of text that have held
     only ISO dates so far. `ignored` are the columns that only identify rows. `orders` lists the
-    levels of each category whose dtype has an order.
+    levels of each category whose dtype has an order. `zones` has each date's time zone, if it has one.
     """
 
     names: Sequence[str]
@@ -77,6 +77,7 @@ class TableProfile:
     text_dates: set[int] = field(default_factory=set)
     ignored: dict[int, Finding] = field(default_factory=dict)
     orders: dict[int, list[Level]] = field(default_factory=dict)
+    zones: dict[int, Any] = field(default_factory=dict)
 
     @classmethod
     def take(
@@ -102,6 +103,7 @@ class TableProfile:
                     profile.text_dates.add(position)
             elif cells.are_dates:
                 profile.dates.add(position)
+                profile.zones |= {position: cells.zone} if cells.zone else {}
         return profile
 
     def merge(self, other: "TableProfile") -> "TableProfile":
@@ -112,6 +114,7 @@ class TableProfile:
         self.dates |= other.dates
         self.codes |= other.codes
         self.orders |= other.orders
+        self.zones |= other.zones
         self.text_dates = (self.text_dates | other.text_dates) - self._not_dates() - other._not_dates()
         for position in other.tallies.keys() - self.ignored.keys():
             if not isinstance(tally := self.tallies.get(position), Counter):
@@ -137,7 +140,10 @@ class TableProfile:
         }
         bases = {at: order[0] for at, order in present.items() if order}
         declared = frozenset(self.codes)
-        return Encoding(self.names, self.named, levels, dates, ignored, declared, bases=bases), findings
+        encoding = Encoding(
+            self.names, self.named, levels, dates, ignored, declared, bases=bases, zones=self.zones
+        )
+        return encoding, findings
 
     def _not_dates(self) -> set[int]:
         texts = self.tallies.keys() - self.text_dates

@@ -358,3 +358,27 @@ def test_a_forecasts_interval_allows_for_a_trend_that_wanders(wander):
         )
         covered.append((low < y[400:]) & (y[400:] < high))
     assert 0.8 < np.mean(covered) < 0.97
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Asia/Kolkata"])
+def test_the_calendar_goes_by_the_columns_own_time_zone(zone, tmp_path):
+    times = pl.datetime_range(datetime(2023, 1, 1), datetime(2023, 11, 30), "1h", time_zone=zone, eager=True)
+    truth = 10.0 * times.dt.hour().is_between(9, 16).to_numpy() + 5 * (times.dt.weekday() == 7).to_numpy()
+    X, y = pl.DataFrame({"at": times}), truth + np.random.default_rng(0).normal(size=len(times))
+    AdditiveRegressor().fit(X[:5000], y[:5000]).save(tmp_path / "m.model")
+    model, later = load(tmp_path / "m.model"), X[5000:]  # The clocks go back among these.
+    assert model.effect("at (weekday)")["effect"].arg_max() == 6
+    assert np.abs(model.predict(later) - truth[5000:]).max() < 0.5
+    for other in (later.to_pandas(), later.select(pl.col("at").dt.convert_time_zone("UTC"))):
+        assert model.predict(other) == pytest.approx(model.predict(later))
+    assert [model.predict(row)[0] for row in later[-30:].to_dicts()] == pytest.approx(
+        model.predict(later[-30:])
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_the_targets_unit_may_be_extreme(unit):
+    X, truth, random = table(300)
+    y = truth + random.normal(size=len(X))
+    usual = AdditiveRegressor().fit(X, y).predict(X)
+    assert AdditiveRegressor().fit(X, y * unit).predict(X) / unit == pytest.approx(usual, abs=1e-6)

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.errors import InputError, nearest
 from downslope.tables.block import Block
-from downslope.tables.calendar import CYCLES
+from downslope.tables.calendar import CYCLES, Clock
 from downslope.tables.encoding import Encoding
 
 Source = tuple[str, int]  # An axis's kind and column.
@@ -22,12 +22,13 @@ class Axis:
     `kind` is "number", a key of `CYCLES` or "level". For a level, `column` counts `Block.codes`, and `knots`
     are the slots that the axis tells apart. Otherwise it counts `Block.numbers`, and `knots` are rising
     values, past whose ends the position stays put. There is a node for each knot, and a last one for a
-    missing number or any other level.
+    missing number or any other level. A cycle of dates that had a time zone goes by its `clock`.
     """
 
     kind: str
     column: int
     knots: np.ndarray
+    clock: Clock | None = None
 
     @property
     def nodes(self) -> int:
@@ -47,7 +48,10 @@ class Axis:
         if self.is_level:
             return block.codes[:, self.column]
         numbers = block.dense[:, self.column]
-        return numbers if self.kind == "number" else CYCLES[self.kind].of(numbers.astype(float))
+        if self.kind == "number":
+            return numbers
+        days = numbers.astype(float)
+        return CYCLES[self.kind].of(days + np.interp(days, *self.clock) if self.clock else days)
 
     def locate(self, values: np.ndarray) -> np.ndarray:
         if self.is_level:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from downslope.models.additive.axes import Axis
+from downslope.tables.calendar import Clock
 
 _ARRAYS = ("values", "errors", "shares")
 
@@ -39,7 +40,10 @@ class Effect:
 def effects_to_parts(effects: Sequence[Effect]) -> tuple[list[Any], dict[str, np.ndarray]]:
     """For the model file."""
     saved = [
-        {"axes": [[*axis.source, axis.knots.tolist()] for axis in each.axes], "freedom": each.freedom}
+        {
+            "axes": [[*axis.source, axis.knots.tolist(), *map(list, axis.clock or ())] for axis in each.axes],
+            "freedom": each.freedom,
+        }
         for each in effects
     ]
     return saved, {
@@ -50,8 +54,9 @@ def effects_to_parts(effects: Sequence[Effect]) -> tuple[list[Any], dict[str, np
 def effects_from_parts(saved: list[Any], arrays: dict[str, np.ndarray]) -> list[Effect]:
     known: dict[Any, Axis] = {}  # Effects that shared an axis do so again, which saves locating rows twice.
 
-    def axis(kind: str, column: int, knots: list[float]) -> Axis:
-        return known.setdefault((kind, column, *knots), Axis(kind, column, np.array(knots)))
+    def axis(kind: str, column: int, knots: list[float], *zone: list[float]) -> Axis:
+        clock = Clock(*map(tuple, zone)) if zone else None
+        return known.setdefault((kind, column, *knots), Axis(kind, column, np.array(knots), clock))
 
     return [
         Effect(

@@ -1,7 +1,7 @@
 """The first pass: what each column holds, and what one row weighs. From that come the axes."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -14,7 +14,7 @@ from downslope.models.additive.knots import Sketch
 from downslope.models.losses import Loss
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
-from downslope.tables.calendar import CYCLES
+from downslope.tables.calendar import CYCLES, Clock
 
 MOST_KNOTS = 128
 ALL_KNOTS = 1400  # Of all curves together, for one output. The time grows with the cube of this.
@@ -41,7 +41,7 @@ class Column:
             chosen = self.sketch.at_nodes(fine).knots(max(knots, 7 * (fine.kind == "weekday")))
         if len(chosen) == len(fine.knots):
             return self
-        return Column(self.sketch, Axis(*fine.source, chosen), self.is_trend)
+        return Column(self.sketch, replace(fine, knots=chosen), self.is_trend)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +68,19 @@ def take_survey(
     ]
     sources += [("level", at) for at in range(len(encoding.levels))]
     sources = [*sorted(sources, key=partial(order_of, encoding)), ("weight", 0)]
+    zones = {at: zone for at in dates if (zone := encoding.zones.get(encoding.number_positions[at]))}
+    clocks = {at: _clock(engine, at, zone) for at, zone in zones.items()}
+    axes = {
+        (kind, at): Axis(kind, at, np.empty(0), clocks.get(at) if kind in CYCLES else None)
+        for kind, at in sources
+    }
     if isinstance(problem.table, Block):  # All rows at once, so that their order cannot move a knot.
         work = partial(_sketch, weighted_rows(problem.table))
-        found = list(threads.map(work, sources) if engine.rows > 20_000 else map(work, sources))
+        found = list((threads.map if engine.rows > 20_000 else map)(work, list(axes.values())))
     else:
-        found = reduce(lambda a, b: list(map(Sketch.merge, a, b)), engine.map(partial(_sketches, sources)))
+        found = reduce(
+            lambda a, b: list(map(Sketch.merge, a, b)), engine.map(partial(_sketches, list(axes.values())))
+        )
     if any(np.isinf(sketch.values).any() for sketch in found):
         problem.refuse_infinite(threads)
     sketches = dict(zip(sources, found, strict=True))
@@ -89,7 +97,7 @@ def take_survey(
     dates = [at for at in dates if curved is None or ("number", at) in curved]
     sizes = [len(sketch.values) for (kind, _), sketch in varied.items() if kind != "level"]
     most = _knots_each(sizes, rows, problem.loss.outputs)
-    columns = [_column(source, sketch, most, source[1] in dates) for source, sketch in varied.items()]
+    columns = [_column(axes[source], sketch, most, source[1] in dates) for source, sketch in varied.items()]
     return Survey(columns, row_weight, rows, *_start(problem, engine))
 
 
@@ -122,20 +130,25 @@ def _total_offset(multiplies: bool, block: Block) -> float:
     return float(block.weights @ (np.exp(block.offset) if multiplies else block.offset))
 
 
-def _sketches(sources: list[Source], block: Block) -> list[Sketch]:
-    return [_sketch(block, source) for source in sources]
+def _clock(engine: Engine, column: int, zone: object) -> Clock | None:
+    days = reduce(Sketch.merge, engine.map(partial(_sketch, axis=Axis("number", column, np.empty(0))))).values
+    return Clock.of(zone, days[0], days[-1]) if len(days) else None
 
 
-def _sketch(block: Block, source: Source) -> Sketch:
-    if source[0] == "weight":
+def _sketches(axes: list[Axis], block: Block) -> list[Sketch]:
+    return [_sketch(block, axis) for axis in axes]
+
+
+def _sketch(block: Block, axis: Axis) -> Sketch:
+    if axis.kind == "weight":
         if block.weight is None:
             return Sketch(np.ones(1), np.array([float(len(block))]), 0.0)
         return Sketch.of(block.weight, None)
-    values = Axis(*source, np.empty(0)).values(block)
-    if source[0] == "level":
+    values = axis.values(block)
+    if axis.is_level:
         weights = np.bincount(values, block.weight)
         return Sketch(np.flatnonzero(weights), weights[weights > 0].astype(float), 0.0)
-    return Sketch.of(values.round(4) if source[0] in CYCLES else values.astype(float), block.weight)
+    return Sketch.of(values.round(4) if axis.kind in CYCLES else values.astype(float), block.weight)
 
 
 def _varies(source: Source, sketches: dict[Source, Sketch]) -> bool:
@@ -153,16 +166,16 @@ def _knots_each(sizes: list[int], rows: float, outputs: int) -> int:
     return most
 
 
-def _column(source: Source, sketch: Sketch, most: int, is_date: bool) -> Column:
-    kind, values = source[0], sketch.values
+def _column(axis: Axis, sketch: Sketch, most: int, is_date: bool) -> Column:
+    kind, values = axis.kind, sketch.values
     if kind == "level":
-        return Column(sketch, Axis(*source, values))
+        return Column(sketch, replace(axis, knots=values))
     if kind == "weekday":
-        return Column(sketch, Axis(*source, np.arange(7.0)))
+        return Column(sketch, replace(axis, knots=np.arange(7.0)))
     if kind in CYCLES:  # A holiday shows only on a knot of its own.
         knots = sketch.knots(10 * most if kind == "season" else most)
-        return Column(sketch, Axis(*source, np.union1d(knots, [0, CYCLES[kind].period])))
+        return Column(sketch, replace(axis, knots=np.union1d(knots, [0, CYCLES[kind].period])))
     if is_date and len(values) > 1:
         far = values[[0, -1]] + REACH * np.ptp(values) * np.array([-1, 1])
-        return Column(sketch, Axis(*source, np.union1d(sketch.knots(most), far)), is_trend=True)
-    return Column(sketch, Axis(*source, sketch.knots(most)))
+        return Column(sketch, replace(axis, knots=np.union1d(sketch.knots(most), far)), is_trend=True)
+    return Column(sketch, replace(axis, knots=sketch.knots(most)))

@@ -57,7 +57,10 @@ class _Row:
             return lookup(values[axis.locate(slots).astype(np.intp)], self.places[axis.column])
         number = self.numbers[axis.column]
         if axis.kind in CYCLES:
-            number = self._cycles.setdefault(
-                axis.source, number._replace(value=CYCLES[axis.kind].of(number.value))
+            days = (
+                number.value + interp(number.value, *map(np.array, axis.clock))
+                if axis.clock
+                else number.value
             )
+            number = self._cycles.setdefault(axis.source, number._replace(value=CYCLES[axis.kind].of(days)))
         return number.or_else(interp(number.value, axis.knots, values[:-1]), values[-1])
