@@ -382,3 +382,18 @@ def test_the_targets_unit_may_be_extreme(unit):
     y = truth + random.normal(size=len(X))
     usual = AdditiveRegressor().fit(X, y).predict(X)
     assert AdditiveRegressor().fit(X, y * unit).predict(X) / unit == pytest.approx(usual, abs=1e-6)
+
+
+def test_one_wild_cell_leaves_a_curve_smooth():
+    random = np.random.default_rng(0)
+    x = random.normal(size=3000)
+    model = AdditiveRegressor().fit({"x": np.append(1e9, x[1:])}, 2 * x + random.normal(size=len(x)))
+    assert error(model.predict({"x": x}), 2 * x) < 0.07
+    assert model.summary()["df"][0] < 12
+
+
+def test_an_exact_line_is_a_line_and_nothing_else():
+    X = np.random.default_rng(1).normal(size=(200, 3))
+    terms = AdditiveRegressor().fit(X, 2 * X[:, 0]).summary()
+    assert terms["shape"].to_list() == ["straight", "flat", "flat"]
+    assert terms["df"].sum() == pytest.approx(1, abs=0.1)

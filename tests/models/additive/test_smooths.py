@@ -101,3 +101,13 @@ def test_each_of_three_classes_gets_a_curve():
 def test_effect_needs_a_curve(fitted):
     with pytest.raises(InputError, match=r"no s\(power\)"):
         fitted[1].effect("power")
+
+
+@pytest.mark.parametrize("formula", ["y ~ s(age) + age", "y ~ s(age) | person + year"])
+def test_a_curve_is_tested_although_other_terms_hold_its_line(formula):
+    random = np.random.default_rng(0)
+    person, year = np.divmod(np.arange(600), 10)
+    age = random.integers(20, 50, 60)[person] + year
+    rows = {"person": person, "year": year, "age": age, "y": np.sin(age / 4) + random.normal(size=600)}
+    tests = LinearRegressor(formula=formula).fit(rows).anova(rows)
+    assert tests.filter(term="s(age)")["p_value"][0] < 1e-6

@@ -36,6 +36,7 @@ DENSE_LEVELS, ALL_DENSE_LEVELS = 300, 1500  # Of one category, and of all, that 
 FIRST_UPDATES, ROUND_UPDATES, LAST_UPDATES = 2, 3, 12
 TOLL, LAST_TOLL = 0.3, 1.2
 SETTLED = 0.01  # The updates end once they change under this share of the degrees of freedom.
+SLACK = -3.0  # The log of the factor by which an update wanted to shrink a variance.
 STEPS_AN_UPDATE, MOST_STEPS = 4, 400
 ROUGH_GOAL = 0.05  # Before an update, for each degree of freedom.
 GOAL = 0.01  # The log-likelihood that may be left to gain: a seventh of a standard error, in all directions.
@@ -157,7 +158,9 @@ class Course:
                 STEPS_AN_UPDATE, ROUGH_GOAL * fit.freedom.sum(), monotone.rises(fit.design, self.signs)
             )
             yield self._point()
-            if np.abs(fit.freedom - before).sum() <= SETTLED * fit.freedom.sum():
+            # With very little noise, a penalty can be far too weak while its degrees of freedom stand still.
+            is_slack = any(((each.ratio < SLACK) & (each.variances > 0)).any() for each in fit.smoothing)
+            if np.abs(fit.freedom - before).sum() <= SETTLED * fit.freedom.sum() and not is_slack:
                 return
             before = fit.freedom
             fit.tune(toll)

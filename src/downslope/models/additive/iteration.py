@@ -60,7 +60,8 @@ class Iteration:
         self.unit = self._row_variance or 1.0
         if not np.isfinite(self.unit + self.here.loss):
             raise InputError("The loss overflows at the start. Check the size of the target and the offset.")
-        self._least_dispersion = LEAST_DISPERSION * self.dispersion
+        # A few rows can be fitted exactly by chance, so they cannot show that the noise is very small.
+        self._least_dispersion = max(LEAST_DISPERSION, survey.rows**-4.0) * self.dispersion
         first = FIRST_STRENGTH * self.unit / survey.rows
         slow = max(first, FIRST_SLOW * self.unit)
         self.smoothing = [

@@ -15,6 +15,7 @@ from downslope.models.additive.survey import Column
 from downslope.tables.calendar import CYCLES
 
 SPIKE = 0.3001  # The share of the rows from which a value may have an effect of its own.
+WILD = 0.0301  # The share of the rows, at each end, that may lie far from the others.
 WAVES = 12  # Cosines in a column's own unit. The others are in ranks, where a curve in that unit looks rough.
 BENDS = np.linspace(
     0.1, 0.8, 8
@@ -92,7 +93,7 @@ def curve(column: Column) -> Term:
             smooth = np.maximum(x - BENDS, 0), [np.ones(len(BENDS))]
         else:
             counts = np.arange(1, min(WAVES, len(rows) // 2) + 1)
-            smooth = np.cos(np.pi * (0.1 + 0.8 * x) * counts), [counts**-4.0]
+            smooth = np.cos(np.pi * (0.1 + 0.8 * _tamed(x, shares)) * counts), [counts**-4.0]
         groups += [(_centred(smooth[0], shares), smooth[1]), (_centred(x, shares), [np.ones(1)])]
     basis, spectra, first = np.hstack([group for group, _ in groups]), [], 0
     for group, shapes in groups:
@@ -118,6 +119,13 @@ def pair(axes: tuple[Axis, Axis], down: Waves, across: Waves, kept: np.ndarray) 
     basis = (down.basis[:, None, first] * across.basis[None, :, second]).reshape(-1, len(first))
     sizes = (down.shares @ down.basis**2)[first] * (across.shares @ across.basis**2)[second]
     return _normalised(axes, basis, pair_spectra(down.frequency[first], across.frequency[second]), sizes)
+
+
+def _tamed(x: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """From 0 to 1 between the last knots that are not wild, or one typo would squeeze all others together."""
+    low, high = x[np.searchsorted(np.cumsum(shares[:-1]) / shares[:-1].sum(), [WILD, 1 - WILD]), 0]
+    usual = x[(2 * low - high <= x) & (x <= 2 * high - low)] if high > low else x[:, 0]
+    return ((x - usual[0]) / (usual[-1] - usual[0])).clip(0, 1)
 
 
 def _centred(at_knots: np.ndarray, shares: np.ndarray) -> np.ndarray:

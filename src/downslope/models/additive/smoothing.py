@@ -55,8 +55,8 @@ class Smoothing:
         freedom = self.variances * expected
         # A toll on the first degrees of freedom switches off a component that only fits noise. By chance,
         # one that is spread over k coefficients finds about √k of them.
-        overlap = np.sqrt(np.square(spectra) @ np.square(each).sum(axis=0))
-        chance = np.maximum(expected / np.maximum(overlap, 1e-300), 1.0)
+        shares = spectra * each[:, None] / expected[:, None]
+        chance = 1 / np.sqrt(np.square(shares).sum(axis=(0, 2)).clip(1e-12, 1.0))
         due = toll / np.sqrt(chance) * np.exp(-freedom / chance)
         ratio = np.log(np.maximum(met / expected / (1 + due), 1e-9))
         turn = np.sign(ratio * self.ratio)

@@ -59,14 +59,16 @@ def with_room_to_bend(encoding: Any, effects: Sequence[Effect]) -> FormulaEncodi
             np.arange(axis.nodes) == axis.nodes - 1,
             round(effect.freedom / len(effect.values)) - 1,
         )
-        waves = [is_gap, _line(effect), *(np.cos(np.pi * k * rank) for k in range(2, wanted + 3))]
+        line = _line(effect)
+        waves = [is_gap, line, *(np.cos(np.pi * k * rank) for k in range(2, wanted + 3))]
         kept = [np.ones(axis.nodes), *own]
         for wave in waves:
             rest = wave - np.linalg.lstsq((kept * root).T, wave * root)[0] @ kept
             if len(kept) <= len(own) + wanted and (
                 size := np.linalg.norm(rest * root)
             ) > 1e-3 * np.linalg.norm(wave * root):
-                kept.append(rest / size)
+                # Other terms may hold the line too. Left whole, it repeats them, and the curve does not.
+                kept.append(line / np.linalg.norm(line * root) if wave is line else rest / size)
         encoding = _with_curves(encoding, effect, kept[1:])
     return encoding
 

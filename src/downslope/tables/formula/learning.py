@@ -248,6 +248,7 @@ class _Design:
             True,
             self.levels,
             bases=self.bases,
+            zones={},
             text=formula.text,
             left_side=formula.target,
             has_intercept=formula.has_intercept,
