@@ -60,3 +60,15 @@ def test_held_out_rows_of_real_tables_are_silent(shared, name, target, r):
     table = pl.read_parquet(shared / "tables" / f"{name}.parquet")
     table = table[r.permutation(len(table))]
     LinearRegressor(alpha=0.01).fit(table.slice(len(table) // 5), target).predict(table)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_array_is_checked_in_every_piece(r, order):
+    X = np.asarray(r.normal(size=(90_001, 7)), order=order)
+    model = LinearRegressor().fit(X[:50], 1 + X[:50] @ np.arange(7), offset=np.zeros(50))
+    offset = r.normal(size=len(X))
+    assert np.allclose(model.predict(X, offset=offset), 1 + X @ np.arange(7) + offset, atol=1e-6)
+    X[[40_000, -1], 3] = -999
+    with pytest.warns(DescentWarning, match="2 rows with a value far outside") as caught:
+        model.predict(X, offset=offset)
+    assert len(caught) == 1

@@ -15,7 +15,7 @@ from downslope.words import count, number
 # is more standard deviations out than this allows that many: a long tail has further values to come.
 FAR = 4.0
 SAMPLE_ROWS = 5000  # For the mean and the spread.
-PIECE_CELLS, LINE_CELLS = 65_536, 1024  # What stays in cache, and what a row must have to reduce quickly.
+FEW_CELLS, LINE_CELLS = 20_000, 1024  # What is quicker to transpose, and what a row needs to reduce quickly.
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,16 @@ class Ranges:
             margin = np.where(ends[0] < ends[1], reach * np.maximum(FAR, reach / spread), np.inf)
         return ends + [[-1], [1]] * margin
 
+    def has_far(self, numbers: np.ndarray) -> bool:
+        least, most = self.limits
+        low, high = _ends(numbers)
+        return bool(np.count_nonzero(low < least) or np.count_nonzero(high > most))
+
     def far_values(self, block: Block, encoding: Encoding) -> Iterator[FarValues]:
         """Infinite ones are left to `Encoding.refuse_infinite`."""
-        numbers, (least, most) = block.numbers, self.limits
-        if not isinstance(numbers, np.ndarray) or not numbers.size:
+        if not isinstance(numbers := block.numbers, np.ndarray) or not self.has_far(numbers):
             return
-        low, high = _ends(numbers)
+        (low, high), (least, most) = _ends(numbers), self.limits
         for at in ((low < least) | (high > most)).nonzero()[0].tolist():
             cells = numbers[:, at]
             if len(far := cells[((cells < least[at]) | (cells > most[at])) & np.isfinite(cells)]):
@@ -95,16 +99,14 @@ def _ends(numbers: np.ndarray) -> np.ndarray:
     rows, width = numbers.shape
     if rows <= 1:
         return numbers.repeat(2, axis=0) if rows else np.full((2, width), np.nan)
-    if numbers.size < PIECE_CELLS or not numbers.flags.c_contiguous:
-        numbers = np.asfortranarray(numbers) if numbers.size < PIECE_CELLS else numbers
+    numbers = np.asfortranarray(numbers) if numbers.size < FEW_CELLS else numbers
+    if numbers.size < FEW_CELLS or not numbers.flags.c_contiguous:
         return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
-    joined = 1 + LINE_CELLS // width
-    lines = numbers[: rows - rows % joined].reshape(-1, joined * width)
-    pieces = np.array_split(lines, min(len(lines), 1 + lines.size // PIECE_CELLS))
-    ends = np.array([(np.fmin.reduce(piece), np.fmax.reduce(piece)) for piece in pieces])
-    ends = np.vstack([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])]).reshape(-1, width)
-    ends = np.vstack([ends, numbers[rows - rows % joined :]])
-    return np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)])
+    joined = min(rows, 1 + LINE_CELLS // width)
+    lines = numbers[: rows - rows % joined].reshape(rows // joined, joined * width)
+    both = [way.reduce(lines).reshape(joined, width) for way in (np.fmin, np.fmax)]
+    ends = np.concatenate([*both, numbers[rows - rows % joined :]]).T.copy()
+    return np.array([np.fmin.reduce(ends, axis=1), np.fmax.reduce(ends, axis=1)])
 
 
 def _date(days: float) -> str:

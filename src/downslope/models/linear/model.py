@@ -1,6 +1,7 @@
 """A fitted linear model."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -20,6 +21,7 @@ from downslope.models.losses import Loss
 from downslope.models.model import Arrays, Model
 from downslope.tables.block import Block
 from downslope.tables.encoding import Encoding
+from downslope.tables.parts import Part
 from downslope.tables.sparse import SparseRows
 
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
@@ -71,6 +73,23 @@ class LinearModel(Model):
         for codes in block.codes.T:
             raw += slots.take(codes, axis=1)
         return raw if block.offset is None else raw + block.offset
+
+    def _answer_part(self, finish: Callable[[np.ndarray], np.ndarray], part: Part) -> np.ndarray:
+        """The range check costs as much as the product, unless it finds each piece still in cache."""
+        is_large = math.prod(getattr(part.X, "shape", ())) > 2 * PIECE_CELLS
+        if not (is_large and self.ranges) or self.encoding.source is not self.encoding:
+            return super()._answer_part(finish, part)
+        block = replace(self.encoder, ranges=None)(part)
+        if not isinstance(block.numbers, np.ndarray):
+            return finish(self.raw(block))
+        raw, is_far = np.empty((self.loss.outputs, len(block))), False
+        for piece in _pieces(block):
+            first = piece.first_row - block.first_row
+            raw[:, first : first + len(piece)] = self.raw(piece)
+            is_far = is_far or self.ranges.has_far(piece.numbers)
+        if is_far and (tell := self.encoder.on_unseen):
+            list(map(tell, self.ranges.far_values(block, self.encoding)))
+        return finish(raw)
 
     def trace(self, numbers: list[Number], places: list[Node]) -> list[Node]:
         layout, (*_, fill) = self.layout, self._parts
