@@ -195,3 +195,16 @@ def test_a_name_like_a_pattern_beside_unsorted_dates(run, save, r):
         "fit", data, "--target", "y", "--model", "additive", "--summary", "terms.csv", "--report", "page.html"
     )
     assert set(pl.read_csv("terms.csv")["term"]) >= {"^d$", "^x.*$"}
+
+
+@pytest.mark.parametrize("target", ["left", "band", "cost"])
+def test_groups_add_up_over_chunks(run, save, policies, stream, target):
+    data = save(policies["age", "area", target])
+    run("fit", data, "--target", target, "--holdout", 0, "--out", "m")
+    whole = run("evaluate", "m", data, "--by", "area", "--json").json["groups"]
+    stream()
+    for one, other in zip(
+        run("evaluate", "m", data, "--by", "area", "--json").json["groups"], whole, strict=True
+    ):
+        assert one["scores"] == pytest.approx(other["scores"])
+        assert (one["rows"], one["expected"]) == pytest.approx((other["rows"], other["expected"]))

@@ -94,8 +94,8 @@ class Scorer:
             order = np.argsort(groups, kind="stable")
             for own in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
                 some: Any = (None if each is None else each[..., own] for each in arrays)
-                group = int(groups[own[0]])
-                self.by_group[group] = (self.by_group[group] + Comparison.of(self.loss, *some)).in_brief()
+                group, more = int(groups[own[0]]), Comparison.of(self.loss, *some).in_brief()
+                self.by_group[group] = (self.by_group[group] + more).in_brief()
 
     def _guessed(self, chunk: Rows, guess: Guess, rows: int) -> np.ndarray:
         if self.classes:
