@@ -397,3 +397,12 @@ def test_an_exact_line_is_a_line_and_nothing_else():
     terms = AdditiveRegressor().fit(X, 2 * X[:, 0]).summary()
     assert terms["shape"].to_list() == ["straight", "flat", "flat"]
     assert terms["df"].sum() == pytest.approx(1, abs=0.1)
+
+
+def test_a_whole_number_on_the_edge_of_wild_stays_there_in_any_unit():
+    random = np.random.default_rng(0)
+    rooms = np.append(random.integers(1, 5, 500), 7)
+    y = np.sqrt(rooms) + 0.3 * random.normal(size=len(rooms))
+    usual = AdditiveRegressor().fit({"x": rooms}, y).predict({"x": rooms})
+    for x in (1.8 * rooms + 32, 0.1 * rooms, 0.7 - rooms / 3):
+        assert AdditiveRegressor().fit({"x": x}, y).predict({"x": x}) == pytest.approx(usual, abs=1e-6)

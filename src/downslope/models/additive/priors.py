@@ -124,7 +124,8 @@ def pair(axes: tuple[Axis, Axis], down: Waves, across: Waves, kept: np.ndarray) 
 def _tamed(x: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """From 0 to 1 between the last knots that are not wild, or one typo would squeeze all others together."""
     low, high = x[np.searchsorted(np.cumsum(shares[:-1]) / shares[:-1].sum(), [WILD, 1 - WILD]), 0]
-    usual = x[(2 * low - high <= x) & (x <= 2 * high - low)] if high > low else x[:, 0]
+    reach = 1.5001 * (high - low)  # Not a round number, on which whole values would tie.
+    usual = x[np.abs(x - (low + high) / 2) <= reach] if high > low else x[:, 0]
     return ((x - usual[0]) / (usual[-1] - usual[0])).clip(0, 1)
 
 
