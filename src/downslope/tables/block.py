@@ -38,7 +38,7 @@ class Block:
     def __getitem__(self, rows: slice | np.ndarray) -> "Block":
         """A view of consecutive rows, or a copy of the rows at some positions."""
         first_row = self.first_row + ((rows.start or 0) if isinstance(rows, slice) else 0)
-        return self._with([None if each is None else _rows(each, rows) for each in self._arrays], first_row)
+        return self._with([None if each is None else rows_of(each, rows) for each in self._arrays], first_row)
 
     @property
     def _arrays(self) -> tuple[Any, ...]:
@@ -101,7 +101,7 @@ class Block:
             yield from (self[first : first + rows] for first in range(0, len(self), rows))
 
 
-def _rows(part: Any, rows: slice | np.ndarray) -> Any:
+def rows_of(part: Any, rows: slice | np.ndarray) -> Any:
     # `take` is twice as fast as indexing, but copies the whole of an array that is not row-major.
     can_take = isinstance(rows, np.ndarray) and rows.dtype != bool and isinstance(part, np.ndarray)
     return part.take(rows, axis=0) if can_take and part.flags.c_contiguous else part[rows]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from downslope.tables.block import rows_of
 from downslope.tables.devices import is_on_gpu
 from downslope.words import count
 
@@ -78,8 +79,9 @@ def sentinel_columns(table: np.ndarray, weight: np.ndarray | None) -> Iterator[t
     size = max(SAMPLE_ROWS, SAMPLE_CELLS // max(1, table.shape[1]))
     rows: slice | np.ndarray = slice(None)
     if len(table) > size:  # Steps of the golden ratio, since even ones may alias with a pattern.
-        rows = (np.modf(np.arange(size) * 0.6180339887498949)[0] * len(table)).astype(np.intp)
-    sample = np.asfortranarray(table[rows])  # Columns reduce fastest like this.
+        steps = np.arange(size) * 0.6180339887498949
+        rows = ((steps - np.floor(steps)) * len(table)).astype(np.intp)
+    sample = np.asfortranarray(rows_of(table, rows))  # Columns reduce fastest like this.
     sample = sample if weight is None else sample[weight[rows] > 0]
     if not sample.size:
         return

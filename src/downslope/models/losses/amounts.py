@@ -129,8 +129,10 @@ class Poisson(Tweedie):
 
 def _exact_poisson(target: np.ndarray) -> np.ndarray:
     """The log-likelihood of a count whose mean is that count."""
-    found, counts = np.zeros_like(target), target[has_events := np.flatnonzero(target > 0)]
-    found[has_events] = -0.5 * np.log(2 * np.pi * counts) - stirling_remainder(counts)
+    if target.all():
+        return -0.5 * np.log(2 * np.pi * target) - stirling_remainder(target)
+    found, has_events = np.zeros_like(target), np.flatnonzero(target > 0)
+    found[has_events] = _exact_poisson(target.take(has_events))
     return found
 
 

@@ -29,7 +29,11 @@ def stirling_remainder(x: Any) -> Any:
     rungs = 0.5 + 0.5 * share
     for product in (1 * 7, 2 * 6, 3 * 5):
         rungs *= share + product * square
-    return _series(square, 0) * inverse + ((x + 0.5) * np.log1p(8 / x) - 8 - np.log(rungs))
+    climb = np.log1p(8 / x)
+    climb *= x + 0.5
+    climb -= 8 + np.log(rungs)
+    climb += _series(square, 0) * inverse
+    return climb
 
 
 def remainder_slope(x: np.ndarray, order: int) -> np.ndarray:
