@@ -28,6 +28,8 @@ def test_dicts_predict_as_the_table_does_whatever_their_order_and_extras(model, 
             assert_allclose(model.predict(some), expected[chosen], 1e-12)
             assert_allclose(model.predict(some[0]), expected[chosen[:1]], 1e-12)
     assert model.predict([]).shape == (0,)
+    assert model.predict_interval([]).shape == (0, 2)
+    assert model.contributions([]).is_empty()
     assert_allclose(model.predict(rentals.to_dict()), expected, 1e-12)
     assert_allclose(model.predict(rentals.to_dict(as_series=False)), expected, 1e-12)
 

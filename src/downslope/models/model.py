@@ -178,8 +178,6 @@ class Model(ABC):
 
     def answer(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any = None) -> np.ndarray:
         """`finish` of the raw predictions, a part at a time where X is on disk or on a cluster."""
-        if type(X) is list and not X:
-            return finish(np.empty((self.loss.outputs, 0)))
         offset = given_or_named(offset, self.offset_name, X)
         if type(X) is dict and (raw := self._one_row(X, offset)) is not None:
             return finish(raw)
@@ -220,6 +218,10 @@ class Model(ABC):
         return np.asarray(self.classes)[likeliest(raw)]
 
     def given(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Part:
+        if type(X) is list and not X:  # A list of no dicts has every column.
+            source = self.encoding.source
+            X = dict.fromkeys(source.names, np.empty(0)) if source.named else np.empty((0, len(source.names)))
+            offset = 0.0 if self.needs_offset else None
         offset = given_or_named(offset, self.offset_name, X)
         if self.needs_offset and offset is None:
             column = f", or give X the column {self.offset_name!r}" if self.offset_name else ""
