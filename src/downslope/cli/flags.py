@@ -42,7 +42,7 @@ def _descent(text: str, *names: str, value: str | None = None) -> Any:
 
 Texts = list[str] | None
 Json = Annotated[bool, flag("Print one JSON object.", "--json")]
-Report = Annotated[str | None, flag("Write a page that shows the descent.", value="PAGE")]
+Report = Annotated[str | None, flag("Write the model's page: scores, effects, descent.", value="PAGE")]
 Exposure = Annotated[str | None, flag("The time or amount at risk behind each count.", value="COLUMN")]
 Weight = Annotated[str | None, flag("How much each row counts.", value="COLUMN")]
 
@@ -88,7 +88,7 @@ class FitFlags:
     group: Annotated[str | None, flag("Hold out whole groups, such as patients.", value="COLUMN")] = None
     out: Annotated[str | None, flag("Save the model.", value="MODEL")] = None
     report: Report = None
-    summary: Annotated[str | None, flag("Write the coefficients' table as CSV.", value="FILE")] = None
+    summary: Annotated[str | None, flag("Write the coefficients or effects as CSV.", value="FILE")] = None
     robust: Annotated[bool, flag("Standard errors that allow for uneven noise.", "--robust")] = False
     errors: Annotated[
         Literal["auto", "textbook"] | None, flag("auto, or textbook for statsmodels' errors.", value="METHOD")

@@ -197,7 +197,7 @@ def _tell(model: AdditiveModel, problem: Problem, fit: Iteration) -> None:
         f"{count(fit.engine.rows, 'row')}, by lowering {problem.loss.title}.",
         f"The rows chose how smooth each term is: {number(freedom, 3)} degrees of freedom in all"
         + f", with {count(flat, 'term')} left flat" * bool(flat)
-        + ".",
+        + ". The loss can rise on the way, as noise is smoothed out of the curves.",
     ]
     run.findings[:0] = problem.findings
     if run.stop in ("budget", "stalled"):
