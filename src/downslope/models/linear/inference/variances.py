@@ -328,4 +328,4 @@ def _residuals(
             copies.sum(), weight.sum(), weight @ each, weight @ pearson, copies @ pearson, moments
         )
 
-    return add_up(map(sums, pieces(block, loss.outputs)))
+    return add_up(map(sums, pieces(block, loss.outputs / 4)))
