@@ -406,3 +406,13 @@ def test_a_whole_number_on_the_edge_of_wild_stays_there_in_any_unit():
     usual = AdditiveRegressor().fit({"x": rooms}, y).predict({"x": rooms})
     for x in (1.8 * rooms + 32, 0.1 * rooms, 0.7 - rooms / 3):
         assert AdditiveRegressor().fit({"x": x}, y).predict({"x": x}) == pytest.approx(usual, abs=1e-6)
+
+
+def test_a_wandering_series_is_not_given_a_season():
+    days, freedom = pl.date_range(date(2020, 1, 1), date(2022, 12, 31), eager=True), []
+    for random in map(np.random.default_rng, range(3)):
+        y = 0.5 * random.normal(size=len(days)).cumsum() + random.normal(size=len(days))
+        freedom.append(
+            AdditiveRegressor().fit({"day": days}, y).summary().filter(term="day (season)")["df"][0]
+        )
+    assert np.mean(freedom) < 25

@@ -82,7 +82,8 @@ def curve(column: Column) -> Term:
     """The term of one column."""
     axis, (basis, frequency, shares, flags) = column.axis, waves(column)
     own = basis.shape[1] - flags
-    powers = (0,) if frequency.max() == 1 else (0, 2, 6) if axis.kind in CYCLES else (2, 0)
+    powers: tuple[int, ...] = (0, 2, 6) if axis.kind in CYCLES else (4, 2, 0) if column.is_trend else (2, 0)
+    powers = (0,) if frequency.max() == 1 else powers
     groups = [(basis[:, :own], [frequency[:own] ** -power for power in powers])] if own else []
     groups += [(basis[:, [at]], [np.ones(1)]) for at in range(own, own + flags)]
     if is_curve := axis.kind == "number" and len(axis.knots) > 2:
@@ -99,7 +100,7 @@ def curve(column: Column) -> Term:
     for group, shapes in groups:
         spectra += [np.pad(shape, (first, basis.shape[1] - first - len(shape))) for shape in shapes]
         first += group.shape[1]
-    slow = 2 * is_curve - column.is_trend + (len(powers) == 3 and not flags)
+    slow = 2 * is_curve - column.is_trend + (6 in powers and not flags)
     return replace(_normalised((axis,), basis, np.array(spectra), shares @ basis**2), slow=slow)
 
 

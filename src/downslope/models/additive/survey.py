@@ -18,6 +18,8 @@ from downslope.tables.calendar import CYCLES, Clock
 
 MOST_KNOTS = 128
 ALL_KNOTS = 1400  # Of all curves together, for one output. The time grows with the cube of this.
+# A trend needs more, or the calendar takes up what wanders from week to week, and repeats it in forecasts.
+FINER_TREND, MOST_TREND_KNOTS = 6, 500
 REACH = 2.0  # A date's trend carries on for this many times the span of the fitted dates.
 
 
@@ -177,5 +179,6 @@ def _column(axis: Axis, sketch: Sketch, most: int, is_date: bool) -> Column:
         return Column(sketch, replace(axis, knots=np.union1d(knots, [0, CYCLES[kind].period])))
     if is_date and len(values) > 1:
         far = values[[0, -1]] + REACH * np.ptp(values) * np.array([-1, 1])
-        return Column(sketch, replace(axis, knots=np.union1d(sketch.knots(most), far)), is_trend=True)
+        knots = sketch.knots(min(FINER_TREND * most, MOST_TREND_KNOTS))
+        return Column(sketch, replace(axis, knots=np.union1d(knots, far)), is_trend=True)
     return Column(sketch, replace(axis, knots=sketch.knots(most)))
