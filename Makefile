@@ -10,7 +10,7 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q $(PYTEST_FLAGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_FLAGS)
 
 # Also the tests that need PyTorch, JAX and glum, which are large to install.
 test-all: .venv/has-test .venv/has-peers
