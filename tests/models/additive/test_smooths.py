@@ -111,3 +111,12 @@ def test_a_curve_is_tested_although_other_terms_hold_its_line(formula):
     rows = {"person": person, "year": year, "age": age, "y": np.sin(age / 4) + random.normal(size=600)}
     tests = LinearRegressor(formula=formula).fit(rows).anova(rows)
     assert tests.filter(term="s(age)")["p_value"][0] < 1e-6
+
+
+@pytest.mark.parametrize(("firms", "each"), [(60, 10), (1000, 4)])
+def test_the_noise_of_clusters_does_not_make_a_curve_significant(firms, each):
+    random, firm = np.random.default_rng(0), np.arange(firms * each) // each
+    size, shared = random.normal(size=(2, firms))[:, firm]
+    rows = {"size": size, "y": shared + random.normal(size=len(firm))}
+    tests = LinearRegressor(formula="y ~ s(size)").fit(rows).anova(rows, cluster=firm)
+    assert (tests["p_value"][0] or 1) > 0.05

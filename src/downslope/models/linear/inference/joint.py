@@ -13,6 +13,8 @@ from downslope.models.linear.model import LinearModel
 from downslope.words import count
 
 SINGULAR = 1e-10  # The least eigenvalue of a correlation matrix that is no round-off.
+# Clusters for each coefficient, under which a joint test rejects too often, and a curve's nearly always.
+FEW_CLUSTERS = 10
 
 
 def covariance(model: LinearModel, engine: Engine, **choices: Any) -> np.ndarray:
@@ -34,16 +36,43 @@ def anova(model: LinearModel, engine: Engine, **choices: Any) -> pl.DataFrame:
     terms: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         terms.setdefault(name, []).append(at)
+    is_clustered, searched = bool(choices.get("clusters")), {}
+    if is_clustered or choices.get("lags"):
+        for (axis,) in (curve.axes for curve in model.curves):
+            searched[model.encoding.term_of(model.encoding.number_positions[axis.column])] = (
+                len(axis.knots) - 1
+            )
     rows = [
-        (name, *_test(model, found, listed[places], [notes[at] for at in places]))
+        (
+            name,
+            *_test(
+                model,
+                found,
+                listed[places],
+                [notes[at] for at in places],
+                is_clustered,
+                searched.get(name, 0),
+            ),
+        )
         for name, places in terms.items()
     ]
     schema: Any = {"term": str, "df": int, "statistic": float, "p_value": float, "test": str, "note": str}
     return pl.DataFrame(rows, schema, orient="row").with_columns(method=pl.lit(found.method, pl.String))
 
 
-def _test(model: LinearModel, found: Variances, columns: np.ndarray, notes: list[Any]) -> tuple[Any, ...]:
-    """The degrees of freedom, statistic, p-value, kind of test and note."""
+def _test(
+    model: LinearModel,
+    found: Variances,
+    columns: np.ndarray,
+    notes: list[Any],
+    is_clustered: bool,
+    searched: int,
+) -> tuple[Any, ...]:
+    """The degrees of freedom, statistic, p-value, kind of test and note.
+
+    A curve's shape took the rows as independent. Where they are not, its bends may be shared noise, so it is
+    charged for all the `searched` directions that its knots allowed (Scheffé's bound).
+    """
     from scipy.special import chdtrc, fdtrc
 
     is_known = found.of[:, columns].min(axis=0) > 0
@@ -62,6 +91,12 @@ def _test(model: LinearModel, found: Variances, columns: np.ndarray, notes: list
         return size, None, None, None, "too few rows or clusters to test so many coefficients at once"
     wald, freedom = float(np.square(coef / errors @ axes) @ (1 / spreads)), found.freedom[:, columns].min()
     note = f"leaves out {count(len(reasons), 'coefficient')}: {reasons[0]}" if reasons else None
+    if is_clustered and size > 1 and freedom + 1 < FEW_CLUSTERS * size:
+        if searched:
+            return size, None, None, None, "too few clusters to tell the curve's bends from their noise"
+        note = note or f"under {FEW_CLUSTERS} clusters for each coefficient, so the p-value is too small"
+    if size > outputs:
+        size = max(size, outputs * searched)
     if freedom == np.inf:
         return size, wald, float(chdtrc(size, wald)), "chi2", note
     return size, wald / size, float(fdtrc(size, freedom, wald / size)), "F", note
