@@ -16,7 +16,7 @@ from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.calendar import CYCLES, Clock
 
-MOST_KNOTS = 128
+MOST_KNOTS = 100
 ALL_KNOTS = 1400  # Of all curves together, for one output. The time grows with the cube of this.
 # A trend needs more, or the calendar takes up what wanders from week to week, and repeats it in forecasts.
 FINER_TREND, MOST_TREND_KNOTS = 6, 500
