@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.descent.point import Layout, Vector
+from downslope.engines.threads import Threads
 from downslope.models.additive.effect import Effect, effects_from_parts, effects_to_parts
 from downslope.models.export.graph import Node, Number, dot, lookup
 from downslope.models.linear.design.constraints import column_bounds
@@ -25,6 +26,7 @@ from downslope.tables.parts import Part
 from downslope.tables.sparse import SparseRows
 
 PIECE_CELLS = 250_000  # Of rows that must be converted or filled in before they are multiplied.
+THREADED_PIECES = 16  # Fewer do not repay starting a pool.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -82,11 +84,15 @@ class LinearModel(Model):
         block = replace(self.encoder, ranges=None)(part)
         if not isinstance(block.numbers, np.ndarray):
             return finish(self.raw(block))
-        raw, is_far = np.empty((self.loss.outputs, len(block))), False
-        for piece in _pieces(block):
+        raw, ranges, pieces = np.empty((self.loss.outputs, len(block))), self.ranges, list(_pieces(block))
+
+        def fill(piece: Any) -> bool:
             first = piece.first_row - block.first_row
             raw[:, first : first + len(piece)] = self.raw(piece)
-            is_far = is_far or self.ranges.has_far(piece.numbers)
+            return ranges.has_far(piece.numbers)
+
+        with Threads(self.options.get("n_jobs")) as threads:
+            is_far = sum((threads.map if len(pieces) >= THREADED_PIECES else map)(fill, pieces)) > 0
         if is_far and (tell := self.encoder.on_unseen):
             list(map(tell, self.ranges.far_values(block, self.encoding)))
         return finish(raw)
