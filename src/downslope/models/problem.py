@@ -15,8 +15,9 @@ from downslope.engines.memory import MemoryEngine
 from downslope.engines.threads import Threads
 from downslope.errors import InputError, counting_from
 from downslope.models.encoder import Encoder, read_offset
+from downslope.models.intervals.noise import keep_rows
 from downslope.models.losses import Loss, log_loss
-from downslope.tables.block import Block
+from downslope.tables.block import Block, join_blocks
 from downslope.tables.cells import are_alike, column_cells
 from downslope.tables.devices import is_on_gpu
 from downslope.tables.encoding import Encoding
@@ -115,6 +116,18 @@ class Problem:
 
             return CudaEngine.upload(table)
         return MemoryEngine.split(table, threads, self.loss.outputs)
+
+    def settings(self, rows: int) -> dict[str, Any]:
+        """What a run records of the problem. `rows` counts those with weight."""
+        factors = {} if self.class_factors is None else {"class_factors": self.class_factors.tolist()}
+        return {"loss": self.loss.name, "rows": rows, "weight": self.loss.total_weight(self.totals)} | factors
+
+    def noise_rows(self, engine: Engine) -> Block | None:
+        """The rows that a regressor keeps for its intervals. Out of core, they are drawn from `engine`."""
+        if self.classes is not None:
+            return None
+        table = self.table
+        return keep_rows(table if isinstance(table, Block) else join_blocks(list(engine.map(keep_rows))))
 
     def refuse_infinite(self, threads: Threads) -> None:
         if isinstance(self.table, OutOfCoreTable):

@@ -23,10 +23,9 @@ from downslope.models.additive.pairs import ROUNDS, PairSearch
 from downslope.models.additive.priors import Term
 from downslope.models.additive.purifying import fitted_effects
 from downslope.models.additive.survey import Column, take_survey
-from downslope.models.intervals.noise import keep_rows
 from downslope.models.options import ModelOptions
 from downslope.models.problem import Problem
-from downslope.tables.block import Block, join_blocks
+from downslope.tables.block import Block
 from downslope.tables.ranges import Ranges
 from downslope.words import count, number, option
 
@@ -140,11 +139,10 @@ class Course:
         fit = self.fit
         yield self._point()
         yield from self._updates(FIRST_UPDATES, TOLL)
-        for rounds_left in range(ROUNDS, 0, -1) if self.search else ():
-            if self.search and self.search.add_to(fit, rounds_left):
-                yield from self._updates(ROUND_UPDATES, TOLL)
-            else:
+        for rounds_left in range(ROUNDS, 0, -1):
+            if not (self.search and self.search.add_to(fit, rounds_left)):
                 break
+            yield from self._updates(ROUND_UPDATES, TOLL)
         yield from self._updates(LAST_UPDATES, LAST_TOLL)
         fit.flatten()
         is_done = fit.descend(MOST_STEPS, goal, monotone.rises(fit.design, self.signs))
@@ -180,18 +178,13 @@ class Course:
 
 def _remember(model: AdditiveModel, problem: Problem, engine: Engine) -> None:
     model.ranges = reduce(Ranges.merge, filter(None, engine.map(Ranges.of)))
-    if model.classes is None:
-        model.noise = keep_rows(
-            problem.table if isinstance(problem.table, Block) else join_blocks(list(engine.map(keep_rows)))
-        )
+    model.noise = problem.noise_rows(engine)
 
 
 def _tell(model: AdditiveModel, problem: Problem, fit: Iteration) -> None:
     run, effects, freedom = model.run, model.effects, float(fit.freedom.sum())
     pairs, flat = sum(len(each.axes) == 2 for each in effects), sum(not each.values.any() for each in effects)
-    run.settings.update(loss=problem.loss.name, rows=fit.engine.rows, weight=fit.weight, freedom=freedom)
-    if problem.class_factors is not None:
-        run.settings["class_factors"] = problem.class_factors.tolist()
+    run.settings.update(problem.settings(fit.engine.rows), freedom=freedom)
     run.story += [
         f"Fitted {count(len(effects) - pairs, 'term')} of single columns and {count(pairs, 'pair')} to "
         f"{count(fit.engine.rows, 'row')}, by lowering {problem.loss.title}.",

@@ -12,6 +12,7 @@ from downslope.models.additive import repeats
 from downslope.models.additive.axes import Axis, Source, order_of
 from downslope.models.additive.knots import Sketch
 from downslope.models.losses import Loss
+from downslope.models.losses.quantile import weighted_quantiles
 from downslope.models.problem import Problem
 from downslope.tables.block import Block
 from downslope.tables.calendar import CYCLES, Clock
@@ -108,14 +109,10 @@ def _start(problem: Problem, engine: Engine) -> tuple[np.ndarray, Loss]:
     loss = problem.loss
     if loss.has_scale:
         targets = reduce(Sketch.merge, engine.map(_sketch_target))
-        median = partial(np.quantile, q=0.5, method="inverted_cdf")
-        centre = median(targets.values, weights=targets.weights)
+        centre = weighted_quantiles(targets.values, targets.weights, 0.5)
         is_off = targets.values != centre
-        spread = (
-            median(np.abs(targets.values - centre)[is_off], weights=targets.weights[is_off])
-            if is_off.any()
-            else 1
-        )
+        distances = np.abs(targets.values - centre)[is_off]
+        spread = weighted_quantiles(distances, targets.weights[is_off], 0.5) if is_off.any() else 1
         return centre, loss.with_shape(float(spread))
     constant, multiplies = loss.best_constant(problem.totals), loss.link.multiplies
     if not problem.has_offset:

@@ -10,7 +10,6 @@ import numpy as np
 from downslope.descent.run import Finding, Run
 from downslope.engines.threads import Threads
 from downslope.models.additive.effect import Effect
-from downslope.models.intervals.noise import keep_rows
 from downslope.models.linear.design.empty_columns import fit_compacted
 from downslope.models.linear.design.parametrisation import choose_space
 from downslope.models.linear.inference.covariance import inverse_at_hand
@@ -33,7 +32,6 @@ from downslope.models.linear.setup import Setup
 from downslope.models.linear.solver.choose import choose_backend
 from downslope.models.linear.solver.descend import EXACT_ROWS, Descent, descend_automatically
 from downslope.models.problem import Problem
-from downslope.tables.block import Block, join_blocks
 from downslope.tables.formula.encoding import FormulaEncoding
 from downslope.tables.ranges import Ranges
 from downslope.words import count, number
@@ -83,14 +81,7 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
     constant = setup.stats.constant_findings(space.layout, space.free, space.held != 0)
     run.findings[:0] = [*problem.findings, *constant, *penalty.findings, *later]
     run.story.insert(0, _opening(setup, penalty, run))
-    run.settings.update(
-        loss=problem.loss.name,
-        rows=setup.engine.rows,
-        weight=setup.total_weight,
-        standardize=bool(options.standardize),
-    )
-    if problem.class_factors is not None:
-        run.settings["class_factors"] = problem.class_factors.tolist()
+    run.settings.update(problem.settings(setup.engine.rows), standardize=bool(options.standardize))
     if choice:
         choice.tell(run)
     return model
@@ -98,15 +89,13 @@ def _fit(problem: Problem, options: LinearOptions) -> LinearModel:
 
 def _remember(model: LinearModel, setup: Setup) -> None:
     """`Model.remember`, from what the fit has found already. A table in parts is not read again."""
-    stats, table, span = setup.stats, setup.problem.table, model.layout.numbers.span
-    if not isinstance(table, Block) and model.classes is None:
-        table = join_blocks(list((setup.sample or setup.engine).map(keep_rows)))
+    stats, span = setup.stats, model.layout.numbers.span
     if not setup.table_stats.is_sparse:
         rows = np.full(len(stats.mean), setup.engine.rows)
         model.ranges = Ranges(
             np.array([each[span] for each in (stats.low, stats.high, stats.mean, stats.variance, rows)])
         )
-    model.noise = keep_rows(table) if isinstance(table, Block) and model.classes is None else None
+    model.noise = setup.problem.noise_rows(setup.sample or setup.engine)
 
 
 def fit_path(problem: Problem, options: LinearOptions) -> CoefficientPath:
