@@ -36,7 +36,7 @@ class LaplacianFactor:
         starts, pivots, room = np.zeros(nodes + 1, np.int64), np.zeros(nodes), ROOM * links.nnz
         while True:
             factor = starts, np.empty(room, np.uint32), np.empty(room), pivots
-            if compiled(_eliminate)(first, place[links.indices], links.data.copy(), chances, *factor):
+            if compiled(_eliminate)(first, place[links.indices], links.data.copy(), chances, *factor) >= 0:
                 return cls(order, *factor)
             room *= 2
 
@@ -50,8 +50,11 @@ class LaplacianFactor:
 
 def _eliminate(
     first: Any, far: Any, weight: Any, chances: Any, starts: Any, neighbours: Any, shares: Any, pivots: Any
-) -> bool:
-    """False if the factor has no more room. An edge is listed only at the end that is eliminated first."""
+) -> int:
+    """Returns the entries stored, or -1 if the factor has no more room.
+
+    An edge is listed only at the end that is eliminated first.
+    """
     rows, nodes = len(first) - 1, len(first) - 1 + len(pivots)
     head, following = np.full(nodes, -1), np.empty(len(far), np.int64)
     for row in range(rows):
@@ -82,7 +85,7 @@ def _eliminate(
             totals[at] = total
         if node >= rows:
             if stored + degree > len(shares):
-                return False
+                return -1
             for edge in edges[:degree]:
                 neighbours[stored], shares[stored] = far[edge] - rows, weight[edge] / total
                 stored += 1
@@ -96,7 +99,7 @@ def _eliminate(
             near, far[edge] = min(far[edge], far[edges[low]]), max(far[edge], far[edges[low]])
             weight[edge] *= rest / total
             following[edge], head[near] = head[near], edge
-    return True
+    return stored
 
 
 def _substitute(starts: Any, neighbours: Any, shares: Any, pivots: Any, amounts: Any) -> None:
